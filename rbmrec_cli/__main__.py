@@ -1,0 +1,3 @@
+from rbmrec_cli.cli.app import main
+
+main()

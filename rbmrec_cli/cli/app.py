@@ -1,0 +1,57 @@
+"""The `rbmrec` executable."""
+
+import io
+import sys
+from typing import Annotated
+
+import typer
+
+from rbmrec_cli import __version__
+from rbmrec_cli.cli.command import Verbosity, catch_signals, command
+
+# Plain help, because Rich's takes longer to import than all the rest.
+app = typer.Typer(
+    name="rbmrec",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"rbmrec {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def root(
+    context: typer.Context,
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+    quiet: Annotated[bool, typer.Option("--quiet", "-q", hidden=True)] = False,
+    debug: Annotated[bool, typer.Option("--debug", hidden=True)] = False,
+) -> None:
+    """Recommendations and honest scores from Restricted Boltzmann Machines.
+
+    \b
+    Examples:
+      rbmrec fetch ml-1m
+      rbmrec train
+      rbmrec recommend --user 42 --top 10
+    """
+    context.obj = Verbosity(quiet, debug)
+
+
+for function in ():
+    app.command()(command(function))
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    catch_signals()
+    app(prog_name="rbmrec")

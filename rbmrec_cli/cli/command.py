@@ -1,0 +1,102 @@
+"""What every command shares: groups of flags, `--quiet`, `--debug` and the handling of errors."""
+
+import inspect
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, is_dataclass
+from typing import Annotated, Any, NoReturn
+
+import typer
+
+from rbmrec_cli.cli import terminal
+from rbmrec_cli.errors import RbmrecError
+
+INTERRUPTED = 130
+_signals: list[int] = []
+
+
+@dataclass
+class Verbosity:
+    quiet: Annotated[bool, typer.Option("--quiet", "-q", help="No notes or progress.")] = False
+    debug: Annotated[bool, typer.Option("--debug", help="Show tracebacks.")] = False
+
+
+def command(function: Callable[..., None]) -> Callable[..., None]:
+    """Make a Typer callback in which each dataclass parameter stands for its fields' flags."""
+    own = inspect.signature(function).parameters
+    groups = {name: p.annotation for name, p in own.items() if is_dataclass(p.annotation)}
+    flat = [
+        flag.replace(kind=flag.KEYWORD_ONLY)
+        for name, parameter in own.items()
+        for flag in (_fields(groups[name]) if name in groups else [parameter])
+    ] + [flag.replace(kind=flag.KEYWORD_ONLY) for flag in _fields(Verbosity)]
+
+    def callback(context: typer.Context, **flags: Any) -> None:
+        def build(group: Any) -> Any:
+            return group(**{field.name: flags.pop(field.name) for field in _fields(group)})
+
+        here, outer = build(Verbosity), context.obj or Verbosity()
+        terminal.state.quiet = here.quiet or outer.quiet
+        with _reporting(here.debug or outer.debug):
+            function(**{name: build(group) for name, group in groups.items()}, **flags)
+            sys.stdout.flush()
+
+    first = inspect.Parameter("context", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context)
+    vars(callback)["__signature__"] = inspect.Signature([first, *flat])
+    callback.__annotations__ = {flag.name: flag.annotation for flag in [first, *flat]}
+    callback.__name__, callback.__doc__ = function.__name__, function.__doc__
+    return callback
+
+
+def _fields(group: Any) -> list[inspect.Parameter]:
+    return list(inspect.signature(group).parameters.values())
+
+
+def catch_signals() -> None:
+    """Treat SIGTERM as Ctrl-C, and remember either in case a library swallows the exception."""
+
+    def interrupt(number: int, _frame: object) -> None:
+        _signals.append(number)
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGINT, interrupt)
+    signal.signal(signal.SIGTERM, interrupt)
+
+
+def check_interrupted() -> None:
+    if _signals:
+        raise KeyboardInterrupt
+
+
+@contextmanager
+def _reporting(debug: bool) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # silences the last flush
+    except (KeyboardInterrupt, Exception) as error:
+        if debug:
+            import traceback
+
+            traceback.print_exc()
+        if _signals or isinstance(error, KeyboardInterrupt):
+            terminal.note("Interrupted.")
+            raise typer.Exit(INTERRUPTED) from None
+        _fail(error)
+
+
+def _fail(error: Exception) -> NoReturn:
+    if isinstance(error, RbmrecError):
+        message = str(error)
+    elif isinstance(error, OSError):
+        where = f"{error.filename}: " if error.filename else ""
+        message = f"{where}{error.strerror or error}. Check the path, permissions and free space."
+    elif isinstance(error, MemoryError):
+        message = "Out of memory. Lower --hidden or --batch-size, or prepare a subset of the data."
+    else:
+        message = f"Unexpected {type(error).__name__}: {error}. Run with --debug for a traceback."
+    terminal.error(message)
+    raise typer.Exit(error.exit_code if isinstance(error, RbmrecError) else 1)

@@ -1,0 +1,201 @@
+"""Results, in the format and the place that the flags ask for."""
+
+import csv
+import json
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any, TextIO
+
+import typer
+
+from rbmrec_cli.cli import terminal
+from rbmrec_cli.cli.terminal import Row
+from rbmrec_cli.errors import RbmrecError, UsageError
+from rbmrec_cli.files import atomic_write, check_writable
+
+Tables = Callable[[], Iterable[Any]]
+Columns = Mapping[str, type]
+_EXTENSIONS = ("csv", "json", "jsonl", "parquet")
+_ID_COLUMNS = ("user", "item", "model", "data")
+_FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+
+
+class Format(StrEnum):
+    table = "table"
+    json = "json"
+    jsonl = "jsonl"
+    csv = "csv"
+
+
+@dataclass
+class Output:
+    format: Annotated[
+        Format | None, typer.Option(help="How to print the result.  [default: table]")
+    ] = None
+    as_json: Annotated[bool, typer.Option("--json", help="Short for --format json.")] = False
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write to a .csv, .json, .jsonl or .parquet file."),
+    ] = None
+    raw: Annotated[
+        bool, typer.Option("--raw", help="In CSV, leave text that looks like a formula as it is.")
+    ] = False
+
+    def __post_init__(self) -> None:
+        asked = {"--format": self.format, "--json": "json" if self.as_json else None}
+        if self.out:
+            asked["--out"] = self.out.suffix.lower().removeprefix(".")
+            if asked["--out"] not in _EXTENSIONS:
+                raise UsageError("--out needs a name ending in .csv, .json, .jsonl or .parquet.")
+        given = {flag: str(kind) for flag, kind in asked.items() if kind}
+        if len(set(given.values())) > 1:
+            raise UsageError(f"{' and '.join(given)} ask for different formats. Keep one.")
+        self.kind = next(iter(given.values()), "table")
+        if self.out:
+            check_output(self.out)
+
+    def report(self, document: Row, tables: Tables, rows: Sequence[Row] | None = None) -> None:
+        """A small result: `document` in JSON, `tables()` for people, else `rows` or the document."""
+        rows = [document] if rows is None else rows
+        if self.kind == "table":
+            self._print(tables())
+        elif self.kind == "json":
+            with self._text() as file:
+                print(_dumps(document), file=file)
+        else:
+            rows = rows if self.kind == "jsonl" else [flatten(row) for row in rows]
+            names = dict.fromkeys(name for row in rows for name in row)
+            self.stream({}, "", {name: _type_of(name, rows) for name in names}, [rows])
+
+    def stream(
+        self,
+        head: Row,
+        key: str,
+        columns: Columns,
+        blocks: Iterable[Sequence[Row]],
+        table: Callable[[Sequence[Row]], Any] = terminal.table,
+    ) -> None:
+        """A result of any length, a block of rows at a time. JSON lists them under `key`."""
+        if self.kind == "table":
+            self._print(table(block) for block in blocks if block)
+        elif self.kind == "parquet":
+            self._parquet(columns, blocks)
+        else:
+            rows = (row for block in blocks for row in block)
+            with self._text() as file:
+                if self.kind == "csv":
+                    self._csv(file, columns, rows)
+                elif self.kind == "jsonl":
+                    file.writelines(_dumps(row) + "\n" for row in rows)
+                else:
+                    file.write(_dumps({**head, key: []}).removesuffix("]}"))
+                    file.writelines(", " * bool(n) + _dumps(row) for n, row in enumerate(rows))
+                    file.write("]}\n")
+
+    def _print(self, tables: Iterable[Any]) -> None:
+        console = terminal.console()
+        for index, table in enumerate(tables):
+            if index:
+                console.print()
+            console.print(table)
+
+    @contextmanager
+    def _file(self, path: Path) -> Iterator[Path]:
+        with atomic_write(path) as scratch:
+            yield scratch
+        terminal.note(f"Wrote {path}")
+
+    @contextmanager
+    def _text(self) -> Iterator[TextIO]:
+        if self.out is None:
+            yield sys.stdout
+            return
+        with self._file(self.out) as path, path.open("w", encoding="utf-8", newline="") as file:
+            yield file
+
+    def _csv(self, file: TextIO, columns: Columns, rows: Iterable[Row]) -> None:
+        changed_ids: set[str] = set()
+        on_screen = file.isatty()
+
+        def defused(name: str, value: Any) -> Any:
+            if isinstance(value, list):
+                value = _joined(value)
+            if not isinstance(value, str):
+                return value
+            if not self.raw and _FORMULA.match(value) and not _NUMBER.fullmatch(value):
+                changed_ids.update({name}.intersection(_ID_COLUMNS))
+                value = "'" + value
+            return terminal.printable(value) if on_screen else value
+
+        # The writer quotes only the line ends that it would write, so it must be told of both.
+        writer = csv.writer(_UnixLines(file), lineterminator="\r\n")
+        writer.writerows([columns] if columns else [])
+        writer.writerows([defused(name, row.get(name)) for name in columns] for row in rows)
+        if changed_ids:
+            terminal.note(
+                f"Some {' and '.join(sorted(changed_ids))} ids look like formulas, and were given "
+                "a leading apostrophe. --raw leaves them as they are."
+            )
+
+    def _parquet(self, columns: Columns, blocks: Iterable[Sequence[Row]]) -> None:
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        assert self.out
+        types = {int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
+        schema = pa.schema({name: types.get(kind, pa.string()) for name, kind in columns.items()})
+        lists = [name for name, kind in columns.items() if kind is list]
+        with self._file(self.out) as path, pq.ParquetWriter(path, schema) as writer:
+            for block in blocks:
+                rows = [
+                    {**r, **{name: _joined(r.get(name) or []) for name in lists}} for r in block
+                ]
+                writer.write_table(pa.Table.from_pylist(rows, schema))
+
+
+@dataclass
+class _UnixLines:
+    file: TextIO
+
+    def write(self, line: str) -> None:
+        self.file.write(line.removesuffix("\r\n") + "\n")
+
+
+def check_output(path: Path) -> None:
+    if path.exists() and not path.is_file():
+        raise RbmrecError(f"{path} is not a plain file. Choose another name.")
+    check_writable(path.resolve().parent)
+
+
+def flatten(row: Row, prefix: str = "") -> dict[str, Any]:
+    """Nested fields as `outer.inner`. Metrics go by their own names."""
+    flat = {}
+    for name, value in row.items():
+        if isinstance(value, Mapping):
+            flat.update(flatten(value, prefix + ("" if name == "metrics" else f"{name}.")))
+        else:
+            flat[prefix + name] = value
+    return flat
+
+
+def _joined(values: list[Any]) -> str:
+    """A list in one cell. An entry that describes an item shows as its title."""
+    return "; ".join(
+        str(value.get("title") or value.get("item") or value if isinstance(value, dict) else value)
+        for value in values
+    )
+
+
+def _type_of(name: str, rows: Sequence[Row]) -> type:
+    kinds = {type(row[name]) for row in rows if row.get(name) is not None}
+    return kinds.pop() if len(kinds) == 1 else float
+
+
+def _dumps(value: Any) -> str:
+    return json.dumps(value, allow_nan=False)

@@ -1,0 +1,123 @@
+"""Notes, errors, progress and tables. Users' text is never obeyed as markup or as an escape."""
+
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.table import Table
+
+Row = Mapping[str, Any]
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_PIPE_WIDTH = 10_000  # nothing is folded when the reader is a program
+_FIGURE = re.compile(r"[-+]?\d[\d.,]*( ?\S{1,2})?( .*\d.*)?|-")
+
+
+@dataclass
+class State:
+    quiet: bool = False
+
+
+state = State()
+
+
+def printable(text: str) -> str:
+    """`text` with its control characters spelled out."""
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def note(message: str) -> None:
+    if not state.quiet:
+        _tell(message)
+
+
+def error(message: str) -> None:
+    _tell(f"Error: {message}")
+
+
+def _tell(message: str) -> None:
+    print("\n".join(map(printable, message.split("\n"))), file=sys.stderr, flush=True)
+
+
+def console(*, stderr: bool = False) -> "Console":
+    from rich.console import Console
+
+    class PipeConsole(Console):
+        def on_broken_pipe(self) -> None:  # Rich would exit 1
+            raise BrokenPipeError
+
+    width = None if (sys.stderr if stderr else sys.stdout).isatty() else _PIPE_WIDTH
+    return PipeConsole(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
+
+
+def shows_progress() -> bool:
+    return sys.stderr.isatty() and not state.quiet
+
+
+@contextmanager
+def progress(label: str) -> Iterator[Callable[[float, float | None], None]]:
+    """Yield `update(done, total)` for a bar on a terminal. It pulses until a total is given."""
+    if not shows_progress():
+        yield lambda done, total: None
+        return
+    from rich.markup import escape
+    from rich.progress import Progress
+
+    with Progress(console=console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(escape(printable(label)), total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def cell(value: Any) -> str:
+    if value is None:
+        return "-"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:.4f}"
+    return f"{value:,}" if isinstance(value, int) else printable(str(value))
+
+
+def table(rows: Iterable[Row], columns: Sequence[str] | None = None, title: str = "") -> "Table":
+    """A table in which figures align right and stay whole, and other text folds to fit."""
+    from rich import box
+    from rich.table import Table
+    from rich.text import Text
+
+    rows = list(rows)
+    columns = columns or list(dict.fromkeys(name for row in rows for name in row))
+    cells = [[cell(row.get(name)) for name in columns] for row in rows]
+    result = Table(
+        title=Text(printable(title), "bold") if title else None,
+        title_justify="left",
+        min_width=len(title) or None,
+        box=box.SIMPLE_HEAD,
+        show_edge=False,
+        pad_edge=False,
+        padding=(0, 1, 0, 0),
+    )
+    for index, name in enumerate(columns):
+        figures = name != "title" and all(_FIGURE.fullmatch(row[index] or "-") for row in cells)
+        justify: Any = "right" if figures else "left"
+        result.add_column(Text(printable(name)), justify=justify, overflow="fold", no_wrap=figures)
+    for row in cells:
+        result.add_row(*map(Text, row))
+    return result
+
+
+def facts(pairs: Row, title: str = "") -> "Table":
+    """A table of names and their values."""
+    result = table([{"name": name, "value": value} for name, value in pairs.items()], title=title)
+    result.show_header = False
+    return result
+
+
+def size(count: float) -> str:
+    """A number of bytes, for people."""
+    from rich.filesize import decimal
+
+    return decimal(int(count))

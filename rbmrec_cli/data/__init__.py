@@ -1,0 +1,1 @@
+"""Ratings, ids, the catalogue and splits, in NumPy alone."""

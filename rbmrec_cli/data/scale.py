@@ -1,0 +1,33 @@
+"""The rating scale of a dataset."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rbmrec_cli.data.ratings import Array
+
+MAX_LEVELS = 21  # 0 to 10 in halves; a scale with more distinct values counts as continuous
+
+
+@dataclass(frozen=True)
+class Scale:
+    low: float
+    high: float
+    middle: float  # 3 stars in 5: `like_error` counts a like from here up
+    like_from: float  # 4 stars in 5: a held-out rating is relevant from here up
+
+    @classmethod
+    def of(cls, values: Array, like_from: float | None = None) -> "Scale | None":
+        """The scale that `values` lie on, or None if nothing is rated."""
+        levels = np.unique(values[~np.isnan(values)])
+        if not len(levels):
+            return None
+        low, high = float(levels[0]), float(levels[-1])
+        floor = min(low, high / 5)  # a file of 3s, 4s and 5s is still on a scale from 1
+        step = next((s for s in (1.0, 0.5) if not (levels % s).any()), None)
+
+        def at(share: float) -> float:
+            value = floor + share * (high - floor)
+            return min(high, float(np.ceil(value / step) * step)) if step else value
+
+        return cls(low, high, at(0.5), at(0.75) if like_from is None else like_from)

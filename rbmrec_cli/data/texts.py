@@ -1,0 +1,56 @@
+"""Lists of strings, packed so that one can be read or found without decoding the rest."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from rbmrec_cli.data.ratings import Array
+
+UNKNOWN = -1
+_FEW = 16  # look-ups that cost less as scans than as a dictionary
+
+
+@dataclass(frozen=True, eq=False)
+class Texts:
+    """UTF-8 strings with a NUL before and after each, and the offsets of those NULs."""
+
+    data: Array  # uint8
+    offsets: Array  # (strings + 1,) int64
+
+    @classmethod
+    def of(cls, strings: Iterable[str]) -> "Texts":
+        parts = ["", *strings, ""]
+        data = np.frombuffer("\0".join(parts).encode(), np.uint8)
+        marks = np.flatnonzero(data == 0)
+        if len(marks) != len(parts) - 1:
+            raise ValueError("a string holds a NUL character")
+        return cls(data, marks)
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, index: int) -> str:
+        return self._bytes[self.offsets[index] + 1 : self.offsets[index + 1]].decode()
+
+    def tolist(self) -> list[str]:
+        return self._bytes.decode().split("\0")[1:-1]
+
+    def find(self, strings: Sequence[str]) -> Array:
+        """The index of each string, or `UNKNOWN`."""
+        if len(strings) <= _FEW and "_index" not in vars(self):
+            return np.array([self._scan(string) for string in strings], np.int64)
+        return np.array([self._index.get(string, UNKNOWN) for string in strings], np.int64)
+
+    def _scan(self, string: str) -> int:
+        at = self._bytes.find(f"\0{string}\0".encode(errors="surrogatepass"))
+        return UNKNOWN if at < 0 or "\0" in string else int(np.searchsorted(self.offsets, at))
+
+    @cached_property
+    def _bytes(self) -> bytes:
+        return np.asarray(self.data).tobytes()
+
+    @cached_property
+    def _index(self) -> dict[str, int]:
+        return {string: index for index, string in enumerate(self.tolist())}

@@ -1,0 +1,91 @@
+"""Where things are kept, and how they are written without ever being half there."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+
+from rbmrec_cli.errors import RbmrecError, UsageError
+
+SCRATCH_PREFIX = ".rbmrec-"
+MAX_NAME_BYTES = 120
+_UNSAFE_NAME = re.compile(
+    r'[\x00-\x1f\x7f-\x9f\ud800-\udfff/\\:*?"<>|]|^[-. ]|[. ]$|^(con|prn|aux|nul|com\d|lpt\d)(\.|$)',
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Places:
+    downloads: Path
+    data: Path
+
+    @classmethod
+    def default(cls) -> "Places":
+        """The platform's folders, or one folder for everything if `RBMREC_HOME` is set."""
+        if home := os.environ.get("RBMREC_HOME"):
+            root = Path(home).expanduser()
+            return cls(root / "downloads", root)
+        return cls(platformdirs.user_cache_path("rbmrec"), platformdirs.user_data_path("rbmrec"))
+
+
+def check_name(name: str) -> str:
+    """Return `name` if it is a plain file name on every platform."""
+    if _UNSAFE_NAME.search(name) or not 0 < len(name.encode()) <= MAX_NAME_BYTES:
+        raise UsageError(
+            f"{name!r} cannot be a name. Choose one of up to {MAX_NAME_BYTES} bytes that starts "
+            'with a letter or digit and has none of / \\ : * ? " < > |'
+        )
+    return name
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise RbmrecError(
+            f"Cannot write {path}: {error.strerror or error}. "
+            "Check the folder, its permissions and the free space."
+        ) from error
+
+
+def check_writable(folder: Path, *, create: bool = False) -> None:
+    """Fail now, rather than after the work, if no file can be made in `folder`."""
+    with _writing(folder):
+        if create:
+            folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder, prefix=SCRATCH_PREFIX).close()
+
+
+@contextmanager
+def atomic_write(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that replaces `path` in one step when the block ends well."""
+    path = path.resolve()
+    with (
+        _writing(path),
+        tempfile.TemporaryDirectory(dir=path.parent, prefix=SCRATCH_PREFIX) as folder,
+    ):
+        scratch = Path(folder, path.name)
+        scratch.touch()
+        mode = (path if path.exists() else scratch).stat().st_mode
+        yield scratch
+        with scratch.open("r+b") as file:
+            os.fsync(file.fileno())
+        scratch.chmod(mode)  # safetensors would leave it readable by its owner alone
+        scratch.replace(path)
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Keep other processes that lock `path` waiting until the block ends."""
+    from filelock import FileLock
+
+    check_writable(path.parent, create=True)
+    with FileLock(path.with_name(f".{path.name}.lock")):
+        yield

@@ -1,0 +1,1 @@
+"""Trained RBMs, and the model that blends them."""

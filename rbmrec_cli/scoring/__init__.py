@@ -1,0 +1,1 @@
+"""The Scorer interface, top-N lists, metrics and the one evaluator."""

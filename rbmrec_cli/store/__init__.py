@@ -1,0 +1,1 @@
+"""Dataset and model files, and the folders that hold them."""

@@ -1,0 +1,1 @@
+"""The CD-k trainer and its two engines."""
