@@ -7,7 +7,10 @@ from typing import Annotated
 import typer
 
 from rbmrec_cli import __version__
+from rbmrec_cli.cli import datasets
 from rbmrec_cli.cli.command import Verbosity, catch_signals, command
+from rbmrec_cli.cli.fetch import fetch
+from rbmrec_cli.cli.prepare import prepare
 
 # Plain help, because Rich's takes longer to import than all the rest.
 app = typer.Typer(
@@ -46,8 +49,9 @@ def root(
     context.obj = Verbosity(quiet, debug)
 
 
-for function in ():
+for function in (fetch, prepare):
     app.command()(command(function))
+app.add_typer(datasets.app, name="datasets")
 
 
 def main() -> None:

@@ -1,0 +1,39 @@
+"""The figures that describe a dataset to a person."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from rbmrec_cli.data.dataset import Dataset
+from rbmrec_cli.data.ratings import Array
+from rbmrec_cli.data.scale import MAX_LEVELS
+
+_BINS = 10
+
+
+def summary(dataset: Dataset) -> dict[str, Any]:
+    ratings = dataset.ratings
+    rated, lengths = ratings.values[~np.isnan(ratings.values)], ratings.lengths
+    return {
+        "unrated": ratings.size - len(rated),
+        "ratings_per_user": {
+            "min": int(lengths.min()),
+            "median": float(np.median(lengths)),
+            "mean": float(lengths.mean()),
+            "max": int(lengths.max()),
+        },
+        "density": ratings.size / (ratings.height * ratings.width),
+        "histogram": _histogram(rated),
+        "dropped": dataset.origin.get("dropped", {}),
+    }
+
+
+def _histogram(values: Array) -> dict[str, int]:
+    """The count of each level, or of ten ranges where the scale is continuous."""
+    levels, counts = np.unique(values, return_counts=True)
+    labels = [np.format_float_positional(level, trim="-") for level in levels[:MAX_LEVELS]]
+    if len(levels) > MAX_LEVELS:
+        counts, edges = np.histogram(levels.astype(float), _BINS, weights=counts)
+        labels = [f"{low:.6g} to {high:.6g}" for low, high in pairwise(edges)]
+    return dict(zip(labels, counts.tolist(), strict=True))

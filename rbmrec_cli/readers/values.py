@@ -1,0 +1,145 @@
+"""Numbers and dates, as people and programs write them. What cannot be read is NaN."""
+
+import math
+import re
+import unicodedata
+import warnings
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rbmrec_cli.data.ratings import Array
+
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.ASCII)
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_VERDICTS = {"true": 1.0, "yes": 1.0, "like": 1.0, "false": 0.0, "no": 0.0, "dislike": 0.0}
+_DATE = re.compile(
+    r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{4}-\d\d$|\d{4}年"
+    r"|(\d+\w{0,2}\W+(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+    r"|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W+\d+\w{0,2})\W+\d{2,4}"
+    r"|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W+\d{4}",
+    re.IGNORECASE,
+)
+_YEAR_LAST = r"^(\d{1,2})([-/.])(\d{1,2})[-/.](\d{4}|\d{2})\b(.*)$"
+_FIRST_EPOCH = 1e8  # 1973; a smaller number is no date unless its column says so
+
+
+def number(text: str) -> float:
+    """`4.5`, `4,5` or `yes`. `1,000` could be one or a thousand, and is neither."""
+    text = unicodedata.normalize("NFKC", text).strip().lower().replace("−", "-")
+    if _NUMBER.fullmatch(text) and not _THOUSANDS.fullmatch(text):
+        return float(text.replace(",", "."))
+    return _VERDICTS.get(text, math.nan)
+
+
+def numbers(texts: pa.Array) -> Array:
+    """The `number` of each text. `1,125` is a decimal where others have a decimal comma."""
+    with suppress(pa.ArrowInvalid):
+        return texts.cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)
+    cells = texts.to_pylist()
+    if any("," in cell and not math.isnan(number(cell)) for cell in cells):
+        cells = [cell.replace(",", ".") for cell in cells]
+    return np.array([number(cell) for cell in cells], np.float64)
+
+
+def looks_like_time(text: str) -> bool:
+    return bool(_DATE.search(text)) or number(text) >= _FIRST_EPOCH
+
+
+class AmbiguousDatesError(ValueError):
+    """No date shows whether the day or the month comes first, and their order depends on it."""
+
+    def __init__(self, index: int) -> None:
+        self.index = index
+
+
+def plain_times(column: pa.ChunkedArray) -> Array | None:
+    """Seconds, if the whole column is numbers or is ISO dates: the quick cases."""
+    for kind in (pa.float64(), pa.timestamp("us"), pa.timestamp("us", "UTC")):
+        with suppress(pa.ArrowInvalid):
+            column[:100].cast(kind)  # failing on a whole column takes as long as succeeding
+            values = column.cast(kind)
+            if kind == pa.float64():
+                return _seconds(values.to_numpy())
+            return values.cast(pa.int64()).to_numpy() / 1e6
+    return None
+
+
+def times(texts: pa.Array, date_format: str | None = None) -> Array:
+    """Seconds for each text: an epoch or a date in any usual spelling, or in `date_format`."""
+    texts = pc.utf8_trim_whitespace(texts)
+    if date_format:
+        return _parsed(texts.to_pylist(), date_format)
+    cells = texts.to_pylist()
+    dated = np.array([bool(_DATE.search(cell)) for cell in cells], bool)
+    seconds = np.full(len(cells), np.nan)
+    seconds[~dated] = _seconds(numbers(texts.filter(~dated)))
+    if dated.any():
+        seconds[seconds < _FIRST_EPOCH] = np.nan  # among dates, such a number has no known unit
+        try:
+            seconds[dated] = _dates(texts.filter(dated).to_pylist())
+        except AmbiguousDatesError as error:
+            raise AmbiguousDatesError(int(np.flatnonzero(dated)[error.index])) from None
+    return seconds
+
+
+def _seconds(values: Array) -> Array:
+    """Epochs in milli-, micro- or nanoseconds as seconds, so that a mix keeps its order."""
+    for _ in range(3):
+        if not (large := values >= 1e11).any():
+            break
+        values = np.where(large, values / 1000, values)
+    return values
+
+
+def _dates(cells: list[str]) -> Array:
+    """Dates with the year last are read whichever way round makes more of them valid."""
+    found = [re.match(_YEAR_LAST, cell) for cell in cells]
+
+    def read(day: int, month: int) -> Array:
+        texts = [_iso(m, day, month) if m else cell for m, cell in zip(found, cells, strict=True)]
+        return _parsed(texts, "ISO8601", "mixed")
+
+    day_first = read(1, 3)
+    if all(match is None or match[2] == "." for match in found):
+        return day_first
+    month_first = read(3, 1)
+    failures = np.isnan(day_first).sum() - np.isnan(month_first).sum()
+    if failures:
+        return day_first if failures < 0 else month_first
+    if not np.array_equal(*(np.argsort(way, kind="stable") for way in (day_first, month_first))):
+        differs = ~np.isclose(day_first, month_first, rtol=0, equal_nan=True)
+        raise AmbiguousDatesError(int(differs.argmax()))
+    return day_first
+
+
+def _iso(date: re.Match[str], day: int, month: int) -> str:
+    """Year first, or empty for what cannot be: 23-01-05 may have its year at either end."""
+    year = date[4]
+    if int(date[month]) > 12 or (len(year) == 2 and date[2] == "-"):
+        return ""
+    century = "" if len(year) == 4 else "20" if year < "69" else "19"
+    return f"{century}{year}-{date[month]:0>2}-{date[day]:0>2}{date[5]}"
+
+
+def _parsed(texts: list[str], *formats: str) -> Array:
+    """Seconds by the first of pandas' `formats` that fits each text."""
+    import pandas as pd
+
+    cells, seconds = np.array(texts, object), np.full(len(texts), np.nan)
+    for form in formats:
+        left = np.isnan(seconds)
+        with warnings.catch_warnings(action="ignore"):  # of time zones that it does not know
+            dates = pd.to_datetime(cells[left], format=form, utc=True, errors="coerce")
+        seconds[left] = (dates.as_unit("us") - pd.Timestamp(0, unit="s", tz="UTC")).total_seconds()
+    return seconds
+
+
+def is_date_format(text: str) -> bool:
+    try:
+        _parsed(["2000"], text)
+    except (ValueError, re.error):
+        return False
+    return "%" in text
