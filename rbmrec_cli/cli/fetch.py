@@ -75,7 +75,12 @@ def _list(home: "Home", output: Output) -> None:
     from rbmrec_cli.readers.download import ARCHIVES
 
     sets = [
-        {"name": name, "ratings": set_.ratings, "bytes": set_.size, "fetched": name in home.datasets}
+        {
+            "name": name,
+            "ratings": set_.ratings,
+            "bytes": set_.size,
+            "fetched": name in home.datasets,
+        }
         for name, set_ in ARCHIVES.items()
     ]
     rows = [{**row, "download": terminal.size(ARCHIVES[str(row["name"])].size)} for row in sets]

@@ -79,7 +79,9 @@ class Delimited:
                 pyarrow.csv.ReadOptions(
                     column_names=names, use_threads=False, block_size=len(data) + 1
                 ),
-                pyarrow.csv.ParseOptions(sep, '"' if quoted else False, ignore_empty_lines=False),
+                pyarrow.csv.ParseOptions(
+                    delimiter=sep, quote_char='"' if quoted else False, ignore_empty_lines=False
+                ),
                 pyarrow.csv.ConvertOptions(
                     check_utf8=False,
                     column_types=dict.fromkeys(names, pa.string()),

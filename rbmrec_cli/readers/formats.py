@@ -26,7 +26,7 @@ _NOT_READ = {
     rb"(?s).{257}ustar": "a tar archive",
     rb"%PDF-": "a PDF document",
     rb"SQLite format": "a database",
-    rb"\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a|\x1f\x8b": "compressed in a way that rbmrec does not undo",
+    rb"\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a|\x1f\x8b": "compressed in a way that is not read",
     rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|\?xml)": "a web page or XML",
 }
 

@@ -10,7 +10,7 @@ from rbmrec_cli.errors import RbmrecError
 from rbmrec_cli.readers.ratings import Reading, read_ratings
 from rbmrec_cli.readers.sources import Bundle, Source
 from rbmrec_cli.readers.table import Table, key
-from rbmrec_cli.readers.text import BLOCK_CHARACTERS, open_lines, split_lines
+from rbmrec_cli.readers.text import read_lines
 from rbmrec_cli.readers.titles import Details, catalogue_of, imdb_number, read_titles
 
 _TITLES_BESIDE = {
@@ -103,9 +103,7 @@ class Inputs:
 
 def _fields(source: Source, encoding: str, sep: str, least: int) -> list[list[str]]:
     """The lines of a MovieLens list of films, which has no header and no quoting."""
-    with open_lines(source, encoding) as lines:
-        text = "".join(iter(lambda: lines.read(BLOCK_CHARACTERS), ""))
-    rows = [line.split(sep) for line in split_lines(text)]
+    rows = [line.split(sep) for line in read_lines(source, encoding)]
     for number, row in enumerate(rows, 1):
         if len(row) < least and "".join(row).strip():
             raise RbmrecError(

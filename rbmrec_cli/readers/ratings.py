@@ -14,7 +14,8 @@ from rbmrec_cli.errors import RbmrecError
 from rbmrec_cli.readers import values as parse
 from rbmrec_cli.readers.roles import HOW_TO_NAME, Columns, unnamed_ratings
 from rbmrec_cli.readers.sources import Source
-from rbmrec_cli.readers.table import Cells, Table, shown, tidy
+from rbmrec_cli.readers.table import Cells, Table, shown
+from rbmrec_cli.readers.text import tidy
 
 MAX_ID_CHARACTERS = 1000
 MAX_IDS = 20_000_000
@@ -76,12 +77,7 @@ def _roles(table: Table, reading: Reading, log: Log) -> dict[str, int]:
         if not reading.columns.positions and (maybe := unnamed_ratings(table, roles.values())):
             problem = f"cannot tell whether {table.label(maybe[0])} holds ratings"
             raise table.unclear(problem, _NOT_STARS)
-    taken = ", ".join(f"{role} = {table.label(at)}" for role, at in roles.items())
-    others = [at for at in range(table.width) if at not in roles.values() and table.column(at)]
-    log.note(
-        f"Reading {table.name}{'' if table.header else ' (no header)'}: {taken}."
-        + (f" Not used: {', '.join(map(table.label, others[:12]))}." if others else "")
-    )
+    table.announce(roles)
     if "rating" not in roles:
         log.note("Without ratings this is implicit feedback: each row is an item that was chosen.")
     return roles
@@ -141,7 +137,9 @@ def _ratings(cells: Cells, unrated: str | None) -> Array:
     seen = np.zeros(len(levels), bool)
     if unrated is not None:
         seen = levels == parse.number(unrated)
-        seen |= np.array([tidy(text).lower() == unrated.lower() for text in texts.to_pylist()], bool)
+        seen |= np.array(
+            [tidy(text).lower() == unrated.lower() for text in texts.to_pylist()], bool
+        )
     bad = ~(np.abs(levels) <= MAX_RATING) & ~seen
 
     def explain(row: int) -> str:
@@ -167,7 +165,9 @@ def _check_scale(
     top = _top_of_stars(levels, counts)
     if "rating" in reading.columns:
         if top is not None:
-            log.note(f"Nearly all ratings are {top:g} or less, and one is {levels[-1]:g}. Check it.")
+            log.note(
+                f"Nearly all ratings are {top:g} or less, and one is {levels[-1]:g}. Check it."
+            )
     elif top is not None:
         cells.reject(
             values > top,
@@ -193,7 +193,11 @@ def _top_of_stars(levels: Array, counts: Array) -> float | None:
     if not 1 < within < len(levels) or levels[within] < max(2 * levels[within - 1], 11):
         return None
     total = counts.sum()
-    return float(levels[within - 1]) if total >= 5 and counts[within:].sum() <= max(1, total / 100) else None
+    return (
+        float(levels[within - 1])
+        if total >= 5 and counts[within:].sum() <= max(1, total / 100)
+        else None
+    )
 
 
 def _are_counts(levels: Array, counts: Array, *, named: bool) -> bool:
@@ -206,7 +210,9 @@ def _are_counts(levels: Array, counts: Array, *, named: bool) -> bool:
     if named:
         return False
     mostly_ones = median == levels[0] == 1 and len(levels) > 2 and (np.diff(counts[:4]) < 0).all()
-    return bool((mostly_ones and counts.sum() >= 20) or (levels[-1] > 10 and 0 < median <= levels[-1] / 5))
+    return bool(
+        (mostly_ones and counts.sum() >= 20) or (levels[-1] > 10 and 0 < median <= levels[-1] / 5)
+    )
 
 
 def _times(cells: Cells, date_format: str | None, log: Log) -> Array | None:

@@ -1,13 +1,14 @@
 """Which column is the user, the item, the rating and the time."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from rbmrec_cli.errors import UsageError
 from rbmrec_cli.readers.table import Table, key
 from rbmrec_cli.readers.values import looks_like_time, number
 
+Names = Mapping[str, Sequence[str]]
 ROLES = ("user", "item", "rating", "time")
 HOW_TO_NAME = (
     "Name the columns by position, as in --columns user,item,_,rating, "
@@ -55,11 +56,25 @@ NAMES = {
         "|(order|invoice|purchase|review|event|transaction|watched)(date|time)|date(read|watched)",
     ),
 }
-_NO_RATING = re.compile(f".*({_ID}|price|cost|total|discount|year|age|month|week|rank)|unnamed.*|row|")
+_NO_RATING = re.compile(
+    f".*({_ID}|price|cost|total|discount|year|age|month|week|rank)|unnamed.*|row|"
+)
 
 
-def is_name(cell: str) -> bool:
-    return any(re.fullmatch(name, key(cell)) for names in NAMES.values() for name in names)
+def knows(names: Names) -> Callable[[str], bool]:
+    """The test of whether a cell is the name of one of these roles."""
+    pattern = re.compile("|".join(name for patterns in names.values() for name in patterns))
+    return lambda cell: bool(pattern.fullmatch(key(cell)))
+
+
+def first_named(table: Table, names: Names) -> dict[str, int]:
+    """For each role in turn, the column with its surest name that no earlier role has taken."""
+    found: dict[str, int] = {}
+    for role, patterns in names.items():
+        columns = (at for pattern in patterns for at in columns_named(table, [pattern]))
+        if (at := next((at for at in columns if at not in found.values()), None)) is not None:
+            found[role] = at
+    return found
 
 
 def columns_named(table: Table, patterns: Collection[str]) -> list[int]:
@@ -102,8 +117,7 @@ class Columns:
     @property
     def is_name(self) -> Callable[[str], bool]:
         """The test for a header's cell, which knows the names given here too."""
-        given = set(self.names.values())
-        return lambda cell: cell.strip() in given or key(cell) in map(key, given) or is_name(cell)
+        return knows({**NAMES, "given": [key(name) for name in self.names.values() if key(name)]})
 
     def find(self, table: Table, roles: Collection[str]) -> dict[str, int]:
         """The column of each of `roles` that `table` has. It must have a user and an item."""

@@ -160,7 +160,11 @@ class Bundle:
             return self.files[""]
         paths = [path for path in self._visible() if not path.name.lower().startswith("readme")]
         tables = [str(path) for path in paths if path.suffix.lower() in _TABLES or len(paths) == 1]
-        for found in (tables, self.named("ratings.csv"), [t for t in tables if "rating" in t.lower()]):
+        for found in (
+            tables,
+            self.named("ratings.csv"),
+            [t for t in tables if "rating" in t.lower()],
+        ):
             if len(found) == 1:
                 return self.files[found[0]]
         if not tables:

@@ -16,6 +16,7 @@ from rbmrec_cli.errors import RbmrecError
 from rbmrec_cli.readers.formats import Workbook, open_grid
 from rbmrec_cli.readers.grid import Block, Row
 from rbmrec_cli.readers.sources import Source
+from rbmrec_cli.readers.text import tidy
 
 MAX_ROWS = 200_000_000
 _ROWS_ABOVE_HEADER = 30
@@ -80,11 +81,6 @@ class Cells:
         log.note(f"Skipped bad rows: {total:,}. The first is {self.place} {line}: {why}.")
 
 
-def tidy(text: str) -> str:
-    """Without surrounding spaces, and with accents composed, as a keyboard types them."""
-    return unicodedata.normalize("NFC", text.strip().strip("\ufeff"))
-
-
 class Table:
     """Finds the header, if there is one, with the help of the column names that `is_name` knows."""
 
@@ -113,7 +109,7 @@ class Table:
         if isinstance(grid, Workbook) and grid.others:
             log.note(f"Read the sheet {grid.title!r} of {self.name}, and not {grid.others}.")
         if start:
-            log.note(f"The table in {self.name} starts at {grid.unit} {top.line}: skipped {start} above it.")
+            log.note(f"Skipped the heading above {grid.unit} {top.line} of {self.name}.")
 
     def column(self, at: int) -> list[str]:
         """The cells of a column that are not empty, among the first rows."""
@@ -121,6 +117,15 @@ class Table:
 
     def label(self, at: int) -> str:
         return shown(self.header[at]) if self.header and self.header[at] else f"column {at + 1}"
+
+    def announce(self, roles: Mapping[str, int]) -> None:
+        """Tell the user which column is taken for what."""
+        taken = ", ".join(f"{role} = {self.label(at)}" for role, at in roles.items())
+        others = [at for at in range(self.width) if at not in roles.values() and self.column(at)]
+        self._log.note(
+            f"Reading {self.name}{'' if self.header else ' (no header)'}: {taken}."
+            + (f" Not used: {', '.join(map(self.label, others[:12]))}." if others else "")
+        )
 
     def unclear(self, problem: str, step: str) -> RbmrecError:
         """An error that shows the first rows."""
@@ -144,7 +149,9 @@ class Table:
         lines = np.concatenate([block.lines for block in blocks])
         if _ends_in_total([columns[at] for at in sorted(columns)]):
             self._log.dropped["a row of totals"] += 1
-            self._log.note(f"Skipped {self._grid.unit} {lines[-1]} of {self.name}: a row of totals.")
+            self._log.note(
+                f"Skipped {self._grid.unit} {lines[-1]} of {self.name}: a row of totals."
+            )
             columns, lines = {at: column[:-1] for at, column in columns.items()}, lines[:-1]
         by_role = {role: columns[at] for role, at in roles.items()}
         cells = Cells(f"{self.name}, {self._grid.unit}", by_role, lines, np.ones(len(lines), bool))

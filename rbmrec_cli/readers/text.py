@@ -1,6 +1,7 @@
 """Text files, as blocks of whole lines."""
 
 import io
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TextIO
@@ -70,6 +71,16 @@ def open_lines(source: Source, encoding: str) -> Iterator[Lines]:
     check_encoding(encoding)
     with source.open() as raw, io.TextIOWrapper(raw, encoding, "surrogateescape") as file:
         yield Lines(source.name, file, encoding)
+
+
+def read_lines(source: Source, encoding: str) -> list[str]:
+    with open_lines(source, encoding) as lines:
+        return split_lines("".join(iter(lambda: lines.read(BLOCK_CHARACTERS), "")))
+
+
+def tidy(text: str) -> str:
+    """Without surrounding spaces, and with accents composed, as a keyboard types them."""
+    return unicodedata.normalize("NFC", text.strip().strip("\ufeff"))
 
 
 def split_lines(text: str) -> list[str]:

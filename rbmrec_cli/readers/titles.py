@@ -8,7 +8,7 @@ from rbmrec_cli.data.build import Log
 from rbmrec_cli.data.catalogue import Catalogue
 from rbmrec_cli.readers import roles
 from rbmrec_cli.readers.sources import Source
-from rbmrec_cli.readers.table import Table, key, shown
+from rbmrec_cli.readers.table import Table, shown
 
 _NAMES = {
     "item": (*roles.NAMES["item"][:2], "id|code|key|no|number", roles.NAMES["item"][2]),
@@ -65,10 +65,9 @@ def read_titles(
 ) -> dict[str, Details]:
     """The details of each item id. Of an id's several rows, the first stays."""
     own = Log(log.note)  # these rows are not ratings, so they are counted apart
-    table = Table(source, _is_name, own, encoding)
+    table = Table(source, roles.knows(_NAMES), own, encoding)
     found = _by_name(table) if table.header else _by_position(table)
-    taken = ", ".join(f"{role} = {table.label(at)}" for role, at in found.items())
-    log.note(f"Reading {table.name}: {taken}.")
+    table.announce(found)
     cells = table.read(found)
     cells.settle(own, skip_bad_rows)
     genre_cells = cells.texts("genres")
@@ -101,16 +100,8 @@ def catalogue_of(item_ids: list[str], details: dict[str, Details], log: Log) -> 
     return Catalogue.of(item_ids, *zip(*found, strict=True))
 
 
-def _is_name(cell: str) -> bool:
-    return any(re.fullmatch(name, key(cell)) for names in _NAMES.values() for name in names)
-
-
 def _by_name(table: Table) -> dict[str, int]:
-    found: dict[str, int] = {}
-    for role, patterns in _NAMES.items():
-        columns = (at for pattern in patterns for at in roles.columns_named(table, [pattern]))
-        if (at := next((at for at in columns if at not in found.values()), None)) is not None:
-            found[role] = at
+    found = roles.first_named(table, _NAMES)
     rest = [at for at in range(table.width) if at not in found.values() and table.column(at)]
     missing = [role for role in ("item", "title") if role not in found]
     if missing == ["item"] and "year" in found and not rest:  # the ratings name items by title

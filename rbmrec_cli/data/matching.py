@@ -1,0 +1,246 @@
+"""From what a person types to one item of a catalogue. Every guess comes with a note."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+from rbmrec_cli.data.catalogue import Catalogue
+from rbmrec_cli.data.texts import UNKNOWN
+from rbmrec_cli.errors import RbmrecError
+
+_LISTED = 10
+_ONE_TYPO_FROM, _TWO_TYPOS_FROM = 6, 12  # letters; shorter names are a typo away from too many
+_ARTICLES = "the|a|an|le|la|les|l|el|los|las|il|der|die|das"
+_ARTICLE_LAST = re.compile(rf"(.+), *({_ARTICLES})\b['’]?( *:.*| +- .*|)", re.IGNORECASE)
+_ARTICLE_FIRST = re.compile(rf"({_ARTICLES})[ '’](?=.*\w)", re.IGNORECASE)
+_YEAR_IN_BRACKETS = re.compile(r"(.+?) *[(\[](\d{4})(?:[-–]\d{0,4} ?)?[)\]]+")
+_BARE_YEAR = re.compile(r"(.+?),? +((?:18|19|20)\d\d)")
+_OTHER_NAME = re.compile(r" \((?:a\.?k\.?a\.? )?([^()]+)\)", re.IGNORECASE)
+_SUBTITLE = re.compile(r"(?: or)?: | [-–] ")
+_ACCENTS = re.compile(r"[\u0300-\u036f'’]")
+_PUNCTUATION = re.compile(r"[\0-/:-@\[-`{-¿\u2000-\u206f\u3000-\u3004]")
+_CODE = re.compile(r"\S*\d\S*")
+_PLAIN_LETTERS = str.maketrans({"&": " and ", "æ": "ae", "œ": "oe", "ø": "o", "ł": "l", "ı": "i"})
+_NUMERALS = {
+    word: str(number)
+    for words in (
+        "i ii iii iv v vi vii viii ix x xi xii",
+        "one two three four five six seven eight nine ten eleven twelve",
+    )
+    for number, word in enumerate(words.split(), 1)
+}
+
+
+class Match(NamedTuple):
+    item_index: int
+    note: str | None = None
+
+
+class NoSuchTitleError(RbmrecError):
+    """No item goes by that name."""
+
+
+class AmbiguousTitleError(RbmrecError):
+    """Several items go by that name."""
+
+    def __init__(self, message: str, candidates: list[int]) -> None:
+        super().__init__(message)
+        self.candidates = candidates
+
+
+class _Name(NamedTuple):
+    article: str
+    key: str  # the rest, without case, accents, spaces or punctuation
+
+    @classmethod
+    def of(cls, text: str) -> "_Name":
+        if last := _ARTICLE_LAST.fullmatch(text):
+            text = f"{last[2]} {last[1]}{last[3]}"
+        first = _ARTICLE_FIRST.match(text)
+        text = text[first.end() :] if first else text
+        plain = _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold())
+        words = _PUNCTUATION.sub(" ", plain.translate(_PLAIN_LETTERS)).split()
+        if len(words) > 1:  # Rocky II is Rocky 2, but Nine and 9 are two films
+            words = [_NUMERALS.get(word, word) for word in words]
+        return cls(first[1].lower() if first else "", "".join(words) or text)
+
+
+class TitleIndex:
+    """Finds items by id, or by title despite articles, case, accents, other names and typos."""
+
+    def __init__(self, catalogue: Catalogue) -> None:
+        self._catalogue = catalogue
+
+    def resolve(self, text: str) -> Match:
+        """The item with the id `text`, or else with that title."""
+        text = unicodedata.normalize("NFC", text.strip())
+        item = int(self._catalogue.ids.find([text])[0])
+        if item == UNKNOWN:
+            return self.by_title(text)
+        key = _Name.of(text).key
+        for other, title in enumerate(self._titles):
+            if other != item and text in title and key in (name.key for name in _names(title)):
+                return Match(
+                    item,
+                    f"Took {text} as the id of {self._shown(item)}. "
+                    f'For the title, write "{self._shown(other)}" or its id, '
+                    f"{self._catalogue.ids[other]}.",
+                )
+        return Match(item)
+
+    def by_title(self, text: str, year: int = 0) -> Match:
+        """The item with a title, which may end in its year. The year may be off by one."""
+        title, own_year = _split_year(text)
+        year = year or own_year
+        readings = [(title, year)]
+        if not year and (bare := _BARE_YEAR.fullmatch(text)):  # second, for "Blade Runner 2049"
+            readings.append((bare[1], int(bare[2])))
+        asked = text if own_year or not year else f"{text} ({year})"
+        for search in (self._same, self._in_part, self._misspelt):
+            for words, when in readings:
+                if found := search(words, when):
+                    item = self._only(asked, self._narrowed(found, words, when))
+                    sure = self._is_plainly(item, words, when)
+                    return Match(item, None if sure else f'Took "{asked}" as {self._shown(item)}.')
+        raise NoSuchTitleError(f'No item is called "{asked}". {self._advice(title, year)}')
+
+    def _same(self, title: str, year: int) -> list[int]:
+        """The items that have the whole title as a name, or else the title less its brackets."""
+        for name in _names(title)[:2]:
+            if found := self._of_year(self._by_name.get(name.key, []), year):
+                return found
+        return []
+
+    def _in_part(self, title: str, year: int) -> list[int]:
+        """The items of that very year with the title before or after a colon: Star Wars (1977)."""
+        key, years = _Name.of(title).key, self._catalogue.years
+        return [
+            item
+            for item in ((years == year).nonzero()[0].tolist() if year else [])
+            for part in _SUBTITLE.split(_OTHER_NAME.sub("", _split_year(self._titles[item])[0]))
+            if _Name.of(part).key == key
+        ]
+
+    def _misspelt(self, title: str, year: int) -> list[int]:
+        from rapidfuzz import process
+        from rapidfuzz.distance import OSA
+
+        key = _Name.of(title).key
+        if key in self._by_name:  # spelled rightly, but of another year
+            return []
+        near = process.extract(key, self._keys, scorer=OSA.distance, score_cutoff=2, limit=None)
+        items = (
+            item
+            for other, edits, _ in near
+            if _is_typo(key, other, edits)
+            for item in self._by_name[other]
+        )
+        return self._of_year(items, year)
+
+    def _of_year(self, items: Iterable[int], year: int) -> list[int]:
+        """The items of `year`; failing that, those a year off or with no year."""
+        years = {item: int(self._catalogue.years[item]) for item in items}
+        exact = [item for item, own in years.items() if year in (0, own)]
+        return exact or [item for item, own in years.items() if not own or abs(own - year) == 1]
+
+    def _narrowed(self, items: list[int], title: str, year: int) -> list[int]:
+        """The Mask is not Mask. But Mask may be either, unless no year could say which."""
+        name = _Name.of(title)
+        tests: list[Callable[[str], bool]] = []
+        if name.article:
+            tests.append(lambda other: name in _names(other))
+        if year or len({self._catalogue.years[item] for item in items}) == 1:
+            tests.append(lambda other: _split_year(other)[0].casefold() == title.casefold())
+        for test in tests:
+            items = [item for item in items if test(self._titles[item])] or items
+        return sorted(set(items))
+
+    def _only(self, asked: str, items: list[int]) -> int:
+        if len(items) > 1:
+            raise AmbiguousTitleError(
+                f'"{asked}" could be any of {len(items)} items. '
+                f"Give the title with its year, or the id:{self._listing(items)}",
+                items,
+            )
+        return items[0]
+
+    def _is_plainly(self, item: int, title: str, year: int) -> bool:
+        """Whether nothing was guessed. The Lord of the Rings may mean one of its namesakes."""
+        key = _Name.of(title).key
+        if key not in (name.key for name in _names(self._titles[item])):
+            return False
+        if year:
+            return bool(year == self._catalogue.years[item])
+        longer = (o for k in self._keys if k.startswith(key) for o in self._by_name[k] if o != item)
+        return all(_Name.of(_SUBTITLE.split(self._titles[other])[0]).key != key for other in longer)
+
+    def _advice(self, title: str, year: int) -> str:
+        from rapidfuzz import fuzz, process
+
+        last = int(self._catalogue.years.max(initial=0))
+        if year > last > 0:
+            return f"The catalogue ends in {last}, so leave it out."
+        key = _Name.of(title).key
+        holding = [other for other in self._keys if len(key) > 3 and key in other]
+        holding.sort(key=lambda other: (not other.startswith(key), len(other)))
+        alike = process.extract(key, self._keys, scorer=fuzz.ratio, score_cutoff=75, limit=3)
+        keys = [*holding, *(other for other, _, _ in alike)]
+        if items := list(dict.fromkeys(item for other in keys for item in self._by_name[other])):
+            return f"If it is one of these, give that title or id:{self._listing(items)}"
+        ending = f" The catalogue ends in {last}." if last else ""
+        return f"Check the spelling, or give its id.{ending}"
+
+    def _listing(self, items: list[int]) -> str:
+        lines = [f"{self._shown(item)}, id {self._catalogue.ids[item]}" for item in items[:_LISTED]]
+        if len(items) > _LISTED:
+            lines.append(f"and {len(items) - _LISTED:,} more")
+        return "".join(f"\n  {line}" for line in lines)
+
+    def _shown(self, item: int) -> str:
+        label, year = self._catalogue.label(item), self._catalogue.years[item]
+        return f"{label} ({year})" if year and not _split_year(label)[1] else label
+
+    @cached_property
+    def _titles(self) -> list[str]:
+        """An id stands in for a missing title, unless it is a code, which must be exact."""
+        pairs = zip(self._catalogue.titles.tolist(), self._catalogue.ids.tolist(), strict=True)
+        return [title or ("" if _CODE.fullmatch(item_id) else item_id) for title, item_id in pairs]
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[int]]:
+        items = defaultdict(list)
+        for item, title in enumerate(self._titles):
+            for key in {name.key for name in _names(title) if title}:
+                items[key].append(item)
+        return dict(items)
+
+    @cached_property
+    def _keys(self) -> list[str]:
+        return list(self._by_name)
+
+
+def _split_year(text: str) -> tuple[str, int]:
+    found = _YEAR_IN_BRACKETS.fullmatch(text)
+    return (found[1], int(found[2])) if found else (text, 0)
+
+
+def _names(title: str) -> list[_Name]:
+    """The whole title; then, of "Seven (a.k.a. Se7en) (1995)", Seven and Se7en."""
+    title = _split_year(title)[0]
+    others = _OTHER_NAME.findall(title)
+    texts = [title, _OTHER_NAME.sub("", title), *others] if others else [title]
+    return [_Name.of(text) for text in texts]
+
+
+def _is_typo(typed: str, known: str, edits: int) -> bool:
+    """A different number, first letter or plural is more often another film than a slip."""
+    needed = _ONE_TYPO_FROM if edits == 1 else _TWO_TYPOS_FROM
+    return (
+        max(len(typed), len(known)) >= needed
+        and typed[0] == known[0]
+        and typed.removesuffix("s") != known.removesuffix("s")
+        and re.findall(r"\d+", typed) == re.findall(r"\d+", known)
+    )
