@@ -41,10 +41,6 @@ class Dataset:
     def split_sizes(self) -> dict[str, int]:
         return {part.name.lower(): int(np.count_nonzero(self.parts == part)) for part in Part}
 
-    def relevant(self, ratings: Ratings) -> Ratings:
-        """The held-out entries that a list should find: the likes, or all of implicit data."""
-        return ratings.where(ratings.values >= self.scale.like_from) if self.scale else ratings
-
     @cached_property
     def fingerprint(self) -> str:
         """Equal for two datasets on which scores can be compared. Titles and names do not count."""

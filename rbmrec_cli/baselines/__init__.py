@@ -1,0 +1,1 @@
+"""Simple recommenders to judge a model by."""

@@ -1,0 +1,44 @@
+"""How the members' opinions become one rating and one ranking."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from rbmrec_cli.data.ratings import Array, Ratings
+from rbmrec_cli.rbm.machine import log_sigmoid
+from rbmrec_cli.rbm.tastes import Opinion
+
+_LEAST_LIKELY = 1e-6
+
+
+@dataclass(frozen=True)
+class Blend:
+    weights: dict[str, float]  # of each rating member's departure from the bias baseline
+    like_power: float = 1.0  # β
+    trust: float = 1.0  # in the choice RBM, where 0 leaves popularity alone
+    half_life: float | None = None  # an input's weight halves for every this many newer ones ...
+    memory: float = 0.0  # ... on its way down to this
+
+    def ratings(self, baseline: Array, opinions: Mapping[str, Opinion]) -> Array:
+        shifts = (self.weights[name] * (own.ratings - baseline) for name, own in opinions.items())
+        return sum(shifts, baseline)
+
+    def likes(self, opinions: Mapping[str, Opinion]) -> Array:
+        """P(like), as the members' weighted mean."""
+        weights = np.array([self.weights[name] + _LEAST_LIKELY for name in opinions], np.float32)
+        return weights / weights.sum() @ np.array([own.likes for own in opinions.values()])
+
+    def scores(self, logits: Array, likes: Array | None) -> Array:
+        """log P(choose) + β log P(like)"""
+        scores = log_sigmoid(logits)
+        if likes is None:
+            return scores
+        return scores + np.float32(self.like_power) * np.log(likes.clip(_LEAST_LIKELY))
+
+    def recency(self, histories: Ratings) -> Array:
+        """The weight of each entry as input to the choice RBM."""
+        if self.half_life is None:
+            return np.ones(histories.size, np.float32)
+        newer = np.repeat(histories.starts[1:], histories.lengths) - np.arange(histories.size) - 1
+        return self.memory + (1 - self.memory) * 0.5 ** (newer / self.half_life)

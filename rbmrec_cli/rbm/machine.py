@@ -1,0 +1,69 @@
+"""One trained RBM, and its upward pass."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rbmrec_cli.data.ratings import Array, Ratings
+from rbmrec_cli.scoring.products import Products
+
+
+class Weights(NamedTuple):
+    """NumPy arrays, or tensors while PyTorch trains them."""
+
+    w: Any  # (columns, G, H). A rating RBM has G = F + 1, the last being D; a choice RBM has 1
+    b: Any  # (columns, levels), with one level in a choice RBM
+    c: Any  # (H,)
+
+    def map(self, function: Callable[[Any], Any]) -> "Weights":
+        return Weights(*map(function, self))
+
+
+class Gain(NamedTuple):
+    """s = ((n + offset) / typical) ^ exponent, which evens out long and short rows."""
+
+    offset: float = 1.0
+    typical: float = 1.0
+    exponent: float = 0.0
+
+    def of(self, lengths: Array) -> Array:
+        return (((lengths + self.offset) / self.typical) ** self.exponent).astype(np.float32)
+
+
+class Evidence(NamedTuple):
+    """Rows of visible units, as the hidden units hear them."""
+
+    rows: Ratings
+    factors: Array  # (entries, G)
+    lengths: Array  # (rows,) the n of each row's gain
+
+    @classmethod
+    def weighted(cls, rows: Ratings, weights: Array) -> "Evidence":
+        return cls(rows, weights.astype(np.float32)[:, None], rows.row_sums(np.abs(weights)))
+
+
+@dataclass(frozen=True, eq=False)
+class Rbm:
+    weights: Weights
+    gain: Gain
+    centre: float  # taken off the hidden units on the way down: ½, or 0 in a textbook RBM
+
+    def hidden(self, evidence: Evidence, products: Products) -> Array:
+        """(rows, H): p(h | v) − centre."""
+        drive = products.row_sums(evidence.rows, evidence.factors, self.weights.w)
+        gains = self.gain.of(evidence.lengths)[:, None]
+        return sigmoid(self.weights.c + gains * drive) - np.float32(self.centre)
+
+    def above(self, activations: Array) -> Array:
+        """p(h | v) for dense visibles, as a layer of a stack has."""
+        return sigmoid(self.weights.c + activations @ np.asarray(self.weights.w)[:, 0])
+
+
+def sigmoid(x: Array) -> Array:
+    return 0.5 + 0.5 * np.tanh(0.5 * x)
+
+
+def log_sigmoid(x: Array) -> Array:
+    return np.minimum(x, 0) - np.log1p(np.exp(-np.abs(x)))

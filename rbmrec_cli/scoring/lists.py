@@ -1,0 +1,61 @@
+"""Top-N lists."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from rbmrec_cli.data.ratings import Array, Ratings, offsets
+
+NOTHING = -1
+_FOLD = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Lists:
+    """A row per user, best first. A list that runs out ends in NOTHING, at a score of −∞."""
+
+    items: Array  # (users, top)
+    scores: Array
+
+    @classmethod
+    def ranked(cls, items: Array, scores: Array, top: int) -> "Lists":
+        """The best of some candidates. Equal scores keep the candidates' order."""
+        order = np.argsort(-scores, axis=1, kind="stable")[:, :top]
+        items, scores = np.take_along_axis(items, order, 1), np.take_along_axis(scores, order, 1)
+        return cls(np.where(scores > -np.inf, items, NOTHING).astype(np.int32), scores)
+
+    @classmethod
+    def joined(cls, blocks: Iterable["Lists"]) -> "Lists":
+        items, scores = zip(*((block.items, block.scores) for block in blocks), strict=True)
+        return cls(np.concatenate(items), np.concatenate(scores))
+
+    @property
+    def filled(self) -> Array:
+        return self.items != NOTHING
+
+    def pairs(self, width: int) -> Ratings:
+        """The listed pairs, with their scores as values."""
+        filled = self.filled
+        return Ratings(offsets(filled.sum(1)), self.items[filled], self.scores[filled], width)
+
+
+def top_n(scores: Array, skip: Ratings, top: int) -> Lists:
+    """The best columns of each row of `scores`, less those in `skip`. Overwrites `scores`."""
+    scores[skip.rows, skip.columns] = -np.inf
+    columns = np.sort(_largest(scores, min(top, scores.shape[1])), axis=1)
+    return Lists.ranked(columns, np.take_along_axis(scores, columns, 1), top)
+
+
+def _largest(scores: Array, top: int) -> Array:
+    """The columns of each row's `top` largest scores, in no order."""
+    height, width = scores.shape
+    groups = width // _FOLD
+    if groups < 4 * top:
+        return np.argpartition(scores, width - top, axis=1)[:, width - top :]
+    # The best lie in the `top` groups with the highest peaks, and peaks are cheap to find.
+    peaks = scores[:, : groups * _FOLD].reshape(height, _FOLD, groups).max(1)
+    members = _largest(peaks, top)[:, None, :] + groups * np.arange(_FOLD)[:, None]
+    leftover = np.broadcast_to(np.arange(groups * _FOLD, width), (height, width % _FOLD))
+    columns = np.hstack([members.reshape(height, _FOLD * top), leftover])
+    return np.take_along_axis(columns, _largest(np.take_along_axis(scores, columns, 1), top), 1)

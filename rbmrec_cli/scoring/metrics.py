@@ -1,0 +1,78 @@
+"""Metrics, kept per user so that they can be resampled."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rbmrec_cli.data.ratings import Array, Ratings
+from rbmrec_cli.scoring.lists import NOTHING
+
+RATING_METRICS = ("rmse", "mse", "mae", "like_error")
+RANKING_METRICS = ("ndcg", "recall", "precision", "map", "coverage")
+_LOWER_IS_BETTER = (*RATING_METRICS, "sampled_loss")
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """A metric as Σ sums / Σ counts, with a term for each user."""
+
+    sums: Array
+    counts: Array
+    power: float = 1.0
+
+    def value(self) -> float | None:
+        total = self.counts.sum()
+        return float((self.sums.sum() / total) ** self.power) if total else None
+
+
+def metric_names(top: int) -> list[str]:
+    return [*RATING_METRICS, *(f"{name}@{top}" for name in RANKING_METRICS)]
+
+
+def as_loss(metric: str, value: float | None) -> float:
+    """A key that sorts the best value first, and a missing one last."""
+    if value is None:
+        return np.inf
+    return value if metric in _LOWER_IS_BETTER else -value
+
+
+def rating_tallies(truth: Ratings, predicted: Array, wrong_side: Array) -> dict[str, Tally]:
+    errors = predicted.astype(float) - truth.values
+    squares = truth.row_sums(errors**2)
+    return {
+        "rmse": Tally(squares, truth.lengths, 0.5),
+        "mse": Tally(squares, truth.lengths),
+        "mae": Tally(truth.row_sums(np.abs(errors)), truth.lengths),
+        "like_error": Tally(truth.row_sums(wrong_side), truth.lengths),
+    }
+
+
+def hits(items: Array, relevant: Ratings) -> Array:
+    """Which places of each user's list hold a relevant item."""
+    wanted = np.append(np.sort(relevant.rows * np.int64(relevant.width) + relevant.columns), -1)
+    listed = np.arange(len(items))[:, None] * relevant.width + items
+    return (wanted[np.searchsorted(wanted[:-1], listed)] == listed) & (items != NOTHING)
+
+
+def ndcg(hit: Array, wanted: Array) -> Array:
+    """Each user's nDCG, from their hits and how many relevant items they have."""
+    gains = 1 / np.log2(np.arange(hit.shape[1]) + 2)
+    return hit @ gains / np.cumsum(gains)[wanted.clip(1, hit.shape[1]) - 1]
+
+
+def ranking_tallies(items: Array, relevant: Ratings, top: int) -> dict[str, Tally]:
+    """Means over the users who have a relevant item."""
+    hit, wanted = hits(items[:, :top], relevant), relevant.lengths
+    precisions = np.cumsum(hit, axis=1) / np.arange(1, hit.shape[1] + 1)
+    per_user = {
+        "ndcg": ndcg(hit, wanted),
+        "recall": hit.sum(1) / wanted.clip(1),
+        "precision": hit.sum(1) / top,
+        "map": (hit * precisions).sum(1) / wanted.clip(1, top),
+    }
+    return {f"{name}@{top}": Tally(values, wanted > 0) for name, values in per_user.items()}
+
+
+def coverage(items: Array, catalogue: int) -> float:
+    """The share of the catalogue that is on some list."""
+    return np.count_nonzero(np.bincount(items[items != NOTHING])) / catalogue

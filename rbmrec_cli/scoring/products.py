@@ -1,0 +1,37 @@
+"""The heavy products of scoring, in NumPy. Training and `--device cuda` bring faster twins."""
+
+import numpy as np
+
+from rbmrec_cli.data.ratings import Array, Ratings
+from rbmrec_cli.scoring.lists import Lists, top_n
+
+_CHUNK = 256  # table rows gathered at once: few enough to stay in cache
+
+
+class Products:
+    def row_sums(self, rows: Ratings, factors: Array, table: Array) -> Array:
+        """(rows, H): the sum of factors[entry, g] · table[column, g] over each row's entries."""
+        out = np.zeros((rows.height, table.shape[2]), np.float32)
+        for row, span in enumerate(rows.spans()):
+            for start in range(span.start, span.stop, _CHUNK):
+                at = slice(start, min(start + _CHUNK, span.stop))
+                out[row] += factors[at].ravel() @ table[rows.columns[at]].reshape(-1, out.shape[1])
+        return out
+
+    def pair_dots(self, pairs: Ratings, left: Array, right: Array, count: int) -> Array:
+        """(entries, count): left[row, f] · right[column, f]. A side with one f broadcasts."""
+        out = np.empty((pairs.size, count), np.float32)
+        for row, span in enumerate(pairs.spans()):
+            if span.stop > span.start:
+                picked = right[pairs.columns[span]]
+                out[span] = np.vecdot(picked[:, :count], left[row, :count])
+        return out
+
+    def dense(self, vectors: Array, table: Array) -> Array:
+        return vectors @ np.asarray(table).T
+
+    def best(self, vectors: Array, table: Array, bias: Array, skip: Ratings, top: int) -> Lists:
+        """Each row's best columns by vectors · table + bias, leaving out its entries in `skip`."""
+        scores = self.dense(vectors, table)
+        scores += bias
+        return top_n(scores, skip, top)

@@ -1,0 +1,65 @@
+"""The interface through which every model and baseline is judged and served."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from rbmrec_cli.data.ratings import Array, Ratings
+from rbmrec_cli.data.texts import UNKNOWN
+from rbmrec_cli.scoring.lists import Lists
+
+_BLOCK_CELLS, _BLOCK_USERS = 1 << 25, 1024
+
+
+@dataclass(frozen=True, eq=False)
+class Users:
+    """Some people to score."""
+
+    indices: Array  # each one's index in the dataset, or UNKNOWN for someone new
+    histories: Ratings  # a row each
+    emphasis: Array | None = None  # (entries,) how much each says about what they would choose
+
+    @classmethod
+    def of(cls, ratings: Ratings, indices: Array) -> "Users":
+        return cls(indices, ratings.take(indices))
+
+    @classmethod
+    def new(cls, histories: Ratings) -> "Users":
+        return cls(np.full(histories.height, UNKNOWN), histories)
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def take(self, rows: Array) -> "Users":
+        emphasis = None if self.emphasis is None else self.emphasis[self.histories.positions(rows)]
+        return Users(self.indices[rows], self.histories.take(rows), emphasis)
+
+
+class Forecast(NamedTuple):
+    """One value for each pair that was asked about."""
+
+    ratings: Array
+    likes: Array | None = None  # P(like), where the scorer has one
+
+
+class Scorer:
+    """Turns histories into scores. It is bound to the ratings that it was built from.
+
+    A subclass overrides what it can do: predict ratings, rank items, or both.
+    """
+
+    def predict(self, users: Users, pairs: Ratings) -> Forecast | None:
+        """The rating of each entry of `pairs`, which has a row per user. Its values are unread."""
+        return None
+
+    def rank(self, users: Users, top: int) -> Lists | None:
+        """Each user's best items, less those in their history."""
+        return None
+
+
+def blocks(users: int, items: int) -> Iterator[Array]:
+    """Runs of rows few enough that a score for every item of each fits in memory."""
+    size = max(1, min(_BLOCK_USERS, _BLOCK_CELLS // max(1, items)))
+    return (np.arange(start, min(start + size, users)) for start in range(0, users, size))
