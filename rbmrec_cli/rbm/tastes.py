@@ -1,6 +1,6 @@
 """What the rating RBMs make of some users: the downward pass, for any pairs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +34,13 @@ class Tastes:
     user_means: Array  # from `bias.users`
     sides: dict[str, Sides]  # by member
     products: Products
+
+    def take(self, rows: Array) -> "Tastes":
+        sides = {
+            name: Sides(users[rows], items, b[rows] if name == "items" else b)
+            for name, (users, items, b) in self.sides.items()
+        }
+        return replace(self, user_means=self.user_means[rows], sides=sides)
 
     def baseline(self, pairs: Ratings) -> Array:
         return self.bias.predict(self.user_means, pairs).clip(self.scale.low, self.scale.high)

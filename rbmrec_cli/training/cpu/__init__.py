@@ -1,0 +1,1 @@
+"""The CPU engine: Numba twins of the PyTorch chains and update, tested against them."""

@@ -1,0 +1,148 @@
+"""One RBM on the CPU: its arrays, and the calls into the kernels."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numba
+import numpy as np
+
+from rbmrec_cli.data.ratings import Array, offsets
+from rbmrec_cli.rbm.machine import Weights
+from rbmrec_cli.training.cpu import choice_chain, rating_chain
+from rbmrec_cli.training.cpu.jit import padded_copy, shares, zeros
+from rbmrec_cli.training.cpu.update import advance
+from rbmrec_cli.training.problem import Cases, ChoiceCases, RatingCases, Rule
+
+
+class Statistics(NamedTuple):
+    """A batch's CD-k statistics, kept as factors: no gradient of full size is ever formed."""
+
+    ends: Array  # (2B, H) p(h | v) − centre at the start, then the end, of each row's chain
+    columns: Array  # (entries,) the visible units at both ends ...
+    sources: Array  # ... the row of `ends` that each goes with ...
+    levels: Array
+    factors: Array  # (entries, G) ... and ψ(v0) or −ψ(vk)
+    error: Array  # (1,) Σ |v0 − vk|
+
+    @classmethod
+    def joined(cls, parts: Sequence["Statistics"]) -> "Statistics":
+        shifts = offsets(np.array([len(part.ends) for part in parts])).tolist()
+        parts = [p._replace(sources=p.sources + n) for p, n in zip(parts, shifts, strict=False)]
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+class CpuEngine:
+    def __init__(self, cases: Cases, rule: Rule, weights: Weights, speeds: Weights | None) -> None:
+        self.cases, self.rule = cases, rule
+        self._hidden = len(weights.c)
+        self._weights = Weights(padded_copy(weights.w), weights.b.copy(), weights.c.copy())
+        speeds = speeds or weights.map(lambda array: np.broadcast_to(np.float32(0), array.shape))
+        w_speed = padded_copy(speeds.w if rule.momentum else speeds.w[:0])
+        self._speeds = Weights(w_speed, speeds.b.copy(), speeds.c.copy())
+        self._now = 0
+        self._clock = np.zeros(cases.rows.width, np.int32)
+        self._key = np.uint64(0)
+
+    def batches(self, batches: Sequence[Array], key: int) -> Iterator[Array]:
+        self._key = np.uint64(key)
+        yield from batches
+        self._catch_up(np.arange(len(self._clock), dtype=np.uint32))
+
+    def chain(self, rows: Array, k: int) -> Statistics:
+        matrix = self.cases.rows
+        at, starts = matrix.positions(rows), offsets(matrix.lengths[rows])
+        columns = matrix.columns[at].view(np.uint32)
+        if isinstance(self.cases, RatingCases):
+            return self._rating_chain(self.cases, rows, starts, at, columns, k)
+        return self._choice_chain(self.cases, rows, starts, at, columns, k)
+
+    def update(self, statistics: Statistics) -> None:
+        self._advance(statistics, learn=True)
+        self._now += 1
+        c, speed, ends = self._weights.c, self._speeds.c, statistics.ends[:, : self._hidden]
+        speed *= self.rule.momentum
+        speed += self.rule.hidden_step * (ends[0::2] - ends[1::2]).sum(0)
+        c += speed
+
+    def weights(self) -> Weights:
+        return self._unpadded(self._weights)
+
+    def speeds(self) -> Weights | None:
+        return self._unpadded(self._speeds) if self.rule.momentum else None
+
+    def _unpadded(self, live: Weights) -> Weights:
+        return Weights(live.w[:, :, : self._hidden].copy(), live.b.copy(), live.c.copy())
+
+    def _rating_chain(
+        self, cases: RatingCases, rows: Array, starts: Array, at: Array, columns: Array, k: int
+    ) -> Statistics:
+        self._catch_up(columns)
+        (w, b, c), units = self._weights, cases.units
+        first, priors = cases.levels[at], cases.priors[at]
+        last, ends = np.empty_like(first), zeros(2 * len(rows), self._hidden)
+        rating_chain.run_chains(
+            shares(starts), rows, starts, columns, priors, first, last, ends, cases.gains,
+            _flat(w), b, c, units.phi, units.psi, units.log_prior, np.float32(cases.centre),
+            k, self._key,
+        )  # fmt: skip
+        sources = _sources(np.diff(starts))
+        psi, codes = _flat(units.psi), priors.astype(np.intp) * len(units.phi)
+        return Statistics(
+            ends,
+            np.concatenate([columns, columns]),
+            np.concatenate([sources, sources + 1]),
+            np.concatenate([first, last]),
+            np.concatenate([psi.take(codes + first, axis=0), -psi.take(codes + last, axis=0)]),
+            np.abs(cases.points.take(first) - cases.points.take(last)).sum(keepdims=True),
+        )
+
+    def _choice_chain(
+        self, cases: ChoiceCases, rows: Array, starts: Array, at: Array, columns: Array, k: int
+    ) -> Statistics:
+        dice = np.random.default_rng([int(self._key), *rows[:1]]).random(len(self._clock), "f4")
+        active = np.flatnonzero(dice < cases.inclusion).astype(np.uint32)
+        self._catch_up(np.concatenate([active, columns]))
+        (w, b, c), values, lengths = self._weights, cases.rows.values[at], np.diff(starts)
+        room = len(rows), len(active) + lengths.max(initial=0) + 1
+        on, masses = np.empty(room, np.uint32), np.empty(room, np.float32)
+        counts, errors = np.empty(len(rows), np.int64), np.empty(len(rows))
+        ends = zeros(2 * len(rows), self._hidden)
+        choice_chain.run_chains(
+            shares(np.arange(len(rows) + 1)), rows, starts, columns, values, active,
+            cases.inclusion, counts, on, masses, ends, errors, cases.gains, _flat(w), b.ravel(),
+            c, np.float32(cases.centre), k, self._key,
+        )  # fmt: skip
+        lit = np.repeat(np.arange(len(rows)) * room[1] - offsets(counts)[:-1], counts)
+        lit += np.arange(len(lit))
+        return Statistics(
+            ends,
+            np.concatenate([columns, on.take(lit)]),
+            np.concatenate([_sources(lengths), _sources(counts) + 1]),
+            np.zeros(len(columns) + len(lit), np.uint8),
+            np.concatenate([values, -masses.take(lit)])[:, None],
+            errors.sum(keepdims=True),
+        )
+
+    def _catch_up(self, columns: Array) -> None:
+        self._advance(_NO_STATISTICS._replace(columns=columns), learn=False)
+
+    def _advance(self, batch: Statistics, *, learn: bool) -> None:
+        weights, speeds, rule = self._weights, self._speeds, self.rule
+        advance(
+            numba.get_num_threads(), self._now, learn, batch.columns, batch.sources, batch.levels,
+            batch.factors, batch.ends, _flat(weights.w), _flat(speeds.w), weights.b, speeds.b,
+            self._clock, rule.steps, rule.pace, rule.decay, float(rule.momentum),
+        )  # fmt: skip
+
+
+def _flat(array: Array) -> Array:
+    return array.reshape(-1, array.shape[2])
+
+
+def _sources(lengths: Array) -> Array:
+    return np.repeat(np.arange(0, 2 * len(lengths), 2, dtype=np.uint32), lengths)
+
+
+_NO_STATISTICS = Statistics(
+    zeros(0, 0), *(np.empty(0, kind) for kind in ("u4", "u4", "u1")), zeros(0, 0), np.zeros(1)
+)

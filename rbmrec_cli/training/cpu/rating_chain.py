@@ -1,0 +1,116 @@
+"""The rating RBM's Gibbs chain. One thread runs a row's whole chain, with its weights in cache."""
+
+import numpy as np
+from numba import prange
+
+from rbmrec_cli.data.ratings import Array
+from rbmrec_cli.training.cpu.jit import helper, kernel
+from rbmrec_cli.training.cpu.linear import add_rows, dots
+from rbmrec_cli.training.cpu.sampling import activate, draw_hidden, exp, f32, fork, uniform
+from rbmrec_cli.training.cpu.simd import LANES
+
+
+@kernel
+def run_chains(
+    bounds: Array,  # the batch's rows, shared out among the threads
+    rows: Array,  # (B,)
+    starts: Array,  # (B + 1,) into the four arrays of entries
+    columns: Array,
+    priors: Array,
+    first: Array,  # the levels of the data
+    last: Array,  # out: the levels after k steps
+    ends: Array,  # out: (2B, H) p(h | v) − centre at the start and the end of each chain
+    gains: Array,
+    w: Array,  # (columns · (F + 1), H)
+    b: Array,
+    c: Array,
+    phi: Array,
+    psi: Array,
+    log_prior: Array,
+    centre: f32,
+    k: int,
+    key: np.uint64,
+) -> None:
+    for thread in prange(len(bounds) - 1):
+        for r in range(bounds[thread], bounds[thread + 1]):
+            at = slice(starts[r], starts[r + 1])
+            _chain(
+                columns[at], priors[at], first[at], last[at], ends[2 * r : 2 * r + 2],
+                gains[rows[r]], w, b, c, phi, psi, log_prior, centre, k, fork(key, rows[r]),
+            )  # fmt: skip
+
+
+@helper
+def _chain(
+    columns: Array, priors: Array, first: Array, last: Array, ends: Array, gain: f32,
+    w: Array, b: Array, c: Array, phi: Array, psi: Array, log_prior: Array,
+    centre: f32, k: int, key: np.uint64,
+) -> None:  # fmt: skip
+    n, (levels, features) = len(columns), phi.shape
+    wide = (n + LANES - 1) // LANES * LANES  # so that sampling has no scalar remainder
+    picks = np.empty(n * (features + 1), np.uint32)
+    factors = np.empty(n * (features + 1), np.float32)
+    own = np.empty((features, n), np.uint32)
+    resting = np.zeros((levels, wide), np.float32)  # each level's logit before h is heard
+    fields = np.zeros((features, wide), np.float32)
+    scratch = np.empty((levels + 2, wide), np.float32)
+    drawn = np.empty(wide, np.int32)
+    state = np.zeros((2, w.shape[1]), np.float32)  # the drive on the hidden units, and h
+
+    for i in range(n):
+        last[i] = first[i]
+        for f in range(features + 1):
+            picks[i * (features + 1) + f] = columns[i] * (features + 1) + f
+            factors[i * (features + 1) + f] = psi[priors[i], first[i], f]
+        for f in range(features):
+            own[f, i] = columns[i] * (features + 1) + f
+        for level in range(levels):
+            resting[level, i] = log_prior[priors[i], level] + b[columns[i], level]
+    add_rows(state, 0, w, picks, factors, len(picks))
+    activate(ends[0], state[0], gain, c, centre)
+
+    for step in range(k):
+        draw_hidden(state[1], ends[min(step, 1)], len(c), centre, fork(key, 2 * step))
+        for f in range(features):
+            dots(fields[f], w, own[f], n, state, 1)
+        _draw_levels(drawn, resting, fields, phi, scratch, fork(key, 2 * step + 1))
+        moved = 0  # only a rating that moved changes the drive
+        for f in range(features):
+            for i in range(n):
+                change = phi[np.uint32(drawn[i]), f] - phi[last[i], f]
+                picks[np.uint32(moved)], factors[np.uint32(moved)] = own[f, i], change
+                moved += change != 0
+        for i in range(n):
+            last[i] = drawn[i]
+        add_rows(state, 0, w, picks, factors, moved)
+        activate(ends[1], state[0], gain, c, centre)
+
+
+@helper
+def _draw_levels(
+    out: Array, resting: Array, fields: Array, phi: Array, scratch: Array, key: np.uint64
+) -> None:
+    """Draw each rating from its softmax. The inner loops run over ratings, and so vectorise."""
+    levels, n = resting.shape
+    peak, mass = scratch[levels], scratch[levels + 1]
+    for i in range(n):
+        peak[i], mass[i], out[i] = -1e30, 0, 0
+    for level in range(levels):
+        for i in range(n):
+            scratch[level, i] = resting[level, i]
+        for f in range(len(fields)):
+            factor = phi[level, f]
+            if factor != 0:
+                for i in range(n):
+                    scratch[level, i] += factor * fields[f, i]
+        for i in range(n):
+            peak[i] = max(peak[i], scratch[level, i])
+    for level in range(levels):
+        for i in range(n):
+            mass[i] += exp(scratch[level, i] - peak[i])
+            scratch[level, i] = mass[i]
+    for i in range(n):
+        mass[i] *= uniform(key, i)
+    for level in range(levels - 1):
+        for i in range(n):
+            out[i] += scratch[level, i] <= mass[i]

@@ -1,0 +1,60 @@
+"""Random numbers and hidden units, in forms that vectorise.
+
+A draw is a hash of its key and position. So there is no generator to share between threads or
+to save, and a row's chain is the same whichever thread or process runs it.
+"""
+
+import numpy as np
+
+from rbmrec_cli.data.ratings import Array
+from rbmrec_cli.training.cpu.jit import helper, inline
+
+f32, u32, u64 = np.float32, np.uint32, np.uint64
+
+
+@inline
+def fork(key: u64, branch: int) -> u64:
+    """An independent key for each branch: one step of SplitMix64."""
+    z = u64(key) + u64(branch + 1) * u64(0x9E3779B97F4A7C15)
+    z = (z ^ (z >> u64(30))) * u64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> u64(27))) * u64(0x94D049BB133111EB)
+    return z ^ (z >> u64(31))
+
+
+@inline
+def uniform(key: u64, position: int) -> f32:
+    """A number in [0, 1), by MurmurHash3's finaliser with the key mixed in twice."""
+    z = u32(u32(key) + u32(position) * u32(0x9E3779B9))
+    z = u32(u32(z ^ (z >> u32(16))) * u32(0x85EBCA6B))
+    z = u32(u32(z ^ (z >> u32(13)) ^ u32(key >> u64(32))) * u32(0xC2B2AE35))
+    return f32(np.int32(z >> u32(8))) * f32(2.0**-24)
+
+
+@inline
+def exp(x: f32) -> f32:
+    """eˣ to five digits, with x held to ±80: a power of two times a short series."""
+    twos = min(max(x, f32(-80)), f32(80)) * f32(1.4426950409)
+    whole = np.floor(twos + f32(0.5))
+    r = (twos - whole) * f32(0.6931471806)
+    series = f32(1 / 6) + r * (f32(1 / 24) + r * f32(1 / 120))
+    series = f32(1) + r * (f32(1) + r * (f32(0.5) + r * series))
+    return series * np.int32((np.int32(whole) + np.int32(127)) << np.int32(23)).view(np.float32)
+
+
+@inline
+def sigmoid(x: f32) -> f32:
+    return f32(1) / (f32(1) + exp(-x))
+
+
+@helper
+def activate(out: Array, drive: Array, gain: f32, c: Array, centre: f32) -> None:
+    """out = p(h | v) − centre. The padding beyond `c` stays zero."""
+    for j in range(len(c)):
+        out[j] = sigmoid(c[j] + gain * drive[j]) - centre
+
+
+@helper
+def draw_hidden(out: Array, centred: Array, count: int, centre: f32, key: u64) -> None:
+    """out = h − centre, for h drawn from the probabilities that `activate` gave."""
+    for j in range(count):
+        out[j] = f32(uniform(key, j) < centred[j] + centre) - centre

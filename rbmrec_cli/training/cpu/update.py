@@ -1,0 +1,125 @@
+"""SGD with momentum and decay that touches only a batch's columns.
+
+A column that a batch leaves out still decays and coasts on its momentum. That is linear, so the
+column makes up for any number of missed steps at once, when it is next needed.
+"""
+
+import numpy as np
+from numba import prange
+
+from rbmrec_cli.data.ratings import Array
+from rbmrec_cli.training.cpu.jit import helper, inline, kernel
+from rbmrec_cli.training.cpu.linear import add_rows
+from rbmrec_cli.training.cpu.simd import LANES, load, splat, store
+
+_STRIPE = 16  # neighbouring columns go to one thread, so that threads share no cache line
+
+
+@kernel
+def advance(
+    threads: int,
+    now: int,  # bring the columns named below up to this step ...
+    learn: bool,  # ... and then take one more, on the statistics
+    columns: Array,  # (entries,)
+    sources: Array,  # (entries,) a row of `ends`
+    levels: Array,  # (entries,)
+    factors: Array,  # (entries, G): Δw[column, g] += factors[g] · ends[source]
+    ends: Array,
+    w: Array,  # (columns · G, H)
+    w_speed: Array,  # empty without momentum
+    b: Array,  # (columns, levels): Δb[column, level] += the last factor
+    b_speed: Array,
+    clock: Array,  # (columns,) the step that each column has reached
+    steps: Array,  # (columns,)
+    pace: Array,  # (G + 1,) a multiple of the step for each feature of w, then for b
+    decay: Array,  # (G + 1,)
+    momentum: float,
+) -> None:
+    for thread in prange(threads):
+        _advance(
+            thread, threads, now, learn, columns, sources, levels, factors, ends,
+            w, w_speed, b, b_speed, clock, steps, pace, decay, momentum,
+        )  # fmt: skip
+
+
+@helper
+def _advance(
+    thread: int, threads: int, now: int, learn: bool, columns: Array, sources: Array,
+    levels: Array, factors: Array, ends: Array, w: Array, w_speed: Array, b: Array,
+    b_speed: Array, clock: Array, steps: Array, pace: Array, decay: Array, momentum: float,
+) -> None:  # fmt: skip
+    groups = len(pace) - 1
+    newest = np.zeros(len(clock), np.int32)  # each column's entries, as a linked list from 1
+    earlier = np.empty(len(columns) + 1, np.int32)
+    for entry in range(len(columns)):
+        earlier[entry + 1], newest[columns[entry]] = newest[columns[entry]], entry + 1
+
+    picks = np.empty(len(ends), np.uint32)
+    amounts = np.empty((groups, len(ends)), np.float32)
+    w_gradient = np.zeros((1, w.shape[1]), np.float32)
+    b_gradient = np.zeros(b.shape[1], np.float32)
+    for stripe in range(thread * _STRIPE, len(clock), threads * _STRIPE):
+        for column in range(stripe, min(stripe + _STRIPE, len(clock))):
+            missed = now - clock[column]
+            if not newest[column] or not (missed or learn):
+                continue
+            clock[column] = now + learn
+            n, link = 0, newest[column] if learn else 0
+            while link:
+                picks[n] = sources[link - 1]
+                for g in range(groups):
+                    amounts[g, n] = factors[link - 1, g]
+                b_gradient[levels[link - 1]] += factors[link - 1, groups - 1]
+                n, link = n + 1, earlier[link]
+            for g in range(groups + 1):
+                step = steps[column] * pace[g]
+                mix = _transition(step * decay[g], momentum, missed + learn)
+                if g < groups:
+                    add_rows(w_gradient, 0, ends, picks, amounts[g], n)
+                    _move_row(w, w_speed, column * groups + g, w_gradient, step, mix)
+                else:
+                    _move_bias(b, b_speed, column, b_gradient, step, mix)
+
+
+Mix = tuple[float, float, float, float]
+
+
+@inline
+def _transition(shrink: float, momentum: float, count: int) -> Mix:
+    """The 2 × 2 matrix that takes (weight, speed) through `count` steps with no gradient."""
+    result, power = (1.0, 0.0, 0.0, 1.0), (1.0 - shrink, momentum, 0.0 - shrink, momentum)
+    while count:
+        if count & 1:
+            result = _times(result, power)
+        power, count = _times(power, power), count >> 1
+    return result
+
+
+@inline
+def _times(x: Mix, y: Mix) -> Mix:
+    return (
+        x[0] * y[0] + x[1] * y[2], x[0] * y[1] + x[1] * y[3],
+        x[2] * y[0] + x[3] * y[2], x[2] * y[1] + x[3] * y[3],
+    )  # fmt: skip
+
+
+@inline
+def _move_row(w: Array, speed: Array, row: int, gradient: Array, step: float, mix: Mix) -> None:
+    """Apply the transition and the gradient, and leave the gradient at zero."""
+    ww, ws, sw, ss = splat(mix[0]), splat(mix[1]), splat(mix[2]), splat(mix[3])
+    for j in range(0, w.shape[1], LANES):
+        weight, push = load(w, row, j), splat(step) * load(gradient, 0, j)
+        store(gradient, 0, j, splat(0))
+        if len(speed):
+            store(w, row, j, push + ww * weight + ws * load(speed, row, j))
+            store(speed, row, j, push + sw * weight + ss * load(speed, row, j))
+        else:
+            store(w, row, j, push + ww * weight)
+
+
+@inline
+def _move_bias(b: Array, speed: Array, row: int, gradient: Array, step: float, mix: Mix) -> None:
+    for j in range(b.shape[1]):
+        weight, push, gradient[j] = b[row, j], step * gradient[j], 0
+        b[row, j] = push + mix[0] * weight + mix[1] * speed[row, j]
+        speed[row, j] = push + mix[2] * weight + mix[3] * speed[row, j]

@@ -1,0 +1,161 @@
+"""The one trainer. Its members advance in step, and each keeps its own best epoch."""
+
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+from rbmrec_cli.data.dataset import Dataset, Part
+from rbmrec_cli.data.ratings import Ratings
+from rbmrec_cli.rbm.machine import Rbm, Weights
+from rbmrec_cli.rbm.model import Model
+from rbmrec_cli.rbm.units import Units
+from rbmrec_cli.scoring.bias import DEFAULT_SHRINK, Bias
+from rbmrec_cli.scoring.exam import Answers, Exam, Metrics
+from rbmrec_cli.training import defaults
+from rbmrec_cli.training.blending import default_blend, fit_blend
+from rbmrec_cli.training.config import Config
+from rbmrec_cli.training.learner import Learner, Progress
+from rbmrec_cli.training.recipes import recipe
+from rbmrec_cli.training.stacking import train_stack
+from rbmrec_cli.training.team import Team
+from rbmrec_cli.training.validation import Validation
+
+ANSWERED = 50  # places kept of each validation list
+_GAIN = 1e-4  # the share by which a validation loss must fall to count as still falling
+_FOLD_IN = 0.5  # the share of the decay that suits one column fitted alone
+
+
+@dataclass(frozen=True)
+class Epoch:
+    number: int
+    losses: dict[str, float | None]  # a member that has stopped keeps its last one
+    trained: list[str]
+    valid_rmse: float | None
+    valid_ndcg: float | None
+    seconds: float  # training alone
+
+
+@dataclass(frozen=True, eq=False)
+class Checkpoint:
+    """A run after a whole number of epochs. Nothing in it is ever changed."""
+
+    epochs: tuple[Epoch, ...] = ()
+    members: dict[str, Progress] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    model: Model
+    answers: Answers  # on validation, before any final pass over it
+    metrics: Metrics
+    best_epoch: dict[str, int]
+    stack_losses: dict[str, list[list[float | None]]]  # by member, layer and epoch
+
+
+def train(dataset: Dataset, config: Config, team: Team | None = None) -> Trained:
+    trainer = Trainer(dataset, config, team or Team())
+    for _ in trainer.epochs():
+        pass
+    return trainer.finish()
+
+
+class Trainer:
+    def __init__(
+        self, dataset: Dataset, config: Config, team: Team, resume: Checkpoint | None = None
+    ) -> None:
+        self.dataset, self.team = dataset, team
+        self.checkpoint = resume or Checkpoint()
+        train, self.units, bias = dataset.part(Part.TRAIN), None, None
+        if dataset.scale and config.members != ("choice",) and train.rated().size:
+            kind, tilt = config.units, not config.textbook
+            self.units = Units.fit(train.rated().values, dataset.scale, kind, config.features, tilt=tilt)
+            bias = Bias.fit(train, valid=dataset.part(Part.VALID))
+        self.config, self.notes = defaults.resolve(config, train, self.units)
+        self.shrink = bias.shrink if bias else DEFAULT_SHRINK
+        self.learners = self._learners(train, bias, self.checkpoint.members)
+        self.exam = Exam.of(dataset, Part.VALID, self.config.valid_users)
+        items = self.learners["items"].recipe.evidence() if "items" in self.learners else None
+        self.validation = Validation(self.exam, train, bias, items, team.products())
+
+    def epochs(self) -> Iterator[Checkpoint]:
+        learners = self.learners
+        while active := [name for name in learners if not learners[name].progress.done]:
+            number, started = len(self.checkpoint.epochs) + 1, time.perf_counter()
+            for name in active:
+                learners[name].learn(self._k(number))
+            seconds = time.perf_counter() - started
+
+            model = self._model({name: _current(it.progress) for name, it in learners.items()})
+            scores = self.validation.scores(model, fit_blend=not self.config.textbook)
+            scores = self.team.agreed(scores)
+            for name in active:
+                learners[name].progress = self._judged(learners[name].progress, scores.losses.get(name))
+
+            members = {name: learner.progress for name, learner in learners.items()}
+            losses = {name: progress.loss for name, progress in members.items()}
+            epoch = Epoch(number, losses, active, scores.rmse, scores.ndcg, seconds)
+            self.checkpoint = Checkpoint((*self.checkpoint.epochs, epoch), members)
+            yield self.checkpoint
+
+    def finish(self) -> Trained:
+        """Fit the blend, score it, and then learn from the ratings that were held out to do so."""
+        config, members = self.config, self.checkpoint.members
+        best_epoch = {name: progress.kept_epoch for name, progress in members.items()}
+        model = self._model({name: progress.kept for name, progress in members.items()})
+        if len(self.exam.users) and not config.textbook:
+            blend = fit_blend(self.validation.scorer(model), self.exam, dated=self.dataset.dated)
+            model = replace(model, blend=blend)
+        answers = self.exam.sit(self.validation.scorer(model), ANSWERED)
+        # The run is over, and its memory is needed.
+        del members, self.learners, self.validation
+        self.checkpoint = Checkpoint(self.checkpoint.epochs)
+
+        inputs = self.dataset.ratings if config.refit else self.dataset.before(Part.TEST)
+        if config.final_epochs and inputs.size > self.dataset.split_sizes()["train"]:
+            model = replace(model, members=self._final_pass(model, inputs, best_epoch))
+        model, stack_losses = train_stack(model, inputs, config, self.team)
+        return Trained(model, answers, self.exam.mark(answers).metrics, best_epoch, stack_losses)
+
+    def _learners(
+        self, inputs: Ratings, bias: Bias | None, progress: Mapping[str, Progress]
+    ) -> dict[str, Learner]:
+        config = self.config
+        recipes = {name: recipe(name, config, inputs, self.units, bias) for name in config.members or ()}
+        return {n: Learner(n, it, config, self.team, progress.get(n)) for n, it in recipes.items()}
+
+    def _k(self, epoch: int) -> int:
+        """Each k of a schedule has an equal share of the epochs."""
+        assert self.config.max_epochs
+        schedule = self.config.k_schedule or (self.config.k,)
+        return schedule[(epoch - 1) * len(schedule) // self.config.max_epochs]
+
+    def _judged(self, progress: Progress, loss: float | None) -> Progress:
+        """Keep the epoch if it is the best so far, and stop the member if it has stalled."""
+        config, best = self.config, progress.best
+        better = loss is None or best is None or loss < best
+        gaining = loss is None or best is None or loss < best - _GAIN * abs(best)
+        if better or config.keep == "last":
+            progress = replace(progress, kept=progress.average, kept_epoch=progress.epoch)
+        stalled = 0 if gaining or self._k(progress.epoch) != config.k else progress.stalled + 1
+        done = progress.epoch == config.max_epochs or (not config.epochs and stalled >= config.patience)
+        return replace(progress, best=loss if better else best, stalled=stalled, done=done)
+
+    def _model(self, weights: Mapping[str, Weights]) -> Model:
+        members = {name: self.learners[name].recipe.rbm(own) for name, own in weights.items()}
+        blend, decay = default_blend(list(members)), max(1, _FOLD_IN * self.config.weight_decay)
+        return Model(members, blend, self.dataset.scale, self.units, self.shrink, decay)
+
+    def _final_pass(self, model: Model, inputs: Ratings, epochs: dict[str, int]) -> dict[str, Rbm]:
+        config, members = self.config, {}
+        bias = Bias.fit(inputs, self.shrink) if self.units else None
+        for name, rbm in model.members.items():
+            own, start = recipe(name, config, inputs, self.units, bias), Progress.at(rbm.weights, epochs[name])
+            learner = Learner(name, own, config, self.team, start)
+            for _ in range(config.final_epochs or 0):
+                learner.learn(config.k)
+            members[name] = own.rbm(learner.progress.average)
+        return members
+
+
+def _current(progress: Progress) -> Weights:
+    return progress.kept if progress.done else progress.average
