@@ -9,7 +9,7 @@ import numpy as np
 
 from rbmrec_cli.data.catalogue import Catalogue
 from rbmrec_cli.data.dataset import Dataset, Part
-from rbmrec_cli.data.entries import Entries, order_by, ranks
+from rbmrec_cli.data.entries import Entries, order_within, ranks
 from rbmrec_cli.data.ratings import Array, Ratings, offsets
 from rbmrec_cli.data.scale import Scale
 from rbmrec_cli.data.splits import DEFAULT_RATIOS, Ratios, Split
@@ -112,7 +112,7 @@ def _assemble(
     items, values = entries.items, entries.values
     if times is not None:
         ties = [parts] if recipe.split.method == "latest" else []
-        order = order_by(entries.users, times, *ties)
+        order = order_within(entries.users, times, *ties)
         items, values, parts = items[order], values[order], parts[order]
     scale = _scale(values, parts, recipe.like_from, log)
     if scale is None:

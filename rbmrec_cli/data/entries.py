@@ -2,12 +2,14 @@
 
 import re
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
 from rbmrec_cli.data.ratings import Array, stable_order
 
 _DIGITS = re.compile(r"0*([0-9]+)")
+_RUN = 1 << 14
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +84,15 @@ def order_by(*keys: Array) -> Array:
     return order
 
 
+def order_within(users: Array, *keys: Array) -> Array:
+    """`order_by(users, *keys)` for sorted `users`, taken in runs that fit the processor's cache."""
+    cuts = np.unique(np.searchsorted(users, users[::_RUN]))
+    order = np.empty(len(users), np.int32)
+    for start, stop in pairwise([*cuts.tolist(), len(users)]):
+        order[start:stop] = start + order_by(*(key[start:stop] for key in (users, *keys)))
+    return order
+
+
 def ranks(times: Array) -> Array:
     """Integers in [0, 2³¹) that are in the order of `times`, ties included."""
     first = times.min()
@@ -111,4 +122,6 @@ def _renumbered(ids: list[str], indices: Array) -> tuple[list[str], Array]:
 
 def _natural(name: str) -> str:
     """A sort key in which each number is led by its length. The id itself settles 7 and 007."""
+    if name.isdigit() and name.isascii() and name[0] != "0":  # the usual id, without the pattern
+        return f"0{chr(len(name))}{name}\0{name}"
     return _DIGITS.sub(lambda number: f"0{chr(len(number[1]))}{number[1]}", name) + f"\0{name}"

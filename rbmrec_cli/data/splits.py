@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rbmrec_cli.data.dataset import Part
-from rbmrec_cli.data.entries import Entries, order_by
+from rbmrec_cli.data.entries import Entries, order_within
 from rbmrec_cli.data.ratings import Array
 from rbmrec_cli.errors import RbmrecError, UsageError
 
@@ -54,8 +54,7 @@ class Split:
     def _divide(self, entries: Entries) -> Array:
         rng = np.random.default_rng(self.seed)
         if self.method == "random":
-            parts = self._in_order(np.array([len(entries)]))
-            rng.shuffle(parts)
+            parts = self._at_random(len(entries), rng)
         elif self.method == "user":
             parts = self._within_users(entries.users, [], rng)
         elif entries.times is None:
@@ -85,15 +84,19 @@ class Split:
         valid = np.minimum(valid, spare - test)
         return np.column_stack([lengths - valid - test, valid, test])
 
-    def _in_order(self, lengths: Array) -> Array:
-        """Group after group: its training part, then its validation part, then its test part."""
-        return np.repeat(np.tile(_PARTS, len(lengths)), self._sizes(lengths).ravel())
+    def _at_random(self, count: int, rng: np.random.Generator) -> Array:
+        held_out = np.repeat(_PARTS[1:], self._sizes(np.array([count]))[0, 1:])
+        parts = np.full(count, Part.TRAIN, np.uint8)
+        parts[rng.choice(count, len(held_out), replace=False)] = held_out
+        return parts
 
     def _within_users(self, users: Array, keys: list[Array], rng: np.random.Generator) -> Array:
         """Hold out the end of each user's entries, in order of `keys` and then of chance."""
         chance = rng.integers(2**31, size=len(users), dtype=np.int32)
         parts = np.empty(len(users), np.uint8)
-        parts[order_by(users, *keys, chance)] = self._in_order(np.bincount(users))
+        sizes = self._sizes(np.bincount(users))
+        in_order = np.repeat(np.tile(_PARTS, len(sizes)), sizes.ravel())
+        parts[order_within(users, *keys, chance)] = in_order
         return parts
 
     def _by_date(self, times: Array) -> Array:

@@ -73,12 +73,9 @@ class Delimited:
             return None
         names = [str(at) for at in range(width)]
         with suppress(pa.ArrowInvalid):
-            data = text.encode()
             table = pyarrow.csv.read_csv(
-                pa.BufferReader(data),
-                pyarrow.csv.ReadOptions(
-                    column_names=names, use_threads=False, block_size=len(data) + 1
-                ),
+                pa.BufferReader(text.encode()),
+                pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
                 pyarrow.csv.ParseOptions(
                     delimiter=sep, quote_char='"' if quoted else False, ignore_empty_lines=False
                 ),

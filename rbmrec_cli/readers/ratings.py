@@ -43,7 +43,7 @@ def read_ratings(source: Source, reading: Reading, log: Log, *, test: bool = Fal
     """The good rows of a file. Nothing is concluded from the ratings of a `test` file."""
     table = Table(source, reading.columns.is_name, log, reading.encoding or "utf-8", reading.sep)
     roles = _roles(table, reading, log)
-    cells = table.read(roles)
+    cells = table.read(roles, repeating=roles.keys() - {"time"})
     user_ids, users = read_id_column(cells, "user")
     item_ids, items = read_id_column(cells, "item")
     values = np.full(len(users), np.nan, np.float32)

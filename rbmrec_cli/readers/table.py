@@ -3,7 +3,8 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -54,7 +55,7 @@ class Cells:
 
     def distinct(self, role: str) -> tuple[pa.Array, Array]:
         """The different cells of a column, and each row's index into them. Frees the column."""
-        chunks = self.columns.pop(role).dictionary_encode().chunks
+        chunks = self.columns.pop(role).dictionary_encode().unify_dictionaries().chunks
         if not chunks:
             return pa.array([], pa.string()), np.zeros(0, np.int32)
         return chunks[-1].dictionary, np.concatenate([c.indices.to_numpy() for c in chunks])
@@ -133,28 +134,33 @@ class Table:
         preview = "\n".join("  " + " | ".join(cell[:30] for cell in row[:12]) for row in rows)
         return RbmrecError(f"{self.name}: {problem}. {step} It begins:\n{preview}")
 
-    def read(self, roles: Mapping[str, int]) -> Cells:
-        """The columns of `roles`, less empty rows, repeats of the header and a row of totals."""
-        wanted = list(dict.fromkeys([*roles.values(), 0]))  # the first may say "Total"
+    def read(self, roles: Mapping[str, int], repeating: Collection[str] = ()) -> Cells:
+        """The columns of `roles`, less empty rows, repeats of the header and a row of totals.
+
+        The cells of the `repeating` roles are packed as they come, for `Cells.distinct`.
+        """
+        wanted = sorted({0, *roles.values()})  # the first may say "Total"
+        packed = {at for role, at in roles.items() if role in repeating}
         blocks: list[Block] = []
         count = 0
-        for block in self._grid.blocks(wanted, self.width, self._after):
-            blocks.append(self._without_filler(block, wanted))
+        for block in _ahead(self._grid.blocks(wanted, self.width, self._after)):
+            block = self._without_filler(block, wanted)
+            block.columns = [
+                column.dictionary_encode() if at in packed else column
+                for at, column in zip(wanted, block.columns, strict=True)
+            ]
+            blocks.append(block)
             if (count := count + len(block.lines)) > MAX_ROWS:
                 raise RbmrecError(f"{self.name} is over the limit of {MAX_ROWS:,} rows. Cut it.")
-        columns = {
-            at: pa.chunked_array([block.columns[index] for block in blocks], pa.string())
-            for index, at in enumerate(wanted)
-        }
+        columns = [pa.chunked_array(c) for c in zip(*(b.columns for b in blocks), strict=True)]
         lines = np.concatenate([block.lines for block in blocks])
-        if _ends_in_total([columns[at] for at in sorted(columns)]):
+        place = f"{self.name}, {self._grid.unit}"
+        if _ends_in_total(columns):
             self._log.dropped["a row of totals"] += 1
-            self._log.note(
-                f"Skipped {self._grid.unit} {lines[-1]} of {self.name}: a row of totals."
-            )
-            columns, lines = {at: column[:-1] for at, column in columns.items()}, lines[:-1]
-        by_role = {role: columns[at] for role, at in roles.items()}
-        cells = Cells(f"{self.name}, {self._grid.unit}", by_role, lines, np.ones(len(lines), bool))
+            self._log.note(f"Skipped {place} {lines[-1]}: a row of totals.")
+            columns, lines = [column[:-1] for column in columns], lines[:-1]
+        by_role = {role: columns[wanted.index(at)] for role, at in roles.items()}
+        cells = Cells(place, by_role, lines, np.ones(len(lines), bool))
         if overlong := [row for block in blocks for row in block.overlong]:
             why = (
                 f"{len(overlong[0].cells)} cells in a table of {self.width} columns; "
@@ -181,6 +187,15 @@ class Table:
         if keep.all():
             return block
         return Block([c.filter(keep) for c in block.columns], block.lines[keep], block.overlong)
+
+
+def _ahead(blocks: Iterator[Block]) -> Iterator[Block]:
+    """Parse the next block on another thread while the caller works on this one."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, blocks, None)
+        while block := coming.result():
+            coming = pool.submit(next, blocks, None)
+            yield block
 
 
 def _usual(widths: list[int]) -> int:

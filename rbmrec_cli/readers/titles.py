@@ -90,9 +90,11 @@ def read_titles(
 
 
 def catalogue_of(item_ids: list[str], details: dict[str, Details], log: Log) -> Catalogue:
+    if not details:
+        return Catalogue.of(item_ids)
     found = [details.get(item_id, Details()) for item_id in item_ids]
     untitled = [name for name, item in zip(item_ids, found, strict=True) if not item.title]
-    if untitled and details:
+    if untitled:
         log.note(
             f"{len(untitled):,} of {len(item_ids):,} items have no title and will show their id, "
             f"such as {shown(untitled[0])}. The titles' ids are like {shown(next(iter(details)))}."

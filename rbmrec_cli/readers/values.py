@@ -59,11 +59,15 @@ def plain_times(column: pa.ChunkedArray) -> Array | None:
     """Seconds, if the whole column is numbers or is ISO dates: the quick cases."""
     for kind in (pa.float64(), pa.timestamp("us"), pa.timestamp("us", "UTC")):
         with suppress(pa.ArrowInvalid):
-            column[:100].cast(kind)  # failing on a whole column takes as long as succeeding
-            values = column.cast(kind)
-            if kind == pa.float64():
-                return _seconds(values.to_numpy())
-            return values.cast(pa.int64()).to_numpy() / 1e6
+            seconds, start = np.empty(len(column)), 0
+            for chunk in column.chunks:
+                values = chunk.cast(kind).to_numpy()
+                is_date = values.dtype.kind == "M"
+                seconds[start : start + len(values)] = (
+                    values.view(np.int64) / 1e6 if is_date else _seconds(values)
+                )
+                start += len(values)
+            return seconds
     return None
 
 
