@@ -1,0 +1,76 @@
+"""EASE (Steck 2019): a ridge regression of each item on all the others, in closed form."""
+
+import os
+from dataclasses import dataclass
+
+import numpy as np
+
+from rbmrec_cli.data.ratings import Array, Ratings
+from rbmrec_cli.errors import RbmrecError
+from rbmrec_cli.scoring.lists import Lists, top_n
+from rbmrec_cli.scoring.products import Products
+from rbmrec_cli.scoring.scorer import Scorer, Users, blocks
+
+_BYTES_PER_CELL = 40  # of the item matrix, at the peak of inverting it
+_ASSUMED_MEMORY = 16e9  # where the system does not say
+_TIE_BREAK = 1e-6  # the score of the most popular item to an empty history
+
+
+@dataclass(frozen=True, eq=False)
+class Ease(Scorer):
+    weights: Array  # (items, items): what choosing the row's item adds to the column's
+    prior: Array
+
+    def scores(self, users: Users) -> Array:
+        """(users, items)"""
+        histories = users.histories
+        emphasis = np.ones(histories.size) if users.emphasis is None else users.emphasis
+        factors = emphasis.astype(np.float32)[:, None]
+        return Products().row_sums(histories, factors, self.weights[:, None]) + self.prior
+
+    def rank(self, users: Users, top: int) -> Lists:
+        return top_n(self.scores(users), users.histories, top)
+
+
+class Gram:
+    """How many users chose each pair of items: all that EASE needs, whatever its penalty."""
+
+    def __init__(self, inputs: Ratings, device: str = "cpu") -> None:
+        _check_memory(inputs.width)
+        self.device = device
+        self.counts = np.zeros((inputs.width, inputs.width), np.float32)
+        for rows in blocks(inputs.height, inputs.width):
+            block, chosen = inputs.take(rows), np.zeros((len(rows), inputs.width), np.float32)
+            chosen[block.rows, block.columns] = 1
+            self.counts += chosen.T @ chosen
+
+    def solve(self, penalty: float) -> Ease:
+        ridge, popularity = self.counts.copy(), self.counts.diagonal()
+        np.fill_diagonal(ridge, popularity + penalty)
+        weights = self._inverse(ridge)
+        weights /= -weights.diagonal()
+        np.fill_diagonal(weights, 0)
+        return Ease(weights, _TIE_BREAK * popularity / popularity.max(initial=1))
+
+    def _inverse(self, matrix: Array) -> Array:
+        if self.device == "cpu":
+            return np.linalg.inv(matrix)
+        import torch
+
+        return torch.tensor(matrix, device=self.device).inverse().contiguous().cpu().numpy()
+
+
+def default_penalty(inputs: Ratings) -> float:
+    return float(round(inputs.size**0.5) or 1)
+
+
+def _check_memory(items: int) -> None:
+    needed, memory = _BYTES_PER_CELL * items**2, _ASSUMED_MEMORY
+    if hasattr(os, "sysconf"):
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if needed > memory:
+        raise RbmrecError(
+            f"ease inverts a matrix of {items:,} × {items:,} items, which needs about "
+            f"{needed / 1e9:,.0f} GB of memory, and there are {memory / 1e9:,.0f} GB. "
+            "Prepare the data with --top-items or --min-item-ratings, or leave ease out."
+        )

@@ -1,0 +1,51 @@
+"""What the two learned baselines have in common: a rating is a dot product of two vectors."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from rbmrec_cli.data.ratings import Array, Ratings
+from rbmrec_cli.scoring.lists import Lists
+from rbmrec_cli.scoring.products import Products
+from rbmrec_cli.scoring.scorer import Forecast, Scorer, Users
+
+
+@dataclass(frozen=True)
+class Standard:
+    """Ratings in units of their spread, so that one step length suits every scale."""
+
+    zero: float
+    unit: float
+
+    @classmethod
+    def of(cls, ratings: Ratings, mean_at: float = 0.0) -> "Standard":
+        values = ratings.rated().values.astype(float)
+        unit = float(values.std()) or 1.0
+        return cls(float(values.mean()) - mean_at * unit, unit)
+
+    def encode(self, ratings: Ratings) -> Ratings:
+        rated = ratings.rated()
+        return rated.with_values((rated.values - self.zero) / self.unit)
+
+
+@dataclass(frozen=True, eq=False)
+class Factors(Scorer, ABC):
+    standard: Standard
+    items: Array  # (items, factors)
+
+    @abstractmethod
+    def embed(self, histories: Ratings) -> Array:
+        """(users, factors), from standardised ratings."""
+
+    def predict(self, users: Users, pairs: Ratings) -> Forecast:
+        dots = Products().pair_dots(pairs, self._vectors(users)[:, None], self.items[:, None], 1)
+        return Forecast(self.standard.zero + dots[:, 0])
+
+    def rank(self, users: Users, top: int) -> Lists:
+        zeros = np.full(len(self.items), self.standard.zero, np.float32)
+        return Products().best(self._vectors(users), self.items, zeros, users.histories, top)
+
+    def _vectors(self, users: Users) -> Array:
+        vectors = self.embed(self.standard.encode(users.histories))
+        return (self.standard.unit * vectors).astype(np.float32)

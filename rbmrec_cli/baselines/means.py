@@ -1,0 +1,50 @@
+"""One number for every rating, for each user's, or for each item's."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rbmrec_cli.baselines.order import Order
+from rbmrec_cli.data.ratings import Array, Ratings
+from rbmrec_cli.scoring.lists import Lists
+from rbmrec_cli.scoring.scorer import Forecast, Scorer, Users
+
+
+def overall_mean(ratings: Ratings) -> float:
+    return float(np.nanmean(ratings.values, dtype=np.float64))
+
+
+@dataclass(frozen=True)
+class Constant(Scorer):
+    value: float
+
+    def predict(self, users: Users, pairs: Ratings) -> Forecast:
+        return Forecast(np.full(pairs.size, self.value, np.float32))
+
+
+class UserMean(Scorer):
+    def __init__(self, inputs: Ratings) -> None:
+        self.overall = overall_mean(inputs)
+
+    def predict(self, users: Users, pairs: Ratings) -> Forecast:
+        rated = users.histories.rated()
+        means = _means(rated.row_sums(rated.values), rated.lengths, self.overall)
+        return Forecast(means[pairs.rows])
+
+
+class ItemMean(Scorer):
+    def __init__(self, inputs: Ratings) -> None:
+        rated = inputs.rated()
+        sums = rated.column_sums(rated.values)
+        self.means = _means(sums, rated.column_counts, overall_mean(rated))
+        self.order = Order(self.means)
+
+    def predict(self, users: Users, pairs: Ratings) -> Forecast:
+        return Forecast(self.means[pairs.columns])
+
+    def rank(self, users: Users, top: int) -> Lists:
+        return self.order.lists(users.histories, top)
+
+
+def _means(sums: Array, counts: Array, otherwise: float) -> Array:
+    return np.where(counts > 0, sums / counts.clip(1), otherwise).astype(np.float32)

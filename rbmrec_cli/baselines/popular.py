@@ -1,0 +1,14 @@
+"""The items that most users chose, whatever they thought of them."""
+
+from rbmrec_cli.baselines.order import Order
+from rbmrec_cli.data.ratings import Ratings
+from rbmrec_cli.scoring.lists import Lists
+from rbmrec_cli.scoring.scorer import Scorer, Users
+
+
+class Popular(Scorer):
+    def __init__(self, inputs: Ratings) -> None:
+        self.order = Order(inputs.column_counts)
+
+    def rank(self, users: Users, top: int) -> Lists:
+        return self.order.lists(users.histories, top)

@@ -1,0 +1,114 @@
+"""Generated ratings with a planted answer, for the demo, the tests and the benchmarks."""
+
+from itertools import pairwise, product
+
+import numpy as np
+
+from rbmrec_cli.data.build import dataset_of
+from rbmrec_cli.data.catalogue import Catalogue
+from rbmrec_cli.data.dataset import Dataset
+from rbmrec_cli.data.ratings import Array, offsets
+
+GENRES = (
+    "Action", "Comedy", "Crime", "Drama", "Fantasy", "Horror",
+    "Musical", "Mystery", "Romance", "Sci-Fi", "Thriller", "Western",
+)  # fmt: skip
+_MOODS = ("Amber", "Broken", "Distant", "Golden", "Hollow", "Midnight", "Silent")
+_PLACES = ("Bridge", "Canyon", "Garden", "Harbour", "Island", "Orchard", "Station")
+
+_BLOCK = 1 << 20  # ratings made at once
+_ROUNDS = 8  # of drawing again, to make up for repeated pairs
+_LOYALTY = 1.5  # how strongly taste steers choice
+_STYLES = 2  # further dimensions of taste, which steer the ratings alone
+
+
+def genre_of(item_indices: Array) -> Array:
+    """Each item's main genre, as an index into `GENRES`."""
+    return item_indices % len(GENRES)
+
+
+def synthetic(
+    users: int, items: int, ratings: int, *, seed: int = 0, stars: bool = True
+) -> tuple[Array, Array, Array]:
+    """User indices, item indices and values, with no repeated pair.
+
+    Each user has a taste for each genre, which makes them choose its items more often and rate
+    them higher. Values are 1 to 5 stars, or NaN without `stars`. Everyone has at least one.
+    """
+    rng = np.random.default_rng(seed)
+    shelves, lengths = _Shelves(items, rng), _lengths(users, items, ratings, rng)
+    cuts = np.searchsorted(offsets(lengths), np.arange(0, lengths.sum(), _BLOCK))
+    blocks = []
+    for first, last in pairwise(np.union1d(cuts, [users])):
+        tastes = rng.standard_normal((last - first, len(GENRES)))
+        rows, columns = shelves.chosen(tastes, lengths[first:last])
+        values = shelves.stars(tastes, rows, columns) if stars else np.full(len(rows), np.nan)
+        blocks.append(((rows + first).astype("i4"), columns.astype("i4"), values.astype("f4")))
+    user_indices, item_indices, values = map(np.concatenate, zip(*blocks, strict=True))
+    return user_indices, item_indices, values
+
+
+def demo_dataset(seed: int = 0) -> Dataset:
+    """A small film club, whose made-up titles show their genre."""
+    count = 500
+    genres = [GENRES[genre] for genre in genre_of(np.arange(count))]
+    years = np.random.default_rng(seed).integers(1960, 2021, count).tolist()
+    names = list(product(_PLACES, _MOODS, GENRES))[:count]
+    titles = [
+        f"The {mood} {place} {genre} ({year})"
+        for (place, mood, genre), year in zip(names, years, strict=True)
+    ]
+    catalogue = Catalogue.of([str(index + 1) for index in range(count)], titles, genres, years)
+    entries = synthetic(1500, count, 80_000, seed=seed)
+    return dataset_of("synthetic", *entries, seed=seed, catalogue=catalogue)
+
+
+def _lengths(users: int, items: int, ratings: int, rng: np.random.Generator) -> Array:
+    """Log-normal row lengths, from one item to half the catalogue, that sum to about `ratings`."""
+    lengths = rng.lognormal(size=users)
+    for _ in range(20):
+        lengths = (lengths * ratings / lengths.sum()).clip(1, max(1, items // 2, ratings / users))
+    return (lengths + rng.random(users)).astype(np.int64).clip(1, items)
+
+
+class _Shelves:
+    """The items, and how users choose and rate them."""
+
+    def __init__(self, items: int, rng: np.random.Generator) -> None:
+        self.items, self.rng = items, rng
+        genres = genre_of(np.arange(items))
+        popularity = (rng.permutation(items) + 1 + 0.5 * items**0.6) ** -1.5
+        self.by_genre = np.argsort(genres, kind="stable")
+        self.cumulative = np.cumsum(popularity[self.by_genre])
+        self.genre_mass = np.bincount(genres, popularity, len(GENRES))
+        self.quality = rng.normal(0, 0.4, items)
+        self.styles = rng.standard_normal((items, _STYLES))
+
+    def chosen(self, tastes: Array, lengths: Array) -> tuple[Array, Array]:
+        """The rows and columns of about `lengths` different items for each user."""
+        odds = self.genre_mass * np.exp(_LOYALTY * tastes)
+        shares = odds / odds.sum(1, keepdims=True)
+        keys, draws, drawn = np.empty(0, np.int64), lengths, lengths
+        for _ in range(_ROUNDS):
+            keys = np.sort(np.append(keys, self._draw(shares, draws)))
+            keys = keys[np.diff(keys, prepend=-1) > 0]
+            found = np.bincount(keys // self.items, minlength=len(lengths))
+            draws = (lengths - found).clip(0) * drawn // found
+            drawn = drawn + draws
+        return np.divmod(keys, self.items)
+
+    def stars(self, tastes: Array, rows: Array, columns: Array) -> Array:
+        generosity = self.rng.normal(3.1, 0.4, len(tastes))
+        styles = self.rng.normal(0, 0.25, (len(tastes), _STYLES))
+        liking = 0.55 * tastes[rows, genre_of(columns)]
+        liking += np.vecdot(styles[rows], self.styles[columns])
+        means = generosity[rows] + self.quality[columns] + liking
+        return self.rng.normal(means, 0.55).round().clip(1, 5)
+
+    def _draw(self, shares: Array, draws: Array) -> Array:
+        """Pairs as row × items + column: a genre by taste, then one of its items by popularity."""
+        counts = self.rng.multinomial(draws, shares).ravel()
+        rows, genres = np.divmod(np.repeat(np.arange(len(counts)), counts), len(GENRES))
+        ends, mass = np.cumsum(self.genre_mass)[genres], self.genre_mass[genres]
+        places = np.searchsorted(self.cumulative[:-1], ends - mass * self.rng.random(len(rows)))
+        return rows * self.items + self.by_genre[places]
