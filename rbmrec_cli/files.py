@@ -15,7 +15,8 @@ from rbmrec_cli.errors import RbmrecError, UsageError
 SCRATCH_PREFIX = ".rbmrec-"
 MAX_NAME_BYTES = 120
 _UNSAFE_NAME = re.compile(
-    r'[\x00-\x1f\x7f-\x9f\ud800-\udfff/\\:*?"<>|]|^[-. ]|[. ]$|^(con|prn|aux|nul|com\d|lpt\d)(\.|$)',
+    r'[\x00-\x1f\x7f-\x9f\ud800-\udfff/\\:*?"<>|]|^[-. ]|[. ]$'
+    r"|^(con|prn|aux|nul|com\d|lpt\d)(\.|$)",
     re.IGNORECASE,
 )
 

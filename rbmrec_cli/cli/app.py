@@ -7,10 +7,19 @@ from typing import Annotated
 import typer
 
 from rbmrec_cli import __version__
-from rbmrec_cli.cli import datasets
+from rbmrec_cli.cli import datasets, models
+from rbmrec_cli.cli.baseline import baseline
 from rbmrec_cli.cli.command import Verbosity, catch_signals, command
+from rbmrec_cli.cli.demo import demo
+from rbmrec_cli.cli.evaluate import evaluate
+from rbmrec_cli.cli.export import export
 from rbmrec_cli.cli.fetch import fetch
+from rbmrec_cli.cli.predict import predict
 from rbmrec_cli.cli.prepare import prepare
+from rbmrec_cli.cli.recommend import recommend
+from rbmrec_cli.cli.similar import similar
+from rbmrec_cli.cli.train import train
+from rbmrec_cli.cli.tune import tune
 
 # Plain help, because Rich's takes longer to import than all the rest.
 app = typer.Typer(
@@ -49,8 +58,11 @@ def root(
     context.obj = Verbosity(quiet, debug)
 
 
-for function in (fetch, prepare):
-    app.command()(command(function))
+for function in (
+    demo, fetch, prepare, train, evaluate, baseline, recommend, predict, similar, export, tune,
+):  # fmt: skip
+    app.command("eval" if function is evaluate else None)(command(function))
+app.add_typer(models.app, name="models")
 app.add_typer(datasets.app, name="datasets")
 
 

@@ -1,5 +1,6 @@
 """What every command shares: groups of flags, `--quiet`, `--debug` and the handling of errors."""
 
+import importlib.util
 import inspect
 import os
 import signal
@@ -51,6 +52,27 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     return callback
 
 
+def group(
+    description: str, first: Callable[..., None], **others: Callable[..., None]
+) -> typer.Typer:
+    """A command with subcommands. By itself it runs `first`, which is named `list`."""
+    app, listing = typer.Typer(rich_markup_mode=None), command(first)
+
+    def bare(context: typer.Context, **flags: Any) -> None:
+        if context.invoked_subcommand is None:
+            listing(context, **flags)
+        elif flags["quiet"] or flags["debug"]:
+            context.obj = Verbosity(flags["quiet"], flags["debug"])
+
+    vars(bare).update(vars(listing))
+    bare.__annotations__ = listing.__annotations__
+    app.callback(invoke_without_command=True, help=description)(bare)
+    app.command("list")(listing)
+    for name, function in others.items():
+        app.command(name)(command(function))
+    return app
+
+
 def _fields(group: Any) -> list[inspect.Parameter]:
     return list(inspect.signature(group).parameters.values())
 
@@ -71,6 +93,18 @@ def check_interrupted() -> None:
         raise KeyboardInterrupt
 
 
+def interrupted(error: BaseException) -> bool:
+    return bool(_signals) or isinstance(error, KeyboardInterrupt)
+
+
+def require_extra(extra: str, module: str, feature: str) -> None:
+    if importlib.util.find_spec(module) is None:
+        raise RbmrecError(
+            f"{feature} needs {module}. In rbmrec's folder, run: pip install '.[{extra}]' "
+            f"(or, with pipx: pipx inject rbmrec {module})"
+        )
+
+
 @contextmanager
 def _reporting(debug: bool) -> Iterator[None]:
     try:
@@ -82,10 +116,14 @@ def _reporting(debug: bool) -> Iterator[None]:
             import traceback
 
             traceback.print_exc()
-        if _signals or isinstance(error, KeyboardInterrupt):
+        if interrupted(error):
             terminal.note("Interrupted.")
             raise typer.Exit(INTERRUPTED) from None
         _fail(error)
+
+
+def _is_torch_out_of_memory(error: Exception) -> bool:
+    return "torch" in sys.modules and isinstance(error, sys.modules["torch"].OutOfMemoryError)
 
 
 def _fail(error: Exception) -> NoReturn:
@@ -94,7 +132,7 @@ def _fail(error: Exception) -> NoReturn:
     elif isinstance(error, OSError):
         where = f"{error.filename}: " if error.filename else ""
         message = f"{where}{error.strerror or error}. Check the path, permissions and free space."
-    elif isinstance(error, MemoryError):
+    elif isinstance(error, MemoryError) or _is_torch_out_of_memory(error):
         message = "Out of memory. Lower --hidden or --batch-size, or prepare a subset of the data."
     else:
         message = f"Unexpected {type(error).__name__}: {error}. Run with --debug for a traceback."

@@ -6,11 +6,10 @@ from typing import Annotated
 import typer
 
 from rbmrec_cli.cli import preparing, terminal
-from rbmrec_cli.cli.command import command
+from rbmrec_cli.cli.command import group
 from rbmrec_cli.cli.output import Output
 from rbmrec_cli.errors import RbmrecError
 
-app = typer.Typer(rich_markup_mode=None)
 _LISTED = ("users", "items", "ratings", "mean_rating", "splits", "dated", "fingerprint")
 
 
@@ -89,10 +88,7 @@ def rm(name: Annotated[str, typer.Argument(metavar="NAME")], output: Output) -> 
     output.report({"removed": name, "freed_bytes": freed}, lambda: [message])
 
 
-_list = command(list_datasets)
-
-
-def _bare(context: typer.Context, **flags: object) -> None:
+app = group(
     """List, show or remove prepared datasets.
 
     \b
@@ -100,14 +96,8 @@ def _bare(context: typer.Context, **flags: object) -> None:
       rbmrec datasets
       rbmrec datasets show ml-1m
       rbmrec datasets rm ml-100k
-    """
-    if context.invoked_subcommand is None:
-        _list(context, **flags)
-
-
-vars(_bare).update(vars(_list))  # the bare form takes the flags of `list`
-_bare.__annotations__ = _list.__annotations__
-app.callback(invoke_without_command=True)(_bare)
-app.command("list")(_list)
-app.command()(command(show))
-app.command()(command(rm))
+    """,
+    list_datasets,
+    show=show,
+    rm=rm,
+)

@@ -60,8 +60,12 @@ class Output:
         if self.out:
             check_output(self.out)
 
+    @property
+    def on_screen(self) -> bool:
+        return self.out is None and sys.stdout.isatty()
+
     def report(self, document: Row, tables: Tables, rows: Sequence[Row] | None = None) -> None:
-        """A small result: `document` in JSON, `tables()` for people, else `rows` or the document."""
+        """A small result: `document` in JSON, `tables()` for people, else `rows` or it alone."""
         rows = [document] if rows is None else rows
         if self.kind == "table":
             self._print(tables())
@@ -103,7 +107,7 @@ class Output:
         for index, table in enumerate(tables):
             if index:
                 console.print()
-            console.print(table)
+            console.print(table, crop=False)
 
     @contextmanager
     def _file(self, path: Path) -> Iterator[Path]:

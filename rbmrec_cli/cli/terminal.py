@@ -59,9 +59,9 @@ def shows_progress() -> bool:
 
 
 @contextmanager
-def progress(label: str) -> Iterator[Callable[[float, float | None], None]]:
+def progress(label: str, *, shown: bool = True) -> Iterator[Callable[[float, float | None], None]]:
     """Yield `update(done, total)` for a bar on a terminal. It pulses until a total is given."""
-    if not shows_progress():
+    if not (shown and shows_progress()):
         yield lambda done, total: None
         return
     from rich.markup import escape
@@ -103,7 +103,12 @@ def table(rows: Iterable[Row], columns: Sequence[str] | None = None, title: str 
     for index, name in enumerate(columns):
         figures = name != "title" and all(_FIGURE.fullmatch(row[index] or "-") for row in cells)
         justify: Any = "right" if figures else "left"
-        result.add_column(Text(printable(name)), justify=justify, overflow="fold", no_wrap=figures)
+        result.add_column(
+            Text("\n".join(map(printable, name.split("\n")))),
+            justify=justify,
+            overflow="fold",
+            no_wrap=figures,
+        )
     for row in cells:
         result.add_row(*map(Text, row))
     return result
@@ -114,6 +119,13 @@ def facts(pairs: Row, title: str = "") -> "Table":
     result = table([{"name": name, "value": value} for name, value in pairs.items()], title=title)
     result.show_header = False
     return result
+
+
+def line(text: str) -> Any:
+    """Text that is never folded, so that it can be copied."""
+    from rich.segment import Segment, Segments
+
+    return Segments([Segment(printable(text)), Segment.line()])
 
 
 def size(count: float) -> str:

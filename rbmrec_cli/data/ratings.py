@@ -58,6 +58,11 @@ class Ratings:
         """The row of each entry."""
         return np.repeat(np.arange(self.height, dtype=np.int32), self.lengths)
 
+    @property
+    def keys(self) -> Array:
+        """A number for each entry that no other pair of row and column has."""
+        return self.rows * np.int64(self.width) + self.columns
+
     def spans(self) -> list[slice]:
         """The entries of each row."""
         return [slice(start, stop) for start, stop in pairwise(self.starts.tolist())]

@@ -16,6 +16,11 @@ class Scale:
     middle: float  # 3 stars in 5: `like_error` counts a like from here up
     like_from: float  # 4 stars in 5: a held-out rating is relevant from here up
 
+    @property
+    def floor(self) -> float:
+        """The lowest rating that someone could give: 3s, 4s and 5s are on a scale from 1."""
+        return min(self.low, self.high / 5)
+
     @classmethod
     def of(cls, values: Array, like_from: float | None = None) -> "Scale | None":
         """The scale that `values` lie on, or None if nothing is rated."""
@@ -23,7 +28,7 @@ class Scale:
         if not len(levels):
             return None
         low, high = float(levels[0]), float(levels[-1])
-        floor = min(low, high / 5)  # a file of 3s, 4s and 5s is still on a scale from 1
+        floor = cls(low, high, high, high).floor
         step = next((s for s in (1.0, 0.5) if not (levels % s).any()), None)
 
         def at(share: float) -> float:

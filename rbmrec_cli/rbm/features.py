@@ -20,7 +20,7 @@ def first_layer(scorer: ModelScorer, ratings: Ratings, side: str, rows: Array) -
     """From the RBM whose rows they are. Failing that, their own weights in one, squashed."""
     members = scorer.model.members
     if side == "items" and scorer.item_hidden is not None:
-        return scorer.item_hidden[rows] + np.float32(members["items"].centre)
+        return scorer.item_hidden[rows][:, 0] + np.float32(members["items"].centre)
     if side == "users" and (rbm := members.get("users") or members.get("choice")):
         users = Users.of(ratings, rows)
         chosen = Evidence.weighted(users.histories, np.ones(users.histories.size))

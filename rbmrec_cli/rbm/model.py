@@ -28,7 +28,9 @@ class Model:
     units: Units | None  # of the rating members, if there are any
     shrink: Shrink  # of the bias baseline that they start from
     fold_in_decay: float
-    stacks: dict[str, list[Rbm]] = field(default_factory=dict)  # further layers, by member
+    stacks: dict[str, list[Rbm]] = field(
+        default_factory=dict
+    )  # further layers, by "users" or "items"
 
     @property
     def binary(self) -> bool:
@@ -40,7 +42,7 @@ class Model:
         item_hidden = None
         if self.units and bias and "items" in self.members:
             evidence = self.units.evidence(*self.units.cases(inputs, bias, over_items=True))
-            item_hidden = self.members["items"].hidden(evidence, products)
+            item_hidden = self.members["items"].hidden(evidence, products)[:, None]
         return ModelScorer(self, popularity(inputs), bias, item_hidden, products)
 
 
@@ -55,7 +57,7 @@ class ModelScorer(Scorer):
     model: Model
     popularity: Array
     bias: Bias | None
-    item_hidden: Array | None  # of the RBM over items, which has heard everyone's ratings
+    item_hidden: Array | None  # (items, 1, H) of the RBM over items, which has heard everyone
     products: Products
 
     def predict(self, users: Users, pairs: Ratings) -> Forecast | None:
@@ -127,12 +129,7 @@ class ModelScorer(Scorer):
             evidence = self.evidence(users.take(np.flatnonzero(new)))
             fitted = fold_in(evidence, item_hidden, self.model.fold_in_decay)
             w[new, : fitted.shape[1]], b[new] = fitted, 0
-        return Sides(w, self._item_vectors, b)
-
-    @cached_property
-    def _item_vectors(self) -> Array:
-        assert self.item_hidden is not None
-        return self.item_hidden.reshape(len(self.item_hidden), 1, -1)
+        return Sides(w, item_hidden, b)
 
     # Would they pick it at all?
 

@@ -63,9 +63,10 @@ def fold_in(evidence: Evidence, item_hidden: Array, decay: float) -> Array:
     The items' hidden units stay as they are, which leaves a ridge regression of ψ on them.
     """
     rows, features = evidence.rows, max(1, evidence.factors.shape[1] - 1)
-    columns = np.zeros((rows.height, features, item_hidden.shape[1]), np.float32)
+    columns = np.zeros((rows.height, features, item_hidden.shape[2]), np.float32)
     for row, span in enumerate(rows.spans()):
-        h, psi = item_hidden[rows.columns[span]].astype(float), evidence.factors[span, :features]
+        h = item_hidden[rows.columns[span]][:, 0].astype(float)
+        psi = evidence.factors[span, :features]
         ridge = decay * np.eye(min(h.shape))
         if len(h) < h.shape[1]:
             columns[row] = (h.T @ np.linalg.solve(h @ h.T + ridge, psi)).T

@@ -1,6 +1,6 @@
 """The one evaluator. A scorer sees the ratings before a split, and never the split itself."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -48,10 +48,6 @@ class Exam:
         histories = dataset.ratings.take(indices).where(before)
         return cls(Users(indices, histories), held_out.take(indices), dataset.scale)
 
-    def sample(self, limit: int) -> "Exam":
-        rows = _sample(len(self.users), limit)
-        return replace(self, users=self.users.take(rows), held_out=self.held_out.take(rows))
-
     @cached_property
     def rated(self) -> Ratings:
         return self.held_out.rated()
@@ -86,7 +82,7 @@ class Exam:
     def lists(self, scorer: Scorer, top: int = TOP) -> Array | None:
         seekers, width = np.flatnonzero(self.relevant.lengths), self.relevant.width
         items = np.full((len(self.users), min(top, width)), NOTHING, np.int32)
-        for rows in blocks(len(seekers), width):
+        for rows in blocks(len(seekers), width, top):
             lists = scorer.rank(self.users.take(seekers[rows]), top)
             if lists is None:
                 return None

@@ -1,5 +1,6 @@
 """Metrics, kept per user so that they can be resampled."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,6 +30,11 @@ def metric_names(top: int) -> list[str]:
     return [*RATING_METRICS, *(f"{name}@{top}" for name in RANKING_METRICS)]
 
 
+def default_metric(results: Iterable[Mapping[str, float | None]]) -> str:
+    """RMSE, unless none of the results has one."""
+    return "rmse" if any(own["rmse"] is not None for own in results) else "ndcg@10"
+
+
 def as_loss(metric: str, value: float | None) -> float:
     """A key that sorts the best value first, and a missing one last."""
     if value is None:
@@ -49,7 +55,7 @@ def rating_tallies(truth: Ratings, predicted: Array, wrong_side: Array) -> dict[
 
 def hits(items: Array, relevant: Ratings) -> Array:
     """Which places of each user's list hold a relevant item."""
-    wanted = np.append(np.sort(relevant.rows * np.int64(relevant.width) + relevant.columns), -1)
+    wanted = np.append(np.sort(relevant.keys), -1)
     listed = np.arange(len(items))[:, None] * relevant.width + items
     return (wanted[np.searchsorted(wanted[:-1], listed)] == listed) & (items != NOTHING)
 

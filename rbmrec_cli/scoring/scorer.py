@@ -11,6 +11,9 @@ from rbmrec_cli.data.texts import UNKNOWN
 from rbmrec_cli.scoring.lists import Lists
 
 _BLOCK_CELLS, _BLOCK_USERS = 1 << 25, 1024
+_PLACE_CELLS = (
+    200  # a place on a list, with its P(like) and its title, costs about this many scores
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +62,7 @@ class Scorer:
         return None
 
 
-def blocks(users: int, items: int) -> Iterator[Array]:
-    """Runs of rows few enough that a score for every item of each fits in memory."""
-    size = max(1, min(_BLOCK_USERS, _BLOCK_CELLS // max(1, items)))
+def blocks(users: int, items: int, top: int = 0) -> Iterator[Array]:
+    """Runs of rows few enough that a score for every item of each fits, and a list of `top`."""
+    size = max(1, min(_BLOCK_USERS, _BLOCK_CELLS // max(1, items, _PLACE_CELLS * min(top, items))))
     return (np.arange(start, min(start + size, users)) for start in range(0, users, size))

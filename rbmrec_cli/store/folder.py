@@ -32,7 +32,7 @@ class Folder:
         return locked(self.path(name))
 
     def open(self, name: str) -> TensorFile:
-        return TensorFile(self._existing(name), self.kind)
+        return TensorFile(self.existing(name), self.kind)
 
     def files(self, on_error: Callable[[str], None] = lambda _: None) -> Iterator[TensorFile]:
         """Each file that opens, in order of name. `on_error` hears of the others."""
@@ -46,7 +46,7 @@ class Folder:
 
     def remove(self, name: str) -> int:
         """Delete a file, damaged or not, and return the bytes freed."""
-        path = self._existing(name)
+        path = self.existing(name)
         size = path.stat().st_size
         path.unlink()
         return size
@@ -61,7 +61,7 @@ class Folder:
                     shutil.rmtree(scratch)
         return freed
 
-    def _existing(self, name: str) -> Path:
+    def existing(self, name: str) -> Path:
         if name not in self:
             raise RbmrecError(f"There is no {self.kind} named {name!r}. {self.when_missing}")
         return self.path(name)

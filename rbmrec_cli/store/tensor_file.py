@@ -68,7 +68,7 @@ class TensorFile:
         self.header: dict[str, Any] = self._entry["header"]
 
     def tensors(self, *, lazy: bool = False) -> dict[str, Array]:
-        """Every tensor, mapped and verified. With `lazy`, large ones verify rows as they are read."""
+        """Every tensor, mapped and verified. With `lazy`, large ones verify rows when read."""
         lazy = lazy and self.size > _LAZY_FILE_BYTES
         tensors = {}
         for name, checked in self._checked.items():

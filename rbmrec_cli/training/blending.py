@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from rbmrec_cli.data.ratings import Array
+from rbmrec_cli.data.ratings import Array, Ratings
 from rbmrec_cli.rbm.blend import Blend
 from rbmrec_cli.rbm.model import SHORTLIST, ModelScorer
 from rbmrec_cli.rbm.tastes import Opinion
@@ -64,7 +64,9 @@ def fit_blend(scorer: ModelScorer, exam: Exam, *, dated: bool) -> Blend:
     if "choice" in scorer.model.members:
         if dated:
             fadings = product(_HALF_LIVES, _MEMORIES)
-            blend = best_at_choice([blend, *(replace(blend, half_life=h, memory=m) for h, m in fadings)])
+            blend = best_at_choice(
+                [blend, *(replace(blend, half_life=h, memory=m) for h, m in fadings)]
+            )
         blend = best_at_choice([blend, *(replace(blend, trust=trust) for trust in _TRUSTS)])
     if tastes:
         found = shortlist(blend, SHORTLIST)
@@ -75,7 +77,7 @@ def fit_blend(scorer: ModelScorer, exam: Exam, *, dated: bool) -> Blend:
     return blend
 
 
-def _clear_best(lists: Sequence[Array], wanted) -> int:
+def _clear_best(lists: Sequence[Array], wanted: Ratings) -> int:
     """Which lists are best by nDCG, once each has given up a standard error of its lead on the first."""
     each = np.array([metrics.ndcg(metrics.hits(items, wanted), wanted.lengths) for items in lists])
     leads = each - each[0]

@@ -1,12 +1,28 @@
 """The settings of a run. A preset is only a set of them."""
 
+import math
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from rbmrec_cli.errors import UsageError
 
 MEMBERS = ("users", "items", "choice")
-UNITS = ("ordinal", "softmax", "binary", "sigmoid")
+_MOST_STEPS, _MOST_EPOCHS = 1000, 100_000
+_WHOLE_NUMBERS = {
+    "hidden": (1, math.inf),  # its limit is one of memory, and depends on the data
+    "stack": (1, math.inf),
+    "k": (1, _MOST_STEPS),
+    "k_schedule": (1, _MOST_STEPS),
+    "epochs": (1, _MOST_EPOCHS),
+    "max_epochs": (1, _MOST_EPOCHS),
+    "final_epochs": (0, _MOST_EPOCHS),
+    "patience": (1, _MOST_EPOCHS),
+    "batch_size": (1, math.inf),
+    "features": (1, 2),
+    "sampled_items": (1, math.inf),
+    "valid_users": (1, math.inf),
+    "seed": (0, math.inf),
+}
 
 
 @dataclass(frozen=True)
@@ -50,14 +66,44 @@ class Config:
         if "k" in given and given.setdefault("k_schedule", ()):
             raise UsageError("--k and --k-schedule conflict. Keep one.")
         if "epochs" in given and (stoppers := sorted(given.keys() & {"max_epochs", "patience"})):
-            flag = stoppers[0].replace("_", "-")
-            raise UsageError(f"--epochs runs exactly that many, so --{flag} cannot apply. Keep one.")
+            raise UsageError(f"--epochs and {flag(stoppers[0])} conflict. Keep one.")
+        if given.get("refit") and given.get("final_epochs") == 0:
+            raise UsageError("--refit learns in the final epochs, so --final-epochs cannot be 0.")
+        for name, value in given.items():
+            _check(name, value)
         unless_stopping = {"epochs": None} if given.keys() & {"max_epochs", "patience"} else {}
-        settings = {"preset": preset, **PRESETS[preset], **unless_stopping, **given}
+        return cls.from_json({"preset": preset, **PRESETS[preset], **unless_stopping, **given})
+
+    @classmethod
+    def from_json(cls, settings: dict[str, Any]) -> "Config":
         return cls(**{name: tuple(v) if isinstance(v, list) else v for name, v in settings.items()})
 
     def as_json(self) -> dict[str, Any]:
         return {name: list(v) if isinstance(v, tuple) else v for name, v in asdict(self).items()}
+
+
+def flag(setting: str) -> str:
+    return "--" + setting.replace("_", "-")
+
+
+def _check(name: str, value: Any) -> None:
+    values = value if isinstance(value, tuple | list) else [value]
+    if name in _WHOLE_NUMBERS:
+        low, high = _WHOLE_NUMBERS[name]
+        fits = all(low <= number <= high for number in values)
+        wanted = f"{low} or more" if high == math.inf else f"from {low} to {high:,}"
+    elif name.endswith("lr"):
+        fits, wanted = 0 < value < math.inf, "a number above 0"
+    elif name.endswith("weight_decay"):
+        fits, wanted = 0 <= value < math.inf, "a number, 0 or more"
+    elif name.endswith("momentum"):
+        fits, wanted = 0 <= value < 1, "from 0 up to, but not including, 1"
+    elif name == "members":
+        fits, wanted = bool(values) and {*values} <= {*MEMBERS}, f"some of {','.join(MEMBERS)}"
+    else:
+        return
+    if not fits:
+        raise UsageError(f"{flag(name)} must be {wanted}, not {','.join(map(str, values))}.")
 
 
 _TEXTBOOK = {

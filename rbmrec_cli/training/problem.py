@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from rbmrec_cli.data.ratings import Array, Ratings
-from rbmrec_cli.rbm.units import Units
 from rbmrec_cli.rbm.machine import Weights
+from rbmrec_cli.rbm.units import Units
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,17 @@ from rbmrec_cli.training.problem import Cases, ChoiceCases, RatingCases, Rule
 
 _SPREAD = 0.01  # of the initial weights
 _D_DECAY, _B_DECAY = 0.15, 3 / 80  # as shares of the decay on W
-_T = {"rex": -0.7, "cex": -0.75, "pc": 0.1, "cpc": 0.3, "cexp": -0.5, "rexp": -0.5, "cgain": 1.0, "lm": 178, "cb": 0.0}
+_T = {
+    "rex": -0.7,
+    "cex": -0.75,
+    "pc": 0.1,
+    "cpc": 0.3,
+    "cexp": -0.5,
+    "rexp": -0.5,
+    "cgain": 1.0,
+    "lm": 178,
+    "cb": 0.0,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +104,16 @@ def _choice(config: Config, inputs: Ratings) -> Recipe:
     length = rows.size / np.count_nonzero(rows.lengths)
     gain = Gain(5, (length + 5) * _T["cgain"], _T["cex"])
     decays = [config.choice_weight_decay, _T["cb"]]
-    rule = _rule(config, rows, config.choice_lr, config.choice_momentum, [1, 1], decays, _T["cpc"], _T["cexp"])
+    rule = _rule(
+        config,
+        rows,
+        config.choice_lr,
+        config.choice_momentum,
+        [1, 1],
+        decays,
+        _T["cpc"],
+        _T["cexp"],
+    )
     inclusion = _inclusion(rows.column_counts, config.sampled_items)
     cases = ChoiceCases(rows, gain.of(rows.lengths), 0.5, inclusion)
     return Recipe(cases, rule, gain, (rows.width, 1, config.hidden), popularity(rows)[:, None])
@@ -114,7 +133,8 @@ def _rule(
     momentum: float,
     pace: list[float],
     decays: list[float],
-    pc, ex,
+    pc,
+    ex,
 ) -> Rule:
     """A column with many ratings takes shorter steps. Decay is a prior, spread over the epoch."""
     assert config.batch_size

@@ -26,7 +26,9 @@ def train_stack(
     scorer, stacks, losses = model.bind(inputs, team.products()), {}, {}
     for side, count in (("users", inputs.height), ("items", inputs.width)):
         rows = np.arange(0, count, -(-count // _ROWS))
-        stacks[side], losses[side] = _layers(side, first_layer(scorer, inputs, side, rows), config, team)
+        stacks[side], losses[side] = _layers(
+            side, first_layer(scorer, inputs, side, rows), config, team
+        )
     return replace(model, stacks=stacks), losses
 
 

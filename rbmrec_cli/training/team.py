@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from rbmrec_cli.data.ratings import Array
+from rbmrec_cli.errors import RbmrecError
 from rbmrec_cli.rbm.machine import Weights
 from rbmrec_cli.scoring.products import Products
 from rbmrec_cli.training.problem import Cases, Engine, Rule
@@ -47,3 +48,10 @@ class Team:
     def agreed(self, value: T) -> T:
         """The leader's value, so that every process takes the same decision."""
         return value
+
+    def check_same(self, value: object) -> None:
+        if self.agreed(value) != value:
+            raise RbmrecError(
+                "The processes differ in their data, their settings or the run to resume. "
+                "Prepare the data in the same way on every machine, and pass the same flags."
+            )

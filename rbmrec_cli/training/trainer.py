@@ -28,6 +28,7 @@ _FOLD_IN = 0.5  # the share of the decay that suits one column fitted alone
 @dataclass(frozen=True)
 class Epoch:
     number: int
+    k: int
     losses: dict[str, float | None]  # a member that has stopped keeps its last one
     trained: list[str]
     valid_rmse: float | None
@@ -49,7 +50,7 @@ class Trained:
     answers: Answers  # on validation, before any final pass over it
     metrics: Metrics
     best_epoch: dict[str, int]
-    stack_losses: dict[str, list[list[float | None]]]  # by member, layer and epoch
+    stack_losses: dict[str, list[list[float | None]]]  # by side, layer and epoch
 
 
 def train(dataset: Dataset, config: Config, team: Team | None = None) -> Trained:
@@ -68,10 +69,12 @@ class Trainer:
         train, self.units, bias = dataset.part(Part.TRAIN), None, None
         if dataset.scale and config.members != ("choice",) and train.rated().size:
             kind, tilt = config.units, not config.textbook
-            self.units = Units.fit(train.rated().values, dataset.scale, kind, config.features, tilt=tilt)
+            self.units = Units.fit(
+                train.rated().values, dataset.scale, kind, config.features, tilt=tilt
+            )
             bias = Bias.fit(train, valid=dataset.part(Part.VALID))
         self.config, self.notes = defaults.resolve(config, train, self.units)
-        self.shrink = bias.shrink if bias else DEFAULT_SHRINK
+        self.bias, self.shrink = bias, bias.shrink if bias else DEFAULT_SHRINK
         self.learners = self._learners(train, bias, self.checkpoint.members)
         self.exam = Exam.of(dataset, Part.VALID, self.config.valid_users)
         items = self.learners["items"].recipe.evidence() if "items" in self.learners else None
@@ -85,15 +88,19 @@ class Trainer:
                 learners[name].learn(self._k(number))
             seconds = time.perf_counter() - started
 
-            model = self._model({name: _current(it.progress) for name, it in learners.items()})
+            model = self._model({name: it.progress.average for name, it in learners.items()})
             scores = self.validation.scores(model, fit_blend=not self.config.textbook)
             scores = self.team.agreed(scores)
             for name in active:
-                learners[name].progress = self._judged(learners[name].progress, scores.losses.get(name))
+                learners[name].progress = self._judged(
+                    learners[name].progress, scores.losses.get(name)
+                )
 
             members = {name: learner.progress for name, learner in learners.items()}
             losses = {name: progress.loss for name, progress in members.items()}
-            epoch = Epoch(number, losses, active, scores.rmse, scores.ndcg, seconds)
+            epoch = Epoch(
+                number, self._k(number), losses, active, scores.rmse, scores.ndcg, seconds
+            )
             self.checkpoint = Checkpoint((*self.checkpoint.epochs, epoch), members)
             yield self.checkpoint
 
@@ -106,9 +113,7 @@ class Trainer:
             blend = fit_blend(self.validation.scorer(model), self.exam, dated=self.dataset.dated)
             model = replace(model, blend=blend)
         answers = self.exam.sit(self.validation.scorer(model), ANSWERED)
-        # The run is over, and its memory is needed.
-        del members, self.learners, self.validation
-        self.checkpoint = Checkpoint(self.checkpoint.epochs)
+        del self.learners, self.validation  # the run is over, and their memory is needed
 
         inputs = self.dataset.ratings if config.refit else self.dataset.before(Part.TEST)
         if config.final_epochs and inputs.size > self.dataset.split_sizes()["train"]:
@@ -120,7 +125,9 @@ class Trainer:
         self, inputs: Ratings, bias: Bias | None, progress: Mapping[str, Progress]
     ) -> dict[str, Learner]:
         config = self.config
-        recipes = {name: recipe(name, config, inputs, self.units, bias) for name in config.members or ()}
+        recipes = {
+            name: recipe(name, config, inputs, self.units, bias) for name in config.members or ()
+        }
         return {n: Learner(n, it, config, self.team, progress.get(n)) for n, it in recipes.items()}
 
     def _k(self, epoch: int) -> int:
@@ -137,7 +144,11 @@ class Trainer:
         if better or config.keep == "last":
             progress = replace(progress, kept=progress.average, kept_epoch=progress.epoch)
         stalled = 0 if gaining or self._k(progress.epoch) != config.k else progress.stalled + 1
-        done = progress.epoch == config.max_epochs or (not config.epochs and stalled >= config.patience)
+        done = progress.epoch == config.max_epochs or (
+            not config.epochs and stalled >= config.patience
+        )
+        if done:  # the rest is no longer worth its memory
+            progress = replace(progress, weights=progress.kept, speeds=None, average=progress.kept)
         return replace(progress, best=loss if better else best, stalled=stalled, done=done)
 
     def _model(self, weights: Mapping[str, Weights]) -> Model:
@@ -149,13 +160,12 @@ class Trainer:
         config, members = self.config, {}
         bias = Bias.fit(inputs, self.shrink) if self.units else None
         for name, rbm in model.members.items():
-            own, start = recipe(name, config, inputs, self.units, bias), Progress.at(rbm.weights, epochs[name])
+            own, start = (
+                recipe(name, config, inputs, self.units, bias),
+                Progress.at(rbm.weights, epochs[name]),
+            )
             learner = Learner(name, own, config, self.team, start)
             for _ in range(config.final_epochs or 0):
                 learner.learn(config.k)
             members[name] = own.rbm(learner.progress.average)
         return members
-
-
-def _current(progress: Progress) -> Weights:
-    return progress.kept if progress.done else progress.average

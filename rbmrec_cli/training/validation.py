@@ -30,7 +30,12 @@ class Validation:
     """Judges a model again and again, working out only once what the weights do not affect."""
 
     def __init__(
-        self, exam: Exam, train: Ratings, bias: Bias | None, items: Evidence | None, products: Products
+        self,
+        exam: Exam,
+        train: Ratings,
+        bias: Bias | None,
+        items: Evidence | None,
+        products: Products,
     ) -> None:
         self.exam, self.bias, self.products = exam, bias, products
         self._popularity, self._items = popularity(train), items
@@ -43,8 +48,12 @@ class Validation:
     def scorer(self, model: Model) -> ModelScorer:
         """The same as `model.bind(train)`."""
         rbm = model.members.get("items")
-        if rbm and self._items and (not self._item_hidden or self._item_hidden[0].weights is not rbm.weights):
-            self._item_hidden = rbm, rbm.hidden(self._items, self.products)
+        if (
+            rbm
+            and self._items
+            and (not self._item_hidden or self._item_hidden[0].weights is not rbm.weights)
+        ):
+            self._item_hidden = rbm, rbm.hidden(self._items, self.products)[:, None]
         item_hidden = self._item_hidden and self._item_hidden[1]
         return ModelScorer(model, self._popularity, self.bias, item_hidden, self.products)
 

@@ -78,7 +78,9 @@ def _chains(
 
 
 @helper
-def _up(out: Array, columns: Array, values: Array, gain: f32, w: Array, c: Array, centre: f32) -> None:
+def _up(
+    out: Array, columns: Array, values: Array, gain: f32, w: Array, c: Array, centre: f32
+) -> None:
     drive = np.zeros((1, w.shape[1]), np.float32)
     add_rows(drive, 0, w, columns, values, len(columns))
     activate(out, drive[0], gain, c, centre)

@@ -1,12 +1,14 @@
 """How the kernels are compiled, and the arrays that they expect."""
 
 import contextlib
+import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
+from numba.core import event
 
 from rbmrec_cli.data.ratings import Array
 from rbmrec_cli.training.cpu.simd import LANES
@@ -60,3 +62,19 @@ def shares(work: Array) -> Array:
     bounds = np.searchsorted(work, np.linspace(0, work[-1], numba.get_num_threads() + 1))
     bounds[-1] = len(work) - 1
     return bounds
+
+
+@contextlib.contextmanager
+def on_first_compile(tell: Callable[[], None]) -> Iterator[None]:
+    """Call `tell` once, if some kernel is not in the cache."""
+    once = functools.cache(tell)
+
+    class Listener(event.Listener):
+        def on_start(self, _event: object) -> None:
+            once()
+
+        def on_end(self, _event: object) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Listener()):
+        yield

@@ -1,0 +1,99 @@
+"""How a run is shown: its epochs while they pass, and its report when it is over."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from rbmrec_cli.cli import terminal
+from rbmrec_cli.cli.terminal import Row
+
+if TYPE_CHECKING:
+    from rbmrec_cli.store.model_file import Stored
+
+LIVE_ROWS = 12
+_LOG_SECONDS = 30  # between lines, where there is no terminal to redraw
+
+
+@contextmanager
+def live(total: int | None) -> Iterator[Callable[[Sequence[Row]], None]]:
+    """Yield `show(latest epochs)`."""
+    if not terminal.shows_progress():
+        yield _logger()
+        return
+    from rich.console import Group
+    from rich.live import Live
+    from rich.spinner import Spinner
+
+    def status(done: int) -> Spinner:
+        if total:
+            return Spinner("dots", f"Epoch {min(done + 1, total)} of {total}")
+        return Spinner("dots", f"Epoch {done + 1}, until validation stalls")
+
+    console = terminal.console(stderr=True)
+    with Live(status(0), console=console, transient=True, redirect_stdout=False) as screen:
+        yield lambda rows: screen.update(Group(table(rows), status(rows[-1]["epoch"])))
+
+
+def _logger() -> Callable[[Sequence[Row]], None]:
+    last = time.monotonic()
+
+    def log(rows: Sequence[Row]) -> None:
+        nonlocal last
+        if time.monotonic() - last >= _LOG_SECONDS:
+            cells = _cells(rows[-1]).items()
+            terminal.note(", ".join(f"{name} {terminal.cell(value)}" for name, value in cells))
+            last = time.monotonic()
+
+    return log
+
+
+def table(epochs: Sequence[Row]) -> Any:
+    rows = [_cells(epoch) for epoch in epochs]
+    columns = [name for name in rows[0] if any(row[name] is not None for row in rows)]
+    if len({row["k"] for row in rows}) == 1:
+        columns.remove("k")
+    return terminal.table(rows, columns)
+
+
+def _cells(epoch: Row) -> dict[str, Any]:
+    losses = epoch["losses"].items()
+    return {
+        "epoch": epoch["epoch"],
+        "k": epoch["k"],
+        **{f"{name} loss": loss if name in epoch["trained"] else None for name, loss in losses},
+        "valid rmse": epoch["valid_rmse"],
+        "valid ndcg@10": epoch["valid_ndcg@10"],
+        "seconds": f"{epoch['seconds']:.2f}",
+    }
+
+
+def document(stored: "Stored") -> dict[str, Any]:
+    """What `train` and `models show` give as JSON."""
+    head = {"model": stored.name, "data": stored.dataset.name}
+    return {**head, **stored.summary, "blend": asdict(stored.model.blend), **stored.curves}
+
+
+def row(report: Row) -> dict[str, Any]:
+    """The same without its curves, as one line of CSV."""
+    return {name: value for name, value in report.items() if name not in ("epochs", "stack_losses")}
+
+
+def tables(report: Row) -> Iterator[Any]:
+    yield table(report["epochs"])
+    if layers := [
+        {"features of": side, "layer": number, "first loss": losses[0], "last loss": losses[-1]}
+        for side, stack in report["stack_losses"].items()
+        for number, losses in enumerate(stack, 2)
+    ]:
+        yield terminal.table(layers)
+    scores = [(name, report["metrics"][name]) for name in ("rmse", "ndcg@10")]
+    yield terminal.facts(
+        {
+            "model": report["model"],
+            "validation": ", ".join(f"{n} {x:.4f}" for n, x in scores if x is not None) or None,
+            "epochs kept": ", ".join(f"{name} {n}" for name, n in report["best_epoch"].items()),
+            "trained in": f"{report['seconds']:.1f} s on {report['device']}",
+        }
+    )

@@ -1,0 +1,103 @@
+"""`--plot`: learning curves and comparisons, as PNG or SVG."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from rbmrec_cli.cli import terminal
+from rbmrec_cli.cli.command import require_extra
+from rbmrec_cli.cli.output import check_output
+from rbmrec_cli.cli.terminal import Row
+from rbmrec_cli.errors import UsageError
+from rbmrec_cli.files import atomic_write
+
+_STYLE: Any = {
+    "text.parse_math": False,  # a $ in a name is only a $
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": "medium",
+    "legend.frameon": False,
+}
+
+
+@dataclass
+class Plot:
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Draw the result in a .png or .svg file.")
+    ] = None
+
+    def __post_init__(self) -> None:
+        if self.plot:
+            if self.plot.suffix.lower() not in (".png", ".svg"):
+                raise UsageError("--plot needs a name ending in .png or .svg.")
+            require_extra("plot", "matplotlib", "--plot")
+            check_output(self.plot)
+
+    def learning(self, report: Row) -> None:
+        """Each member's loss, and the validation scores, by epoch."""
+        if not self.plot:
+            return
+        epochs = report["epochs"]
+        metrics = [name for name in ("rmse", "ndcg@10") if epochs[0][f"valid_{name}"] is not None]
+        title = f"{report['model']}, trained on {report['data']}"
+        with _figure(self.plot, title, 1 + len(metrics)) as (losses, *others):
+            for member in epochs[0]["losses"]:
+                own = [epoch["losses"][member] for epoch in epochs if member in epoch["trained"]]
+                _curve(losses, own, member)
+            losses.set(title="Reconstruction error", ylim=(0, None))
+            losses.legend()
+            for axes, name in zip(others, metrics, strict=True):
+                _curve(axes, [epoch[f"valid_{name}"] for epoch in epochs])
+                axes.set_title(f"Validation {_title(name)}")
+
+    def comparison(self, report: Row, top: int) -> None:
+        """Each method's scores, and the learning curves of those that have one."""
+        if not self.plot:
+            return
+        results = report["results"]
+        metrics = ["rmse", f"ndcg@{top}"]
+        metrics = [m for m in metrics if any(r["metrics"][m] is not None for r in results)]
+        learners = [result for result in results if result["valid_rmse_by_epoch"]]
+        title = f"{report['data']}, {report['split']} part"
+        with _figure(self.plot, title, len(metrics) + bool(learners)) as panels:
+            for axes, name in zip(panels, metrics, strict=False):
+                scored = [result for result in results if result["metrics"][name] is not None]
+                bars = axes.barh(range(len(scored)), [result["metrics"][name] for result in scored])
+                axes.set_yticks(range(len(scored)), [terminal.printable(r["name"]) for r in scored])
+                axes.bar_label(bars, fmt="%.3f", padding=3)
+                axes.margins(x=0.2)
+                axes.invert_yaxis()
+                axes.set_title(_title(name))
+            for result in learners:
+                _curve(panels[-1], result["valid_rmse_by_epoch"], result["name"])
+                panels[-1].set_title(f"Validation {_title('rmse')}")
+                panels[-1].legend()
+
+
+@contextmanager
+def _figure(path: Path, title: str, panels: int) -> Iterator[Sequence[Any]]:
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    with rc_context(_STYLE):
+        figure = Figure(figsize=(4.2 * max(1, panels), 3.6), dpi=120, layout="constrained")
+        figure.suptitle(terminal.printable(title))
+        yield list(figure.subplots(1, max(1, panels), squeeze=False)[0])
+        with atomic_write(path) as scratch:
+            figure.savefig(scratch, format=path.suffix.lower()[1:])
+    terminal.note(f"Wrote {path}")
+
+
+def _title(metric: str) -> str:
+    return "RMSE (lower is better)" if metric == "rmse" else f"nDCG{metric[4:]} (higher is better)"
+
+
+def _curve(axes: Any, values: Sequence[float], label: str = "") -> None:
+    axes.plot(range(1, len(values) + 1), values, label=label, marker="." * (len(values) < 60))
+    axes.set_xlabel("epoch")
+    axes.xaxis.get_major_locator().set_params(integer=True)
+    axes.grid(visible=True, alpha=0.3)

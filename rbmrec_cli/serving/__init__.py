@@ -1,0 +1,1 @@
+"""Using a stored model: lists, reasons, predictions and neighbours. NumPy alone."""
