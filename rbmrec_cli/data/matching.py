@@ -93,6 +93,7 @@ class TitleIndex:
 
     def by_title(self, text: str, year: int = 0) -> Match:
         """The item with a title, which may end in its year. The year may be off by one."""
+        text = _spaced(text)
         title, own_year = _split_year(text)
         year = year or own_year
         readings = [(title, year)]
@@ -169,11 +170,14 @@ class TitleIndex:
 
     def _is_plainly(self, item: int, title: str, year: int) -> bool:
         """Whether nothing was guessed. The Lord of the Rings may mean one of its namesakes."""
-        key = _Name.of(title).key
-        if key not in (name.key for name in _names(self._titles[item])):
+        article, key = _Name.of(title)
+        articles = [name.article for name in _names(self._titles[item]) if name.key == key]
+        if not articles:
             return False
         if year:
             return bool(year == self._catalogue.years[item])
+        if article and article not in articles:  # The Suicide Squad is not Suicide Squad
+            return False
         longer = (o for k in self._keys if k.startswith(key) for o in self._by_name[k] if o != item)
         return all(_Name.of(_SUBTITLE.split(self._titles[other])[0]).key != key for other in longer)
 
@@ -207,7 +211,7 @@ class TitleIndex:
     def _titles(self) -> list[str]:
         """An id stands in for a missing title, unless it is a code, which must be exact."""
         pairs = zip(self._catalogue.titles.tolist(), self._catalogue.ids.tolist(), strict=True)
-        return [title or ("" if _CODE.fullmatch(item_id) else item_id) for title, item_id in pairs]
+        return [_spaced(title or ("" if _CODE.fullmatch(id_) else id_)) for title, id_ in pairs]
 
     @cached_property
     def _by_name(self) -> dict[str, list[int]]:
@@ -220,6 +224,11 @@ class TitleIndex:
     @cached_property
     def _keys(self) -> list[str]:
         return list(self._by_name)
+
+
+def _spaced(text: str) -> str:
+    """With one plain space wherever there are several, a tab or a no-break space."""
+    return " ".join(text.split())
 
 
 def _split_year(text: str) -> tuple[str, int]:
