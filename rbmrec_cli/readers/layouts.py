@@ -1,7 +1,7 @@
 """Published sets, known by the names of their files; and any other source as one table."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from rbmrec_cli.data.build import Log, Recipe, build
 from rbmrec_cli.data.dataset import Dataset
@@ -70,9 +70,6 @@ class Inputs:
                     "give any other test file with --test."
                 )
             train = base
-        if layout == "user_artists.dat" and not (reading.implicit or "rating" in reading.columns):
-            log.note("Last.fm's plays are counts, so --implicit holds (--columns overrides it).")
-            reading = replace(reading, implicit=True)
         entries = read_ratings(train, reading, log)
         if test is None:
             return entries
@@ -89,11 +86,11 @@ class Inputs:
         titles = self.bundle.beside(path, _TITLES_BESIDE[layout]) if layout else None
         if titles is None:
             return {}
-        if layout == "u.data":
-            return _movies_100k(titles, reading.encoding or "latin-1")
-        if layout == "ratings.dat":  # ML-10M, which alone has tags, is UTF-8; ML-1M is Latin-1
+        if layout in ("u.data", "ratings.dat"):  # Latin-1, but for ML-10M, which alone has tags
             is_10m = self.bundle.beside(path, "tags.dat") or "ml-10m" in titles.name.lower()
-            return _movies_1m(titles, reading.encoding or ("utf-8" if is_10m else "latin-1"))
+            encoding = reading.encoding or ("utf-8" if is_10m else "latin-1")
+            log.note(f"Reading {titles.name}: MovieLens titles, in {encoding}.")
+            return (_movies_100k if layout == "u.data" else _movies_1m)(titles, encoding)
         details = read_titles(titles, encoding, log, reading.skip_bad_rows)
         if links := self.bundle.beside(path, "links.csv"):
             for item_id, imdb in _links(links, encoding).items():

@@ -34,7 +34,7 @@ def read_pairs(path: Path, encoding: str = "utf-8", columns: str | None = None) 
     user_ids, users = read_id_column(cells, "user")
     item_ids, items = read_id_column(cells, "item")
     cells.settle(log)
-    notes += [f"Skipped {reason}: {count:,}." for reason, count in log.dropped.items()]
+    notes += [f"Left out {reason}: {count:,}." for reason, count in log.dropped.items()]
     return Pairs([user_ids[at] for at in users], [item_ids[at] for at in items], notes)
 
 

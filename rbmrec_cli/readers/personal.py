@@ -83,6 +83,8 @@ def read_personal(
     else:
         values = _stars(cells, _top(table, found["rating"]), scale, log)
     cells.settle(log)
+    if scale and "rating" in found and (blank := int(np.isnan(values).sum())):
+        log.note(f"Rows without a rating count as seen: {blank:,}.")
     rated, unmatched = _matched(mentions, values, catalogue, log)
     if not rated:
         raise RbmrecError(

@@ -20,6 +20,7 @@ from rbmrec_cli.readers.text import tidy
 MAX_ID_CHARACTERS = 1000
 MAX_IDS = 20_000_000
 MAX_RATING = 1_000_000
+_AS_NUMBER = re.compile(r"\d[.,]\d+[eE]\+\d\d|\d+[.,]0+|\d{1,3}([,.\s]\d{3})+")
 _NOT_STARS = (
     "Pass --implicit to take each row as a choice, "
     "or name the column as the rating with --columns if it is one."
@@ -46,8 +47,9 @@ def read_ratings(source: Source, reading: Reading, log: Log, *, test: bool = Fal
     cells = table.read(roles, repeating=roles.keys() - {"time"})
     user_ids, users = read_id_column(cells, "user")
     item_ids, items = read_id_column(cells, "item")
-    values = np.full(len(users), np.nan, np.float32)
-    if "rating" in roles:
+    if "rating" not in roles:
+        values = np.full(len(users), np.nan, np.float32)
+    else:
         values = _ratings(cells, reading.unrated)
         if not test:
             _check_scale(table, roles["rating"], cells, values, reading, log)
@@ -119,8 +121,11 @@ def _note_lookalikes(kind: str, ids: list[str], log: Log) -> None:
     for name in ids:
         plain = name
         if not (name.isascii() and name.isdigit()):
-            if re.fullmatch(r"\d[.,]\d+E\+\d\d", name):
-                log.note(f"The {kind} id {name} looks rounded by a spreadsheet: save ids as text.")
+            if _AS_NUMBER.fullmatch(name):
+                log.note(
+                    f"The {kind} id {shown(name)} stays as written, but looks like a number that "
+                    "a spreadsheet has reformatted. If so, save the ids as text."
+                )
                 return
             plain = re.sub(r"\.0*$", "", unicodedata.normalize("NFKC", name).casefold())
         if (other := seen.setdefault(plain, name)) != name:

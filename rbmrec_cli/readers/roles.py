@@ -59,6 +59,7 @@ NAMES = {
 _NO_RATING = re.compile(
     f".*({_ID}|price|cost|total|discount|year|age|month|week|rank)|unnamed.*|row|"
 )
+_SPACED_DECIMAL = re.compile(r"\S+ +\S+ +\d+,\d\d?( |$)")  # ana dune 4,5
 
 
 def knows(names: Names) -> Callable[[str], bool]:
@@ -189,6 +190,11 @@ def _by_contents(table: Table, roles: Collection[str]) -> dict[str, int]:
     if len(filled) < 2:
         raise table.unclear(
             "found one column, where a user and an item need two", "Name the separator with --sep."
+        )
+    if all(_SPACED_DECIMAL.match(f"{row.cell(0)},{row.cell(1)}") for row in table.sample):
+        raise table.unclear(
+            "the commas could be decimal commas, in columns that spaces separate",
+            "Pass --sep space, or else --columns user,item.",
         )
     if not plain and "time" in roles:
         raise table.unclear("there is no header to say which column is which", HOW_TO_NAME)

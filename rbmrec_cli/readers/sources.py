@@ -23,7 +23,7 @@ _COMPRESSIONS: dict[bytes, Callable[..., Any]] = {
     b"BZh91AY": bz2.open,
     b"\xfd7zXZ\0": lzma.open,
 }
-_DAMAGE = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, lzma.LZMAError, EOFError)
+_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError)
 _TABLES = {".csv", ".tsv", ".txt", ".dat", ".data", ".json", ".jsonl", ".parquet", ".xlsx", ".gz"}
 
 
@@ -53,6 +53,8 @@ class Source:
             with self.opener() as file:
                 yield file
         except _DAMAGE as error:
+            if getattr(error, "errno", None):  # from the system, not from gzip or bz2
+                raise
             raise RbmrecError(
                 f"{self.name} is damaged or cut short ({error}). Get a new copy."
             ) from error

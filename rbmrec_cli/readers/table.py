@@ -22,7 +22,7 @@ from rbmrec_cli.readers.text import tidy
 MAX_ROWS = 200_000_000
 _ROWS_ABOVE_HEADER = 30
 _FIGURES = re.compile(r"[-+]?[\d.,:/ -]*\d")
-_TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|average|mean)\W*", re.IGNORECASE)
+_TOTAL = re.compile(r"((grand |sub)?totals?|(?P<name>sum|summe|gesamt|average|mean))\W*", re.I)
 
 
 def key(name: str) -> str:
@@ -110,7 +110,17 @@ class Table:
         if isinstance(grid, Workbook) and grid.others:
             log.note(f"Read the sheet {grid.title!r} of {self.name}, and not {grid.others}.")
         if start:
-            log.note(f"Skipped the heading above {grid.unit} {top.line} of {self.name}.")
+            self._skip_heading(grid.head[:start], top)
+
+    def _skip_heading(self, above: list[Row], top: Row) -> None:
+        unit = self._grid.unit
+        if self.header and all(_shape(row) == _shape(self.sample[0]) for row in above):
+            raise RbmrecError(
+                f"{self.name}: {unit} {top.line} looks like a header, but {unit} {above[0].line} "
+                "above it looks like data. Start the file with a header."
+            )
+        self._log.dropped["rows above the table"] += len(above)
+        self._log.note(f"Skipped the heading above {unit} {top.line} of {self.name}.")
 
     def column(self, at: int) -> list[str]:
         """The cells of a column that are not empty, among the first rows."""
@@ -204,17 +214,23 @@ def _usual(widths: list[int]) -> int:
     return max(counts, key=lambda width: (counts[width], width))
 
 
+def _shape(row: Row) -> list[bool]:
+    """Which of the cells that are filled have a digit."""
+    return [bool(re.search(r"\d", cell)) for cell in row.filled]
+
+
 def _top(head: list[Row], is_name: Callable[[str], bool]) -> tuple[int, bool]:
     """Where in `head` the table starts, and whether it does so with a header.
 
-    A header has no numbers. It has names that are known, or lacks the digits of the cells below.
+    A header has names that are known, and hardly a number; or lacks the digits of the cells below.
     """
 
     def wordy(row: Row) -> bool:
         return not any(map(_FIGURES.fullmatch, row.filled))
 
     def names(row: Row) -> int:
-        return sum(map(is_name, set(row.filled))) if wordy(row) else 0
+        known = sum(map(is_name, set(row.filled)))
+        return known if known > 2 or wordy(row) else 0
 
     best = max(head[:_ROWS_ABOVE_HEADER], key=names)
     if names(best) > 1:
@@ -232,9 +248,15 @@ def _top(head: list[Row], is_name: Callable[[str], bool]) -> tuple[int, bool]:
 
 
 def _ends_in_total(columns: list[pa.ChunkedArray]) -> bool:
-    """Whether the last row starts with a word like Total, which no other row has there."""
+    """Whether the last row starts with a word like Total, which no other row has there.
+
+    A word that could be someone's name, like Sum, counts only in a row with a gap.
+    """
     if len(columns[0]) < 2:
         return False
-    column = next((column for column in columns if column[-1].as_py().strip()), columns[0])
-    label = column[-1].as_py()
-    return bool(_TOTAL.fullmatch(label.strip())) and pc.sum(pc.equal(column, label)).as_py() == 1
+    filled = [column for column in columns if column[-1].as_py().strip()] or columns
+    label = filled[0][-1].as_py()
+    word = _TOTAL.fullmatch(label.strip())
+    if not word or (word["name"] and len(filled) == len(columns)):
+        return False
+    return pc.sum(pc.equal(filled[0], label)).as_py() == 1

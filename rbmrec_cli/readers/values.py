@@ -113,7 +113,7 @@ def _dates(cells: list[str]) -> Array:
     failures = np.isnan(day_first).sum() - np.isnan(month_first).sum()
     if failures:
         return day_first if failures < 0 else month_first
-    if not np.array_equal(*(np.argsort(way, kind="stable") for way in (day_first, month_first))):
+    if (day_first.argsort(kind="stable") != month_first.argsort(kind="stable")).any():
         differs = ~np.isclose(day_first, month_first, rtol=0, equal_nan=True)
         raise AmbiguousDatesError(int(differs.argmax()))
     return day_first
