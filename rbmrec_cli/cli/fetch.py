@@ -103,6 +103,7 @@ def _obtain(
 ) -> "Dataset":
     """Prepare the archive. A new one replaces the kept one only when it has proved usable."""
     from rbmrec_cli.readers.download import ARCHIVES, Download, sha256_of
+    from rbmrec_cli.store.folder import Folder
 
     kept = home.downloads / f"{name}.zip"
     wanted = sha256 or ARCHIVES[name].sha256
@@ -120,6 +121,7 @@ def _obtain(
                 preparing.check_replaceable(home, dataset)
             return dataset
     check_writable(home.downloads, create=True)
+    Folder(home.downloads).sweep()
     with atomic_write(kept) as scratch:
         with terminal.progress(f"Fetching {name}") as progress:
             Download(name, wanted, terminal.note, progress).to(scratch, origin)

@@ -125,8 +125,11 @@ class ReadingFlags:
     def resolved(self) -> "Reading":
         from rbmrec_cli.readers.ratings import Reading
         from rbmrec_cli.readers.roles import Columns
+        from rbmrec_cli.readers.text import check_encoding
         from rbmrec_cli.readers.values import is_date_format
 
+        if self.encoding is not None:
+            check_encoding(self.encoding)
         if self.implicit and (self.unrated is not None or self.like_from is not None):
             raise UsageError("--implicit ignores ratings. Leave out --unrated and --like-from.")
         if self.like_from is not None and not math.isfinite(self.like_from):
@@ -192,7 +195,7 @@ def prepare(
     path = fetched or Path(source)
     name = _name_of(path) if name is None else check_name(name)
     check_writable(home.datasets.root, create=True)
-    test, titles = (file and Bundle.at(file).table() for file in (splitting.test, flags.titles))
+    test, titles = (Bundle.at(f).table() if f else None for f in (splitting.test, flags.titles))
     inputs = Inputs(Bundle.at(path), test, splitting.fold, titles)
     with terminal.progress(f"Preparing {name}"):
         sha256 = sha256_of(fetched) if fetched else None
