@@ -33,24 +33,33 @@ class Ease(Scorer):
 
 
 class Gram:
-    """How many users chose each pair of items: all that EASE needs, whatever its penalty."""
+    """How many users chose each pair of items: all that EASE needs, whatever its penalty.
+
+    With far fewer users than items, the users' matrix is inverted instead (Woodbury's identity).
+    """
 
     def __init__(self, inputs: Ratings, device: str = "cpu") -> None:
         _check_memory(inputs.width)
-        self.device = device
+        self.device, self.popularity = device, inputs.column_counts.astype(np.float32)
+        self.chosen = _dense(inputs) if 2 * inputs.height < inputs.width else None
+        if self.chosen is not None:
+            self.counts = self.chosen @ self.chosen.T
+            return
         self.counts = np.zeros((inputs.width, inputs.width), np.float32)
         for rows in blocks(inputs.height, inputs.width):
-            block, chosen = inputs.take(rows), np.zeros((len(rows), inputs.width), np.float32)
-            chosen[block.rows, block.columns] = 1
-            self.counts += chosen.T @ chosen
+            block = _dense(inputs.take(rows))
+            self.counts += block.T @ block
 
     def solve(self, penalty: float) -> Ease:
-        ridge, popularity = self.counts.copy(), self.counts.diagonal()
-        np.fill_diagonal(ridge, popularity + penalty)
+        ridge = self.counts.copy()
+        np.fill_diagonal(ridge, ridge.diagonal() + penalty)
         weights = self._inverse(ridge)
+        if self.chosen is not None:
+            weights = self.chosen.T @ (weights @ self.chosen)
+            np.fill_diagonal(weights, weights.diagonal() - 1)
         weights /= -weights.diagonal()
         np.fill_diagonal(weights, 0)
-        return Ease(weights, _TIE_BREAK * popularity / popularity.max(initial=1))
+        return Ease(weights, _TIE_BREAK * self.popularity / self.popularity.max(initial=1))
 
     def _inverse(self, matrix: Array) -> Array:
         if self.device == "cpu":
@@ -64,13 +73,19 @@ def default_penalty(inputs: Ratings) -> float:
     return float(round(inputs.size**0.5) or 1)
 
 
+def _dense(rows: Ratings) -> Array:
+    chosen = np.zeros((rows.height, rows.width), np.float32)
+    chosen[rows.rows, rows.columns] = 1
+    return chosen
+
+
 def _check_memory(items: int) -> None:
     needed, memory = _BYTES_PER_CELL * items**2, _ASSUMED_MEMORY
     if hasattr(os, "sysconf"):
         memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     if needed > memory:
         raise RbmrecError(
-            f"ease inverts a matrix of {items:,} × {items:,} items, which needs about "
+            f"ease learns a matrix of {items:,} × {items:,} items, which needs about "
             f"{needed / 1e9:,.0f} GB of memory, and there are {memory / 1e9:,.0f} GB. "
             "Prepare the data with --top-items or --min-item-ratings, or leave ease out."
         )

@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+from sklearn.linear_model import Ridge
+
+from rbmrec_cli.baselines.ease import Gram
+from rbmrec_cli.baselines.methods import Options, fit, quick
+from rbmrec_cli.data.build import dataset_of
+from rbmrec_cli.data.dataset import Part
+from rbmrec_cli.data.synthetic import synthetic
+from rbmrec_cli.errors import RbmrecError
+from rbmrec_cli.scoring.exam import Exam
+
+
+@pytest.fixture(scope="module")
+def dataset():
+    return dataset_of("clicks", *synthetic(300, 40, 3000, stars=False), ratios=(80, 10, 10))
+
+
+@pytest.mark.parametrize("device", ["cpu", "cpu:0"], ids=["numpy", "torch"])
+@pytest.mark.parametrize("users", [300, 15])
+def test_each_column_is_a_ridge_regression_on_the_other_items(dataset, device, users):
+    ratings = dataset.ratings.take(np.arange(users))
+    item = ratings.column_counts.argmax()
+    chosen = np.zeros((ratings.height, ratings.width))
+    chosen[ratings.rows, ratings.columns] = 1
+    ridge = Ridge(20, fit_intercept=False).fit(np.delete(chosen, item, 1), chosen[:, item])
+    weights = Gram(ratings, device).solve(20).weights
+    np.testing.assert_allclose(weights[:, item], np.insert(ridge.coef_, item, 0), atol=1e-5)
+
+
+def test_the_penalty_beats_its_neighbours_on_validation(dataset):
+    penalty = next(fit("ease", dataset, Part.TEST, Options())).settings["lambda"]
+    exam, gram = Exam.of(dataset, Part.VALID), Gram(dataset.part(Part.TRAIN))
+    scores = [exam.grade(gram.solve(penalty * it)).metrics["ndcg@10"] for it in (0.5, 1, 2)]
+    assert scores[1] == max(scores)
+
+
+def test_a_catalogue_too_large_to_invert_is_refused_with_the_way_out(dataset):
+    huge = dataset_of("huge", *synthetic(50, 900_000, 50_000, stars=False))
+    with pytest.raises(RbmrecError, match=r"GB of memory.*--top-items"):
+        next(fit("ease", huge, Part.TEST, Options()))
+    assert "ease" in quick(dataset)
+    assert "ease" not in quick(huge)

@@ -1,0 +1,104 @@
+from dataclasses import replace
+from itertools import count
+
+import numpy as np
+import pytest
+
+from rbmrec_cli.baselines import selection
+from rbmrec_cli.baselines.means import Constant
+from rbmrec_cli.baselines.methods import METHODS, Options, fit, quick, simple
+from rbmrec_cli.data.build import dataset_of
+from rbmrec_cli.data.dataset import Part
+from rbmrec_cli.data.synthetic import synthetic
+from rbmrec_cli.errors import RbmrecError, UsageError
+from rbmrec_cli.scoring.exam import Exam
+from rbmrec_cli.store.home import Home
+
+
+@pytest.fixture(scope="module")
+def dataset():
+    return dataset_of("small", *synthetic(150, 60, 3000), ratios=(80, 10, 10))
+
+
+def fitted(method, dataset, part=Part.TEST, **options):
+    (row,) = fit(method, dataset, part, Options(**options))
+    return row
+
+
+def test_known_answers_on_ml_100k(cli, real_data):
+    cli("prepare", real_data / "ml-100k.zip", "--fold", "u1", "--name", "u1")
+    dataset = Home().datasets.load("u1")
+    exam = Exam.of(dataset, Part.TEST)
+    grades = {name: exam.grade(fitted(name, dataset).scorer) for name in simple(dataset)}
+    known = {"constant": 1.3322, "user-mean": 1.1300, "item-mean": 1.0679}
+    assert {name: grades[name].metrics["mse"] for name in known} == pytest.approx(known, abs=5e-5)
+    always_like = grades["constant"].tallies["like_error"]
+    assert always_like.value() == pytest.approx(0.1792, abs=1e-4)
+    assert np.mean(always_like.sums / always_like.counts) == pytest.approx(0.159, abs=5e-4)
+
+
+def test_the_constant_suits_the_scale_unless_it_is_given(dataset):
+    users, items, stars = synthetic(50, 30, 500)
+    tens = dataset_of("tens", users, items, 2 * stars, ratios=(100, 0, 0))
+    assert fitted("constant", dataset).settings == {"value": 3.5}
+    assert fitted("constant", dataset, value=2).settings == {"value": 2}
+    assert fitted("constant", tens).settings == {"value": pytest.approx(2 * stars.mean())}
+
+
+def test_each_number_of_factors_has_a_row(dataset):
+    rows = list(fit("mf", dataset, Part.VALID, Options(factors=(1, 3), epochs=1)))
+    assert [(row.name, row.scorer.items.shape[1]) for row in rows] == [("mf-1", 1), ("mf-3", 3)]
+
+
+@pytest.mark.parametrize("method", ["mf", "autoencoder"])
+def test_the_epoch_kept_is_the_best_on_validation(dataset, method):
+    row = fitted(method, dataset, Part.VALID, epochs=4)
+    assert len(row.curve) == 4
+    assert row.settings["epochs"] == np.argmin(row.curve) + 1
+    assert Exam.of(dataset, Part.VALID).grade(row.scorer).metrics["rmse"] == min(row.curve)
+    assert fitted(method, dataset, Part.VALID, epochs=1, seed=1).curve[0] != row.curve[0]
+
+
+def test_learning_stops_when_validation_stalls_and_is_redone_with_it_for_a_test(dataset):
+    mean, sizes = dataset.part(Part.VALID).values.mean(), []
+
+    def learn(inputs):
+        sizes.append(inputs.size)
+        return (Constant(mean + 0.1 * (epoch - 3)) for epoch in count(1))
+
+    best = selection.best_epoch(learn, dataset, Part.TEST, None)
+    assert (best.epochs, best.scorer.value) == (3, mean)
+    assert 3 < len(best.curve) < 20
+    assert sizes == [dataset.part(Part.TRAIN).size, dataset.before(Part.TEST).size]
+
+
+@pytest.mark.parametrize("peak", [1, 8, 64])
+def test_climb_finds_a_peak_on_either_side(peak):
+    assert selection.climb(lambda value: -abs(np.log(value / peak)), 8) == peak
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_works_without_validation(dataset, method):
+    whole = replace(dataset, parts=np.where(dataset.parts == Part.VALID, 0, dataset.parts))
+    marks = Exam.of(whole, Part.TEST).grade(fitted(method, whole, epochs=1).scorer).metrics
+    assert 0 < (marks["rmse"] or marks["ndcg@10"]) < 1.5
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_copes_with_entries_that_are_seen_but_not_rated(dataset, method):
+    values = np.where(np.arange(dataset.ratings.size) % 3, dataset.ratings.values, np.nan)
+    holed = replace(dataset, ratings=dataset.ratings.with_values(values))
+    marks = Exam.of(holed, Part.TEST).grade(fitted(method, holed, epochs=1).scorer).metrics
+    assert 0 < (marks["rmse"] or marks["ndcg@10"]) < 1.5
+
+
+def test_implicit_data_has_the_rankers_only():
+    clicks = dataset_of("clicks", *synthetic(100, 50, 1500, stars=False))
+    assert (simple(clicks), quick(clicks)) == (["popular"], ["popular", "ease"])
+    with pytest.raises(RbmrecError, match="Use popular or ease"):
+        fit("mf", clicks, Part.TEST, Options())
+
+
+def test_an_unknown_method_lists_the_known(dataset):
+    with pytest.raises(UsageError, match="user-mean, item-mean"):
+        fit("svd", dataset, Part.TEST, Options())
