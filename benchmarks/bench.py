@@ -1,0 +1,136 @@
+"""What the suites share: rbmrec's command line, in a scratch home."""
+
+import json
+import os
+import statistics
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from benchmarks import process, sets
+from benchmarks.process import Finished
+from benchmarks.results import Results, Row
+from rbmrec_cli.data.dataset import Dataset, Part
+from rbmrec_cli.files import Places
+from rbmrec_cli.rbm.model import ModelScorer
+from rbmrec_cli.scoring.products import Products
+from rbmrec_cli.store.home import Home
+
+Rows = Iterator[tuple[str, Callable[[], Row]]]  # each row's name, and how to measure it
+RBMREC = ("-m", "rbmrec_cli")
+NDCG = "ndcg@10"
+HEADLINE = ("--hidden", 100, "--k", 10, "--epochs", 10)
+_SAMPLE = ("--top-items", 400, "--sample-users", 400)
+
+
+@dataclass(frozen=True)
+class Selection:
+    only: Sequence[str]
+    skip: Sequence[str]
+    redo: bool
+
+    def wants(self, row: str, results: Results) -> bool:
+        named, skipped = (any(fnmatchcase(row, p) for p in it) for it in (self.only, self.skip))
+        return named and not skipped and (self.redo or not results.measured_here(row))
+
+
+@dataclass(frozen=True)
+class Run:
+    """One `rbmrec train`: its JSON, and the cost of its whole process."""
+
+    report: dict[str, Any]
+    seconds: float
+    gb: float
+
+    @property
+    def model(self) -> str:
+        return self.report["model"]
+
+    @property
+    def cost(self) -> Row:
+        return {"seconds": self.seconds, "gb": self.gb}
+
+    @property
+    def epoch_seconds(self) -> float:
+        """Of a typical epoch. The first also loads the kernels, so it counts only if alone."""
+        seconds = [epoch["seconds"] for epoch in self.report["epochs"]]
+        return statistics.median(seconds[1:] or seconds)
+
+
+@dataclass(eq=False)
+class Bench:
+    data: Path
+    scratch: Path
+    shrink: bool = False
+    uncut: bool = False
+    _prepared: dict[str, Finished] = field(default_factory=dict)
+    _runs: dict[tuple[object, ...], Run] = field(default_factory=dict)
+
+    @property
+    def home(self) -> Home:
+        return Home(Places(self.scratch / "downloads", self.scratch))
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return {**os.environ, "RBMREC_HOME": str(self.scratch), "RBMREC_DEVICE": "cpu"}
+
+    def python(self, *arguments: object) -> Finished:
+        return process.python(arguments, self.environment)
+
+    def json(self, *arguments: object) -> dict[str, Any]:
+        return json.loads(self.python(*RBMREC, *arguments, "--json").stdout)
+
+    def typical(self, *arguments: object) -> Row:
+        """The median time of a short process, once its files are in the system's cache."""
+        seconds = [self.python(*arguments).seconds for _ in range(2 if self.shrink else 6)]
+        return {"seconds": statistics.median(seconds[1:])}
+
+    def generated(self, name: str) -> Path:
+        path, shape = self.scratch / f"{name}.csv", sets.GENERATED[name]
+        if not path.exists():
+            (shape.shrunk() if self.shrink and name != "warm-up" else shape).write(path)
+        return path
+
+    def prepare(self, name: str) -> Finished:
+        if name not in self._prepared:
+            if name in sets.GENERATED:
+                words: list[object] = [self.generated(name)]
+            else:
+                words = [self.data / it if isinstance(it, Path) else it for it in sets.REAL[name]]
+                words += _SAMPLE * self.shrink
+            self._prepared[name] = self.python(*RBMREC, "prepare", *words, "--name", name)
+        return self._prepared[name]
+
+    def dataset(self, name: str) -> Dataset:
+        return self.home.datasets.load(self._ready(name))
+
+    def train(self, name: str, *flags: object) -> Run:
+        """Suites that ask for the same run share it."""
+        if not self._runs:  # so that no timed run compiles the kernels
+            self._runs["warm-up",] = self.train_afresh("warm-up")
+        if (name, *flags) not in self._runs:
+            self._runs[name, *flags] = self.train_afresh(name, *flags)
+        return self._runs[name, *flags]
+
+    def train_afresh(self, name: str, *flags: object) -> Run:
+        done = self.python(*RBMREC, "train", "--data", self._ready(name), *flags, "--json")
+        return Run(json.loads(done.stdout), done.seconds, done.gb)
+
+    def test(self, run: Run, *flags: object) -> Row:
+        return headline(self.json("eval", "--model", run.model, *flags)["metrics"])
+
+    def scorer(self, run: Run) -> ModelScorer:
+        """The model, bound to the ratings before the test part."""
+        stored = self.home.models.load(run.model)
+        return stored.model.bind(stored.dataset.before(Part.TEST), Products())
+
+    def _ready(self, name: str) -> str:
+        if name not in self.home.datasets:
+            self.prepare(name)
+        return name
+
+
+def headline(metrics: Row) -> Row:
+    return {name: metrics[name] for name in ("rmse", NDCG)}

@@ -1,0 +1,33 @@
+"""The yardstick of speed: a binary RBM trained as tutorials do it, on dense users × items."""
+
+import time
+
+import numpy as np
+import torch
+
+from rbmrec_cli.data.ratings import Ratings
+
+_HIDDEN, _K, _BATCH, _STEP = 100, 10, 100, 0.01
+_UNRATED = -1.0
+
+
+def epoch_seconds(ratings: Ratings, epochs: int) -> list[float]:
+    likes = np.full((ratings.height, ratings.width), _UNRATED, np.float32)
+    likes[ratings.rows, ratings.columns] = ratings.values >= 3
+    w = 0.01 * torch.randn(ratings.width, _HIDDEN)
+    b, c = torch.zeros(ratings.width), torch.zeros(_HIDDEN)
+    seconds = []
+    for _ in range(epochs):
+        started = time.perf_counter()
+        for first in torch.from_numpy(likes).split(_BATCH):
+            last, unrated = first, first == _UNRATED
+            for _ in range(_K):
+                hidden = torch.bernoulli(torch.sigmoid(last @ w + c))
+                last = torch.bernoulli(torch.sigmoid(hidden @ w.T + b))
+                last[unrated] = first[unrated]
+            before, after = torch.sigmoid(first @ w + c), torch.sigmoid(last @ w + c)
+            w += _STEP * (first.T @ before - last.T @ after)
+            b += _STEP * (first - last).sum(0)
+            c += _STEP * (before - after).sum(0)
+        seconds.append(time.perf_counter() - started)
+    return seconds
