@@ -1,0 +1,64 @@
+"""Every implementation of the scorers' products gives the answer of dense arithmetic."""
+
+import numpy as np
+import pytest
+
+from rbmrec_cli.scoring.lists import NOTHING
+from rbmrec_cli.scoring.products import Products
+from rbmrec_cli.scoring.torch_products import TorchProducts
+from rbmrec_cli.training.cpu.products import NumbaProducts
+
+HEIGHT, WIDTH = 11, 301
+
+
+@pytest.fixture(
+    params=[Products(), TorchProducts("cpu"), NumbaProducts()], ids=lambda it: type(it).__name__
+)
+def products(request):
+    return request.param
+
+
+@pytest.fixture(params=[1, 16, 37])
+def hidden(request):
+    return request.param
+
+
+@pytest.fixture
+def mask():
+    """Rows from empty to full."""
+    return np.random.default_rng(0).random((HEIGHT, WIDTH)) < np.linspace(0, 1, HEIGHT)[:, None]
+
+
+def normal(*shape):
+    return np.random.default_rng(shape).standard_normal(shape, np.float32)
+
+
+@pytest.mark.parametrize("groups", [1, 3])
+def test_row_sums(products, sparse, mask, hidden, groups):
+    factors, table = normal(HEIGHT, WIDTH, groups) * mask[..., None], normal(WIDTH, groups, hidden)
+    sums = products.row_sums(sparse(mask), factors[mask], table)
+    np.testing.assert_allclose(sums, np.einsum("rcg,cgh->rh", factors, table), atol=1e-3)
+
+
+@pytest.mark.parametrize(("lefts", "rights", "count"), [(1, 1, 1), (1, 3, 2), (3, 1, 2)])
+def test_pair_dots(products, sparse, mask, hidden, lefts, rights, count):
+    left, right = normal(HEIGHT, lefts, hidden), normal(WIDTH, rights, hidden)
+    expected = (left[:, None] * right).sum(3)[mask][:, :count]
+    dots = products.pair_dots(sparse(mask), left, right, count)
+    np.testing.assert_allclose(dots, expected, atol=1e-4)
+
+
+def test_best(products, sparse, mask, hidden):
+    vectors, table, bias = normal(HEIGHT, hidden), normal(WIDTH, hidden), normal(WIDTH)
+    scores = np.where(mask, -np.inf, vectors @ table.T + bias)
+    lists = products.best(vectors, table, bias, sparse(mask), 5)
+    assert np.array_equal(lists.items[:-1], np.argsort(-scores)[:-1, :5])
+    assert (lists.items[-1] == NOTHING).all()
+    np.testing.assert_allclose(lists.scores, -np.sort(-scores)[:, :5], atol=1e-4)
+
+
+def test_rows_with_no_entries_at_all(products, sparse):
+    nothing, table = sparse(np.zeros((2, WIDTH))), normal(WIDTH, 1, 8)
+    sums = products.row_sums(nothing, np.zeros((0, 1), np.float32), table)
+    assert np.array_equal(sums, np.zeros((2, 8)))
+    assert products.pair_dots(nothing, normal(2, 1, 8), table, 1).shape == (0, 1)
