@@ -4,6 +4,7 @@ import math
 from pathlib import Path
 
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from benchmarks.accuracy import NAMES
 from benchmarks.bench import NDCG
@@ -21,21 +22,24 @@ def draw(got: Results, path: Path) -> None:
         for name, label in _LABELS.items():
             point = got(f"reference/{name}", "seconds"), got(f"reference/{name}", metric)
             if not math.isnan(sum(point)) and name not in ("bias", "popular"):
-                colour = _OURS if name.startswith("rbmrec") else _THEIRS
+                ours = name.startswith("rbmrec")
+                colour = _OURS if ours else _THEIRS
+                offset = 0, 6 if ours == (metric == NDCG) else -14  # so that close rivals part
                 axes.plot(*point, "o", color=colour)
                 axes.annotate(
                     label,
                     point,
-                    (0, 6),
+                    offset,
                     textcoords="offset points",
                     ha="center",
                     color=colour,
                     size=9,
                 )
         axes.set(title=title, xscale="log")
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
         axes.xaxis.set_major_formatter("{x:g}")
         axes.tick_params(which="minor", labelbottom=False)
-        axes.margins(0.18, 0.12)
+        axes.margins(0.22, 0.12)
         axes.grid(alpha=0.3)
         axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, dpi=110, metadata={"Software": None})
