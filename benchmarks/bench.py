@@ -54,7 +54,7 @@ class Run:
 
     @property
     def epoch_seconds(self) -> float:
-        """Of a typical epoch. The first also loads the kernels, so it counts only if alone."""
+        """Of a typical epoch. The first starts on cold memory, so it counts only if alone."""
         seconds = [epoch["seconds"] for epoch in self.report["epochs"]]
         return statistics.median(seconds[1:] or seconds)
 
@@ -74,7 +74,9 @@ class Bench:
 
     @property
     def environment(self) -> dict[str, str]:
-        return {**os.environ, "RBMREC_HOME": str(self.scratch), "RBMREC_DEVICE": "cpu"}
+        """With bytecode kept, as it is in any installed package."""
+        own = {"RBMREC_HOME": str(self.scratch), "RBMREC_DEVICE": "cpu"}
+        return {**os.environ, **own, "PYTHONDONTWRITEBYTECODE": ""}
 
     def python(self, *arguments: object) -> Finished:
         return process.python(arguments, self.environment)

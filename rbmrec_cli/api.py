@@ -32,7 +32,7 @@ class ItemId(str):
 def load(model: str | Path | None = None, *, note: Note | None = None) -> "Recommender":
     """Open a model by name or path: by default, the latest one of the default dataset.
 
-    `note` hears of every guess, such as the film that a misspelt title was taken for.
+    `note` hears of every guess, such as the film that a title was taken for.
     """
     home = Home()
     return Recommender(home.models.load(home.choose(model), lazy=True), note)
@@ -157,8 +157,9 @@ class Recommender:
         if isinstance(text, ItemId) and (index := self._catalogue.ids.find([text])[0]) != UNKNOWN:
             return int(index)
         item_index, note = self._titles.resolve(str(text))
-        if note:
-            self._note(note)
+        label = self._catalogue.label(item_index)
+        if note or str(text).strip() not in (label, self._catalogue.ids[item_index]):
+            self._note(note or f'Took "{text}" as {label}.')
         return item_index
 
     def _given(self, ratings: Mapping[str, float | None]) -> dict[int, float]:

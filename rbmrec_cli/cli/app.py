@@ -1,5 +1,6 @@
 """The `rbmrec` executable."""
 
+import gc
 import io
 import sys
 from typing import Annotated
@@ -70,4 +71,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     catch_signals()
-    app(prog_name="rbmrec")
+    gc.set_threshold(100_000)  # the heavy imports make many objects and next to no garbage
+    try:
+        app(prog_name="rbmrec")
+    finally:
+        gc.freeze()  # and searching them all once more would only delay the exit

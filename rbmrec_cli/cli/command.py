@@ -122,11 +122,11 @@ def _reporting(debug: bool) -> Iterator[None]:
         _fail(error)
 
 
-def _is_torch_out_of_memory(error: Exception) -> bool:
+def _is_torch_out_of_memory(error: BaseException) -> bool:
     return "torch" in sys.modules and isinstance(error, sys.modules["torch"].OutOfMemoryError)
 
 
-def _fail(error: Exception) -> NoReturn:
+def _fail(error: BaseException) -> NoReturn:
     if isinstance(error, RbmrecError):
         message = str(error)
     elif isinstance(error, OSError):

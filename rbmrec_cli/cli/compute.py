@@ -85,7 +85,7 @@ class Compute:
                 team = stack.enter_context(processes(own))
                 terminal.state.quiet |= team.rank > 0
             if not device:
-                from rbmrec_cli.training.cpu.jit import on_first_compile
+                from rbmrec_cli.training.cpu.cache import on_first_compile
 
                 message = "Compiling the CPU kernels. This takes some seconds, and happens once."
                 stack.enter_context(on_first_compile(lambda: terminal.note(message)))

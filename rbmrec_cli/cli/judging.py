@@ -53,7 +53,7 @@ class Judging:
             )
         if dataset and dataset.name != own.name and dataset.fingerprint != own.fingerprint:
             raise RbmrecError(
-                f"{name} was trained on {own.name}, not on {dataset.name}. Name a model of that set."
+                f"{name} was trained on {own.name}, not on {dataset.name}. Name one of its models."
             )
         now = dataset.fingerprint if dataset else Home().fingerprint(own.name)
         if now not in (None, own.fingerprint):

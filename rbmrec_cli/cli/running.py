@@ -81,7 +81,7 @@ def _record(epoch: Epoch) -> dict[str, Any]:
         "losses": own["losses"],
         "valid_rmse": epoch.valid_rmse,
         f"valid_ndcg@{TOP}": epoch.valid_ndcg,
-        **{name: own[name] for name in ("seconds", "k", "trained")},
+        **{name: own[name] for name in ("seconds", "k", "trained", "valid_scores")},
     }
 
 

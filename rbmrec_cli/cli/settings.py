@@ -35,9 +35,7 @@ class Settings:
         int | None, _option("N", "Run exactly this many.", "until validation stalls")
     ] = None
     max_epochs: Annotated[int | None, _option("N", "Stop here even if it has not.")] = None
-    patience: Annotated[
-        int | None, _option("N", "Epochs without gain that stop a member.", _DEFAULT.patience)
-    ] = None
+    patience: Annotated[int | None, _option("N", "Epochs without gain that stop a member.")] = None
     keep: Annotated[
         Literal["best", "last"] | None, _option(None, "Which epoch's weights stay.", _DEFAULT.keep)
     ] = None
@@ -54,12 +52,7 @@ class Settings:
         float | None, _option("X", "The rating RBMs' momentum.", f"{_DEFAULT.momentum:g}")
     ] = None
     choice_lr: Annotated[float | None, _option("X", "The choice RBM's step.", "from H")] = None
-    choice_weight_decay: Annotated[
-        float | None, _option("X", "The choice RBM's decay.", f"{_DEFAULT.choice_weight_decay:g}")
-    ] = None
-    choice_momentum: Annotated[
-        float | None, _option("X", "The choice RBM's momentum.", f"{_DEFAULT.choice_momentum:g}")
-    ] = None
+    choice_weight_decay: Annotated[float | None, _option("X", "The choice RBM's decay.")] = None
     units: Annotated[
         Literal["ordinal", "softmax", "binary"] | None,
         _option(None, "The rating RBMs' visible units.", _DEFAULT.units),

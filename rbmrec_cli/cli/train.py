@@ -74,10 +74,12 @@ def train(
       rbmrec train --hidden 100 --k 10 --epochs 10
       rbmrec train --preset binary --name classic --plot curves.png
     """
-    given = settings.given() | ({"refit": True} if refit else {})
+    given = settings.given()
+    if refit:
+        given["refit"] = True
     config = Config.of(**given)
     if resume is not None and given:
-        raise UsageError(f"--resume keeps the run's own settings. Leave out {flag([*given][0])}.")
+        raise UsageError(f"--resume keeps the run's own settings. Leave out {flag(min(given))}.")
     with compute.team(shared=True) as team:
         from rbmrec_cli.cli.running import registered
         from rbmrec_cli.store.home import Home

@@ -49,6 +49,11 @@ class Ratings:
     def lengths(self) -> Array:
         return np.diff(self.starts)
 
+    @property
+    def mean_length(self) -> float:
+        """Of the rows that have any entry."""
+        return self.size / int(np.count_nonzero(self.lengths))
+
     @cached_property
     def column_counts(self) -> Array:
         return np.bincount(self.columns, minlength=self.width)

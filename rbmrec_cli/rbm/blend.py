@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from rbmrec_cli.data.ratings import Array, Ratings
-from rbmrec_cli.rbm.machine import log_sigmoid
 from rbmrec_cli.rbm.tastes import Opinion
 
 _LEAST_LIKELY = 1e-6
@@ -15,8 +14,11 @@ _LEAST_LIKELY = 1e-6
 @dataclass(frozen=True)
 class Blend:
     weights: dict[str, float]  # of each rating member's departure from the bias baseline
-    like_power: float = 1.0  # β
+    like_power: float = 1.5  # β
     trust: float = 1.0  # in the choice RBM, where 0 leaves popularity alone
+    crowd: float = 0.0  # popularity added back, since what is widely chosen is more often liked
+    slope: float = 0.0  # an input weighs this much more for each point of its rating ...
+    pivot: float = 0.0  # ... above this one
     half_life: float | None = None  # an input's weight halves for every this many newer ones ...
     memory: float = 0.0  # ... on its way down to this
 
@@ -30,14 +32,17 @@ class Blend:
         return weights / weights.sum() @ np.array([own.likes for own in opinions.values()])
 
     def scores(self, logits: Array, likes: Array | None) -> Array:
-        """log P(choose) + β log P(like)"""
-        scores = log_sigmoid(logits)
+        """The log odds of being chosen, + β log P(like)."""
         if likes is None:
-            return scores
-        return scores + np.float32(self.like_power) * np.log(likes.clip(_LEAST_LIKELY))
+            return logits
+        return logits + np.float32(self.like_power) * np.log(likes.clip(_LEAST_LIKELY))
+
+    def inputs(self, histories: Ratings, emphasis: Array | None) -> Array:
+        """The weight of each entry as input to the choice RBM. `emphasis` replaces recency."""
+        fondness = 1 + np.nan_to_num(np.float32(self.slope) * (histories.values - self.pivot))
+        return fondness * (self.recency(histories) if emphasis is None else emphasis)
 
     def recency(self, histories: Ratings) -> Array:
-        """The weight of each entry as input to the choice RBM."""
         if self.half_life is None:
             return np.ones(histories.size, np.float32)
         newer = np.repeat(histories.starts[1:], histories.lengths) - np.arange(histories.size) - 1

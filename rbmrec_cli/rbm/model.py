@@ -62,7 +62,7 @@ class ModelScorer(Scorer):
 
     def predict(self, users: Users, pairs: Ratings) -> Forecast | None:
         tastes = self.tastes(users)
-        return tastes and self.forecast(tastes, pairs)
+        return self.forecast(tastes, pairs) if tastes else None
 
     def rank(
         self, users: Users, top: int, skip: Ratings | None = None, offsets: Array | None = None
@@ -93,13 +93,14 @@ class ModelScorer(Scorer):
         units = self.model.units
         return units.evidence(*units.cases(users.histories, self.bias, over_items=False))
 
-    def tastes(self, users: Users, evidence: Evidence | None = None) -> Tastes | None:
+    def tastes(self, users: Users, hidden: Array | None = None) -> Tastes | None:
+        """`hidden` is theirs in the RBM over users, if that is known already."""
         model = self.model
         if not (model.units and model.scale and self.bias):
             return None
         sides = {}
         if rbm := model.members.get("users"):
-            hidden = rbm.hidden(evidence or self.evidence(users), self.products)
+            hidden = rbm.hidden(self.evidence(users), self.products) if hidden is None else hidden
             sides["users"] = Sides(hidden[:, None], rbm.weights.w, rbm.weights.b)
         if self.item_hidden is not None:
             sides["items"] = self._columns(users, self.item_hidden)
@@ -138,7 +139,7 @@ class ModelScorer(Scorer):
         blend, rbm = self.model.blend, self.model.members.get("choice")
         if rbm is None:
             return np.zeros((len(users), 1), np.float32)
-        weights = blend.recency(users.histories) if users.emphasis is None else users.emphasis
+        weights = blend.inputs(users.histories, users.emphasis)
         hidden = rbm.hidden(Evidence.weighted(users.histories, weights), self.products)
         return hidden * np.float32(blend.trust)
 
@@ -156,7 +157,8 @@ class ModelScorer(Scorer):
 
     @cached_property
     def _choice_bias(self) -> Array:
-        rbm, trust = self.model.members.get("choice"), np.float32(self.model.blend.trust)
+        rbm, blend = self.model.members.get("choice"), self.model.blend
         if rbm is None:
             return self.popularity
-        return trust * np.asarray(rbm.weights.b)[:, 0] + (1 - trust) * self.popularity
+        own = blend.trust * np.asarray(rbm.weights.b)[:, 0]
+        return own + (1 - blend.trust + blend.crowd) * self.popularity

@@ -31,5 +31,5 @@ def per_user_error(exam: Exam, yes: Array | bool) -> Tally:
     """The share of wrong answers, averaged over users rather than over ratings."""
     assert exam.scale
     truth = exam.rated
-    wrong = truth.row_sums(yes != (truth.values >= exam.scale.middle))
+    wrong = truth.row_sums((truth.values >= exam.scale.middle) != yes)
     return Tally(wrong / truth.lengths.clip(1), truth.lengths > 0)

@@ -91,7 +91,7 @@ class Exam:
 
     def mark(self, answers: Answers, top: int = TOP) -> Grades:
         values: Metrics = dict.fromkeys(metrics.metric_names(top))
-        tallies = {}
+        tallies: dict[str, Tally] = {}
         if self.scale and answers.ratings is not None:
             middle = self.scale.middle
             yes = answers.ratings >= middle if answers.likes is None else answers.likes >= 0.5

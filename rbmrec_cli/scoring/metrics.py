@@ -81,4 +81,4 @@ def ranking_tallies(items: Array, relevant: Ratings, top: int) -> dict[str, Tall
 
 def coverage(items: Array, catalogue: int) -> float:
     """The share of the catalogue that is on some list."""
-    return np.count_nonzero(np.bincount(items[items != NOTHING])) / catalogue
+    return int(np.count_nonzero(np.bincount(items[items != NOTHING]))) / catalogue

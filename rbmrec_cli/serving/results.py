@@ -19,7 +19,7 @@ class Recommendation:
     rank: int
     item: str
     title: str
-    score: float  # log P(choose) + β log P(like)
+    score: float  # the log odds of being chosen, + β log P(like)
     predicted_rating: float | None
     because: tuple[Reason, ...] = ()
 

@@ -59,7 +59,7 @@ class Models(Folder):
         """A registered model, or any file if `model` is written as a path."""
         path = Path(model).expanduser()
         is_path = isinstance(model, Path) or path.name != model or path.suffix == SUFFIX
-        if not is_path and (model in self or not path.is_file()):
+        if not is_path and (path.name in self or not path.is_file()):
             return self.open(str(model))
         if not path.is_file():
             raise RbmrecError(f"There is no model file at {path}. {self.when_missing}")

@@ -1,6 +1,6 @@
 """An unfinished run, as of its last whole epoch."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,8 @@ class Run:
 
 
 def write_run(path: Path, run: Run) -> None:
-    members, tensors = {}, {}
+    members: dict[str, Any] = {}
+    tensors: dict[str, Any] = {}
     for member, progress in run.checkpoint.members.items():
         members[member] = own = dict(vars(progress))
         written: dict[int, str] = {}  # the same weights often play several parts
@@ -43,7 +44,9 @@ def read_run(file: TensorFile) -> Run:
     header, tensors = file.header, file.tensors()
 
     def progress(own: dict[str, Any]) -> Progress:
-        parts = {part: own[part] and weights_from(own[part], tensors) for part in _WEIGHTS}
+        parts: dict[str, Any] = {
+            part: own[part] and weights_from(own[part], tensors) for part in _WEIGHTS
+        }
         return Progress(**own | parts)
 
     checkpoint = Checkpoint(
@@ -51,4 +54,4 @@ def read_run(file: TensorFile) -> Run:
         {name: progress(own) for name, own in header["checkpoint"]["members"].items()},
     )
     config = Config.from_json(header["config"])
-    return Run(**header | {"name": file.path.stem, "config": config, "checkpoint": checkpoint})
+    return replace(Run(**header), name=file.path.stem, config=config, checkpoint=checkpoint)

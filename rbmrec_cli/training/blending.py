@@ -1,4 +1,4 @@
-"""Fitting the blend on validation. Each choice stays at its default unless the evidence is clear."""
+"""Fitting the blend on validation. A default stays unless the evidence against it is clear."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -7,6 +7,7 @@ from itertools import product
 import numpy as np
 
 from rbmrec_cli.data.ratings import Array, Ratings
+from rbmrec_cli.data.scale import Scale
 from rbmrec_cli.rbm.blend import Blend
 from rbmrec_cli.rbm.model import SHORTLIST, ModelScorer
 from rbmrec_cli.rbm.tastes import Opinion
@@ -17,15 +18,23 @@ from rbmrec_cli.scoring.scorer import blocks
 
 _SHARES = {"users": 0.35, "items": 0.65}
 _DOUBT = 0.3  # the prior's standard deviation about those shares
-_LIKE_POWERS = (1.0, 0.0, 0.5, 1.5, 2.0, 3.0)
+_CROWD, _FONDNESS = 0.15, 0.8  # the latter: an input's weight at the top of the scale less the foot
+_LIKE_POWERS = (0.0, 0.5, 1.0, 2.0, 3.0, 5.0)
 _TRUSTS = (0.0, 0.4, 0.7)
-_HALF_LIVES, _MEMORIES = (3.0, 8.0, 20.0, 60.0), (0.0, 0.1)
+_HALF_LIVES, _MEMORIES = (1.5, 3.0, 8.0, 20.0, 60.0), (0.0, 0.1)
 _DEPTH = 20  # lists are compared on this many places, which is steadier than ten
 
 
-def default_blend(members: Sequence[str]) -> Blend:
+def default_blend(members: Sequence[str], scale: Scale | None) -> Blend:
     shares = {name: share for name, share in _SHARES.items() if name in members}
-    return Blend({name: share / sum(shares.values()) for name, share in shares.items()})
+    blend = Blend({name: share / sum(shares.values()) for name, share in shares.items()})
+    if scale is None:
+        return blend
+    slope, pivot = (
+        _FONDNESS / (scale.high - scale.low),
+        scale.low + 0.625 * (scale.high - scale.low),
+    )
+    return replace(blend, crowd=_CROWD, slope=slope, pivot=pivot)
 
 
 def fit_weights(
@@ -71,14 +80,14 @@ def fit_blend(scorer: ModelScorer, exam: Exam, *, dated: bool) -> Blend:
     if tastes:
         found = shortlist(blend, SHORTLIST)
         likes = scorer.with_blend(blend).likes(tastes, found)
-        options = [replace(blend, like_power=power) for power in _LIKE_POWERS]
+        options = [blend, *(replace(blend, like_power=power) for power in _LIKE_POWERS)]
         lists = [Lists.ranked(found.items, o.scores(found.scores, likes), _DEPTH) for o in options]
         blend = options[_clear_best([ranked.items for ranked in lists], exam.relevant)]
     return blend
 
 
 def _clear_best(lists: Sequence[Array], wanted: Ratings) -> int:
-    """Which lists are best by nDCG, once each has given up a standard error of its lead on the first."""
+    """Which lists are best by nDCG, less a standard error of their lead on the first."""
     each = np.array([metrics.ndcg(metrics.hits(items, wanted), wanted.lengths) for items in lists])
     leads = each - each[0]
     return int(np.argmax(leads.sum(1) - np.sqrt(np.square(leads).sum(1))))

@@ -36,19 +36,19 @@ class Config:
     k_schedule: tuple[int, ...] = ()
     epochs: int | None = None  # exactly this many; else until validation stalls ...
     max_epochs: int | None = None  # ... or this many have run
-    patience: int = 3
+    effort: float = 1.0  # a factor on the default of `max_epochs`
+    patience: int | None = None
     keep: str = "best"
     average: float = 6.0  # epochs in the running average of the weights
     final_epochs: int | None = None
     batch_size: int | None = None
     lr: float | None = None
-    weight_decay: float = 80.0
+    weight_decay: float = 65.0
     momentum: float = 0.0
     choice_lr: float | None = None
-    choice_weight_decay: float = 48.0
-    choice_momentum: float = 0.9
+    choice_weight_decay: float | None = None
     units: str = "ordinal"
-    features: int = 2
+    features: int = 1
     textbook: bool = False  # no prior, gain or centring; step and decay apply to batch means
     conditional: bool = True  # whether the hidden units hear which columns are rated at all
     sampled_items: int | None = None
@@ -76,7 +76,8 @@ class Config:
 
     @classmethod
     def from_json(cls, settings: dict[str, Any]) -> "Config":
-        return cls(**{name: tuple(v) if isinstance(v, list) else v for name, v in settings.items()})
+        lists: dict[str, Any] = {n: tuple(v) for n, v in settings.items() if isinstance(v, list)}
+        return cls(**settings | lists)
 
     def as_json(self) -> dict[str, Any]:
         return {name: list(v) if isinstance(v, tuple) else v for name, v in asdict(self).items()}
@@ -96,7 +97,7 @@ def _check(name: str, value: Any) -> None:
         fits, wanted = 0 < value < math.inf, "a number above 0"
     elif name.endswith("weight_decay"):
         fits, wanted = 0 <= value < math.inf, "a number, 0 or more"
-    elif name.endswith("momentum"):
+    elif name == "momentum":
         fits, wanted = 0 <= value < 1, "from 0 up to, but not including, 1"
     elif name == "members":
         fits, wanted = bool(values) and {*values} <= {*MEMBERS}, f"some of {','.join(MEMBERS)}"
@@ -119,7 +120,7 @@ _TEXTBOOK = {
 
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
-    "fast": {"hidden": 64, "features": 1, "max_epochs": 6, "average": 2.0, "final_epochs": 0},
+    "fast": {"hidden": 48, "effort": 0.1, "average": 1.0, "final_epochs": 0, "valid_users": 500},
     "binary": _TEXTBOOK | {"units": "binary", "k": 10, "epochs": 10, "lr": 1.0},
     "dense": _TEXTBOOK
     | {"units": "sigmoid", "hidden": 1000, "epochs": 500, "batch_size": 200, "lr": 0.3},

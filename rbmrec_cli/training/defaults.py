@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import TypeVar
 
 from rbmrec_cli.data.ratings import Ratings
 from rbmrec_cli.errors import RbmrecError
@@ -11,27 +12,27 @@ from rbmrec_cli.training.config import MEMBERS, Config
 _WEIGHT_BUDGET = 0.6e9  # bytes, for the default size. Training holds about `_COPIES` of them
 _COPIES = 6
 _MEMORY_LIMIT = 64e9
-_SMALLEST, _LARGEST = 32, 384
+_SMALLEST, _LARGEST = 32, 320
 _TOO_FEW = 100
+Number = TypeVar("Number", int, float)
 
 
-def members(config: Config, train: Ratings, rated: Ratings) -> tuple[str, ...]:
+def _members(config: Config, train: Ratings) -> tuple[str, ...]:
     if not train.size:
         raise RbmrecError("The training part is empty. Prepare the data with other --ratios.")
-    if rated.size:
+    if train.rated().size:
         return config.members or MEMBERS
-    if config.textbook or {"users", "items"} & {*(config.members or ())}:
-        if config.preset != "fast":
-            raise RbmrecError(
-                "This data has no ratings, so only the choice RBM can learn from it. "
-                "Leave out --members and --preset."
-            )
+    if config.members not in (None, ("choice",)):
+        raise RbmrecError(
+            "This data has no ratings, so only the choice RBM can learn from it. "
+            "Leave out --members and --preset."
+        )
     return ("choice",)
 
 
 def resolve(config: Config, train: Ratings, units: Units | None) -> tuple[Config, list[str]]:
     """`config` with every blank filled in, and what the user should be told of it."""
-    chosen, notes = members(config, train, train.rated()), []
+    chosen, notes = _members(config, train), []
     groups = units.features + 1 if units else 0
     # Bytes per hidden unit. The RBM over items also keeps every item's hidden state.
     sizes = {"users": groups * train.width, "items": groups * train.height, "choice": train.width}
@@ -58,11 +59,13 @@ def resolve(config: Config, train: Ratings, units: Units | None) -> tuple[Config
         members=tuple(sizes),
         hidden=hidden,
         k=max(config.k_schedule, default=config.k),
-        max_epochs=config.epochs or config.max_epochs or _max_epochs(train),
-        final_epochs=_either(config.final_epochs, 3 if stops or config.refit else 0),
-        batch_size=config.batch_size or _batch_size(train),
-        lr=config.lr or _rounded(min(0.03, 3 / hidden)),
-        choice_lr=config.choice_lr or _rounded(min(0.03, 0.015 * (256 / hidden) ** 0.5)),
+        max_epochs=config.epochs or config.max_epochs or _max_epochs(train, config.effort),
+        final_epochs=_either(config.final_epochs, 3 * stops) or 3 * config.refit,
+        batch_size=config.batch_size or _batch_size(train, tuple(sizes)),
+        patience=config.patience or round(min(8, max(3, 3 * (5e5 / train.size) ** 0.4))),
+        lr=config.lr or _rounded(0.007 * (192 / max(32, hidden)) ** 0.45),
+        choice_lr=config.choice_lr or _rounded(0.015 * (256 / max(32, hidden)) ** 0.5),
+        choice_weight_decay=_either(config.choice_weight_decay, _choice_decay(train)),
         sampled_items=min(train.width, config.sampled_items or _sampled_items(train)),
     )
     return config, notes
@@ -79,13 +82,19 @@ def _check_memory(hidden: int, bytes_per_unit: int, stack: tuple[int, ...]) -> N
         )
 
 
-def _max_epochs(train: Ratings) -> int:
+def _max_epochs(train: Ratings, effort: float) -> int:
     """A larger set takes more steps in an epoch, and so needs fewer epochs."""
-    return round(min(60, max(8, 30 * (1e6 / train.size) ** 0.4)))
+    return round(min(60, max(2, effort * max(8, 30 * (1e6 / train.size) ** 0.4))))
 
 
-def _batch_size(train: Ratings) -> int:
-    return 100
+def _batch_size(train: Ratings, members: tuple[str, ...]) -> int:
+    """An epoch of few steps is unstable, and one of very many is slow."""
+    rows = [train.width if name == "items" else train.height for name in members]
+    return round(max(10, min(100, min(rows) / 40), min(1000, max(rows) / 1000)))
+
+
+def _choice_decay(train: Ratings) -> float:
+    return _rounded(0.4 * train.mean_length**0.6 * (train.size / train.width) ** 0.3)
 
 
 def _sampled_items(train: Ratings) -> int:
@@ -93,7 +102,7 @@ def _sampled_items(train: Ratings) -> int:
     return round(max(25 * train.size / train.height, 3e7 / train.height, 256))
 
 
-def _either(given: int | None, default: int) -> int:
+def _either(given: Number | None, default: Number) -> Number:
     return default if given is None else given
 
 

@@ -8,6 +8,8 @@ from rbmrec_cli.data.ratings import Array, Ratings
 from rbmrec_cli.rbm.machine import Weights
 from rbmrec_cli.rbm.units import Units
 
+LONGEST_SHIFT = 3.0  # in one round: see `ChoiceCases`
+
 
 @dataclass(frozen=True, eq=False)
 class RatingCases:
@@ -30,6 +32,9 @@ class ChoiceCases:
     gains: Array
     centre: float
     inclusion: Array  # (columns,) the share of batches in which the CPU engine draws each column
+    # A row's logits are all shifted until it expects as many units on as its data has. Then the
+    # hidden units learn what people choose, not how much, and a long chain cannot drift away.
+    shift_rounds: int = 0  # of Newton's method; 0 leaves the plain Bernoulli RBM
 
 
 Cases = RatingCases | ChoiceCases

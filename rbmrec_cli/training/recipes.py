@@ -13,19 +13,11 @@ from rbmrec_cli.scoring.bias import Bias
 from rbmrec_cli.training.config import Config
 from rbmrec_cli.training.problem import Cases, ChoiceCases, RatingCases, Rule
 
-_SPREAD = 0.01  # of the initial weights
-_D_DECAY, _B_DECAY = 0.15, 3 / 80  # as shares of the decay on W
-_T = {
-    "rex": -0.7,
-    "cex": -0.75,
-    "pc": 0.1,
-    "cpc": 0.3,
-    "cexp": -0.5,
-    "rexp": -0.5,
-    "cgain": 1.0,
-    "lm": 178,
-    "cb": 0.0,
-}
+_SPREAD = 0.02  # of the initial weights
+_D_DECAY, _B_DECAY = 0.08, 0.04  # as shares of the decay on W
+_CHOICE_MOMENTUM = (
+    0.9  # without it, popular items' weights oscillate under long chains or large batches
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,12 +79,12 @@ def _rating(config: Config, rows: Ratings, priors: Array, units: Units) -> Recip
         b += 4 * (b.sum(0) + 1) / (b.sum() + b.shape[1])
         b = np.log(b / b.sum(1, keepdims=True))
     else:
-        length = rows.size / np.count_nonzero(rows.lengths)
-        gain, centre = Gain(10, 110, _T["rex"]), 0.5
-        step = config.lr * min(1, math.sqrt(250 / length))
-        decay = config.weight_decay * min(1, math.sqrt(length / _T["lm"]))
+        # More data can bear a stronger upward pass, and is learnt sooner with one.
+        gain, centre = Gain(10, min(120, max(50, 3.6 * rows.size**0.25)), -0.65), 0.5
+        step = config.lr * min(1, math.sqrt(250 / rows.mean_length))
+        decay = config.weight_decay * min(1, math.sqrt(rows.mean_length / 180))
         decays = [decay] * features + [decay * _D_DECAY, config.weight_decay * _B_DECAY]
-        rule = _rule(config, rows, step, config.momentum, pace, decays, _T["pc"], _T["rexp"])
+        rule = _rule(config, rows, step, config.momentum, pace, decays)
     points = np.arange(2, dtype=np.float32) if units.kind == "binary" else units.values
     cases = RatingCases(rows, gain.of(rows.lengths), centre, units, levels, priors, points)
     return Recipe(cases, rule, gain, (rows.width, features + 1, config.hidden), b)
@@ -101,21 +93,17 @@ def _rating(config: Config, rows: Ratings, priors: Array, units: Units) -> Recip
 def _choice(config: Config, inputs: Ratings) -> Recipe:
     assert config.hidden and config.choice_lr and config.sampled_items
     rows = inputs.with_values(np.ones(inputs.size))
-    length = rows.size / np.count_nonzero(rows.lengths)
-    gain = Gain(5, (length + 5) * _T["cgain"], _T["cex"])
-    decays = [config.choice_weight_decay, _T["cb"]]
+    gain = Gain(5, rows.mean_length + 5, -0.75)
     rule = _rule(
         config,
         rows,
         config.choice_lr,
-        config.choice_momentum,
+        _CHOICE_MOMENTUM,
         [1, 1],
-        decays,
-        _T["cpc"],
-        _T["cexp"],
+        [config.choice_weight_decay or 0, 0],
     )
     inclusion = _inclusion(rows.column_counts, config.sampled_items)
-    cases = ChoiceCases(rows, gain.of(rows.lengths), 0.5, inclusion)
+    cases = ChoiceCases(rows, gain.of(rows.lengths), 0.5, inclusion, shift_rounds=4)
     return Recipe(cases, rule, gain, (rows.width, 1, config.hidden), popularity(rows)[:, None])
 
 
@@ -133,15 +121,13 @@ def _rule(
     momentum: float,
     pace: list[float],
     decays: list[float],
-    pc,
-    ex,
 ) -> Rule:
     """A column with many ratings takes shorter steps. Decay is a prior, spread over the epoch."""
     assert config.batch_size
     step *= 1 - momentum  # so that momentum smooths the path without lengthening it
     batches = math.ceil(np.count_nonzero(rows.lengths) / config.batch_size)
-    steps = step * ((rows.column_counts + 20) / 120) ** ex
-    return Rule(steps, np.array(pace, float), np.array(decays) / batches, pc * step, momentum)
+    steps = step * ((rows.column_counts + 20) / 120) ** -0.45
+    return Rule(steps, np.array(pace, float), np.array(decays) / batches, step / 2, momentum)
 
 
 def _plain_rule(config: Config, rows: Ratings, pace: list[float]) -> Rule:
@@ -156,7 +142,7 @@ def _inclusion(counts: Array, wanted: int) -> Array:
     """Chances that add up to `wanted`: certain for the popular columns, then falling."""
     if wanted >= len(counts):
         return np.ones(len(counts), np.float32)
-    merit = (counts + 1.0) ** 0.75
+    merit = counts + 1.0
     falling = np.sort(merit)[::-1]
     scales = (wanted - np.arange(wanted)) / np.cumsum(falling[::-1])[::-1][:wanted]
     scale = scales[np.argmax(scales * falling[:wanted] <= 1)]

@@ -1,7 +1,7 @@
 """A search of the settings with Optuna. It sees the training and validation parts alone."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import optuna
 
@@ -20,7 +20,7 @@ _SIZE_REACH = 2  # ... but sizes, which cost time and memory, only go up this fa
 _STARTUP_TRIALS, _WARM_EPOCHS = 4, 4
 
 
-def direction(metric: str) -> str:
+def direction(metric: str) -> Literal["minimize", "maximize"]:
     return "minimize" if as_loss(metric, 1) > 0 else "maximize"
 
 

@@ -13,11 +13,12 @@ from torch import Tensor
 
 from rbmrec_cli.data.ratings import Array, offsets
 from rbmrec_cli.rbm.machine import Weights
-from rbmrec_cli.training.problem import Cases, RatingCases, Rule
+from rbmrec_cli.training.problem import LONGEST_SHIFT, Cases, ChoiceCases, RatingCases, Rule
 
 
 class Batch(NamedTuple):
     gains: Tensor  # (B, 1)
+    lengths: Tensor  # (B, 1)
     entries: Tensor  # (n,) positions in the training matrix
     cells: tuple[Tensor, Tensor]  # (n,) the row within the batch, and the column, of each
 
@@ -42,7 +43,9 @@ class TorchEngine:
         self.gains, self.lengths = self.put(cases.gains), self.put(cases.rows.lengths)
         self.starts, self.columns = self.put(cases.rows.starts), self.put(cases.rows.columns)
         self.visible = (
-            RatingVisibles(self, cases) if isinstance(cases, RatingCases) else ChoiceVisibles(self)
+            RatingVisibles(self, cases)
+            if isinstance(cases, RatingCases)
+            else ChoiceVisibles(self, cases)
         )
         steps, decay = rule.steps[:, None] * rule.pace, rule.decay
         self.steps = Weights(steps[:, :-1, None], steps[:, -1:], rule.hidden_step).map(self.floats)
@@ -57,10 +60,13 @@ class TorchEngine:
         entries = (self.starts[rows] - self.put(starts[:-1]))[places]
         entries += torch.arange(len(entries), device=self.device)
         within = self.put(np.arange(len(order)) - np.repeat(offsets(sizes)[:-1], sizes))[places]
-        columns, gains = self.columns[entries].long(), self.gains[rows, None]
+        columns = self.columns[entries].long()
+        gains, lengths = self.gains[rows, None], self.lengths[rows, None]
         for first, last in pairwise(offsets(sizes).tolist()):
             at = slice(int(starts[first]), int(starts[last]))
-            yield Batch(gains[first:last], entries[at], (within[at], columns[at]))
+            yield Batch(
+                gains[first:last], lengths[first:last], entries[at], (within[at], columns[at])
+            )
 
     def chain(self, batch: Batch, k: int) -> Statistics:
         visible, centre = self.visible, self.cases.centre
@@ -147,8 +153,9 @@ class RatingVisibles:
 class ChoiceVisibles:
     """A Bernoulli unit for every column. `v` is (B, columns)."""
 
-    def __init__(self, engine: TorchEngine) -> None:
-        self.engine, self.values = engine, engine.put(engine.cases.rows.values)
+    def __init__(self, engine: TorchEngine, cases: ChoiceCases) -> None:
+        self.engine, self.rounds = engine, cases.shift_rounds
+        self.values = engine.put(cases.rows.values)
 
     def data(self, batch: Batch) -> Tensor:
         v = self.values.new_zeros(len(batch.gains), len(self.engine.live.b))
@@ -159,9 +166,15 @@ class ChoiceVisibles:
         return v
 
     def probabilities(self, batch: Batch, centred: Tensor) -> Tensor:
-        """p(v | h) = σ(b + W (h − ½))"""
+        """p(v | h) = σ(a + b + W (h − ½)), where the shift `a` keeps each row's length."""
         w, b, _ = self.engine.live
-        return torch.sigmoid(b.T + centred @ w[:, 0].T)
+        logits = b.T + centred @ w[:, 0].T
+        for _ in range(self.rounds):  # Newton's method on log Σ p
+            p = torch.sigmoid(logits)
+            total, slope = (1e-9 + terms.sum(1, keepdim=True) for terms in (p, p * (1 - p)))
+            shift = torch.log(batch.lengths / total) * total / slope
+            logits = logits + shift.clamp(-LONGEST_SHIFT, LONGEST_SHIFT)
+        return torch.sigmoid(logits)
 
     def sample(self, batch: Batch, centred: Tensor) -> Tensor:
         return self.engine.bernoulli(self.probabilities(batch, centred))

@@ -21,7 +21,7 @@ from rbmrec_cli.training.team import Team
 from rbmrec_cli.training.validation import Validation
 
 ANSWERED = 50  # places kept of each validation list
-_GAIN = 1e-4  # the share by which a validation loss must fall to count as still falling
+_GAIN = 2e-4  # the share by which a validation loss must fall to count as still falling
 _FOLD_IN = 0.5  # the share of the decay that suits one column fitted alone
 
 
@@ -31,6 +31,7 @@ class Epoch:
     k: int
     losses: dict[str, float | None]  # a member that has stopped keeps its last one
     trained: list[str]
+    valid_scores: dict[str, float]  # by which each member is judged: its RMSE, or its nDCG
     valid_rmse: float | None
     valid_ndcg: float | None
     seconds: float  # training alone
@@ -98,8 +99,9 @@ class Trainer:
 
             members = {name: learner.progress for name, learner in learners.items()}
             losses = {name: progress.loss for name, progress in members.items()}
+            own = {name: abs(loss) for name, loss in scores.losses.items() if name in members}
             epoch = Epoch(
-                number, self._k(number), losses, active, scores.rmse, scores.ndcg, seconds
+                number, self._k(number), losses, active, own, scores.rmse, scores.ndcg, seconds
             )
             self.checkpoint = Checkpoint((*self.checkpoint.epochs, epoch), members)
             yield self.checkpoint
@@ -145,7 +147,7 @@ class Trainer:
             progress = replace(progress, kept=progress.average, kept_epoch=progress.epoch)
         stalled = 0 if gaining or self._k(progress.epoch) != config.k else progress.stalled + 1
         done = progress.epoch == config.max_epochs or (
-            not config.epochs and stalled >= config.patience
+            not config.epochs and stalled >= (config.patience or 1)
         )
         if done:  # the rest is no longer worth its memory
             progress = replace(progress, weights=progress.kept, speeds=None, average=progress.kept)
@@ -153,7 +155,10 @@ class Trainer:
 
     def _model(self, weights: Mapping[str, Weights]) -> Model:
         members = {name: self.learners[name].recipe.rbm(own) for name, own in weights.items()}
-        blend, decay = default_blend(list(members)), max(1, _FOLD_IN * self.config.weight_decay)
+        blend, decay = (
+            default_blend(list(members), self.dataset.scale),
+            max(1, _FOLD_IN * self.config.weight_decay),
+        )
         return Model(members, blend, self.dataset.scale, self.units, self.shrink, decay)
 
     def _final_pass(self, model: Model, inputs: Ratings, epochs: dict[str, int]) -> dict[str, Rbm]:

@@ -1,11 +1,13 @@
 """Scores on the validation part, for stopping and for the table of epochs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 import numpy as np
 
 from rbmrec_cli.data.ratings import Array, Ratings
-from rbmrec_cli.rbm.machine import Evidence, Rbm
+from rbmrec_cli.rbm.machine import Evidence, Weights
 from rbmrec_cli.rbm.model import Model, ModelScorer, popularity
 from rbmrec_cli.scoring import metrics
 from rbmrec_cli.scoring.bias import Bias
@@ -15,7 +17,8 @@ from rbmrec_cli.scoring.products import Products
 from rbmrec_cli.scoring.scorer import blocks
 from rbmrec_cli.training.blending import fit_weights
 
-_LISTED_USERS = 2500  # whose lists are made after every epoch
+T = TypeVar("T")
+_LISTED_USERS = 3000  # whose lists are made after every epoch
 _DEPTH = 40  # of those lists. The choice RBM is judged on all of it, which is steadier than ten
 
 
@@ -43,18 +46,12 @@ class Validation:
         self._listed_users = exam.users.take(self._listed)
         self._chosen, self._liked = (r.take(self._listed) for r in (exam.held_out, exam.relevant))
         self._users: Evidence | None = None
-        self._item_hidden: tuple[Rbm, Array] | None = None
+        self._memory: dict[str, tuple[Weights | None, Any]] = {}
 
     def scorer(self, model: Model) -> ModelScorer:
         """The same as `model.bind(train)`."""
-        rbm = model.members.get("items")
-        if (
-            rbm
-            and self._items
-            and (not self._item_hidden or self._item_hidden[0].weights is not rbm.weights)
-        ):
-            self._item_hidden = rbm, rbm.hidden(self._items, self.products)[:, None]
-        item_hidden = self._item_hidden and self._item_hidden[1]
+        hidden = self._hidden(model, "items", self._items)
+        item_hidden = None if hidden is None else hidden[:, None]
         return ModelScorer(model, self._popularity, self.bias, item_hidden, self.products)
 
     def scores(self, model: Model, *, fit_blend: bool) -> Scores:
@@ -63,7 +60,7 @@ class Validation:
         scorer, truth, losses, rmse = self.scorer(model), self.exam.rated, {}, None
         if "users" in model.members and self._users is None:
             self._users = scorer.evidence(self.exam.users)
-        tastes = scorer.tastes(self.exam.users, self._users)
+        tastes = scorer.tastes(self.exam.users, self._hidden(model, "users", self._users))
         if tastes and truth.size:
             baseline, opinions = tastes.baseline(truth), tastes.opinions(truth)
             losses = {name: _rmse(own.ratings, truth) for name, own in opinions.items()}
@@ -73,15 +70,31 @@ class Validation:
             blended = scorer.model.blend.ratings(baseline, opinions)
             rmse = _rmse(blended.clip(tastes.scale.low, tastes.scale.high), truth)
 
-        users, hidden = self._listed_users, scorer.choice_hidden(self._listed_users)
-        shortlist = Lists.joined(
-            scorer.shortlist(hidden[rows], users.histories.take(rows), _DEPTH)
-            for rows in blocks(len(users), truth.width)
-        )
+        shortlist = self._remembered(model, "choice", lambda: self._shortlist(scorer))
         losses["choice"] = -(_ndcg(shortlist.items, self._chosen) or 0)
         likes = scorer.likes(tastes and tastes.take(self._listed), shortlist)
         lists = Lists.ranked(shortlist.items, model.blend.scores(shortlist.scores, likes), TOP)
         return Scores(losses, rmse, _ndcg(lists.items, self._liked))
+
+    def _shortlist(self, scorer: ModelScorer) -> Lists:
+        users, hidden = self._listed_users, scorer.choice_hidden(self._listed_users)
+        return Lists.joined(
+            scorer.shortlist(hidden[rows], users.histories.take(rows), _DEPTH)
+            for rows in blocks(len(users), len(self._popularity))
+        )
+
+    def _hidden(self, model: Model, member: str, evidence: Evidence | None) -> Array | None:
+        if evidence is None:
+            return None
+        rbm = model.members[member]
+        return self._remembered(model, member, lambda: rbm.hidden(evidence, self.products))
+
+    def _remembered(self, model: Model, member: str, work: Callable[[], T]) -> T:
+        """A member that has stopped gives the same result every time."""
+        weights = model.members[member].weights if member in model.members else None
+        if member not in self._memory or self._memory[member][0] is not weights:
+            self._memory[member] = weights, work()
+        return self._memory[member][1]
 
 
 def _rmse(predicted: Array, truth: Ratings) -> float:

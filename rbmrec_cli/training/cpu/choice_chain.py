@@ -4,9 +4,10 @@ import numpy as np
 from numba import prange
 
 from rbmrec_cli.data.ratings import Array
-from rbmrec_cli.training.cpu.jit import helper, kernel
+from rbmrec_cli.training.cpu.jit import helper, kernel, summing
 from rbmrec_cli.training.cpu.linear import TILE, add_rows, dense_dots, dots
 from rbmrec_cli.training.cpu.sampling import activate, draw_hidden, f32, fork, sigmoid, uniform
+from rbmrec_cli.training.problem import LONGEST_SHIFT
 
 
 @kernel
@@ -28,6 +29,7 @@ def run_chains(
     b: Array,  # (columns,)
     c: Array,
     centre: f32,
+    rounds: int,  # spent on finding each shift
     k: int,
     key: np.uint64,
 ) -> None:
@@ -36,7 +38,7 @@ def run_chains(
             at = slice(low, min(low + TILE, bounds[thread + 1]))
             _chains(
                 rows[at], starts[low:], columns, values, active, inclusion, counts[at], on[at],
-                masses[at], ends[2 * low :], errors[at], gains, w, b, c, centre, k, key,
+                masses[at], ends[2 * low :], errors[at], gains, w, b, c, centre, rounds, k, key,
             )  # fmt: skip
 
 
@@ -44,7 +46,7 @@ def run_chains(
 def _chains(
     rows: Array, starts: Array, columns: Array, values: Array, active: Array, inclusion: Array,
     counts: Array, on: Array, masses: Array, ends: Array, errors: Array, gains: Array,
-    w: Array, b: Array, c: Array, centre: f32, k: int, key: np.uint64,
+    w: Array, b: Array, c: Array, centre: f32, rounds: int, k: int, key: np.uint64,
 ) -> None:  # fmt: skip
     """The chains of up to TILE rows, in step, so that they share each read of the weights."""
     hidden = np.zeros((len(rows), w.shape[1]), np.float32)
@@ -63,10 +65,11 @@ def _chains(
         dense_dots(logits, w, active, hidden)
         for r in range(len(rows)):
             at, row_key = slice(starts[r], starts[r + 1]), fork(key, rows[r])
-            _draw_active(logits[r], bias, boost, fork(row_key, 3 * step + 1))
+            shift = _shift(logits[r], bias, boost, f32(starts[r + 1] - starts[r]), rounds)
+            _draw_active(logits[r], bias, boost, shift, fork(row_key, 3 * step + 1))
             n = _draw_own_tail(
                 on[r], masses[r], logits[r], columns[at], active, inclusion, hidden[r : r + 1],
-                w, b, fork(row_key, 3 * step + 2),
+                w, b, shift, fork(row_key, 3 * step + 2),
             )  # fmt: skip
             n = counts[r] = _collect(on[r], masses[r], n, logits[r], active)
             _up(ends[2 * r + 1], on[r, :n], masses[r, :n], gains[rows[r]], w, c, centre)
@@ -86,22 +89,38 @@ def _up(
     activate(out, drive[0], gain, c, centre)
 
 
+@summing
+def _shift(cells: Array, bias: Array, boost: Array, length: f32, rounds: int) -> f32:
+    """The shift of every logit at which `length` units are expected on, by Newton's method."""
+    shift = f32(0)
+    for _ in range(rounds):
+        total = slope = f32(1e-9)
+        for a in range(len(cells)):
+            p = sigmoid(cells[a] + bias[a] + shift)
+            total += p * boost[a]
+            slope += p * (f32(1) - p) * boost[a]
+        shift += min(
+            f32(LONGEST_SHIFT), max(f32(-LONGEST_SHIFT), np.log(length / total) * total / slope)
+        )
+    return shift
+
+
 @helper
-def _draw_active(cells: Array, bias: Array, boost: Array, key: np.uint64) -> None:
+def _draw_active(cells: Array, bias: Array, boost: Array, shift: f32, key: np.uint64) -> None:
     """Logits in, visible values out.
 
     A column that is active in one batch of `boost` makes up for the others by turning on that
     much more often, and past certainty by a larger value. So its mean over batches is exact.
     """
     for a in range(len(cells)):
-        mean = sigmoid(cells[a] + bias[a]) * boost[a]
+        mean = sigmoid(cells[a] + bias[a] + shift) * boost[a]
         cells[a] = max(mean, f32(1)) * f32(uniform(key, a) < mean)
 
 
 @helper
 def _draw_own_tail(
     on: Array, masses: Array, cells: Array, columns: Array, active: Array, inclusion: Array,
-    hidden: Array, w: Array, b: Array, key: np.uint64,
+    hidden: Array, w: Array, b: Array, shift: f32, key: np.uint64,
 ) -> int:  # fmt: skip
     """Draw a row's own rare columns exactly, since they are the likeliest of the tail to be on."""
     rare = 0
@@ -118,7 +137,7 @@ def _draw_own_tail(
             low, high = (middle + 1, high) if active[middle] < on[i] else (low, middle)
         if low < len(active) and active[low] == on[i]:
             cells[low] = 0
-        if uniform(key, i) < sigmoid(masses[i] + b[on[i]]):
+        if uniform(key, i) < sigmoid(masses[i] + b[on[i]] + shift):
             on[n], masses[n] = on[i], 1
             n += 1
     return n

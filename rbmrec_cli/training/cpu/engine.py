@@ -52,7 +52,7 @@ class CpuEngine:
     def chain(self, rows: Array, k: int) -> Statistics:
         matrix = self.cases.rows
         at, starts = matrix.positions(rows), offsets(matrix.lengths[rows])
-        columns = matrix.columns[at].view(np.uint32)
+        columns = matrix.columns.take(at).view(np.uint32)
         if isinstance(self.cases, RatingCases):
             return self._rating_chain(self.cases, rows, starts, at, columns, k)
         return self._choice_chain(self.cases, rows, starts, at, columns, k)
@@ -79,22 +79,18 @@ class CpuEngine:
     ) -> Statistics:
         self._catch_up(columns)
         (w, b, c), units = self._weights, cases.units
-        first, priors = cases.levels[at], cases.priors[at]
-        last, ends = np.empty_like(first), zeros(2 * len(rows), self._hidden)
+        sources, levels = np.empty((2, len(at)), np.uint32), np.empty((2, len(at)), np.uint8)
+        factors = np.empty((2, len(at), w.shape[1]), np.float32)
+        ends = zeros(2 * len(rows), self._hidden)
         rating_chain.run_chains(
-            shares(starts), rows, starts, columns, priors, first, last, ends, cases.gains,
-            _flat(w), b, c, units.phi, units.psi, units.log_prior, np.float32(cases.centre),
-            k, self._key,
+            shares(starts), rows, starts, columns, cases.priors.take(at), cases.levels.take(at),
+            sources, levels, factors, ends, cases.gains, _flat(w), b, c, units.phi, units.psi,
+            units.log_prior, np.float32(cases.centre), k, self._key,
         )  # fmt: skip
-        sources = _sources(np.diff(starts))
-        psi, codes = _flat(units.psi), priors.astype(np.intp) * len(units.phi)
+        first, last = cases.points.take(levels)
+        error = np.abs(first - last).sum(keepdims=True)
         return Statistics(
-            ends,
-            np.concatenate([columns, columns]),
-            np.concatenate([sources, sources + 1]),
-            np.concatenate([first, last]),
-            np.concatenate([psi.take(codes + first, axis=0), -psi.take(codes + last, axis=0)]),
-            np.abs(cases.points.take(first) - cases.points.take(last)).sum(keepdims=True),
+            ends, np.tile(columns, 2), sources.ravel(), levels.ravel(), _flat(factors), error
         )
 
     def _choice_chain(
@@ -111,7 +107,7 @@ class CpuEngine:
         choice_chain.run_chains(
             shares(np.arange(len(rows) + 1)), rows, starts, columns, values, active,
             cases.inclusion, counts, on, masses, ends, errors, cases.gains, _flat(w), b.ravel(),
-            c, np.float32(cases.centre), k, self._key,
+            c, np.float32(cases.centre), cases.shift_rounds, k, self._key,
         )  # fmt: skip
         lit = np.repeat(np.arange(len(rows)) * room[1] - offsets(counts)[:-1], counts)
         lit += np.arange(len(lit))
@@ -145,5 +141,5 @@ def _sources(lengths: Array) -> Array:
 
 
 _NO_STATISTICS = Statistics(
-    zeros(0, 0), *(np.empty(0, kind) for kind in ("u4", "u4", "u1")), zeros(0, 0), np.zeros(1)
+    zeros(0, 0), np.empty(0, "u4"), np.empty(0, "u4"), np.empty(0, "u1"), zeros(0, 0), np.zeros(1)
 )

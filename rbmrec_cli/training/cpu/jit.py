@@ -1,26 +1,31 @@
 """How the kernels are compiled, and the arrays that they expect."""
 
-import contextlib
-import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
-from numba.core import event
 
 from rbmrec_cli.data.ratings import Array
+from rbmrec_cli.training.cpu import cache
 from rbmrec_cli.training.cpu.simd import LANES
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-_OPTIONS = {"fastmath": {"contract", "arcp", "nsz", "nnan"}, "error_model": "numpy"}
+_FAST_MATH = {"contract", "arcp", "nsz", "nnan"}
+_OPTIONS = {"fastmath": _FAST_MATH, "error_model": "numpy"}
 _CACHE_LINE = 16  # in float32s
 
 
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call."""
     return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+
+
+def summing(function: Function) -> Function:
+    """The same for a function whose sums may be added up in any order, so that they vectorise."""
+    options = _OPTIONS | {"fastmath": _FAST_MATH | {"reassoc"}}
+    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **options)(function)
 
 
 def inline(function: Function) -> Function:
@@ -32,8 +37,7 @@ def kernel(function: Function) -> Function:
     """Compile a function whose `prange` loop runs on every thread, and cache it on disk."""
     only_prange = dict.fromkeys(("comprehension", "reduction", "numpy", "setitem", "fusion"), False)
     compiled = numba.njit(parallel=only_prange, no_cfunc_wrapper=True, **_OPTIONS)(function)
-    with contextlib.suppress(RuntimeError):  # no folder can be written: compile on every run
-        compiled.enable_caching()
+    cache.keep(compiled)
     return compiled
 
 
@@ -58,23 +62,7 @@ def padded(array: Array) -> Array:
 
 
 def shares(work: Array) -> Array:
-    """Bounds that give each thread an equal share, from a running total of work that starts at 0."""
+    """Bounds that give each thread an equal share, from a running total of work from 0."""
     bounds = np.searchsorted(work, np.linspace(0, work[-1], numba.get_num_threads() + 1))
     bounds[-1] = len(work) - 1
     return bounds
-
-
-@contextlib.contextmanager
-def on_first_compile(tell: Callable[[], None]) -> Iterator[None]:
-    """Call `tell` once, if some kernel is not in the cache."""
-    once = functools.cache(tell)
-
-    class Listener(event.Listener):
-        def on_start(self, _event: object) -> None:
-            once()
-
-        def on_end(self, _event: object) -> None:
-            pass
-
-    with event.install_listener("numba:compile", Listener()):
-        yield

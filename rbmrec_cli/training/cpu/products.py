@@ -12,8 +12,8 @@ from rbmrec_cli.training.cpu.linear import TILE, add_rows, dense_dots, dots
 class NumbaProducts(Products):
     def row_sums(self, rows: Ratings, factors: Array, table: Array) -> Array:
         out = zeros(rows.height, table.shape[2])
-        starts, columns = np.array(rows.starts), np.require(rows.columns, requirements="CW")
-        factors = np.require(factors, np.float32, "CW")
+        starts, columns = np.array(rows.starts), np.require(rows.columns, requirements=["C", "W"])
+        factors = np.require(factors, np.float32, ["C", "W"])
         _row_sums(shares(starts), starts, columns, factors, _flat(table), out)
         return out[:, : table.shape[2]]
 

@@ -14,11 +14,13 @@ from rbmrec_cli.training.cpu.simd import LANES
 def run_chains(
     bounds: Array,  # the batch's rows, shared out among the threads
     rows: Array,  # (B,)
-    starts: Array,  # (B + 1,) into the four arrays of entries
+    starts: Array,  # (B + 1,) into the arrays of entries
     columns: Array,
     priors: Array,
     first: Array,  # the levels of the data
-    last: Array,  # out: the levels after k steps
+    sources: Array,  # out: (2, entries) as in `Statistics`, for the data and then the chain's end
+    levels: Array,  # out: (2, entries)
+    factors: Array,  # out: (2, entries, F + 1)
     ends: Array,  # out: (2B, H) p(h | v) − centre at the start and the end of each chain
     gains: Array,
     w: Array,  # (columns · (F + 1), H)
@@ -35,9 +37,14 @@ def run_chains(
         for r in range(bounds[thread], bounds[thread + 1]):
             at = slice(starts[r], starts[r + 1])
             _chain(
-                columns[at], priors[at], first[at], last[at], ends[2 * r : 2 * r + 2],
+                columns[at], priors[at], first[at], levels[1, at], ends[2 * r : 2 * r + 2],
                 gains[rows[r]], w, b, c, phi, psi, log_prior, centre, k, fork(key, rows[r]),
             )  # fmt: skip
+            for i in range(starts[r], starts[r + 1]):
+                levels[0, i], sources[0, i], sources[1, i] = first[i], 2 * r, 2 * r + 1
+                for g in range(psi.shape[2]):
+                    factors[0, i, g] = psi[priors[i], first[i], g]
+                    factors[1, i, g] = -psi[priors[i], levels[1, i], g]
 
 
 @helper

@@ -9,7 +9,9 @@ import numpy as np
 from rbmrec_cli.data.ratings import Array
 from rbmrec_cli.training.cpu.jit import helper, inline
 
-f32, u32, u64 = np.float32, np.uint32, np.uint64
+f32 = np.float32
+u32 = np.uint32
+u64 = np.uint64
 
 
 @inline
