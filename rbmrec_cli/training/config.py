@@ -39,11 +39,11 @@ class Config:
     effort: float = 1.0  # a factor on the default of `max_epochs`
     patience: int | None = None
     keep: str = "best"
-    average: float = 6.0  # epochs in the running average of the weights
+    average: float = 9.0  # epochs in the running average of the weights
     final_epochs: int | None = None
     batch_size: int | None = None
     lr: float | None = None
-    weight_decay: float = 65.0
+    weight_decay: float = 75.0
     momentum: float = 0.0
     choice_lr: float | None = None
     choice_weight_decay: float | None = None
@@ -121,7 +121,7 @@ _TEXTBOOK = {
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "fast": {"hidden": 48, "effort": 0.1, "average": 1.0, "final_epochs": 0, "valid_users": 500},
-    "binary": _TEXTBOOK | {"units": "binary", "k": 10, "epochs": 10, "lr": 1.0},
+    "binary": _TEXTBOOK | {"units": "binary", "k": 10, "epochs": 10, "lr": 0.5, "momentum": 0.5},
     "dense": _TEXTBOOK
     | {"units": "sigmoid", "hidden": 1000, "epochs": 500, "batch_size": 200, "lr": 0.3},
     "softmax": _TEXTBOOK
@@ -130,7 +130,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "conditional": True,
         "k_schedule": (1, 3, 5),
         "epochs": 45,
-        "lr": 0.5,
+        "lr": 0.04,
         "momentum": 0.9,
         "weight_decay": 0.002,
     },

@@ -63,8 +63,8 @@ def resolve(config: Config, train: Ratings, units: Units | None) -> tuple[Config
         final_epochs=_either(config.final_epochs, 3 * stops) or 3 * config.refit,
         batch_size=config.batch_size or _batch_size(train, tuple(sizes)),
         patience=config.patience or round(min(8, max(3, 3 * (5e5 / train.size) ** 0.4))),
-        lr=config.lr or _rounded(0.007 * (192 / max(32, hidden)) ** 0.45),
-        choice_lr=config.choice_lr or _rounded(0.015 * (256 / max(32, hidden)) ** 0.5),
+        lr=config.lr or _rounded(0.01 * (192 / max(32, hidden)) ** 0.45),
+        choice_lr=config.choice_lr or _rounded(0.02 * (256 / max(32, hidden)) ** 0.5),
         choice_weight_decay=_either(config.choice_weight_decay, _choice_decay(train)),
         sampled_items=min(train.width, config.sampled_items or _sampled_items(train)),
     )

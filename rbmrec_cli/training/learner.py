@@ -55,7 +55,7 @@ class Learner:
         batches = [team.share(batch) for batch in self._shuffled(random)]
         key = int(random.integers(2**62)) + (team.rank if team.device else 0)
 
-        for batch in engine.batches(batches, key):
+        for batch in engine.batches(batches, key, self.recipe.rule.length(epoch - 1)):
             statistics = team.pooled(engine.chain(batch, k))
             engine.update(statistics)
             error += statistics.error.sum()

@@ -1,5 +1,6 @@
 """What the trainer hands to an engine, and what it asks of one."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -49,13 +50,20 @@ class Rule:
     decay: Array  # (G + 1,)
     hidden_step: float  # for c, which does not decay
     momentum: float
+    halving: float = math.inf  # epochs after which every step is half as long, on its way to 0
+
+    def length(self, epochs_done: int) -> float:
+        return 1 / (1 + epochs_done / self.halving)
 
 
 class Engine(Protocol):
     """One RBM's weights on one device, and the two halves of a CD-k step."""
 
-    def batches(self, batches: Sequence[Array], key: int) -> Iterator[Any]:
-        """An epoch's batches of rows, in the form that `chain` takes. `key` seeds the chains."""
+    def batches(self, batches: Sequence[Array], key: int, length: float = 1.0) -> Iterator[Any]:
+        """An epoch's batches of rows, in the form that `chain` takes.
+
+        `key` seeds the epoch's chains, and `length` multiplies its steps.
+        """
 
     def chain(self, batch: Any, k: int) -> Any:
         """Statistics of the data less those after k Gibbs steps, with `.error`: Σ |v0 − vk|."""

@@ -14,6 +14,7 @@ from rbmrec_cli.training.config import Config
 from rbmrec_cli.training.problem import Cases, ChoiceCases, RatingCases, Rule
 
 _SPREAD = 0.02  # of the initial weights
+_HALVING = 10  # epochs
 _D_DECAY, _B_DECAY = 0.08, 0.04  # as shares of the decay on W
 _CHOICE_MOMENTUM = (
     0.9  # without it, popular items' weights oscillate under long chains or large batches
@@ -127,7 +128,9 @@ def _rule(
     step *= 1 - momentum  # so that momentum smooths the path without lengthening it
     batches = math.ceil(np.count_nonzero(rows.lengths) / config.batch_size)
     steps = step * ((rows.column_counts + 20) / 120) ** -0.45
-    return Rule(steps, np.array(pace, float), np.array(decays) / batches, step / 2, momentum)
+    return Rule(
+        steps, np.array(pace, float), np.array(decays) / batches, step / 2, momentum, _HALVING
+    )
 
 
 def _plain_rule(config: Config, rows: Ratings, pace: list[float]) -> Rule:

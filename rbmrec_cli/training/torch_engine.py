@@ -37,7 +37,7 @@ class TorchEngine:
         self, cases: Cases, rule: Rule, weights: Weights, speeds: Weights | None, device: str
     ) -> None:
         self.cases, self.rule, self.device = cases, rule, device
-        self.generator = torch.Generator(device)
+        self.generator, self.length = torch.Generator(device), 1.0
         self.live = weights.map(self.put)
         self.speed = speeds.map(self.put) if speeds else self.live.map(torch.zeros_like)
         self.gains, self.lengths = self.put(cases.gains), self.put(cases.rows.lengths)
@@ -51,8 +51,9 @@ class TorchEngine:
         self.steps = Weights(steps[:, :-1, None], steps[:, -1:], rule.hidden_step).map(self.floats)
         self.decay = Weights(decay[:-1, None], decay[-1], 0).map(self.floats)
 
-    def batches(self, batches: Sequence[Array], key: int) -> Iterator[Batch]:
+    def batches(self, batches: Sequence[Array], key: int, length: float = 1.0) -> Iterator[Batch]:
         self.generator.manual_seed(key)
+        self.length = length
         order, sizes = np.concatenate(batches), np.array([len(batch) for batch in batches])
         starts, rows = offsets(self.cases.rows.lengths[order]), self.put(order)
         # Every batch's entries, one after another, worked out on the device.
@@ -90,7 +91,9 @@ class TorchEngine:
         for weight, speed, statistic, step, decay in zip(
             self.live, self.speed, statistics[:3], self.steps, self.decay, strict=True
         ):
-            speed.mul_(self.rule.momentum).addcmul_(step, statistic - decay * weight)
+            speed.mul_(self.rule.momentum).addcmul_(
+                step, statistic - decay * weight, value=self.length
+            )
             weight.add_(speed)
 
     def weights(self) -> Weights:

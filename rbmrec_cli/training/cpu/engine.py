@@ -41,11 +41,11 @@ class CpuEngine:
         self._speeds = Weights(w_speed, speeds.b.copy(), speeds.c.copy())
         self._now = 0
         self._clock = np.zeros(cases.rows.width, np.int32)
-        self._key = np.uint64(0)
+        self._key, self._length = np.uint64(0), 1.0
         self.chain(np.empty(0, np.int64), 1)  # so that no epoch is charged for compiling
 
-    def batches(self, batches: Sequence[Array], key: int) -> Iterator[Array]:
-        self._key = np.uint64(key)
+    def batches(self, batches: Sequence[Array], key: int, length: float = 1.0) -> Iterator[Array]:
+        self._key, self._length = np.uint64(key), length
         yield from batches
         self._catch_up(np.arange(len(self._clock), dtype=np.uint32))
 
@@ -62,7 +62,7 @@ class CpuEngine:
         self._now += 1
         c, speed, ends = self._weights.c, self._speeds.c, statistics.ends[:, : self._hidden]
         speed *= self.rule.momentum
-        speed += self.rule.hidden_step * (ends[0::2] - ends[1::2]).sum(0)
+        speed += self._length * self.rule.hidden_step * (ends[0::2] - ends[1::2]).sum(0)
         c += speed
 
     def weights(self) -> Weights:
@@ -128,7 +128,7 @@ class CpuEngine:
         advance(
             numba.get_num_threads(), self._now, learn, batch.columns, batch.sources, batch.levels,
             batch.factors, batch.ends, _flat(weights.w), _flat(speeds.w), weights.b, speeds.b,
-            self._clock, rule.steps, rule.pace, rule.decay, float(rule.momentum),
+            self._clock, rule.steps, self._length * rule.pace, rule.decay, float(rule.momentum),
         )  # fmt: skip
 
 
