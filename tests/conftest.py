@@ -1,5 +1,8 @@
 import json
 import os
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -7,6 +10,10 @@ from hypothesis import HealthCheck, settings
 from typer.testing import CliRunner
 
 from rbmrec_cli.cli.app import app
+from rbmrec_cli.data.build import dataset_of
+from rbmrec_cli.data.catalogue import Catalogue
+from rbmrec_cli.data.synthetic import GENRES, synthetic
+from rbmrec_cli.store.home import Home
 
 settings.register_profile(
     "seeded",
@@ -17,6 +24,14 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("there is no CUDA device")
 
 
 @pytest.fixture(autouse=True)
@@ -61,3 +76,49 @@ def real_data():
     if not folder:
         pytest.skip("RBMREC_TEST_DATA does not name a folder of real rating sets")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def spawn():
+    """Starts a command as a process of its own."""
+
+    def start(*args, **options):
+        command = [sys.executable, "-m", "rbmrec_cli", *map(str, args)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
+        return subprocess.Popen(command, **pipes | options)
+
+    return start
+
+
+@pytest.fixture(scope="session")
+def club():
+    """Synthetic ratings. Item n + 1 is of genre n % 12 and of the year 1950 + n % 60."""
+    genres = [GENRES[n % len(GENRES)] for n in range(120)]
+    years = [1950 + n % 60 for n in range(120)]
+    titles = [f"{genres[n]} Story {n + 1} ({years[n]})" for n in range(120)]
+    titles[:3] = "Matrix, The (1950)", "Hamlet (1951)", "Hamlet (1952)"
+    catalogue = Catalogue.of([str(n + 1) for n in range(120)], titles, genres, years)
+    entries = synthetic(600, 120, 15_000)
+    return dataset_of("club", *entries, ratios=(80, 10, 10), catalogue=catalogue)
+
+
+@pytest.fixture
+def prepared_club(home, club):
+    Home().datasets.save(club)
+    Home().datasets.make_default("club")
+    return club
+
+
+@pytest.fixture(scope="session")
+def _model_file(tmp_path_factory, cli, club):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RBMREC_HOME", str(tmp_path_factory.mktemp("trained")))
+        Home().datasets.save(club)
+        return cli.json("train", "--data", "club", "--name", "first", "--device", "cpu")["path"]
+
+
+@pytest.fixture
+def trained(home, prepared_club, _model_file):
+    """The club, and a default model of it named "first". Gives the model's path."""
+    (home / "models").mkdir()
+    return Path(shutil.copy(_model_file, home / "models"))

@@ -93,10 +93,6 @@ def check_interrupted() -> None:
         raise KeyboardInterrupt
 
 
-def interrupted(error: BaseException) -> bool:
-    return bool(_signals) or isinstance(error, KeyboardInterrupt)
-
-
 def require_extra(extra: str, module: str, feature: str) -> None:
     if importlib.util.find_spec(module) is None:
         raise RbmrecError(
@@ -116,7 +112,7 @@ def _reporting(debug: bool) -> Iterator[None]:
             import traceback
 
             traceback.print_exc()
-        if interrupted(error):
+        if _signals or isinstance(error, KeyboardInterrupt):
             terminal.note("Interrupted.")
             raise typer.Exit(INTERRUPTED) from None
         _fail(error)

@@ -10,7 +10,7 @@ from typing import Any
 from rbmrec_cli.baselines.bias import BiasScorer
 from rbmrec_cli.baselines.popular import Popular
 from rbmrec_cli.cli import epochs, terminal
-from rbmrec_cli.cli.command import check_interrupted, interrupted
+from rbmrec_cli.cli.command import check_interrupted
 from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.errors import DivergedError, RbmrecError
 from rbmrec_cli.files import check_writable
@@ -90,11 +90,17 @@ def _saving(home: Home, name: str) -> Iterator[Callable[[Run], None]]:
     """Yield what to call after each epoch. It saves now and then, and when the block fails."""
     path, unsaved, due = home.runs.path(name), None, time.monotonic() + _SAVE_SECONDS
 
+    def save(run: Run) -> None:
+        try:
+            write_run(path, run)
+        except RbmrecError as error:  # the model itself is smaller, and may yet fit
+            terminal.note(f"This epoch cannot be resumed from. {error}")
+
     def on_epoch(run: Run) -> None:
         nonlocal unsaved, due
         unsaved, started = run, time.monotonic()
         if started >= due:
-            write_run(path, run)
+            save(run)
             unsaved, cost = None, time.monotonic() - started
             due = started + max(_SAVE_SECONDS, cost / _SAVE_SHARE)
 
@@ -103,9 +109,9 @@ def _saving(home: Home, name: str) -> Iterator[Callable[[Run], None]]:
     except DivergedError:
         path.unlink(missing_ok=True)
         raise
-    except BaseException as error:
-        if unsaved and (interrupted(error) or not isinstance(error, RbmrecError)):
-            write_run(path, unsaved)
+    except BaseException:
+        if unsaved:
+            save(unsaved)
         if path.exists():
             terminal.note(f"To go on with this run: rbmrec train --resume {shlex.quote(name)}")
         raise

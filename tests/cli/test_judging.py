@@ -1,0 +1,90 @@
+from dataclasses import replace
+
+import pytest
+
+from rbmrec_cli.data.dataset import Part
+from rbmrec_cli.scoring.exam import Exam
+from rbmrec_cli.scoring.products import Products
+from rbmrec_cli.store.home import Home
+
+QUICK = ("--hidden", 8, "--epochs", 2)
+
+
+def test_eval_binds_the_model_to_the_ratings_before_the_split(cli, trained, club):
+    stored, exam = Home().models.load("first"), Exam.of(club, Part.TEST)
+    honest = exam.grade(stored.model.bind(club.before(Part.TEST), Products())).metrics
+    assert cli.json("eval")["metrics"] == pytest.approx(honest)
+    assert exam.grade(stored.scorer).metrics["rmse"] != pytest.approx(honest["rmse"])
+
+
+def test_eval_shows_intervals_and_the_best_simple_baseline(cli, trained):
+    report = cli.json("eval", "--top", 5)
+    for name in ("rmse", "ndcg@5"):
+        assert report["intervals"][name][0] < report["metrics"][name] < report["intervals"][name][1]
+    bias = cli.json("baseline", "bias")["results"][0]["metrics"]["rmse"]
+    assert report["baselines"]["rmse"] == {"name": "bias", "value": bias}
+    assert report["baselines"]["ndcg@5"]["name"] == "popular"
+    assert "95% interval" in cli("eval").stdout
+
+
+def test_validation_is_scored_as_it_was_before_the_model_learnt_from_it(cli, trained):
+    assert cli.json("eval", "--split", "valid")["metrics"] == cli.json("models", "show")["metrics"]
+    assert "--final-epochs 0" in cli.error("eval", "--split", "valid", "--top", 60)
+
+
+def test_against_gives_a_paired_difference(cli, trained):
+    weak = cli.json("train", *QUICK, "--no-default")["model"]
+    report = cli.json("eval", "--against", weak)
+    against = report["against"]
+    difference = report["metrics"]["rmse"] - cli.json("eval", "--model", weak)["metrics"]["rmse"]
+    assert against["differences"]["rmse"] == pytest.approx(difference)
+    assert against["intervals"]["rmse"][0] < difference < against["intervals"]["rmse"][1] < 0
+    assert "better" in cli("eval", "--against", weak).stdout
+    assert cli.json("eval", "--against", "first")["against"]["intervals"]["rmse"] == [0, 0]
+
+
+def test_a_binary_model_is_shown_beside_always_like(cli, prepared_club):
+    cli("train", "--preset", "binary", *QUICK)
+    report, values = cli.json("eval"), prepared_club.part(Part.TEST).values
+    assert report["always_like"]["like_error"] == pytest.approx((values < 3).mean())
+    assert report["metrics"]["sampled_loss"] > report["always_like"]["sampled_loss"]
+    assert "always like" in cli("eval").stdout
+    row = cli.json("predict", "--user", 1, "--item", 7)["predictions"][0]
+    assert row["like"] == ("yes" if row["probability"] >= 0.5 else "no")
+
+
+def test_a_set_that_was_prepared_differently_is_refused(cli, trained, club):
+    Home().datasets.save(replace(club, parts=club.parts[::-1]))
+    for command in (["eval"], ["baseline", "--model", "first"]):
+        assert "prepared differently" in cli.error(*command)
+    assert "first" not in [row["name"] for row in cli.json("baseline")["results"]]
+    assert cli.json("recommend", "--user", 1)["model"] == "first"
+
+
+def test_a_refitted_model_is_refused(cli, prepared_club):
+    cli("train", *QUICK, "--refit")
+    assert "--refit" in cli.error("eval")
+
+
+def test_a_model_of_another_set_is_refused(cli, trained, club):
+    Home().datasets.save(replace(club, name="other", parts=club.parts[::-1]))
+    other = cli.json("train", "--data", "other", *QUICK)["model"]
+    assert "not on club" in cli.error("eval", "--against", other)
+    assert "not on club" in cli.error("eval", "--data", "club", "--model", other)
+    assert "not on club" in cli.error("baseline", "--data", "club", "--model", other)
+
+
+def test_bare_baseline_runs_the_quick_ones_and_the_current_model(cli, trained):
+    results = cli.json("baseline")["results"]
+    expected = ["constant", "user-mean", "item-mean", "bias", "popular", "ease", "first"]
+    assert [row["name"] for row in results] == expected
+    assert results[-1]["metrics"] == cli.json("eval")["metrics"]
+
+
+def test_baselines_come_in_the_order_named(cli, trained):
+    flags = ("--factors", "1,3", "--epochs", 2, "--value", 2, "--model", "first")
+    results = cli.json("baseline", "popular", "mf", "constant", *flags)["results"]
+    assert [row["name"] for row in results] == ["popular", "mf-1", "mf-3", "constant", "first"]
+    assert results[0]["metrics"]["rmse"] is None
+    assert results[3]["settings"] == {"value": 2}
+    assert "Choose from" in cli.error("baseline", "magic", code=2)

@@ -1,0 +1,108 @@
+import shlex
+import shutil
+from dataclasses import replace
+
+import optuna
+import pytest
+
+from rbmrec_cli.data.dataset import Part
+from rbmrec_cli.store.home import Home
+
+
+@pytest.fixture
+def sweep(cli, trained):
+    for name, hidden in (("tiny", 1), ("small", 8)):
+        cli("train", "--name", name, "--hidden", hidden, "--epochs", 3, "--no-default")
+
+
+def names(cli, *flags):
+    return [model["model"] for model in cli.json("models", "list", *flags)["models"]]
+
+
+def test_the_leaderboard(cli, sweep):
+    assert names(cli) == ["small", "tiny", "first"]
+    assert (
+        names(cli, "--sort", "rmse") == names(cli, "--sort", "ndcg") == ["first", "small", "tiny"]
+    )
+    assert names(cli, "--data", "other") == []
+    table = cli("models").stdout
+    assert "hidden=8" in table and "first *" in table and "seed" not in table
+    assert "Choose from" in cli.error("models", "list", "--sort", "beauty", code=2)
+
+
+def test_listing_reads_headers_alone(cli, trained):
+    damaged = bytearray(trained.read_bytes())
+    damaged[-100] ^= 1
+    trained.write_bytes(damaged)
+    assert names(cli) == ["first"]
+    assert "checksum" in cli.error("eval")
+
+
+def test_best_goes_by_validation_among_models_of_this_split(cli, sweep, club):
+    assert cli.json("eval", "--model", "best")["model"] == "first"
+    Home().datasets.save(replace(club, parts=club.parts[::-1]))
+    assert "as it is split now" in cli.error("eval", "--model", "best")
+    cli("train", "--name", "choosy", "--members", "choice")
+    cli("train", "--name", "rater", "--members", "users", "--epochs", 1)
+    assert cli.json("eval", "--model", "best")["model"] == "rater"
+    assert cli.json("eval", "--model", "best", "--metric", "ndcg@10")["model"] == "choosy"
+
+
+def test_rm_and_prune_say_what_they_free(cli, sweep, home):
+    size = (home / "models/tiny.safetensors").stat().st_size
+    expected = {"removed": ["tiny"], "freed_bytes": size}
+    assert cli.json("models", "prune", "--keep", 2, "--dry-run") == expected
+    assert cli.json("models", "prune", "--keep", 2) == expected
+    cli.error("models", "rm", "small", "nope")
+    assert "freeing" in cli("models", "rm", "small").stdout
+    assert names(cli) == ["first"]
+
+
+def test_a_model_outlives_its_dataset_and_its_home(cli, trained, home, tmp_path):
+    expected = cli.json("recommend", "--user", 1), cli.json("eval")
+    cli("datasets", "rm", "club")
+    assert (cli.json("recommend", "--user", 1), cli.json("eval")) == expected
+    model = ("--model", shutil.copy(trained, tmp_path))
+    shutil.rmtree(home)
+    assert (cli.json("recommend", "--user", 1, *model), cli.json("eval", *model)) == expected
+
+
+def test_with_no_model_the_next_step_is_named(cli, prepared_club):
+    assert "rbmrec train" in cli.error("eval")
+    cli("train", "--epochs", 1, "--no-default")
+    assert "--model best" in cli.error("eval")
+
+
+@pytest.mark.parametrize("metric", ["rmse", "ndcg@10"])
+def test_the_line_that_tune_prints_reproduces_its_winner(cli, prepared_club, metric):
+    report = cli.json("tune", "--trials", 4, "--max-epochs", 4, "--metric", metric)
+    values = [trial["value"] for trial in report["trials"]]
+    assert report["metrics"][metric] == (min if metric == "rmse" else max)(values)
+    assert cli.json("eval")["model"] == report["model"]
+    assert cli.json(*shlex.split(report["command"])[1:])["metrics"] == report["metrics"]
+
+
+def test_tune_prunes_and_never_sees_the_test_part(cli, prepared_club):
+    flags = ("tune", "--trials", 10, "--epochs", 8, "--members", "users")
+    trials, ratings = cli.json(*flags)["trials"], prepared_club.ratings
+    assert {trial["state"] for trial in trials} == {"complete", "pruned"}
+    values = ratings.values.copy()
+    values[prepared_club.parts == Part.TEST] = 1
+    Home().datasets.save(replace(prepared_club, ratings=ratings.with_values(values)))
+    assert cli.json(*flags)["trials"] == trials
+
+
+@pytest.mark.parametrize("storage", ["{}/study.log", "sqlite:///{}/study.db"])
+def test_a_stored_study_is_added_to(cli, prepared_club, tmp_path, storage):
+    flags = ("tune", "--trials", 2, "--study", "ours", "--storage", storage.format(tmp_path))
+    cli(*flags, "--epochs", 1)
+    assert len(cli.json(*flags, "--epochs", 1)["trials"]) == 4
+    assert "another --study" in cli.error(*flags, "--epochs", 2)
+    if "://" in storage:
+        assert optuna.get_all_study_names(storage.format(tmp_path)) == ["ours"]
+
+
+def test_tune_leaves_a_foreign_file_alone(cli, prepared_club, tmp_path):
+    (path := tmp_path / "ratings.csv").write_text("user,item\n1,2\n")
+    assert "--storage" in cli.error("tune", "--storage", path)
+    assert path.read_text() == "user,item\n1,2\n"

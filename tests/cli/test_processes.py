@@ -1,0 +1,77 @@
+"""The executable as a process: what it imports, and many of it at once."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from rbmrec_cli import __version__
+
+
+def imported(*args):
+    command = [sys.executable, "-X", "importtime", *map(str, args)]
+    lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
+    return {line.rpartition("|")[2].strip().partition(".")[0] for line in lines}
+
+
+def test_each_job_imports_no_more_than_it_needs(trained):
+    assert not imported("-m", "rbmrec_cli", "--help") & {"numpy", "rich"}
+    heavy = {"torch", "numba", "pandas"}
+    assert imported("-m", "rbmrec_cli", "recommend", "--user", 1) & {"numpy", *heavy} == {"numpy"}
+    assert imported("-m", "rbmrec_cli", "train", "--epochs", 1) & heavy == {"numba"}
+    program = "import rbmrec_cli; rbmrec_cli.load().recommend(ratings={'the matirx': 5})"
+    assert not imported("-c", program) & {"typer", *heavy}
+
+
+def test_version_and_examples_in_every_help(cli):
+    assert cli("--version").stdout == f"rbmrec {__version__}\n"
+    names = [line.split()[0] for line in cli("-h").stdout.partition("Commands:\n")[2].splitlines()]
+    assert len(names) == 13
+    for name in names:
+        assert f"rbmrec {name}" in cli(name, "-h").stdout.partition("Examples:")[2]
+
+
+@pytest.mark.parametrize("kind", ["table", "csv"])
+def test_a_closed_pipe_ends_quietly(spawn, trained, kind):
+    with spawn("recommend", "--all", "--format", kind, "--quiet") as process:
+        process.stdout.readline()
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == ("", 0)
+
+
+def test_eight_runs_on_a_cold_cache_all_register(cli, spawn, prepared_club, tmp_path):
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    flags = ("--members", "choice", "--epochs", 2, "--threads", 1, "--json")
+    runs = [spawn("train", "--hidden", 8 + n, *flags, env=environment) for n in range(8)]
+    while any(run.poll() is None for run in runs):
+        assert "damaged" not in cli("models").stderr
+    results = [run.communicate() for run in runs]
+    assert any("Compiling" in notes for _, notes in results)
+    names = {json.loads(report)["model"] for report, _ in results}
+    assert len(names) == 8
+    assert {model["model"] for model in cli.json("models")["models"]} == names
+    assert all(
+        cli.json("recommend", "--user", 1, "--model", name)["recommendations"] for name in names
+    )
+    assert "Compiling" not in spawn("train", *flags, env=environment).communicate()[1]
+
+
+def test_two_processes_under_torchrun_match_one(cli, prepared_club):
+    flags = ["--hidden", "16", "--epochs", "4", "--batch-size", "50", "--json"]
+    alone = json.loads(cli("train", *flags).stdout)
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    launcher = (
+        f"-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port}"
+    )
+    command = [sys.executable, *launcher.split(), "-m", "rbmrec_cli", "train", *flags]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=200)
+    assert done.returncode == 0, done.stderr
+    together = json.loads(done.stdout)
+    assert together["metrics"]["rmse"] == pytest.approx(alone["metrics"]["rmse"], abs=0.003)
+    assert together["epochs"][0]["losses"] == pytest.approx(alone["epochs"][0]["losses"], rel=0.02)
+    assert done.stderr.count("Dataset: club") == 1
+    assert len(cli.json("models")["models"]) == 2

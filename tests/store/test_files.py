@@ -1,0 +1,107 @@
+import json
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as npst
+from safetensors.numpy import load_file, save_file
+
+import rbmrec_cli
+from rbmrec_cli.errors import DamagedFileError, RbmrecError
+from rbmrec_cli.store import tensor_file
+from rbmrec_cli.store.datasets import Datasets
+from rbmrec_cli.store.tensor_file import TensorFile, write_file
+
+FIXTURES = Path(__file__).parent / "format-1"
+ARRAYS = npst.arrays(
+    st.sampled_from(["f4", "i8", "i4", "u1"]), npst.array_shapes(max_dims=3, min_side=0, max_side=5)
+)
+
+
+@given(st.dictionaries(st.text("abc.", min_size=1), ARRAYS), st.dictionaries(st.text(), st.text()))
+def test_any_tensors_make_the_round_trip(tensors, header):
+    tensors = {name: array.T for name, array in tensors.items()}  # strided, too
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        write_file(path := Path(folder, "file"), "model", header, tensors)
+        file = TensorFile(path, "model")
+        assert file.header == header
+        for read in (file.tensors(), load_file(path)):
+            for name, array in tensors.items():
+                np.testing.assert_array_equal(read[name], array, strict=True)
+
+
+def test_no_flipped_bit_and_no_cut_goes_unnoticed(tmp_path):
+    tensors = {"a": np.arange(6, dtype="f4").reshape(2, 3), "b": np.arange(3)}
+    write_file(path := tmp_path / "file", "model", {"x": 1.5}, tensors)
+    whole = path.read_bytes()
+    for at in range(len(whole)):
+        flipped = whole[:at] + bytes([whole[at] ^ 1 << at % 8]) + whole[at + 1 :]
+        for number, content in enumerate((flipped, whole[:at])):
+            (bad := tmp_path / f"{at}-{number}").write_bytes(content)
+            with pytest.raises(RbmrecError):
+                TensorFile(bad, "model").tensors()
+
+
+@pytest.mark.parametrize("fault", ["cut", "empty", "text", "foreign", "newer", "dataset"])
+def test_a_bad_file_gets_a_clear_error_and_breaks_no_list(cli, trained, home, monkeypatch, fault):
+    bad = trained.with_stem("bad")
+    if fault == "foreign":
+        save_file({"w": np.zeros(3)}, bad)
+    elif fault == "newer":
+        with monkeypatch.context() as patch:
+            patch.setattr(tensor_file, "FORMAT_VERSION", 2)
+            write_file(bad, "model", {}, {})
+    else:
+        dataset = (home / "datasets/club.safetensors").read_bytes()
+        contents = {"cut": trained.read_bytes()[:-1], "text": b"hello" * 9, "dataset": dataset}
+        bad.write_bytes(contents.get(fault, b""))
+    words = {"newer": "Upgrade", "dataset": "is a dataset"}.get(fault, "damaged")
+    assert words in cli.error("recommend", "--user", 1, "--model", "bad")
+    listing = cli("models", "--json")
+    assert [model["model"] for model in json.loads(listing.stdout)["models"]] == ["first"]
+    assert words in listing.stderr
+    assert cli.json("models", "rm", "bad")["removed"] == ["bad"]
+
+
+def test_a_large_model_is_verified_only_where_it_is_read(cli, prepared_club, monkeypatch):
+    monkeypatch.setattr(tensor_file, "BLOCK_BYTES", 256)
+    path = Path(cli.json("train", "--hidden", 16, "--epochs", 2)["path"])
+    commands = [
+        ("recommend", "--user", 1, "--explain"),
+        ("recommend", "--rate", "1=5", "--user", 2),
+        ("predict", "--user", 1, "--item", 1),
+        ("similar", 1),
+    ]
+    expected = [cli.json(*command) for command in commands]
+    monkeypatch.setattr(tensor_file, "_LAZY_FILE_BYTES", 0)
+    monkeypatch.setattr(tensor_file, "_LAZY_TENSOR_BYTES", 0)
+    content = bytearray(path.read_bytes())
+    content[content.index(load_file(path)["rbm.items.w"][-1].tobytes())] ^= 1
+    path.write_bytes(content)
+    assert [cli.json(*command) for command in commands] == expected
+    with pytest.raises(DamagedFileError, match=r"rbm\.items\.w"):
+        rbmrec_cli.load().recommend("600")
+
+
+def test_a_dataset_of_format_1_opens_whole():
+    dataset = Datasets(FIXTURES).load("dataset")
+    expected = json.loads((FIXTURES / "expected.json").read_text("utf-8"))["dataset"]
+    assert dataset.fingerprint == expected["fingerprint"]
+    assert dataset.catalogue.titles.tolist() == expected["titles"]
+
+
+def test_a_model_of_format_1_goes_on_giving_its_results(cli):
+    def same(ours, theirs):
+        if isinstance(theirs, dict):
+            return all(same(ours[name], value) for name, value in theirs.items())
+        if isinstance(theirs, list):
+            return len(ours) == len(theirs) and all(map(same, ours, theirs))
+        return ours == pytest.approx(theirs, abs=2e-4)
+
+    for command, expected in json.loads((FIXTURES / "expected.json").read_text("utf-8"))["runs"]:
+        assert same(cli.json(*command, "--model", FIXTURES / "model.safetensors"), expected), (
+            command
+        )
