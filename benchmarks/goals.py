@@ -139,10 +139,11 @@ def _scale(got: Results) -> Iterator[Goal]:
     yield Goal("Shop: nDCG@10", shop(NDCG), score, Bound(">", shop("popular"), "`popular`"))
     lists = partial(got, "shop/recommend-all")
     yield ratio("Shop: `recommend --all` over its products", lists("seconds"), lists("products"), 3)
-    for name in SHORT_CUTS:
+    for name, (flag, value) in SHORT_CUTS.items():
         cut, exact = partial(got, f"reference/{name}"), partial(got, "reference/exact")
-        yield Goal(f"`--{name}`: RMSE lost", cut("rmse") - exact("rmse"), score, _below(0.002))
-        yield Goal(f"`--{name}`: nDCG@10 kept", cut(NDCG) / exact(NDCG), _fine, Bound(">", 0.98))
+        what = f"`{flag} {value}`"
+        yield Goal(f"{what}: RMSE lost", cut("rmse") - exact("rmse"), score, _below(0.002))
+        yield Goal(f"{what}: nDCG@10 kept", cut(NDCG) / exact(NDCG), _fine, Bound(">", 0.98))
     gap = abs(got("ml-100k/torchrun", "two") - got("ml-100k/torchrun", "one"))
     yield Goal("`torchrun`, two processes: RMSE apart from one", gap, score, _most(0.003))
 

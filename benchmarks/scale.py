@@ -21,9 +21,10 @@ from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.scoring.exam import TOP, Exam
 
 SHORT_CUTS = {
-    "sampled-items": ("--sampled-items", 1000),
+    "sampled-items": ("--sampled-items", 2000),
     "valid-users": ("--valid-users", 1000),
 }
+_TRIED = SHORT_CUTS | {"too-few-items": ("--sampled-items", 1000)}
 _EXACT = ("--sampled-items", 10**6, "--valid-users", 10**6)
 _CUT = ("--max-epochs", 2, "--final-epochs", 1)  # every stage of a default run, at its full size
 _EPOCHS = {"ml-1m-1": 4, "10m": 1, "32m": 1}
@@ -48,7 +49,7 @@ def rows(bench: Bench) -> Rows:
     yield "shop/train", lambda: _shop(bench)
     yield "shop/recommend-all", lambda: _recommend_all(bench)
     yield "reference/exact", partial(tested, *_EXACT)
-    for name, flags in SHORT_CUTS.items():
+    for name, flags in _TRIED.items():
         yield f"reference/{name}", partial(tested, *_EXACT, *flags)
     yield "ml-100k/torchrun", lambda: _torchrun(bench)
 
@@ -156,7 +157,7 @@ def tables(got: Results) -> dict[str, str]:
         for row, (job, beside) in jobs.items()
         if row in got.rows
     ]
-    labels = {"exact": "None"} | {name: "`{} {}`".format(*it) for name, it in SHORT_CUTS.items()}
+    labels = {"exact": "None"} | {name: "`{} {}`".format(*it) for name, it in _TRIED.items()}
     cuts = [
         [label, *(score(got(f"reference/{name}", metric)) for metric in ("rmse", NDCG))]
         for name, label in labels.items()

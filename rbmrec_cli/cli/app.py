@@ -10,7 +10,7 @@ import typer
 from rbmrec_cli import __version__
 from rbmrec_cli.cli import datasets, models
 from rbmrec_cli.cli.baseline import baseline
-from rbmrec_cli.cli.command import Verbosity, catch_signals, command
+from rbmrec_cli.cli.command import Verbosity, catch_signals, register
 from rbmrec_cli.cli.demo import demo
 from rbmrec_cli.cli.evaluate import evaluate
 from rbmrec_cli.cli.export import export
@@ -62,7 +62,7 @@ def root(
 for function in (
     demo, fetch, prepare, train, evaluate, baseline, recommend, predict, similar, export, tune,
 ):  # fmt: skip
-    app.command("eval" if function is evaluate else None)(command(function))
+    register(app, "eval" if function is evaluate else function.__name__, function)
 app.add_typer(models.app, name="models")
 app.add_typer(datasets.app, name="datasets")
 

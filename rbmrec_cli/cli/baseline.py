@@ -24,7 +24,7 @@ def baseline(
     names: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[METHOD]...",
+            metavar="METHOD",
             help="constant, user-mean, item-mean, bias, popular, mf, autoencoder or ease.  "
             "[default: the quick ones, and the current model]",
         ),
@@ -48,7 +48,7 @@ def baseline(
             min=1, metavar="N", help="Of mf and autoencoder.  [default: until validation stalls]"
         ),
     ] = None,
-    seed: Annotated[int, typer.Option(min=0, max=2**63 - 1, metavar="N", help="Likewise.")] = 0,
+    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="Likewise.")] = 0,
     plot: Plot,
     compute: Compute,
     output: Output,

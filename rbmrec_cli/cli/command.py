@@ -52,6 +52,11 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     return callback
 
 
+def register(app: typer.Typer, name: str, function: Callable[..., None]) -> None:
+    """The list of commands gets the docstring's first line, which Typer would cut short."""
+    app.command(name, short_help=(function.__doc__ or "").partition("\n")[0])(command(function))
+
+
 def group(
     description: str, first: Callable[..., None], **others: Callable[..., None]
 ) -> typer.Typer:
@@ -67,9 +72,8 @@ def group(
     vars(bare).update(vars(listing))
     bare.__annotations__ = listing.__annotations__
     app.callback(invoke_without_command=True, help=description)(bare)
-    app.command("list")(listing)
-    for name, function in others.items():
-        app.command(name)(command(function))
+    for name, function in {"list": first, **others}.items():
+        register(app, name, function)
     return app
 
 

@@ -47,7 +47,7 @@ def list_datasets(output: Output) -> None:
 def show(
     output: Output,
     name: Annotated[
-        str | None, typer.Argument(metavar="[NAME]", help="[default: the last one prepared]")
+        str | None, typer.Argument(metavar="NAME", help="[default: the last one prepared]")
     ] = None,
 ) -> None:
     """Describe a dataset: its size, scale and split, and what was dropped.

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 def fetch(
     output: Output,
     name: Annotated[
-        str | None, typer.Argument(metavar="[NAME]", help="A set. Without one, list them.")
+        str | None, typer.Argument(metavar="NAME", help="A set. Without one, list them.")
     ] = None,
     origin: Annotated[
         str | None,

@@ -99,7 +99,7 @@ def _text(value: Any) -> str:
 
 def show(
     name: Annotated[
-        str | None, typer.Argument(metavar="[NAME]", help="[default: the dataset's latest]")
+        str | None, typer.Argument(metavar="NAME", help="[default: the dataset's latest]")
     ] = None,
     *,
     plot: Plot,
@@ -121,7 +121,7 @@ def show(
     plot.learning(report)
 
 
-def rm(names: Annotated[list[str], typer.Argument(metavar="NAME...")], output: Output) -> None:
+def rm(names: Annotated[list[str], typer.Argument(metavar="NAME")], output: Output) -> None:
     """Remove models, or unfinished runs.
 
     \b

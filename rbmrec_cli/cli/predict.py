@@ -22,7 +22,7 @@ _BLOCK = 100_000
 
 def predict(
     path: Annotated[
-        Path | None, typer.Argument(metavar="[PAIRS_FILE]", help="A user and an item on each row.")
+        Path | None, typer.Argument(metavar="PAIRS_FILE", help="A user and an item on each row.")
     ] = None,
     user: Annotated[
         list[str] | None, typer.Option(metavar="ID", help="Once, or once for each --item.")

@@ -28,9 +28,7 @@ class Model:
     units: Units | None  # of the rating members, if there are any
     shrink: Shrink  # of the bias baseline that they start from
     fold_in_decay: float
-    stacks: dict[str, list[Rbm]] = field(
-        default_factory=dict
-    )  # further layers, by "users" or "items"
+    stacks: dict[str, list[Rbm]] = field(default_factory=dict)  # further layers, by side
 
     @property
     def binary(self) -> bool:

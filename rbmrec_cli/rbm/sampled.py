@@ -17,12 +17,9 @@ def sampled_loss(scorer: ModelScorer, exam: Exam, seed: int) -> Tally:
     sides = dict(tastes.sides)
     for name, side in sides.items():
         centre = np.float32(scorer.model.members[name].centre)
-        centred = getattr(
-            side, name
-        )  # a member's hidden units are on the side that it is named for
-        sides[name] = side._replace(
-            **{name: (rng.random(centred.shape) < centred + centre) - centre}
-        )
+        centred = getattr(side, name)  # its hidden units are on the side that it is named for
+        states = rng.random(centred.shape) < centred + centre
+        sides[name] = side._replace(**{name: states - centre})
     likes = scorer.model.blend.likes(replace(tastes, sides=sides).opinions(exam.rated))
     return per_user_error(exam, rng.random(len(likes)) < likes)
 

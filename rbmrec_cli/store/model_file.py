@@ -84,7 +84,7 @@ def read_model(file: TensorFile, *, lazy: bool = False) -> Stored:
     units = bias = None
     shrink = tuple(header["shrink"])
     if header["units"]:
-        units = Units(header["units"], *(tensors[f"units.{name}"] for name in _UNITS))
+        units = Units(header["units"], *(np.asarray(tensors[f"units.{name}"]) for name in _UNITS))
         bias = Bias(header["mean"], np.asarray(tensors["serving.item_bias"]), shrink)
     blend, decay = Blend(**header["blend"]), header["fold_in_decay"]
     model = Model(members, blend, dataset.scale, units, shrink, decay, stacks)

@@ -30,11 +30,8 @@ def default_blend(members: Sequence[str], scale: Scale | None) -> Blend:
     blend = Blend({name: share / sum(shares.values()) for name, share in shares.items()})
     if scale is None:
         return blend
-    slope, pivot = (
-        _FONDNESS / (scale.high - scale.low),
-        scale.low + 0.625 * (scale.high - scale.low),
-    )
-    return replace(blend, crowd=_CROWD, slope=slope, pivot=pivot)
+    span = scale.high - scale.low
+    return replace(blend, crowd=_CROWD, slope=_FONDNESS / span, pivot=scale.low + 0.625 * span)
 
 
 def fit_weights(

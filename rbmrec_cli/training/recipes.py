@@ -16,9 +16,7 @@ from rbmrec_cli.training.problem import Cases, ChoiceCases, RatingCases, Rule
 _SPREAD = 0.02  # of the initial weights
 _HALVING = 10  # epochs
 _D_DECAY, _B_DECAY = 0.08, 0.04  # as shares of the decay on W
-_CHOICE_MOMENTUM = (
-    0.9  # without it, popular items' weights oscillate under long chains or large batches
-)
+_CHOICE_MOMENTUM = 0.9  # without it, popular items' weights oscillate under long chains
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,11 +58,11 @@ def recipe(
     return _rating(config, rows, priors, units)
 
 
-def layer(activations: Array, hidden: int, batch_size: int) -> Recipe:
-    """One more RBM of a stack, on the hidden probabilities of the one below."""
-    height, width = activations.shape
+def layer(states: Array, hidden: int, batch_size: int) -> Recipe:
+    """One more RBM of a stack, on the hidden states of the one below."""
+    height, width = states.shape
     columns = np.tile(np.arange(width, dtype=np.int32), height)
-    rows = Ratings(np.arange(height + 1) * width, columns, activations.ravel(), width)
+    rows = Ratings(np.arange(height + 1) * width, columns, states.astype("f4").ravel(), width)
     config = Config(hidden=hidden, batch_size=batch_size, lr=0.1, weight_decay=0, textbook=True)
     return _sigmoid(config, rows, spread=0.1)
 

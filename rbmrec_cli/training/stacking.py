@@ -6,7 +6,7 @@ import numpy as np
 
 from rbmrec_cli.data.ratings import Array, Ratings
 from rbmrec_cli.rbm.features import first_layer
-from rbmrec_cli.rbm.machine import Rbm
+from rbmrec_cli.rbm.machine import Rbm, Weights
 from rbmrec_cli.rbm.model import Model
 from rbmrec_cli.training import recipes
 from rbmrec_cli.training.config import Config
@@ -36,13 +36,26 @@ def _layers(side: str, activations: Array, config: Config, team: Team) -> tuple[
     layers: list[Rbm] = []
     losses: Losses = []
     for hidden in config.stack:
-        recipe = recipes.layer(activations, hidden, _BATCH)
+        recipe = recipes.layer(activations > activations.mean(0), hidden, _BATCH)
         settings = replace(config, batch_size=_BATCH)
         learner = Learner(f"{side} layer {len(layers) + 2}", recipe, settings, team, None)
         losses.append([])
         for _ in range(_EPOCHS):
             learner.learn(1)
             losses[-1].append(learner.progress.loss)
-        layers.append(recipe.rbm(learner.progress.average))
+        layers.append(recipe.rbm(_stretched(learner.progress.average, activations)))
         activations = layers[-1].above(activations)
     return layers, losses
+
+
+def _stretched(weights: Weights, activations: Array) -> Weights:
+    """Weights learnt on states of 0 and 1, rescaled to hear the activations themselves.
+
+    Activations vary far less than a Bernoulli unit does, so a layer trained on them as they are
+    takes them for noise. It is trained on whether each is above its mean instead.
+    """
+    w, b, c = weights
+    stretch = 0.5 / (activations.std(0) + 1e-4)
+    return Weights(
+        w * stretch[:, None, None], b, c + (0.5 - stretch * activations.mean(0)) @ w[:, 0]
+    )

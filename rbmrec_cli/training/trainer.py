@@ -73,7 +73,7 @@ class Trainer:
             self.units = Units.fit(
                 train.rated().values, dataset.scale, kind, config.features, tilt=tilt
             )
-            bias = Bias.fit(train, valid=dataset.part(Part.VALID))
+            bias = Bias.fit(train, Bias.fit(train, valid=dataset.part(Part.VALID)).shrink)
         self.config, self.notes = defaults.resolve(config, train, self.units)
         self.bias, self.shrink = bias, bias.shrink if bias else DEFAULT_SHRINK
         self.learners = self._learners(train, bias, self.checkpoint.members)
@@ -155,21 +155,16 @@ class Trainer:
 
     def _model(self, weights: Mapping[str, Weights]) -> Model:
         members = {name: self.learners[name].recipe.rbm(own) for name, own in weights.items()}
-        blend, decay = (
-            default_blend(list(members), self.dataset.scale),
-            max(1, _FOLD_IN * self.config.weight_decay),
-        )
+        blend = default_blend(list(members), self.dataset.scale)
+        decay = max(1, _FOLD_IN * self.config.weight_decay)
         return Model(members, blend, self.dataset.scale, self.units, self.shrink, decay)
 
     def _final_pass(self, model: Model, inputs: Ratings, epochs: dict[str, int]) -> dict[str, Rbm]:
         config, members = self.config, {}
         bias = Bias.fit(inputs, self.shrink) if self.units else None
         for name, rbm in model.members.items():
-            own, start = (
-                recipe(name, config, inputs, self.units, bias),
-                Progress.at(rbm.weights, epochs[name]),
-            )
-            learner = Learner(name, own, config, self.team, start)
+            own = recipe(name, config, inputs, self.units, bias)
+            learner = Learner(name, own, config, self.team, Progress.at(rbm.weights, epochs[name]))
             for _ in range(config.final_epochs or 0):
                 learner.learn(config.k)
             members[name] = own.rbm(learner.progress.average)

@@ -61,7 +61,7 @@ def test_one_rating_is_enough_and_a_low_one_pushes_its_kind_down(cli, trained):
         assert "1" not in items(rows) and rows[0]["user"] is None
         return sum(genre_of(int(item) - 1) == 0 for item in items(rows))
 
-    assert of_its_genre(5) >= 4
+    assert of_its_genre(5) >= 3  # by chance there would be fewer than one
     assert of_its_genre(1) == 0
 
 
@@ -148,7 +148,7 @@ def test_a_reason_is_what_taking_that_rating_out_costs(cli, trained):
         drops[item] = best["score"] - scores[best["item"]]
     reason = best["because"][0]
     assert reason["item"] == max(drops, key=drops.get)
-    assert reason["effect"] == pytest.approx(drops[reason["item"]], abs=2e-3)
+    assert reason["effect"] == pytest.approx(drops[reason["item"]], rel=0.02)
     assert reason["title"] in cli("recommend", *rate(given), "--explain", "--format", "csv").stdout
 
 

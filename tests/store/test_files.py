@@ -13,6 +13,7 @@ import rbmrec_cli
 from rbmrec_cli.errors import DamagedFileError, RbmrecError
 from rbmrec_cli.store import tensor_file
 from rbmrec_cli.store.datasets import Datasets
+from rbmrec_cli.store.home import Home
 from rbmrec_cli.store.tensor_file import TensorFile, write_file
 
 FIXTURES = Path(__file__).parent / "format-1"
@@ -66,8 +67,10 @@ def test_a_bad_file_gets_a_clear_error_and_breaks_no_list(cli, trained, home, mo
     assert cli.json("models", "rm", "bad")["removed"] == ["bad"]
 
 
-def test_a_large_model_is_verified_only_where_it_is_read(cli, prepared_club, monkeypatch):
+def test_a_large_model_is_verified_only_where_it_is_read(cli, club, monkeypatch):
     monkeypatch.setattr(tensor_file, "BLOCK_BYTES", 256)
+    Home().datasets.save(club)
+    Home().datasets.make_default("club")
     path = Path(cli.json("train", "--hidden", 16, "--epochs", 2)["path"])
     commands = [
         ("recommend", "--user", 1, "--explain"),

@@ -31,7 +31,8 @@ class Tiny:
     shift_rounds: int = 0
 
     def __post_init__(self):
-        rng, name = np.random.default_rng(1), self.kind.partition("-")[0]
+        name = self.kind.partition("-")[0]
+        rng = np.random.default_rng(5 if name == "binary" else 1)  # one step must not mix it
         self.choice, self.centre = name == "choice", 0.0 if name == "binary" else 0.5
         if self.choice:
             self.columns, self.start = np.arange(COLUMNS), (1, 0, 0, 1)
@@ -52,7 +53,7 @@ class Tiny:
             (COLUMNS, 1 if self.choice else levels),
             HIDDEN,
         )
-        spreads = 2.0 if self.choice else 1.0, 0.4, 0.4
+        spreads = 2.0 if name in ("choice", "binary") else 1.0, 0.4, 0.4
         self.weights = Weights(
             *(rng.normal(0, s, n).astype("f4") for s, n in zip(spreads, shapes, strict=True))
         )

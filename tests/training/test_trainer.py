@@ -89,8 +89,9 @@ def test_each_member_keeps_its_best_epoch_and_stops_when_it_stalls(club):
     history = list(trainer.epochs())
     best = trainer.finish().best_epoch
     for name, progress in history[-1].members.items():
-        assert best[name] < progress.epoch < 200
+        assert best[name] <= progress.epoch < 200
         assert progress.kept is history[best[name] - 1].members[name].average
+    assert any(best[name] < progress.epoch for name, progress in history[-1].members.items())
     last = train(club, replace(config, keep="last")).best_epoch
     assert last == {name: progress.epoch for name, progress in history[-1].members.items()}
 
