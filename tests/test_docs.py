@@ -60,7 +60,7 @@ def stand_ins(cli, tmp_path):
     return tmp_path
 
 
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.name)
 def test_the_examples_run(page, stand_ins):
     for tool in ["bash", *re.findall(r"\bjq\b", str(examples(page)))]:
         if not shutil.which(tool):

@@ -62,7 +62,12 @@ def _table(found: Sequence[Row], metric: str | None) -> Iterator[Any]:
     if not found:
         return
     configs = [model["config"] for model in found]
-    differing = [name for name in configs[0] if any(c[name] != configs[0][name] for c in configs)]
+    given = {"preset"}.union(*(model["given"] for model in found))  # the rest follow from these
+    differing = [
+        name
+        for name, first in configs[0].items()
+        if name in given and any(config[name] != first for config in configs)
+    ]
     metrics = dict.fromkeys([metric or "rmse", "rmse", "ndcg@10"])
     yield terminal.table(
         {
@@ -79,16 +84,8 @@ def _table(found: Sequence[Row], metric: str | None) -> Iterator[Any]:
 
 
 def _settings(config: Row, names: Sequence[str]) -> str:
-    """Less what the preset sets, which its name says already."""
-    from rbmrec_cli.training.config import Config
-
-    preset = Config.of(config["preset"]).as_json() | {"max_epochs": config["epochs"]}
-    own = [n for n in names if config[n] != preset[n] or (n, config["preset"]) in _ALWAYS]
-    own += ["preset"] * ("preset" in names and config["preset"] != "default")
-    return " ".join(f"{name}={_text(config[name])}" for name in names if name in own)
-
-
-_ALWAYS = {("k", "default"), ("seed", "default")}
+    shown = [name for name in names if config[name] not in (None, [], "default")]
+    return " ".join(f"{name}={_text(config[name])}" for name in shown)
 
 
 def _text(value: Any) -> str:

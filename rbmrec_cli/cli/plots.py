@@ -48,7 +48,7 @@ class Plot:
             for member in epochs[0]["losses"]:
                 own = [epoch["losses"][member] for epoch in epochs if member in epoch["trained"]]
                 _curve(losses, own, member)
-            losses.set(title="Reconstruction error", ylim=(0, None))
+            losses.set(title="Reconstruction error", ylim=(0, 1.05 * losses.get_ylim()[1]))
             losses.legend()
             for axes, name in zip(others, metrics, strict=True):
                 _curve(axes, [epoch[f"valid_{name}"] for epoch in epochs])

@@ -61,6 +61,7 @@ def trained(
     _warn_if_beaten(trainer, result.metrics)
     summary = {
         "config": config.as_json(),
+        "given": run.given,
         "metrics": result.metrics,
         "best_epoch": result.best_epoch,
         "device": team.device or "cpu",

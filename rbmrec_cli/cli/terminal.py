@@ -1,10 +1,12 @@
 """Notes, errors, progress and tables. Users' text is never obeyed as markup or as an escape."""
 
 import re
+import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from textwrap import fill
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -40,7 +42,11 @@ def error(message: str) -> None:
 
 
 def _tell(message: str) -> None:
-    print("\n".join(map(printable, message.split("\n"))), file=sys.stderr, flush=True)
+    lines = [*map(printable, message.split("\n"))]
+    if sys.stderr.isatty() and ": rbmrec " not in message:  # a command to copy stays on one line
+        width = shutil.get_terminal_size().columns
+        lines = [fill(it, width, break_long_words=False, break_on_hyphens=False) for it in lines]
+    print("\n".join(lines), file=sys.stderr, flush=True)
 
 
 def console(*, stderr: bool = False) -> "Console":

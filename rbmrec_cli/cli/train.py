@@ -48,7 +48,8 @@ class Naming:
         name = self.name or home.models.new_name(dataset.name)
         if name in home.runs:
             terminal.note(f"Starting {name} afresh, in place of its unfinished run.")
-        return Run(name, dataset.name, dataset.fingerprint, config, self.force, not self.no_default)
+        default, given = not self.no_default, config.overridden()
+        return Run(name, dataset.name, dataset.fingerprint, config, self.force, default, given)
 
 
 def train(

@@ -48,7 +48,7 @@ class Evidence(NamedTuple):
 class Rbm:
     weights: Weights
     gain: Gain
-    centre: float  # taken off the hidden units on the way down: ½, or 0 in a textbook RBM
+    centre: float  # taken off the hidden units on the way down: ½, or 0 with sigmoid visibles
 
     def hidden(self, evidence: Evidence, products: Products) -> Array:
         """(rows, H): p(h | v) − centre."""

@@ -27,7 +27,7 @@ _ANSWERS = ("ratings", "likes", "items")
 @dataclass(frozen=True, eq=False)
 class Stored:
     name: str
-    summary: dict[str, Any]  # config, metrics, best_epoch, seconds, finished, default
+    summary: dict[str, Any]  # config, given, metrics, best_epoch, seconds, finished, default
     curves: dict[str, Any]  # epochs, stack_losses
     dataset: Dataset
     scorer: ModelScorer  # bound to every rating, held out or not: for serving, never for judging

@@ -21,6 +21,7 @@ class Run:
     config: Config
     force: bool = False  # whether it may replace a model of its name
     default: bool = True  # whether its model may be the default
+    given: list[str] = field(default_factory=list)  # the settings that the user chose
     seconds: float = 0.0
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
 

@@ -49,7 +49,7 @@ class Config:
     choice_weight_decay: float | None = None
     units: str = "ordinal"
     features: int = 1
-    textbook: bool = False  # no prior, gain or centring; step and decay apply to batch means
+    textbook: bool = False  # no prior and no gain; step and decay apply to batch means
     conditional: bool = True  # whether the hidden units hear which columns are rated at all
     sampled_items: int | None = None
     valid_users: int = 10_000
@@ -78,6 +78,11 @@ class Config:
     def from_json(cls, settings: dict[str, Any]) -> "Config":
         lists: dict[str, Any] = {n: tuple(v) for n, v in settings.items() if isinstance(v, list)}
         return cls(**settings | lists)
+
+    def overridden(self) -> list[str]:
+        """The settings that are not the preset's own."""
+        preset = Config.of(self.preset)
+        return [name for name, value in vars(self).items() if value != getattr(preset, name)]
 
     def as_json(self) -> dict[str, Any]:
         return {name: list(v) if isinstance(v, tuple) else v for name, v in asdict(self).items()}
@@ -121,7 +126,7 @@ _TEXTBOOK = {
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "fast": {"hidden": 48, "effort": 0.1, "average": 1.0, "final_epochs": 0, "valid_users": 500},
-    "binary": _TEXTBOOK | {"units": "binary", "k": 10, "epochs": 10, "lr": 0.5, "momentum": 0.5},
+    "binary": _TEXTBOOK | {"units": "binary", "k": 10, "epochs": 10, "lr": 0.3, "momentum": 0.5},
     "dense": _TEXTBOOK
     | {"units": "sigmoid", "hidden": 1000, "epochs": 500, "batch_size": 200, "lr": 0.3},
     "softmax": _TEXTBOOK
@@ -129,9 +134,9 @@ PRESETS: dict[str, dict[str, Any]] = {
         "units": "softmax",
         "conditional": True,
         "k_schedule": (1, 3, 5),
-        "epochs": 45,
-        "lr": 0.04,
+        "epochs": 30,
+        "lr": 0.02,
         "momentum": 0.9,
-        "weight_decay": 0.002,
+        "weight_decay": 0.004,
     },
 }

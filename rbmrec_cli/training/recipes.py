@@ -14,6 +14,7 @@ from rbmrec_cli.training.config import Config
 from rbmrec_cli.training.problem import Cases, ChoiceCases, RatingCases, Rule
 
 _SPREAD = 0.02  # of the initial weights
+_CENTRE = 0.5  # taken off the hidden units: the same family of models, but easier to learn
 _HALVING = 10  # epochs
 _D_DECAY, _B_DECAY = 0.08, 0.04  # as shares of the decay on W
 _CHOICE_MOMENTUM = 0.9  # without it, popular items' weights oscillate under long chains
@@ -73,19 +74,19 @@ def _rating(config: Config, rows: Ratings, priors: Array, units: Units) -> Recip
     pace = [1.0] * features + [float(config.conditional), 1.0]
     b = np.zeros((rows.width, len(units.values)))
     if config.textbook:
-        gain, centre, rule = Gain(), 0.0, _plain_rule(config, rows, pace)
+        gain, rule = Gain(), _plain_rule(config, rows, pace)
         np.add.at(b, (rows.columns, levels), 1)
         b += 4 * (b.sum(0) + 1) / (b.sum() + b.shape[1])
         b = np.log(b / b.sum(1, keepdims=True))
     else:
         # More data can bear a stronger upward pass, and is learnt sooner with one.
-        gain, centre = Gain(10, min(120, max(50, 3.6 * rows.size**0.25)), -0.65), 0.5
+        gain = Gain(10, min(120, max(50, 3.6 * rows.size**0.25)), -0.65)
         step = config.lr * min(1, math.sqrt(250 / rows.mean_length))
         decay = config.weight_decay * min(1, math.sqrt(rows.mean_length / 180))
         decays = [decay] * features + [decay * _D_DECAY, config.weight_decay * _B_DECAY]
         rule = _rule(config, rows, step, config.momentum, pace, decays)
     points = np.arange(2, dtype=np.float32) if units.kind == "binary" else units.values
-    cases = RatingCases(rows, gain.of(rows.lengths), centre, units, levels, priors, points)
+    cases = RatingCases(rows, gain.of(rows.lengths), _CENTRE, units, levels, priors, points)
     return Recipe(cases, rule, gain, (rows.width, features + 1, config.hidden), b)
 
 
@@ -102,7 +103,7 @@ def _choice(config: Config, inputs: Ratings) -> Recipe:
         [config.choice_weight_decay or 0, 0],
     )
     inclusion = _inclusion(rows.column_counts, config.sampled_items)
-    cases = ChoiceCases(rows, gain.of(rows.lengths), 0.5, inclusion, shift_rounds=4)
+    cases = ChoiceCases(rows, gain.of(rows.lengths), _CENTRE, inclusion, shift_rounds=4)
     return Recipe(cases, rule, gain, (rows.width, 1, config.hidden), popularity(rows)[:, None])
 
 
