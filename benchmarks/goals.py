@@ -90,8 +90,9 @@ def _accuracy(got: Results) -> Iterator[Goal]:
     ]:
         lead = got(f"{data}/rbmrec", NDCG) / got(f"{data}/ease", NDCG)
         yield Goal(f"nDCG@10 over EASE's{where}", lead, _fine, _least(must), _least(1.1))
-    cmfrec = _below(rmse("reference", "cmfrec"), "cmfrec")
-    yield Goal("`--preset fast`: RMSE", rmse("reference", "rbmrec-fast"), score, cmfrec)
+    cmfrec = _below(rmse("reference", "cmfrec"), "tuned cmfrec")
+    fast = rmse("reference", "rbmrec-fast")
+    yield Goal("`--preset fast`: RMSE", fast, score, _below(0.848), cmfrec)
     row, line = "reference/rbmrec-headline", "H = 100, CD-10, 10 epochs"
     yield Goal(f"{line}: RMSE", got(row, "rmse"), score, _most(0.845))
     yield Goal(f"{line}: nDCG@10", got(row, NDCG), score, _least(0.26))

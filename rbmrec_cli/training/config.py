@@ -125,7 +125,13 @@ _TEXTBOOK = {
 
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
-    "fast": {"hidden": 48, "effort": 0.1, "average": 1.0, "final_epochs": 0, "valid_users": 500},
+    "fast": {
+        "hidden": 48,
+        "effort": 0.1,
+        "weight_decay": 20.0,
+        "final_epochs": 0,
+        "valid_users": 500,
+    },
     "binary": _TEXTBOOK | {"units": "binary", "k": 10, "epochs": 10, "lr": 0.3, "momentum": 0.5},
     "dense": _TEXTBOOK
     | {"units": "sigmoid", "hidden": 1000, "epochs": 500, "batch_size": 200, "lr": 0.3},

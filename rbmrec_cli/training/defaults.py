@@ -54,6 +54,9 @@ def resolve(config: Config, train: Ratings, units: Units | None) -> tuple[Config
             "expect about what averages and popularity give."
         )
     stops = config.epochs is None and not config.textbook
+    batch = _batch_size(train, tuple(sizes))
+    # A step follows a batch's sum, so a batch far larger than the default would overshoot.
+    caution = math.sqrt(min(1, max(100, batch) / (config.batch_size or batch)))
     config = replace(
         config,
         members=tuple(sizes),
@@ -61,9 +64,9 @@ def resolve(config: Config, train: Ratings, units: Units | None) -> tuple[Config
         k=max(config.k_schedule, default=config.k),
         max_epochs=config.epochs or config.max_epochs or _max_epochs(train, config.effort),
         final_epochs=_either(config.final_epochs, 3 * stops) or 3 * config.refit,
-        batch_size=config.batch_size or _batch_size(train, tuple(sizes)),
+        batch_size=config.batch_size or batch,
         patience=config.patience or round(min(8, max(3, 3 * (5e5 / train.size) ** 0.4))),
-        lr=config.lr or _rounded(0.01 * (192 / max(32, hidden)) ** 0.45),
+        lr=config.lr or _rounded(0.01 * caution * (192 / max(32, hidden)) ** 0.45),
         choice_lr=config.choice_lr or _rounded(0.02 * (256 / max(32, hidden)) ** 0.5),
         choice_weight_decay=_either(config.choice_weight_decay, _choice_decay(train)),
         sampled_items=min(train.width, config.sampled_items or _sampled_items(train)),

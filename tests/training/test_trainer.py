@@ -109,6 +109,13 @@ def test_any_size_trains_well_at_the_default_step(club, hidden, k):
     assert ours["ndcg@10"] > scores(club, method="popular")["ndcg@10"]
 
 
+def test_a_large_batch_trains_well_at_the_default_step():
+    dataset = dataset_of("wide", *synthetic(3000, 200, 120_000), ratios=(80, 10, 10))
+    config = Config.of(members=["users"], hidden=32, batch_size=3000, epochs=12, keep="last")
+    ours = scores(dataset, train(dataset, config).model)
+    assert ours["rmse"] < scores(dataset, method="bias")["rmse"] - 0.01
+
+
 @pytest.mark.parametrize(
     "rescale",
     [

@@ -54,7 +54,7 @@ class CpuEngine:
         at, starts = matrix.positions(rows), offsets(matrix.lengths[rows])
         columns = matrix.columns.take(at).view(np.uint32)
         if isinstance(self.cases, RatingCases):
-            return self._rating_chain(self.cases, rows, starts, at, columns, k)
+            return self._rating_chain(self.cases, rows, starts, columns, k)
         return self._choice_chain(self.cases, rows, starts, at, columns, k)
 
     def update(self, statistics: Statistics) -> None:
@@ -75,20 +75,20 @@ class CpuEngine:
         return Weights(live.w[:, :, : self._hidden].copy(), live.b.copy(), live.c.copy())
 
     def _rating_chain(
-        self, cases: RatingCases, rows: Array, starts: Array, at: Array, columns: Array, k: int
+        self, cases: RatingCases, rows: Array, starts: Array, columns: Array, k: int
     ) -> Statistics:
         self._catch_up(columns)
-        (w, b, c), units = self._weights, cases.units
-        sources, levels = np.empty((2, len(at)), np.uint32), np.empty((2, len(at)), np.uint8)
-        factors = np.empty((2, len(at), w.shape[1]), np.float32)
-        ends = zeros(2 * len(rows), self._hidden)
+        (w, b, c), units, room = self._weights, cases.units, (2, len(columns))
+        sources, levels = np.empty(room, np.uint32), np.empty(room, np.uint8)
+        factors = np.empty((*room, w.shape[1]), np.float32)
+        ends, errors = zeros(2 * len(rows), self._hidden), np.empty(len(rows))
         rating_chain.run_chains(
-            shares(starts), rows, starts, columns, cases.priors.take(at), cases.levels.take(at),
-            sources, levels, factors, ends, cases.gains, _flat(w), b, c, units.phi, units.psi,
-            units.log_prior, np.float32(cases.centre), k, self._key,
+            shares(starts), rows, starts, columns, cases.rows.starts[rows], cases.priors,
+            cases.levels, sources, levels, factors, ends, errors, cases.points, cases.gains,
+            _flat(w), b, c, units.phi, units.psi, units.log_prior, np.float32(cases.centre), k,
+            self._key,
         )  # fmt: skip
-        first, last = cases.points.take(levels)
-        error = np.abs(first - last).sum(keepdims=True)
+        error = errors.sum(keepdims=True)
         return Statistics(
             ends, np.tile(columns, 2), sources.ravel(), levels.ravel(), _flat(factors), error
         )

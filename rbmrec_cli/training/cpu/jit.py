@@ -63,6 +63,7 @@ def padded(array: Array) -> Array:
 
 def shares(work: Array) -> Array:
     """Bounds that give each thread an equal share, from a running total of work from 0."""
-    bounds = np.searchsorted(work, np.linspace(0, work[-1], numba.get_num_threads() + 1))
+    threads = numba.get_num_threads()
+    bounds = work.searchsorted(np.arange(threads + 1) * work[-1] // threads)
     bounds[-1] = len(work) - 1
     return bounds

@@ -16,12 +16,15 @@ def run_chains(
     rows: Array,  # (B,)
     starts: Array,  # (B + 1,) into the arrays of entries
     columns: Array,
-    priors: Array,
-    first: Array,  # the levels of the data
+    origins: Array,  # (B,) where each row starts in the next two, which are of the whole matrix
+    all_priors: Array,
+    all_levels: Array,
     sources: Array,  # out: (2, entries) as in `Statistics`, for the data and then the chain's end
     levels: Array,  # out: (2, entries)
     factors: Array,  # out: (2, entries, F + 1)
     ends: Array,  # out: (2B, H) p(h | v) − centre at the start and the end of each chain
+    errors: Array,  # out: (B,) Σ |v0 − vk|, with each level standing at ...
+    points: Array,  # ... one of these
     gains: Array,
     w: Array,  # (columns · (F + 1), H)
     b: Array,
@@ -36,15 +39,21 @@ def run_chains(
     for thread in prange(len(bounds) - 1):
         for r in range(bounds[thread], bounds[thread + 1]):
             at = slice(starts[r], starts[r + 1])
+            own = slice(origins[r], origins[r] + starts[r + 1] - starts[r])
+            priors, first, last = all_priors[own], all_levels[own], levels[1, at]
             _chain(
-                columns[at], priors[at], first[at], levels[1, at], ends[2 * r : 2 * r + 2],
-                gains[rows[r]], w, b, c, phi, psi, log_prior, centre, k, fork(key, rows[r]),
+                columns[at], priors, first, last, ends[2 * r : 2 * r + 2], gains[rows[r]],
+                w, b, c, phi, psi, log_prior, centre, k, fork(key, rows[r]),
             )  # fmt: skip
-            for i in range(starts[r], starts[r + 1]):
-                levels[0, i], sources[0, i], sources[1, i] = first[i], 2 * r, 2 * r + 1
+            error = 0.0
+            for i in range(len(first)):
+                entry = np.uint64(starts[r] + i)
+                error += abs(points[first[i]] - points[last[i]])
+                levels[0, entry], sources[0, entry], sources[1, entry] = first[i], 2 * r, 2 * r + 1
                 for g in range(psi.shape[2]):
-                    factors[0, i, g] = psi[priors[i], first[i], g]
-                    factors[1, i, g] = -psi[priors[i], levels[1, i], g]
+                    factors[0, entry, g] = psi[priors[i], first[i], g]
+                    factors[1, entry, g] = -psi[priors[i], last[i], g]
+            errors[r] = error
 
 
 @helper
