@@ -36,6 +36,7 @@ NAMES = {
 _FLAGS = {"rbmrec": (), "rbmrec-fast": ("--preset", "fast"), "rbmrec-headline": HEADLINE}
 _QUICK = ("rbmrec", "rbmrec-fast", "cmfrec", "bias", "ease", "ease+rbmrec", "popular")
 _SMALL = (*_QUICK, "svd", "svd-tuned", "myfm", "als")
+_POWERS = (0.0, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0)
 _FRESH = {f"ml-1m-{seed}": f"Seed {seed}" for seed in (1, 2, 3)}
 _OTHERS = {
     "u1": "ML-100K u1",
@@ -70,8 +71,10 @@ def _measure(bench: Bench, data: str, name: str) -> Row:
     elif name in PEERS:
         row = PEERS[name].measure(dataset)
     elif name == "ease+rbmrec":
-        helped = _Helped(_ease(bench, data)[0], bench.scorer(bench.train(data)))
-        row = headline(exam.grade(helped).metrics)
+        ease, facts = _ease(bench, data)
+        power = _like_power(bench, data, facts["settings"]["lambda"])
+        helped = _Helped(ease, bench.scorer(bench.train(data)), power)
+        row = headline(exam.grade(helped).metrics) | {"settings": {"beta": power}}
     elif name == "ease":
         ease, facts = _ease(bench, data)
         row = headline(exam.grade(ease).metrics) | facts
@@ -89,19 +92,28 @@ def _ease(bench: Bench, data: str) -> tuple[Ease, Row]:
     return ease, {"seconds": time.perf_counter() - started, "settings": {"lambda": penalty}}
 
 
+def _like_power(bench: Bench, data: str, penalty: float) -> float:
+    """EASE's own best β, found with a model that has not learnt from validation."""
+    dataset = bench.dataset(data)
+    exam, ease = Exam.of(dataset, Part.VALID), Gram(dataset.part(Part.TRAIN)).solve(penalty)
+    rbm = bench.scorer(bench.train(data, "--final-epochs", 0), Part.VALID)
+    return max(_POWERS, key=lambda power: exam.grade(_Helped(ease, rbm, power)).metrics[NDCG])
+
+
 @dataclass(frozen=True, eq=False)
 class _Helped(Scorer):
     """EASE in the place of the choice RBM, with the rest of the model as it is."""
 
     ease: Ease
     rbm: ModelScorer
+    power: float
 
     def rank(self, users: Users, top: int) -> Lists:
         blend = self.rbm.model.blend
         found = self.ease.rank(replace(users, emphasis=blend.recency(users.histories)), SHORTLIST)
         likes = self.rbm.likes(self.rbm.tastes(users), found)
         assert likes is not None
-        scores = found.scores.clip(0) * likes**blend.like_power
+        scores = found.scores.clip(0) * likes**self.power
         return Lists.ranked(found.items, np.where(found.filled, scores, -np.inf), top)
 
 

@@ -123,10 +123,10 @@ class Bench:
     def test(self, run: Run, *flags: object) -> Row:
         return headline(self.json("eval", "--model", run.model, *flags)["metrics"])
 
-    def scorer(self, run: Run) -> ModelScorer:
-        """The model, bound to the ratings before the test part."""
+    def scorer(self, run: Run, part: Part = Part.TEST) -> ModelScorer:
+        """The model, bound to the ratings before `part`."""
         stored = self.home.models.load(run.model)
-        return stored.model.bind(stored.dataset.before(Part.TEST), Products())
+        return stored.model.bind(stored.dataset.before(part), Products())
 
     def _ready(self, name: str) -> str:
         if name not in self.home.datasets:

@@ -5,6 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+# As `rbmrec train` sets them before it loads NumPy: spinning threads crawl on a busy machine.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+
 import pytest
 from hypothesis import HealthCheck, settings
 from typer.testing import CliRunner

@@ -15,8 +15,11 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        python: ["3.11", "3.14"]
+        include:
+          - { python: "3.11", torch: torch==2.11.0 }
+          - { python: "3.15", torch: torch }
     env:
+      TORCH: ${{ matrix.torch }}
       PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
     steps:
       - uses: actions/checkout@v4

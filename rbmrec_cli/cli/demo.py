@@ -11,7 +11,9 @@ from rbmrec_cli.training.config import Config
 
 
 def demo(compute: Compute, output: Output) -> None:
-    """Train, score and recommend on synthetic ratings, offline. It stores nothing.
+    """Train, score and recommend on synthetic ratings, offline.
+
+    It stores nothing.
 
     \b
     Examples:

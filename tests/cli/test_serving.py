@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+from statistics import mean
 
 import numpy as np
 import pandas as pd
@@ -56,13 +57,13 @@ def test_every_format_of_all_holds_the_same_lists(cli, trained, tmp_path):
 
 
 def test_one_rating_is_enough_and_a_low_one_pushes_its_kind_down(cli, trained):
-    def of_its_genre(stars):
-        rows = listed(cli, "--rate", f"the matrix={stars}")
+    def mean_rank_of_its_genre(stars):
+        rows = listed(cli, "--rate", f"the matrix={stars}", "--top", 120)
         assert "1" not in items(rows) and rows[0]["user"] is None
-        return sum(genre_of(int(item) - 1) == 0 for item in items(rows))
+        return mean(row["rank"] for row in rows if genre_of(int(row["item"]) - 1) == 0)
 
-    assert of_its_genre(5) >= 3  # by chance there would be fewer than one
-    assert of_its_genre(1) == 0
+    assert mean_rank_of_its_genre(5) < 40  # by chance it would be 60
+    assert mean_rank_of_its_genre(1) > 70
 
 
 def test_ratings_add_to_a_known_user(cli, trained, club):
