@@ -9,11 +9,14 @@ from rbmrec_cli.data.ratings import Array, Ratings
 from rbmrec_cli.rbm.tastes import Opinion
 
 _LEAST_LIKELY = 1e-6
+_FAME = 2.5  # in log odds, either way
 
 
 @dataclass(frozen=True)
 class Blend:
     weights: dict[str, float]  # of each rating member's departure from the bias baseline
+    leans: dict[str, float]  # what each weight gains for a unit of the item's `fame`
+    usual: float  # the popularity at which that is 0
     like_power: float = 1.5  # β
     trust: float = 1.0  # in the choice RBM, where 0 leaves popularity alone
     crowd: float = 0.0  # popularity added back, since what is widely chosen is more often liked
@@ -22,8 +25,16 @@ class Blend:
     half_life: float | None = None  # an input's weight halves for every this many newer ones ...
     memory: float = 0.0  # ... on its way down to this
 
-    def ratings(self, baseline: Array, opinions: Mapping[str, Opinion]) -> Array:
-        shifts = (self.weights[name] * (own.ratings - baseline) for name, own in opinions.items())
+    def fame(self, popularity: Array) -> Array:
+        return (popularity - self.usual).clip(-_FAME, _FAME)
+
+    def ratings(self, baseline: Array, opinions: Mapping[str, Opinion], popularity: Array) -> Array:
+        """A much-rated item has a well-trained column over users; a rare one is better as a row."""
+        fame = self.fame(popularity)
+        shifts = (
+            (self.weights[name] + self.leans[name] * fame) * (own.ratings - baseline)
+            for name, own in opinions.items()
+        )
         return sum(shifts, baseline)
 
     def likes(self, opinions: Mapping[str, Opinion]) -> Array:

@@ -107,7 +107,7 @@ class ModelScorer(Scorer):
 
     def forecast(self, tastes: Tastes, pairs: Ratings) -> Forecast:
         blend, opinions = self.model.blend, tastes.opinions(pairs)
-        ratings = blend.ratings(tastes.baseline(pairs), opinions)
+        ratings = blend.ratings(tastes.baseline(pairs), opinions, self.popularity[pairs.columns])
         likes = blend.likes(opinions) if self.model.binary else None
         return Forecast(ratings.clip(tastes.scale.low, tastes.scale.high), likes)
 

@@ -9,7 +9,7 @@ import numpy as np
 from rbmrec_cli.data.ratings import Array, Ratings
 from rbmrec_cli.data.scale import Scale
 from rbmrec_cli.rbm.blend import Blend
-from rbmrec_cli.rbm.model import SHORTLIST, ModelScorer
+from rbmrec_cli.rbm.model import SHORTLIST, ModelScorer, popularity
 from rbmrec_cli.rbm.tastes import Opinion
 from rbmrec_cli.scoring import metrics
 from rbmrec_cli.scoring.exam import Exam
@@ -17,7 +17,8 @@ from rbmrec_cli.scoring.lists import Lists
 from rbmrec_cli.scoring.scorer import blocks
 
 _SHARES = {"users": 0.35, "items": 0.65}
-_DOUBT = 0.3  # the prior's standard deviation about those shares
+_LEANS = {"users": 0.1, "items": -0.12}
+_DOUBTS = (0.3, 0.1)  # the prior's standard deviations about those two
 _CROWD, _FONDNESS = 0.15, 0.8  # the latter: an input's weight at the top of the scale less the foot
 _LIKE_POWERS = (0.0, 0.5, 1.0, 2.0, 3.0, 5.0)
 _TRUSTS = (0.0, 0.4, 0.7)
@@ -25,9 +26,13 @@ _HALF_LIVES, _MEMORIES = (1.5, 3.0, 8.0, 20.0, 60.0), (0.0, 0.1)
 _DEPTH = 20  # lists are compared on this many places, which is steadier than ten
 
 
-def default_blend(members: Sequence[str], scale: Scale | None) -> Blend:
-    shares = {name: share for name, share in _SHARES.items() if name in members}
-    blend = Blend({name: share / sum(shares.values()) for name, share in shares.items()})
+def default_blend(members: Sequence[str], scale: Scale | None, train: Ratings) -> Blend:
+    raters = [name for name in _SHARES if name in members]
+    blend = Blend(
+        {name: _SHARES[name] / sum(_SHARES[it] for it in raters) for name in raters},
+        {name: _LEANS[name] if len(raters) > 1 else 0.0 for name in raters},
+        usual=float(np.average(popularity(train), weights=train.column_counts)),
+    )
     if scale is None:
         return blend
     span = scale.high - scale.low
@@ -35,26 +40,32 @@ def default_blend(members: Sequence[str], scale: Scale | None) -> Blend:
 
 
 def fit_weights(
-    prior: Mapping[str, float], baseline: Array, opinions: Mapping[str, Opinion], truth: Array
-) -> dict[str, float]:
-    """Non-negative ridge regression of the baseline's errors on the members' departures from it."""
+    scorer: ModelScorer, baseline: Array, opinions: Mapping[str, Opinion], truth: Ratings
+) -> Blend:
+    """Ridge regression of the baseline's errors on the members' departures from it.
+
+    It pulls towards the scorer's blend, and keeps the weights from going below 0.
+    """
+    blend, count = scorer.model.blend, len(opinions)
     shifts = np.array([own.ratings - baseline for own in opinions.values()], float)
-    errors, start = (truth - baseline).astype(float), np.array([prior[name] for name in opinions])
-    ridge = errors.var() / _DOUBT**2 + 1e-9
-    gram, target = shifts @ shifts.T + ridge * np.eye(len(start)), shifts @ errors + ridge * start
-    weights = start.copy()
-    for member in list(range(len(start))) * 100:
-        slope = (target[member] - gram[member] @ weights) / gram[member, member]
-        weights[member] = max(0, weights[member] + slope)
-    return dict(zip(opinions, weights.round(4).tolist(), strict=True))
+    shifts = np.vstack([shifts, shifts * blend.fame(scorer.popularity[truth.columns])])
+    errors = (truth.values - baseline).astype(float)
+    found = np.array([own[name] for own in (blend.weights, blend.leans) for name in opinions])
+    ridge = errors.var() / np.repeat(_DOUBTS, count) ** 2 + 1e-9
+    gram, target = shifts @ shifts.T + np.diag(ridge), shifts @ errors + ridge * found
+    for at in list(range(2 * count)) * 100:
+        found[at] += (target[at] - gram[at] @ found) / gram[at, at]
+        found[:count] = found[:count].clip(0)
+    weights, leans = (
+        dict(zip(opinions, own, strict=True)) for own in found.round(4).reshape(2, -1).tolist()
+    )
+    return replace(blend, weights=weights, leans=leans)
 
 
 def fit_blend(scorer: ModelScorer, exam: Exam, *, dated: bool) -> Blend:
-    blend, tastes = scorer.model.blend, scorer.tastes(exam.users)
-    if tastes and exam.rated.size:
-        baseline, opinions = tastes.baseline(exam.rated), tastes.opinions(exam.rated)
-        weights = fit_weights(blend.weights, baseline, opinions, exam.rated.values)
-        blend = replace(blend, weights=weights)
+    blend, tastes, truth = scorer.model.blend, scorer.tastes(exam.users), exam.rated
+    if tastes and truth.size:
+        blend = fit_weights(scorer, tastes.baseline(truth), tastes.opinions(truth), truth)
 
     def shortlist(blend: Blend, size: int) -> Lists:
         bound = scorer.with_blend(blend)

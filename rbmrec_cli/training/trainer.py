@@ -76,6 +76,7 @@ class Trainer:
             bias = Bias.fit(train, Bias.fit(train, valid=dataset.part(Part.VALID)).shrink)
         self.config, self.notes = defaults.resolve(config, train, self.units)
         self.bias, self.shrink = bias, bias.shrink if bias else DEFAULT_SHRINK
+        self.blend = default_blend(self.config.members or (), dataset.scale, train)
         self.learners = self._learners(train, bias, self.checkpoint.members)
         self.exam = Exam.of(dataset, Part.VALID, self.config.valid_users)
         items = self.learners["items"].recipe.evidence() if "items" in self.learners else None
@@ -155,9 +156,8 @@ class Trainer:
 
     def _model(self, weights: Mapping[str, Weights]) -> Model:
         members = {name: self.learners[name].recipe.rbm(own) for name, own in weights.items()}
-        blend = default_blend(list(members), self.dataset.scale)
         decay = max(1, _FOLD_IN * self.config.weight_decay)
-        return Model(members, blend, self.dataset.scale, self.units, self.shrink, decay)
+        return Model(members, self.blend, self.dataset.scale, self.units, self.shrink, decay)
 
     def _final_pass(self, model: Model, inputs: Ratings, epochs: dict[str, int]) -> dict[str, Rbm]:
         config, members = self.config, {}

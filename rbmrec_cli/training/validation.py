@@ -1,7 +1,7 @@
 """Scores on the validation part, for stopping and for the table of epochs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -65,9 +65,10 @@ class Validation:
             baseline, opinions = tastes.baseline(truth), tastes.opinions(truth)
             losses = {name: _rmse(own.ratings, truth) for name, own in opinions.items()}
             if fit_blend:
-                weights = fit_weights(model.blend.weights, baseline, opinions, truth.values)
-                scorer = scorer.with_blend(replace(model.blend, weights=weights))
-            blended = scorer.model.blend.ratings(baseline, opinions)
+                scorer = scorer.with_blend(fit_weights(scorer, baseline, opinions, truth))
+            blended = scorer.model.blend.ratings(
+                baseline, opinions, self._popularity[truth.columns]
+            )
             rmse = _rmse(blended.clip(tastes.scale.low, tastes.scale.high), truth)
 
         shortlist = self._remembered(model, "choice", lambda: self._shortlist(scorer))
