@@ -39,7 +39,6 @@ def arguments() -> argparse.Namespace:
     add("--only", nargs="+", default=["*"], metavar="ROW", help="rows to run, such as 'u1/*'")
     add("--skip", nargs="+", default=[], metavar="ROW", help="rows to leave as they are")
     add("--redo", action="store_true", help="measure saved rows again")
-    add("--uncut", action="store_true", help="at scale, let default training run all its epochs")
     add("--tables", action="store_true", help="only rewrite the tables from the saved rows")
     add("--out", type=Path, default=ROOT, metavar="FOLDER", help="for results and docs")
     add("--shrink", action="store_true", help="a trial on small samples; needs --out")
@@ -59,7 +58,7 @@ def main() -> None:
     selection = Selection(given.only, given.skip, given.redo)
     failed = []
     with tempfile.TemporaryDirectory(prefix="rbmrec-bench-") as scratch:
-        bench = Bench(given.data, Path(scratch), given.shrink, given.uncut)
+        bench = Bench(given.data, Path(scratch), given.shrink)
         for suite in [] if given.tables else given.suites or report.SUITES:
             results = Results(folder, suite)
             for row, measure in report.SUITES[suite].rows(bench):

@@ -64,7 +64,6 @@ class Bench:
     data: Path
     scratch: Path
     shrink: bool = False
-    uncut: bool = False
     _prepared: dict[str, Finished] = field(default_factory=dict)
     _runs: dict[tuple[object, ...], Run] = field(default_factory=dict)
 

@@ -26,7 +26,6 @@ SHORT_CUTS = {
 }
 _TRIED = SHORT_CUTS | {"too-few-items": ("--sampled-items", 1000)}
 _EXACT = ("--sampled-items", 10**6, "--valid-users", 10**6)
-_CUT = ("--max-epochs", 2, "--final-epochs", 1)  # every stage of a default run, at its full size
 _EPOCHS = {"ml-1m-1": 4, "10m": 1, "32m": 1}
 _SHAPES = {"ml-1m-1": "ML-1M", "10m": "ML-10M's shape", "32m": "ML-32M's shape"}
 _READ_CSV = (
@@ -43,8 +42,8 @@ def rows(bench: Bench) -> Rows:
     yield "32m/prepare", lambda: _prepare(bench)
     for data in _EPOCHS:
         yield f"{data}/epoch", partial(_epoch, bench, data)
-    yield "32m/train", lambda: _cost(_default(bench, "32m"))
-    yield "32m/recommend", lambda: recommending(bench, _default(bench, "32m").model)
+    yield "32m/train", lambda: _cost(bench.train("32m"))
+    yield "32m/recommend", lambda: recommending(bench, bench.train("32m").model)
     yield "ml-1m-1/recommend", lambda: recommending(bench, bench.train("ml-1m-1").model)
     yield "shop/train", lambda: _shop(bench)
     yield "shop/recommend-all", lambda: _recommend_all(bench)
@@ -52,10 +51,6 @@ def rows(bench: Bench) -> Rows:
     for name, flags in _TRIED.items():
         yield f"reference/{name}", partial(tested, *_EXACT, *flags)
     yield "ml-100k/torchrun", lambda: _torchrun(bench)
-
-
-def _default(bench: Bench, data: str) -> Run:
-    return bench.train(data, *(() if bench.uncut else _CUT))
 
 
 def _cost(run: Run) -> Row:
@@ -76,7 +71,7 @@ def _epoch(bench: Bench, data: str) -> Row:
 
 
 def _shop(bench: Bench) -> Row:
-    run, dataset = _default(bench, "shop"), bench.dataset("shop")
+    run, dataset = bench.train("shop"), bench.dataset("shop")
     exam, popular = Exam.of(dataset, Part.TEST, _SAMPLE), Popular(dataset.before(Part.TEST))
     ours, theirs = (exam.grade(scorer).metrics[NDCG] for scorer in (bench.scorer(run), popular))
     return _cost(run) | {NDCG: ours, "popular": theirs}
@@ -84,7 +79,7 @@ def _shop(bench: Bench) -> Row:
 
 def _recommend_all(bench: Bench) -> Row:
     """Seconds per thousand users, read off the stream once it is flowing."""
-    stored = bench.home.models.load(_default(bench, "shop").model)
+    stored = bench.home.models.load(bench.train("shop").model)
     users = min(4 * _SAMPLE, len(stored.dataset.users) // 2)
     command = [sys.executable, *RBMREC, "recommend", "--all", "--model", stored.name, "--quiet"]
     with subprocess.Popen(

@@ -44,6 +44,8 @@ def list_models(
         entries.sort(key=lambda entry: entry.loss(metric))
         if len({entry.fingerprint for entry in entries}) > 1:
             terminal.note("These models are of different splits: compare only those of one.")
+        elif len({entry.summary["config"]["valid_users"] for entry in entries}) > 1:
+            terminal.note("Their --valid-users differ, so close scores may be in the wrong order.")
     if not entries:
         terminal.note(f"There is no model{f' of {data}' if data else ''} yet. Run `rbmrec train`.")
     runs = [f.path.stem for f in home.runs.files(terminal.note) if data in (None, f.header["data"])]
