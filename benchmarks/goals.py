@@ -109,7 +109,7 @@ def _speed(got: Results, accuracy: Results, gpu: Results) -> Iterator[Goal]:
     loop, torch = partial(got, "epoch/textbook"), got("import/torch", "seconds")
     yield faster("CD-10 epoch: speed-up on the textbook loop", "epoch", loop("seconds"), 35, 50)
     yield faster("H = 100, CD-10, 10 epochs: on ten of its epochs", "headline", loop("ten"), 3)
-    yield faster("`--preset fast`: speed-up on SVD's fit", "fast", got("fast/svd", "seconds"), 2, 3)
+    yield faster("`--preset fast`: speed-up on SVD's fit", "fast", got("fast/rbmrec", "svd"), 2, 3)
     yield faster("`recommend --user`: speed-up on `import torch`", "recommend", torch, 2, 4)
     yield faster("`--help`: speed-up on `import torch`", "help", torch, 5)
     slowing = got("side-by-side/rbmrec", "seconds") / got("side-by-side/rbmrec", "alone")

@@ -25,8 +25,7 @@ def rows(bench: Bench) -> Rows:
     yield "epoch/textbook", lambda: _textbook(train())
     yield "epoch/scikit-learn", lambda: _scikit_learn(train())
     yield "headline/rbmrec", lambda: bench.train("reference", *HEADLINE).cost
-    yield "fast/rbmrec", lambda: bench.train("reference", "--preset", "fast").cost
-    yield "fast/svd", lambda: {"seconds": peers.surprise(train()).seconds}
+    yield "fast/rbmrec", lambda: _fast(bench, train())
     yield "recommend/rbmrec", lambda: recommending(bench, bench.train("ml-1m-1").model)
     yield "help/rbmrec", lambda: bench.typical(*RBMREC, "--help")
     yield "import/torch", lambda: bench.typical("-c", "import torch")
@@ -36,6 +35,16 @@ def rows(bench: Bench) -> Rows:
 def recommending(bench: Bench, model: str) -> Row:
     user = bench.home.models.load(model, lazy=True).dataset.users[41]  # 42, where ids count from 1
     return bench.typical(*RBMREC, "recommend", "--model", model, "--user", user)
+
+
+def _fast(bench: Bench, train: Ratings) -> Row:
+    """Both are short, so they take turns, and each has its median."""
+    turns = [
+        (bench.train_afresh("reference", "--preset", "fast").seconds, peers.surprise(train).seconds)
+        for _ in range(1 if bench.shrink else 5)
+    ]
+    ours, theirs = map(statistics.median, zip(*turns, strict=True))
+    return {"seconds": ours, "svd": theirs}
 
 
 def _textbook(train: Ratings) -> Row:
@@ -86,7 +95,7 @@ def tables(got: Results) -> dict[str, str]:
             "`train --preset fast`",
             "fast",
             "Surprise's default SVD fit",
-            got("fast/svd", "seconds"),
+            got("fast/rbmrec", "svd"),
         ),
         line("`recommend --user 42`", "recommend", _IMPORT, torch),
         line("`--help`", "help", _IMPORT, torch),

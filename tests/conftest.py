@@ -5,10 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-# As `rbmrec train` sets them before it loads NumPy: spinning threads crawl on a busy machine.
-os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+# The tests run side by side, on a thread each. One of them shows that more change nothing.
+os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", NUMBA_NUM_THREADS="3")
 
+import numba
 import pytest
 from hypothesis import HealthCheck, settings
 from typer.testing import CliRunner
@@ -28,6 +28,7 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+numba.set_num_threads(1)
 
 
 def pytest_runtest_setup(item):
@@ -43,7 +44,7 @@ def home(tmp_path, monkeypatch):
     """Every test has its own empty RBMREC_HOME."""
     monkeypatch.setenv("RBMREC_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("RBMREC_DEVICE", "cpu")
-    monkeypatch.delenv("RBMREC_THREADS", raising=False)
+    monkeypatch.setenv("RBMREC_THREADS", "1")
     return tmp_path / "home"
 
 

@@ -36,7 +36,7 @@ class Config:
     k_schedule: tuple[int, ...] = ()
     epochs: int | None = None  # exactly this many; else until validation stalls ...
     max_epochs: int | None = None  # ... or this many have run
-    effort: float = 1.0  # a factor on the default of `max_epochs`
+    effort: float = 1.0  # scales the defaults of `max_epochs` and `sampled_items`
     patience: int | None = None
     keep: str = "best"
     average: float = 9.0  # epochs in the running average of the weights

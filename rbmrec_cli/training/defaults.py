@@ -69,7 +69,9 @@ def resolve(config: Config, train: Ratings, units: Units | None) -> tuple[Config
         lr=config.lr or _rounded(0.01 * caution * (192 / max(32, hidden)) ** 0.45),
         choice_lr=config.choice_lr or _rounded(0.02 * (256 / max(32, hidden)) ** 0.5),
         choice_weight_decay=_either(config.choice_weight_decay, _choice_decay(train)),
-        sampled_items=min(train.width, config.sampled_items or _sampled_items(train)),
+        sampled_items=min(
+            train.width, config.sampled_items or _sampled_items(train, config.effort)
+        ),
     )
     return config, notes
 
@@ -100,9 +102,9 @@ def _choice_decay(train: Ratings) -> float:
     return _rounded(0.4 * train.mean_length**0.6 * (train.size / train.width) ** 0.3)
 
 
-def _sampled_items(train: Ratings) -> int:
+def _sampled_items(train: Ratings, effort: float) -> int:
     """How many items the choice RBM draws per batch: enough to keep its cost with the ratings."""
-    return round(max(25 * train.size / train.height, 3e7 / train.height, 256))
+    return round(max(256, math.sqrt(effort) * max(25 * train.size, 3e7) / train.height))
 
 
 def _either(given: Number | None, default: Number) -> Number:

@@ -42,12 +42,12 @@ def with_test_part_changed(dataset):
 
 
 def test_the_same_seed_gives_the_same_weights_on_any_number_of_threads(club):
-    first, threads = weights(train(club, Config.of(**SMALL))), numba.get_num_threads()
-    numba.set_num_threads(1)
+    first = weights(train(club, Config.of(**SMALL)))
+    numba.set_num_threads(3)
     try:
         assert np.array_equal(weights(train(club, Config.of(**SMALL))), first)
     finally:
-        numba.set_num_threads(threads)
+        numba.set_num_threads(1)
 
 
 @pytest.mark.parametrize("preset", ["default", "binary", "dense", "softmax"])
