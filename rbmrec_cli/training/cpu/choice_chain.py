@@ -6,7 +6,7 @@ from numba import prange
 from rbmrec_cli.data.ratings import Array
 from rbmrec_cli.training.cpu.jit import helper, kernel, summing
 from rbmrec_cli.training.cpu.linear import TILE, add_rows, dense_dots, dots
-from rbmrec_cli.training.cpu.sampling import activate, draw_hidden, f32, fork, sigmoid, uniform
+from rbmrec_cli.training.cpu.sampling import activate, draw_hidden, exp, f32, fork, sigmoid, uniform
 from rbmrec_cli.training.problem import LONGEST_SHIFT
 
 
@@ -65,8 +65,9 @@ def _chains(
         dense_dots(logits, w, active, hidden)
         for r in range(len(rows)):
             at, row_key = slice(starts[r], starts[r + 1]), fork(key, rows[r])
-            shift = _shift(logits[r], bias, boost, f32(starts[r + 1] - starts[r]), rounds)
-            _draw_active(logits[r], bias, boost, shift, fork(row_key, 3 * step + 1))
+            _odds_against(logits[r], bias)
+            shift = _shift(logits[r], boost, f32(starts[r + 1] - starts[r]), rounds)
+            _draw_active(logits[r], boost, shift, fork(row_key, 3 * step + 1))
             n = _draw_own_tail(
                 on[r], masses[r], logits[r], columns[at], active, inclusion, hidden[r : r + 1],
                 w, b, shift, fork(row_key, 3 * step + 2),
@@ -89,14 +90,21 @@ def _up(
     activate(out, drive[0], gain, c, centre)
 
 
+@helper
+def _odds_against(cells: Array, bias: Array) -> None:
+    """Logits in, odds out: p at any shift is then one division away, and needs no new `exp`."""
+    for a in range(len(cells)):
+        cells[a] = exp(-cells[a] - bias[a])
+
+
 @summing
-def _shift(cells: Array, bias: Array, boost: Array, length: f32, rounds: int) -> f32:
+def _shift(cells: Array, boost: Array, length: f32, rounds: int) -> f32:
     """The shift of every logit at which `length` units are expected on, by Newton's method."""
     shift = f32(0)
     for _ in range(rounds):
-        total = slope = f32(1e-9)
+        total, slope, lift = f32(1e-9), f32(1e-9), exp(shift)
         for a in range(len(cells)):
-            p = sigmoid(cells[a] + bias[a] + shift)
+            p = lift / (lift + cells[a])
             total += p * boost[a]
             slope += p * (f32(1) - p) * boost[a]
         shift += min(
@@ -106,14 +114,15 @@ def _shift(cells: Array, bias: Array, boost: Array, length: f32, rounds: int) ->
 
 
 @helper
-def _draw_active(cells: Array, bias: Array, boost: Array, shift: f32, key: np.uint64) -> None:
-    """Logits in, visible values out.
+def _draw_active(cells: Array, boost: Array, shift: f32, key: np.uint64) -> None:
+    """Odds against in, visible values out.
 
     A column that is active in one batch of `boost` makes up for the others by turning on that
     much more often, and past certainty by a larger value. So its mean over batches is exact.
     """
+    lift = exp(shift)
     for a in range(len(cells)):
-        mean = sigmoid(cells[a] + bias[a] + shift) * boost[a]
+        mean = lift / (lift + cells[a]) * boost[a]
         cells[a] = max(mean, f32(1)) * f32(uniform(key, a) < mean)
 
 

@@ -7,7 +7,7 @@ from rbmrec_cli.data.ratings import Array
 from rbmrec_cli.training.cpu.jit import helper, kernel
 from rbmrec_cli.training.cpu.linear import add_rows, dots
 from rbmrec_cli.training.cpu.sampling import activate, draw_hidden, exp, f32, fork, uniform
-from rbmrec_cli.training.cpu.simd import LANES
+from rbmrec_cli.training.cpu.simd import LANES, at_most, larger, load, splat, store
 
 
 @kernel
@@ -69,8 +69,8 @@ def _chain(
     own = np.empty((features, n), np.uint32)
     resting = np.zeros((levels, wide), np.float32)  # each level's logit before h is heard
     fields = np.zeros((features, wide), np.float32)
-    scratch = np.empty((levels + 2, wide), np.float32)
-    drawn = np.empty(wide, np.int32)
+    scratch = np.empty((levels, LANES), np.float32)
+    drawn = np.empty((1, wide), np.float32)
     state = np.zeros((2, w.shape[1]), np.float32)  # the drive on the hidden units, and h
 
     for i in range(n):
@@ -93,11 +93,11 @@ def _chain(
         moved = 0  # only a rating that moved changes the drive
         for f in range(features):
             for i in range(n):
-                change = phi[np.uint32(drawn[i]), f] - phi[last[i], f]
+                change = phi[np.uint8(drawn[0, i]), f] - phi[last[i], f]
                 picks[np.uint32(moved)], factors[np.uint32(moved)] = own[f, i], change
                 moved += change != 0
         for i in range(n):
-            last[i] = drawn[i]
+            last[i] = np.uint8(drawn[0, i])
         add_rows(state, 0, w, picks, factors, moved)
         activate(ends[1], state[0], gain, c, centre)
 
@@ -106,27 +106,22 @@ def _chain(
 def _draw_levels(
     out: Array, resting: Array, fields: Array, phi: Array, scratch: Array, key: np.uint64
 ) -> None:
-    """Draw each rating from its softmax. The inner loops run over ratings, and so vectorise."""
+    """Draw each rating from its softmax, a vector of ratings at a time."""
     levels, n = resting.shape
-    peak, mass = scratch[levels], scratch[levels + 1]
     for i in range(n):
-        peak[i], mass[i], out[i] = -1e30, 0, 0
-    for level in range(levels):
-        for i in range(n):
-            scratch[level, i] = resting[level, i]
-        for f in range(len(fields)):
-            factor = phi[level, f]
-            if factor != 0:
-                for i in range(n):
-                    scratch[level, i] += factor * fields[f, i]
-        for i in range(n):
-            peak[i] = max(peak[i], scratch[level, i])
-    for level in range(levels):
-        for i in range(n):
-            mass[i] += exp(scratch[level, i] - peak[i])
-            scratch[level, i] = mass[i]
-    for i in range(n):
-        mass[i] *= uniform(key, i)
-    for level in range(levels - 1):
-        for i in range(n):
-            out[i] += scratch[level, i] <= mass[i]
+        out[0, i] = uniform(key, i)
+    for i in range(0, n, LANES):
+        peak, mass, drawn = splat(-1e30), splat(0), splat(0)
+        for level in range(levels):
+            logit = load(resting, level, i)
+            for f in range(len(fields)):
+                logit += phi[level, f] * load(fields, f, i)
+            store(scratch, level, 0, logit)
+            peak = larger(peak, logit)
+        for level in range(levels):
+            mass += exp(load(scratch, level, 0) - peak)
+            store(scratch, level, 0, mass)
+        dart = mass * load(out, 0, i)
+        for level in range(levels - 1):
+            drawn += at_most(load(scratch, level, 0), dart)
+        store(out, 0, i, drawn)

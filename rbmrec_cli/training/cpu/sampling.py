@@ -8,6 +8,7 @@ import numpy as np
 
 from rbmrec_cli.data.ratings import Array
 from rbmrec_cli.training.cpu.jit import helper, inline
+from rbmrec_cli.training.cpu.simd import larger, rounded, smaller, times_two_to, wrapping_product
 
 f32 = np.float32
 u32 = np.uint32
@@ -26,21 +27,21 @@ def fork(key: u64, branch: int) -> u64:
 @inline
 def uniform(key: u64, position: int) -> f32:
     """A number in [0, 1), by MurmurHash3's finaliser with the key mixed in twice."""
-    z = u32(u32(key) + u32(position) * u32(0x9E3779B9))
-    z = u32(u32(z ^ (z >> u32(16))) * u32(0x85EBCA6B))
-    z = u32(u32(z ^ (z >> u32(13)) ^ u32(key >> u64(32))) * u32(0xC2B2AE35))
+    z = u32(u32(key) + wrapping_product(position, 0x9E3779B9))
+    z = wrapping_product(z ^ (z >> u32(16)), 0x85EBCA6B)
+    z = wrapping_product(z ^ (z >> u32(13)) ^ u32(key >> u64(32)), 0xC2B2AE35)
     return f32(np.int32(z >> u32(8))) * f32(2.0**-24)
 
 
 @inline
 def exp(x: f32) -> f32:
-    """eˣ to five digits, with x held to ±80: a power of two times a short series."""
-    twos = min(max(x, f32(-80)), f32(80)) * f32(1.4426950409)
-    whole = np.floor(twos + f32(0.5))
+    """eˣ of a number or a vector, to five digits, with x held to ±80: a short series times 2ⁿ."""
+    twos = smaller(larger(x, -80), 80) * f32(1.4426950409)
+    whole = rounded(twos)
     r = (twos - whole) * f32(0.6931471806)
     series = f32(1 / 6) + r * (f32(1 / 24) + r * f32(1 / 120))
     series = f32(1) + r * (f32(1) + r * (f32(0.5) + r * series))
-    return series * np.int32((np.int32(whole) + np.int32(127)) << np.int32(23)).view(np.float32)
+    return times_two_to(series, whole)
 
 
 @inline

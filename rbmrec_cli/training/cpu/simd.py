@@ -1,4 +1,4 @@
-"""A vector of float32 lanes for Numba kernels: load, store, `+`, `*` and a total.
+"""A vector of float32 lanes for Numba kernels: load, store, arithmetic and a total.
 
 Left to itself, LLVM unrolls a loop over 100 hidden units into mostly scalar remainder, and keeps
 no block of a matrix product in registers. Spelling the vectors out mends both, on any processor.
@@ -14,7 +14,7 @@ from numba.extending import intrinsic, models, overload, register_model
 
 LANES = 16 if "+avx512f" in binding.get_host_cpu_features().flatten() else 8
 _FLOAT, _INDEX = ir.FloatType(), ir.IntType(32)
-_VECTOR = ir.VectorType(_FLOAT, LANES)
+_VECTOR, _INTEGERS = ir.VectorType(_FLOAT, LANES), ir.VectorType(_INDEX, LANES)
 
 
 class LanesType(types.Type):
@@ -34,6 +34,11 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, index: list[Any]
 def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
     mask = ir.Constant(ir.VectorType(_INDEX, len(order)), order)
     return builder.shuffle_vector(vector, vector, mask)
+
+
+def _spread(builder: Any, number: Any) -> Any:
+    first = builder.insert_element(_VECTOR(ir.Undefined), number, _INDEX(0))
+    return _shuffle(builder, first, [0] * LANES)
 
 
 @intrinsic
@@ -62,8 +67,7 @@ def splat(_typing: Any, number: Any) -> Any:
     """One number in every lane."""
 
     def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        first = builder.insert_element(_VECTOR(ir.Undefined), args[0], _INDEX(0))
-        return _shuffle(builder, first, [0] * LANES)
+        return _spread(builder, args[0])
 
     return _lanes(types.float32), generate
 
@@ -82,20 +86,72 @@ def total(_typing: Any, vector: Any) -> Any:
     return types.float32(_lanes), generate
 
 
-def _define(symbol: Callable[..., Any], instruction: str) -> None:
+@intrinsic
+def rounded(_typing: Any, value: Any) -> Any:
+    """The nearest whole number to a float32, or to each lane."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        kind, name = args[0].type, "llvm.rint." + f"v{LANES}" * (value == _lanes) + "f32"
+        rint = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind]), name)
+        return builder.call(rint, args)
+
+    return value(value), generate
+
+
+def _elementwise(emit: Callable[[Any, Any, Any], Any]) -> Any:
+    """An operation on two float32s or vectors. Beside a vector, a number fills every lane."""
+
     @intrinsic
     def apply(_typing: Any, left: Any, right: Any) -> Any:
         def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-            return getattr(builder, instruction)(*args, flags=("contract",))  # fuses a * b + c
+            if args[0].type != args[1].type:
+                args = [_spread(builder, it) if it.type == _FLOAT else it for it in args]
+            return emit(builder, *args)
 
-        return _lanes(_lanes, _lanes), generate
+        kinds = [kind if kind == _lanes else types.float32 for kind in (left, right)]
+        return (_lanes if _lanes in kinds else types.float32)(*kinds), generate
+
+    return apply
+
+
+def _pick(builder: Any, sign: str, left: Any, right: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(sign, left, right), left, right)
+
+
+def _scaled(builder: Any, value: Any, power: Any) -> Any:
+    whole = _INTEGERS if value.type == _VECTOR else _INDEX
+    exponent = builder.shl(builder.fptosi(power, whole), whole(23))
+    return builder.bitcast(builder.add(builder.bitcast(value, whole), exponent), value.type)
+
+
+larger = _elementwise(lambda build, a, b: _pick(build, ">", a, b))
+smaller = _elementwise(lambda build, a, b: _pick(build, "<", a, b))
+at_most = _elementwise(lambda build, a, b: build.uitofp(build.fcmp_ordered("<=", a, b), a.type))
+times_two_to = _elementwise(_scaled)  # a whole power, by which the product stays a normal float
+
+
+def _define(symbol: Callable[..., Any], instruction: str) -> None:
+    @_elementwise
+    def apply(builder: Any, left: Any, right: Any) -> Any:
+        return getattr(builder, instruction)(left, right, flags=("contract",))  # fuses a * b + c
 
     def choose(left, right):  # type: ignore[no-untyped-def]  # Numba compares the two signatures
-        return (lambda left, right: apply(left, right)) if left == right == _lanes else None
+        return (lambda left, right: apply(left, right)) if _lanes in (left, right) else None
 
     overload(symbol)(choose)
 
 
 _define(operator.add, "fadd")
 _define(operator.iadd, "fadd")
+_define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
+
+
+@intrinsic
+def wrapping_product(_typing: Any, left: Any, right: Any) -> Any:
+    """Of two uint32s. Numba's `*` widens them to 64 bits, which AVX2 cannot multiply."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return builder.mul(*args)
+
+    return types.uint32(types.uint32, types.uint32), generate
