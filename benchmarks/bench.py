@@ -109,13 +109,13 @@ class Bench:
 
     def train(self, name: str, *flags: object) -> Run:
         """Suites that ask for the same run share it."""
-        if not self._runs:  # so that no timed run compiles the kernels
-            self._runs["warm-up",] = self.train_afresh("warm-up")
         if (name, *flags) not in self._runs:
             self._runs[name, *flags] = self.train_afresh(name, *flags)
         return self._runs[name, *flags]
 
     def train_afresh(self, name: str, *flags: object) -> Run:
+        if name != "warm-up":  # so that no timed run compiles the kernels
+            self.train("warm-up")
         done = self.python(*RBMREC, "train", "--data", self._ready(name), *flags, "--json")
         return Run(json.loads(done.stdout), done.seconds, done.gb)
 

@@ -21,8 +21,7 @@ def rows(bench: Bench) -> Rows:
     def train() -> Ratings:
         return bench.dataset("reference").part(Part.TRAIN)
 
-    yield "epoch/rbmrec", lambda: {"seconds": bench.train("reference", *_ONE_RBM).epoch_seconds}
-    yield "epoch/textbook", lambda: _textbook(train())
+    yield "epoch/rbmrec", lambda: _epoch(bench, train())
     yield "epoch/scikit-learn", lambda: _scikit_learn(train())
     yield "headline/rbmrec", lambda: bench.train("reference", *HEADLINE).cost
     yield "fast/rbmrec", lambda: _fast(bench, train())
@@ -47,11 +46,19 @@ def _fast(bench: Bench, train: Ratings) -> Row:
     return {"seconds": ours, "svd": theirs}
 
 
-def _textbook(train: Ratings) -> Row:
+def _epoch(bench: Bench, train: Ratings) -> Row:
+    """The two take turns, since a shared machine's speed drifts."""
     from benchmarks.dense_loop import epoch_seconds
 
-    seconds = epoch_seconds(train, 10)
-    return {"seconds": statistics.median(seconds), "ten": sum(seconds)}
+    ours, theirs = [], []
+    for _ in range(1 if bench.shrink else 5):
+        ours.append(bench.train_afresh("reference", *_ONE_RBM).epoch_seconds)
+        theirs += epoch_seconds(train, 2)
+    return {
+        "seconds": statistics.median(ours),
+        "textbook": statistics.median(theirs),
+        "ten": 10 * statistics.mean(theirs),
+    }
 
 
 def _scikit_learn(train: Ratings) -> Row:
@@ -83,13 +90,13 @@ def tables(got: Results) -> dict[str, str]:
 
     torch = got("import/torch", "seconds")
     lines = [
-        line(_EPOCH, "epoch", "The textbook loop", got("epoch/textbook", "seconds")),
+        line(_EPOCH, "epoch", "The textbook loop", got("epoch/rbmrec", "textbook")),
         line(_EPOCH, "epoch", "BernoulliRBM, one Gibbs step", got("epoch/scikit-learn", "seconds")),
         line(
             "`train --hidden 100 --k 10 --epochs 10`",
             "headline",
             "Ten textbook epochs",
-            got("epoch/textbook", "ten"),
+            got("epoch/rbmrec", "ten"),
         ),
         line(
             "`train --preset fast`",
