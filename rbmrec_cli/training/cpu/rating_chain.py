@@ -50,7 +50,9 @@ def run_chains(
                 entry = np.uint64(starts[r] + i)
                 error += abs(points[first[i]] - points[last[i]])
                 levels[0, entry], sources[0, entry], sources[1, entry] = first[i], 2 * r, 2 * r + 1
-                for g in range(psi.shape[2]):
+            for g in range(psi.shape[2]):
+                for i in range(len(first)):
+                    entry = np.uint64(starts[r] + i)
                     factors[0, entry, g] = psi[priors[i], first[i], g]
                     factors[1, entry, g] = -psi[priors[i], last[i], g]
             errors[r] = error
@@ -64,25 +66,25 @@ def _chain(
 ) -> None:  # fmt: skip
     n, (levels, features) = len(columns), phi.shape
     wide = (n + LANES - 1) // LANES * LANES  # so that sampling has no scalar remainder
-    picks = np.empty(n * (features + 1), np.uint32)
-    factors = np.empty(n * (features + 1), np.float32)
-    own = np.empty((features, n), np.uint32)
+    picks = np.empty(n * features, np.uint32)
+    factors = np.empty(n * features, np.float32)
+    own = np.empty((features + 1, n), np.uint32)  # each rating's rows of w
     resting = np.zeros((levels, wide), np.float32)  # each level's logit before h is heard
     fields = np.zeros((features, wide), np.float32)
     scratch = np.empty((levels, LANES), np.float32)
     drawn = np.empty((1, wide), np.float32)
     state = np.zeros((2, w.shape[1]), np.float32)  # the drive on the hidden units, and h
 
+    for f in range(features + 1):  # short loops go outside: starting one costs more than its body
+        for i in range(n):
+            own[f, i] = columns[i] * (features + 1) + f
+            factors[i] = psi[priors[i], first[i], f]
+        add_rows(state, 0, w, own[f], factors, n)
+    for level in range(levels):
+        for i in range(n):
+            resting[level, i] = log_prior[priors[i], level] + b[columns[i], level]
     for i in range(n):
         last[i] = first[i]
-        for f in range(features + 1):
-            picks[i * (features + 1) + f] = columns[i] * (features + 1) + f
-            factors[i * (features + 1) + f] = psi[priors[i], first[i], f]
-        for f in range(features):
-            own[f, i] = columns[i] * (features + 1) + f
-        for level in range(levels):
-            resting[level, i] = log_prior[priors[i], level] + b[columns[i], level]
-    add_rows(state, 0, w, picks, factors, len(picks))
     activate(ends[0], state[0], gain, c, centre)
 
     for step in range(k):

@@ -49,13 +49,13 @@ def _advance(
     b_speed: Array, clock: Array, steps: Array, pace: Array, decay: Array, momentum: float,
 ) -> None:  # fmt: skip
     groups = len(pace) - 1
-    newest = np.zeros(len(clock), np.int32)  # each column's entries, as a linked list from 1
-    earlier = np.empty(len(columns) + 1, np.int32)
+    newest = np.zeros(len(clock), np.uint32)  # each column's entries, as a linked list from 1
+    earlier = np.empty(len(columns) + 1, np.uint32)
     for entry in range(len(columns)):
         earlier[entry + 1], newest[columns[entry]] = newest[columns[entry]], entry + 1
 
-    picks = np.empty(len(ends), np.uint32)
-    amounts = np.empty((groups, len(ends)), np.float32)
+    entries, picks = np.empty(len(ends), np.uint32), np.empty(len(ends), np.uint32)
+    amounts = np.empty(len(ends), np.float32)
     w_gradient = np.zeros((1, w.shape[1]), np.float32)
     b_gradient = np.zeros(b.shape[1], np.float32)
     for stripe in range(thread * _STRIPE, len(clock), threads * _STRIPE):
@@ -64,18 +64,19 @@ def _advance(
             if not newest[column] or not (missed or learn):
                 continue
             clock[column] = now + learn
-            n, link = 0, newest[column] if learn else 0
-            while link:
-                picks[n] = sources[link - 1]
-                for g in range(groups):
-                    amounts[g, n] = factors[link - 1, g]
-                b_gradient[levels[link - 1]] += factors[link - 1, groups - 1]
+            n, link = 0, newest[column]
+            while learn and link:
+                entry = np.uint32(link - 1)
+                entries[n], picks[n] = entry, sources[entry]
+                b_gradient[levels[entry]] += factors[entry, groups - 1]
                 n, link = n + 1, earlier[link]
             for g in range(groups + 1):
                 step = steps[column] * pace[g]
                 mix = _transition(step * decay[g], momentum, missed + learn)
                 if g < groups:
-                    add_rows(w_gradient, 0, ends, picks, amounts[g], n)
+                    for i in range(n):
+                        amounts[i] = factors[entries[i], g]
+                    add_rows(w_gradient, 0, ends, picks, amounts, n)
                     _move_row(w, w_speed, column * groups + g, w_gradient, step, mix)
                 else:
                     _move_bias(b, b_speed, column, b_gradient, step, mix)
