@@ -66,9 +66,9 @@ def _advance(
             clock[column] = now + learn
             n, link = 0, newest[column]
             while learn and link:
-                entry = np.uint32(link - 1)
-                entries[n], picks[n] = entry, sources[entry]
-                b_gradient[levels[entry]] += factors[entry, groups - 1]
+                at = np.uint32(link - 1)
+                entries[n], picks[n] = at, sources[at]
+                b_gradient[levels[at]] += factors[at, groups - 1]
                 n, link = n + 1, earlier[link]
             for g in range(groups + 1):
                 step = steps[column] * pace[g]
