@@ -73,7 +73,9 @@ class Ratings:
         return [slice(start, stop) for start, stop in pairwise(self.starts.tolist())]
 
     def row_sums(self, per_entry: Array) -> Array:
-        return np.bincount(self.rows, per_entry, self.height).astype(float, copy=False)
+        sums, filled = np.zeros(self.height), np.flatnonzero(self.lengths)
+        sums[filled] = np.add.reduceat(per_entry, self.starts[filled], dtype=float)
+        return sums
 
     def column_sums(self, per_entry: Array) -> Array:
         return np.bincount(self.columns, per_entry, self.width).astype(float, copy=False)

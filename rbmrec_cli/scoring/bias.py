@@ -29,13 +29,13 @@ class Bias:
         """
         rated, valid = ratings.rated(), valid and valid.rated()
         mean = float(rated.values.mean(dtype=np.float64))
-        index = rated.rows.astype(np.intp), rated.columns.astype(np.intp)
+        sums = rated.row_sums, rated.column_sums
         counts, shrinks = (rated.lengths, rated.column_counts), list(shrink)
-        totals = [np.bincount(index[s], rated.values - mean, len(counts[s])) for s in (0, 1)]
+        totals = [add_up(rated.values - mean) for add_up in sums]
         biases = [np.zeros(rated.height), np.zeros(rated.width)]
         for side, other in [(1, 0), (0, 1)] * _SWEEPS:
-            explained = np.bincount(index[side], biases[other][index[other]], len(counts[side]))
-            left = totals[side] - explained
+            theirs = biases[1].take(rated.columns) if other else biases[0].repeat(rated.lengths)
+            left = totals[side] - sums[side](theirs)
             if valid and valid.size >= _ENOUGH_TO_TUNE:
                 at = valid.rows, valid.columns
                 wanted = valid.values - mean - biases[other][at[other]]

@@ -29,7 +29,8 @@ def add_rows(out: Array, at: int, matrix: Array, rows: Array, factors: Array, co
 @helper
 def dots(out: Array, matrix: Array, rows: Array, count: int, vectors: Array, at: int) -> None:
     """out[n] = matrix[rows[n]] · vectors[at], for n < count."""
-    for n0 in range(0, count, 4):
+    # Backwards, so that it and `add_rows` each start on the rows that the other left in cache.
+    for n0 in range((count - 1) // 4 * 4, -1, -4):
         n1, n2, n3 = min(n0 + 1, count - 1), min(n0 + 2, count - 1), min(n0 + 3, count - 1)
         r0, r1, r2, r3 = rows[n0], rows[n1], rows[n2], rows[n3]
         s0 = s1 = s2 = s3 = splat(0)

@@ -43,8 +43,8 @@ def _row_sums(
     for thread in prange(len(bounds) - 1):
         for row in range(bounds[thread], bounds[thread + 1]):
             picks = np.empty((starts[row + 1] - starts[row]) * groups, np.uint32)
-            for i in range(starts[row + 1] - starts[row]):
-                for g in range(groups):
+            for g in range(groups):
+                for i in range(starts[row + 1] - starts[row]):
                     picks[i * groups + g] = columns[starts[row] + i] * groups + g
             add_rows(out, row, table, picks, flat[starts[row] * groups :], len(picks))
 
