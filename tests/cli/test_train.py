@@ -50,9 +50,11 @@ def test_the_table_and_the_notes(cli, prepared_club):
     ],
 )  # fmt: skip
 def test_each_flag_changes_the_result(cli, prepared_club, flags):
-    """The base run takes such long steps that its scores rise and fall."""
-    base = ["--hidden", 16, "--max-epochs", 10, "--choice-lr", 0.5, "--lr", 0.2]
+    """The base run overfits, so that stopping and keeping have something to decide."""
+    base = ["--hidden", 16, "--max-epochs", 12, "--lr", 0.1, "--weight-decay", 2]
+    base += ["--choice-lr", 0.2]
     plain = cli.json("train", *base)
+    assert min(plain["best_epoch"].values()) < len(plain["epochs"])
     assert not np.array_equal(
         weights(plain["model"]), weights(cli.json("train", *base, *flags.split())["model"])
     )
