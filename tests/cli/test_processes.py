@@ -9,6 +9,7 @@ import sys
 import pytest
 
 from rbmrec_cli import __version__
+from rbmrec_cli.store.home import Home
 
 
 def imported(*args):
@@ -42,10 +43,11 @@ def test_a_closed_pipe_ends_quietly(spawn, trained, kind):
         assert (process.stderr.read(), process.wait()) == ("", 0)
 
 
-def test_eight_runs_on_a_cold_cache_all_register(cli, spawn, prepared_club, tmp_path):
+def test_eight_runs_on_a_cold_cache_all_register_and_agree(cli, spawn, prepared_club, tmp_path):
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
-    flags = ("--members", "choice", "--epochs", 2, "--threads", 1, "--json")
-    runs = [spawn("train", "--hidden", 8 + n, *flags, env=environment) for n in range(8)]
+    # With sampled items, the last bit of every sum reaches the weights.
+    flags = ("--members", "choice", "--sampled-items", 60, "--epochs", 4, "--threads", 1, "--json")
+    runs = [spawn("train", *flags, env=environment) for _ in range(8)]
     while any(run.poll() is None for run in runs):
         assert "damaged" not in cli("models").stderr
     results = [run.communicate() for run in runs]
@@ -56,6 +58,8 @@ def test_eight_runs_on_a_cold_cache_all_register(cli, spawn, prepared_club, tmp_
     assert all(
         cli.json("recommend", "--user", 1, "--model", name)["recommendations"] for name in names
     )
+    learnt = {Home().models.load(it).model.members["choice"].weights.w.tobytes() for it in names}
+    assert len(learnt) == 1  # from kernels just compiled, and from the cache
     assert "Compiling" not in spawn("train", *flags, env=environment).communicate()[1]
 
 

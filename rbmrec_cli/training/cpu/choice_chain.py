@@ -4,9 +4,10 @@ import numpy as np
 from numba import prange
 
 from rbmrec_cli.data.ratings import Array
-from rbmrec_cli.training.cpu.jit import helper, kernel, summing
+from rbmrec_cli.training.cpu.jit import helper, kernel
 from rbmrec_cli.training.cpu.linear import TILE, add_rows, dense_dots, dots
 from rbmrec_cli.training.cpu.sampling import activate, draw_hidden, exp, f32, fork, sigmoid, uniform
+from rbmrec_cli.training.cpu.simd import LANES, load, splat, total
 from rbmrec_cli.training.problem import LONGEST_SHIFT
 
 
@@ -50,10 +51,12 @@ def _chains(
 ) -> None:  # fmt: skip
     """The chains of up to TILE rows, in step, so that they share each read of the weights."""
     hidden = np.zeros((len(rows), w.shape[1]), np.float32)
-    logits = np.empty((len(rows), len(active)), np.float32)
-    bias, boost = np.empty(len(active), np.float32), np.empty(len(active), np.float32)
+    wide = (len(active) + LANES - 1) // LANES * LANES
+    logits = np.empty((len(rows), wide), np.float32)
+    logits[:, len(active) :] = 0
+    bias, boost = np.empty(len(active), np.float32), np.zeros((1, wide), np.float32)
     for a in range(len(active)):
-        bias[a], boost[a] = b[active[a]], f32(1) / inclusion[active[a]]
+        bias[a], boost[0, a] = b[active[a]], f32(1) / inclusion[active[a]]
 
     for r in range(len(rows)):
         at = slice(starts[r], starts[r + 1])
@@ -65,14 +68,15 @@ def _chains(
         dense_dots(logits, w, active, hidden)
         for r in range(len(rows)):
             at, row_key = slice(starts[r], starts[r + 1]), fork(key, rows[r])
-            _odds_against(logits[r], bias)
-            shift = _shift(logits[r], boost, f32(starts[r + 1] - starts[r]), rounds)
-            _draw_active(logits[r], boost, shift, fork(row_key, 3 * step + 1))
+            cells = logits[r, : len(active)]
+            _odds_against(cells, bias)
+            shift = _shift(logits, r, boost, f32(starts[r + 1] - starts[r]), rounds)
+            _draw_active(cells, boost[0], shift, fork(row_key, 3 * step + 1))
             n = _draw_own_tail(
-                on[r], masses[r], logits[r], columns[at], active, inclusion, hidden[r : r + 1],
+                on[r], masses[r], cells, columns[at], active, inclusion, hidden[r : r + 1],
                 w, b, shift, fork(row_key, 3 * step + 2),
             )  # fmt: skip
-            n = counts[r] = _collect(on[r], masses[r], n, logits[r], active)
+            n = counts[r] = _collect(on[r], masses[r], n, cells, active)
             _up(ends[2 * r + 1], on[r, :n], masses[r, :n], gains[rows[r]], w, c, centre)
 
     wanted = np.zeros(len(b), np.float32)
@@ -97,19 +101,18 @@ def _odds_against(cells: Array, bias: Array) -> None:
         cells[a] = exp(-cells[a] - bias[a])
 
 
-@summing
-def _shift(cells: Array, boost: Array, length: f32, rounds: int) -> f32:
+@helper
+def _shift(odds: Array, row: int, boost: Array, length: f32, rounds: int) -> f32:
     """The shift of every logit at which `length` units are expected on, by Newton's method."""
     shift = f32(0)
     for _ in range(rounds):
-        total, slope, lift = f32(1e-9), f32(1e-9), exp(shift)
-        for a in range(len(cells)):
-            p = lift / (lift + cells[a])
-            total += p * boost[a]
-            slope += p * (f32(1) - p) * boost[a]
-        shift += min(
-            f32(LONGEST_SHIFT), max(f32(-LONGEST_SHIFT), np.log(length / total) * total / slope)
-        )
+        means, slopes, lift = splat(1e-10), splat(1e-10), exp(shift)
+        for a in range(0, odds.shape[1], LANES):
+            p = lift / (lift + load(odds, row, a))
+            means += p * load(boost, 0, a)
+            slopes += p * (f32(1) - p) * load(boost, 0, a)
+        step = np.log(length / total(means)) * total(means) / total(slopes)
+        shift += min(f32(LONGEST_SHIFT), max(f32(-LONGEST_SHIFT), step))
     return shift
 
 

@@ -12,7 +12,8 @@ from rbmrec_cli.training.cpu import cache
 from rbmrec_cli.training.cpu.simd import LANES
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-_FAST_MATH = {"contract", "arcp", "nsz", "nnan"}
+# Not "reassoc": a kernel just compiled and its cached copy would add up in different orders.
+_FAST_MATH = {"contract", "nsz", "nnan"}
 _OPTIONS = {"fastmath": _FAST_MATH, "error_model": "numpy"}
 _CACHE_LINE = 16  # in float32s
 
@@ -20,12 +21,6 @@ _CACHE_LINE = 16  # in float32s
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call."""
     return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
-
-
-def summing(function: Function) -> Function:
-    """The same for a function whose sums may be added up in any order, so that they vectorise."""
-    options = _OPTIONS | {"fastmath": _FAST_MATH | {"reassoc"}}
-    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **options)(function)
 
 
 def inline(function: Function) -> Function:
