@@ -14,7 +14,7 @@ from rbmrec_cli.baselines import methods
 from rbmrec_cli.baselines.ease import Ease, Gram
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.rbm.model import SHORTLIST, ModelScorer
-from rbmrec_cli.scoring.exam import Exam
+from rbmrec_cli.scoring.evaluator import Evaluator
 from rbmrec_cli.scoring.lists import Lists
 from rbmrec_cli.scoring.scorer import Scorer, Users
 
@@ -64,7 +64,7 @@ def rows(bench: Bench) -> Rows:
 
 def _measure(bench: Bench, data: str, name: str) -> Row:
     dataset = bench.dataset(data)
-    exam = Exam.of(dataset, Part.TEST)
+    evaluator = Evaluator.of(dataset, Part.TEST)
     if name in _FLAGS:
         run = bench.train(data, *_FLAGS[name])
         row = bench.test(run) | run.cost
@@ -74,13 +74,13 @@ def _measure(bench: Bench, data: str, name: str) -> Row:
         ease, facts = _ease(bench, data)
         power = _like_power(bench, data, facts["settings"]["lambda"])
         helped = _Helped(ease, bench.scorer(bench.train(data)), power)
-        row = headline(exam.grade(helped).metrics) | {"settings": {"beta": power}}
+        row = headline(evaluator.evaluate(helped).metrics) | {"settings": {"beta": power}}
     elif name == "ease":
         ease, facts = _ease(bench, data)
-        row = headline(exam.grade(ease).metrics) | facts
+        row = headline(evaluator.evaluate(ease).metrics) | facts
     else:
         fitted = next(methods.fit(name, dataset, Part.TEST, methods.Options()))
-        row = headline(exam.grade(fitted.scorer).metrics) | {"seconds": fitted.seconds}
+        row = headline(evaluator.evaluate(fitted.scorer).metrics) | {"seconds": fitted.seconds}
     return row | {"split": dataset.fingerprint}
 
 
@@ -95,9 +95,14 @@ def _ease(bench: Bench, data: str) -> tuple[Ease, Row]:
 def _like_power(bench: Bench, data: str, penalty: float) -> float:
     """EASE's own best β, found with a model that has not learnt from validation."""
     dataset = bench.dataset(data)
-    exam, ease = Exam.of(dataset, Part.VALID), Gram(dataset.part(Part.TRAIN)).solve(penalty)
+    evaluator, ease = (
+        Evaluator.of(dataset, Part.VALID),
+        Gram(dataset.part(Part.TRAIN)).solve(penalty),
+    )
     rbm = bench.scorer(bench.train(data, "--final-epochs", 0), Part.VALID)
-    return max(_POWERS, key=lambda power: exam.grade(_Helped(ease, rbm, power)).metrics[NDCG])
+    return max(
+        _POWERS, key=lambda power: evaluator.evaluate(_Helped(ease, rbm, power)).metrics[NDCG]
+    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,10 +12,10 @@ _UNRATED = -1.0
 
 
 def epoch_seconds(ratings: Ratings, epochs: int) -> list[float]:
-    likes = np.full((ratings.height, ratings.width), _UNRATED, np.float32)
-    likes[ratings.rows, ratings.columns] = ratings.values >= 3
-    w = 0.01 * torch.randn(ratings.width, _HIDDEN)
-    b, c = torch.zeros(ratings.width), torch.zeros(_HIDDEN)
+    likes = np.full((ratings.n_rows, ratings.n_columns), _UNRATED, np.float32)
+    likes[ratings.rows, ratings.indices] = ratings.values >= 3
+    w = 0.01 * torch.randn(ratings.n_columns, _HIDDEN)
+    b, c = torch.zeros(ratings.n_columns), torch.zeros(_HIDDEN)
     seconds = []
     for _ in range(epochs):
         started = time.perf_counter()

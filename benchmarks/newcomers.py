@@ -14,9 +14,9 @@ from rbmrec_cli.data.ratings import Ratings
 from rbmrec_cli.data.scale import Scale
 from rbmrec_cli.data.texts import Texts
 from rbmrec_cli.rbm.model import ModelScorer
-from rbmrec_cli.scoring.exam import Exam
+from rbmrec_cli.scoring.evaluator import Evaluator
 from rbmrec_cli.scoring.lists import Lists
-from rbmrec_cli.scoring.scorer import Forecast, Scorer, Users
+from rbmrec_cli.scoring.scorer import PredictedRatings, Scorer, Users
 from rbmrec_cli.serving.people import given_emphasis
 
 _EVERY = 10
@@ -34,7 +34,7 @@ class _AsNewcomers(Scorer):
     scale: Scale | None
     given: int | None
 
-    def predict(self, users: Users, pairs: Ratings) -> Forecast | None:
+    def predict(self, users: Users, pairs: Ratings) -> PredictedRatings | None:
         return self.scorer.predict(self._new(users.histories), pairs)
 
     def rank(self, users: Users, top: int) -> Lists | None:
@@ -52,10 +52,10 @@ class _AsNewcomers(Scorer):
 
 def rows(bench: Bench) -> Rows:
     @cache
-    def exam() -> Exam:
-        whole = Exam.of(bench.dataset("reference"), Part.TEST)
+    def evaluator() -> Evaluator:
+        whole = Evaluator.of(bench.dataset("reference"), Part.TEST)
         own = np.flatnonzero(whole.users.indices % _EVERY == 0)
-        return Exam(whole.users.take(own), whole.held_out.take(own), whole.scale)
+        return Evaluator(whole.users.take(own), whole.held_out.take(own), whole.scale)
 
     @cache
     def scorer(name: str) -> Scorer:
@@ -66,14 +66,16 @@ def rows(bench: Bench) -> Rows:
         return bench.scorer(bench.train(others.name))
 
     def measure(name: str, given: int | None) -> Row:
-        return headline(exam().grade(_AsNewcomers(scorer(name), exam().scale, given)).metrics)
+        return headline(
+            evaluator().evaluate(_AsNewcomers(scorer(name), evaluator().scale, given)).metrics
+        )
 
     for label, given in _GIVEN.items():
         for name in ("rbmrec", "bias", "popular"):
             yield f"{label}/{name}", partial(measure, name, given)
     yield (
         "trained-on/rbmrec",
-        lambda: headline(exam().grade(bench.scorer(bench.train("reference"))).metrics),
+        lambda: headline(evaluator().evaluate(bench.scorer(bench.train("reference"))).metrics),
     )
 
 

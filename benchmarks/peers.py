@@ -14,7 +14,7 @@ from benchmarks.bench import NDCG, headline
 from benchmarks.results import Row, cores
 from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.data.ratings import Array, Ratings
-from rbmrec_cli.scoring.exam import Answers, Exam
+from rbmrec_cli.scoring.evaluator import Evaluator, Predictions
 from rbmrec_cli.scoring.lists import Lists, top_n
 from rbmrec_cli.scoring.metrics import as_loss
 from rbmrec_cli.scoring.scorer import Scorer, Users
@@ -38,16 +38,16 @@ class Peer:
 
     def measure(self, dataset: Dataset) -> Row:
         """Search on validation, refit with it, and sit the test."""
-        train, valid = dataset.part(Part.TRAIN), Exam.of(dataset, Part.VALID)
+        train, valid = dataset.part(Part.TRAIN), Evaluator.of(dataset, Part.VALID)
         names = list(self.ladders)[: self.first if train.size > _LARGE else None]
 
         def loss(**settings: Any) -> float:
-            return as_loss(self.metric, _marks(valid, self.fit(train, **settings))[self.metric])
+            return as_loss(self.metric, _metrics(valid, self.fit(train, **settings))[self.metric])
 
         settings = search(loss, self.start, {name: self.ladders[name] for name in names})
         fit = self.fit(dataset.before(Part.TEST), **settings)
-        marks = _marks(Exam.of(dataset, Part.TEST), fit)
-        return marks | {"seconds": fit.seconds, "settings": settings}
+        found = _metrics(Evaluator.of(dataset, Part.TEST), fit)
+        return found | {"seconds": fit.seconds, "settings": settings}
 
 
 def search(
@@ -76,24 +76,26 @@ def timed(function: Callable[..., Any], *arguments: Any, **options: Any) -> floa
 def matrix(ratings: Ratings, values: Array) -> Any:
     from scipy.sparse import csr_matrix
 
-    shape = ratings.height, ratings.width
-    return csr_matrix((values, (ratings.rows, ratings.columns)), shape=shape)
+    shape = ratings.n_rows, ratings.n_columns
+    return csr_matrix((values, (ratings.rows, ratings.indices)), shape=shape)
 
 
-def _marks(exam: Exam, fit: Fit) -> Row:
+def _metrics(evaluator: Evaluator, fit: Fit) -> Row:
     if isinstance(fit.model, Scorer):
-        return headline(exam.grade(fit.model).metrics)
-    assert exam.scale
-    ratings = np.asarray(fit.model(exam.users.indices[exam.rated.rows], exam.rated.columns))
-    answers = Answers(ratings.clip(exam.scale.low, exam.scale.high), None, None)
-    return headline(exam.mark(answers).metrics)
+        return headline(evaluator.evaluate(fit.model).metrics)
+    assert evaluator.scale
+    ratings = np.asarray(
+        fit.model(evaluator.users.indices[evaluator.rated.rows], evaluator.rated.indices)
+    )
+    predictions = Predictions(ratings.clip(evaluator.scale.low, evaluator.scale.high), None, None)
+    return headline(evaluator.score(predictions).metrics)
 
 
 def surprise(ratings: Ratings, algorithm: str = "SVD", **settings: Any) -> Fit:
     import pandas as pd
     import surprise as library
 
-    frame = pd.DataFrame({"user": ratings.rows, "item": ratings.columns, "stars": ratings.values})
+    frame = pd.DataFrame({"user": ratings.rows, "item": ratings.indices, "stars": ratings.values})
     reader = library.Reader(rating_scale=(frame["stars"].min(), frame["stars"].max()))
     trainset = library.Dataset.load_from_df(frame, reader).build_full_trainset()
     model = getattr(library, algorithm)(random_state=0, **settings)
@@ -122,15 +124,15 @@ def myfm(ratings: Ratings, rank: int, draws: int) -> Fit:
 
     def features(side: Ratings) -> Any:
         others = matrix(side, side.lengths[side.rows] ** -0.5)
-        return sparse.hstack([sparse.identity(side.height), others], format="csr")
+        return sparse.hstack([sparse.identity(side.n_rows), others], format="csr")
 
     sides, model = [features(ratings), features(ratings.transposed())], MyFMRegressor(rank)
 
     def blocks(*indices: Array) -> list[Any]:
         return [RelationBlock(at, side) for at, side in zip(indices, sides, strict=True)]
 
-    groups = [ratings.height, ratings.width, ratings.width, ratings.height]
-    inputs, stars = blocks(ratings.rows, ratings.columns), ratings.values.astype(float)
+    groups = [ratings.n_rows, ratings.n_columns, ratings.n_columns, ratings.n_rows]
+    inputs, stars = blocks(ratings.rows, ratings.indices), ratings.values.astype(float)
     seconds = timed(model.fit, None, stars, inputs, n_iter=draws, group_shapes=groups)
     return Fit(lambda *pairs: model.predict(None, blocks(*pairs), n_workers=cores()), seconds)
 

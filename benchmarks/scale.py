@@ -18,7 +18,7 @@ from benchmarks.results import Results, Row
 from benchmarks.speed import recommending
 from rbmrec_cli.baselines.popular import Popular
 from rbmrec_cli.data.dataset import Part
-from rbmrec_cli.scoring.exam import TOP, Exam
+from rbmrec_cli.scoring.evaluator import TOP, Evaluator
 
 SHORT_CUTS = {
     "sampled-items": ("--sampled-items", 2000),
@@ -72,8 +72,13 @@ def _epoch(bench: Bench, data: str) -> Row:
 
 def _shop(bench: Bench) -> Row:
     run, dataset = bench.train("shop"), bench.dataset("shop")
-    exam, popular = Exam.of(dataset, Part.TEST, _SAMPLE), Popular(dataset.before(Part.TEST))
-    ours, theirs = (exam.grade(scorer).metrics[NDCG] for scorer in (bench.scorer(run), popular))
+    evaluator, popular = (
+        Evaluator.of(dataset, Part.TEST, _SAMPLE),
+        Popular(dataset.before(Part.TEST)),
+    )
+    ours, theirs = (
+        evaluator.evaluate(scorer).metrics[NDCG] for scorer in (bench.scorer(run), popular)
+    )
     return _cost(run) | {NDCG: ours, "popular": theirs}
 
 

@@ -27,7 +27,7 @@ class Autoencoder(Factors):
 
     def embed(self, histories: Ratings) -> Array:
         sums = Products().row_sums(histories, _inputs(histories)[:, None], self.encoder[:, None])
-        return np.column_stack([np.tanh(sums + self.hidden_bias), np.ones(histories.height)])
+        return np.column_stack([np.tanh(sums + self.hidden_bias), np.ones(histories.n_rows)])
 
 
 def _inputs(rows: Ratings) -> Array:
@@ -39,21 +39,23 @@ def learn(inputs: Ratings, seed: int, device: str) -> Iterator[Autoencoder]:
     """The scorer after each epoch, without end."""
     standard, generator = Standard.of(inputs), torch.Generator().manual_seed(seed)
     rated = standard.encode(inputs)
-    weights = [torch.normal(0, 0.01, (rated.width, HIDDEN), generator=generator) for _ in range(2)]
-    biases = [torch.zeros(HIDDEN), torch.zeros(rated.width)]
+    weights = [
+        torch.normal(0, 0.01, (rated.n_columns, HIDDEN), generator=generator) for _ in range(2)
+    ]
+    biases = [torch.zeros(HIDDEN), torch.zeros(rated.n_columns)]
     parameters = [tensor.to(device).requires_grad_() for tensor in (*weights, *biases)]
     encoder, decoder, hidden_bias, item_bias = parameters
     groups = [
-        {"params": [encoder, decoder], "weight_decay": 2 * _DECAY / rated.height},
-        {"params": [hidden_bias, item_bias], "weight_decay": 2 * _BIAS_DECAY / rated.height},
+        {"params": [encoder, decoder], "weight_decay": 2 * _DECAY / rated.n_rows},
+        {"params": [hidden_bias, item_bias], "weight_decay": 2 * _BIAS_DECAY / rated.n_rows},
     ]
     optimiser = torch.optim.Adam(groups, _STEP, fused=True)
     while True:
-        for rows in torch.randperm(rated.height, generator=generator).split(_BATCH):
+        for rows in torch.randperm(rated.n_rows, generator=generator).split(_BATCH):
             batch = rated.take(rows.numpy())
-            cells = tuple(torch.tensor(at, device=device) for at in (batch.rows, batch.columns))
+            cells = tuple(torch.tensor(at, device=device) for at in (batch.rows, batch.indices))
             values = torch.tensor(batch.values, device=device)
-            visible = torch.zeros(batch.height, batch.width, device=device)
+            visible = torch.zeros(batch.n_rows, batch.n_columns, device=device)
             visible[cells] = torch.tensor(_inputs(batch), device=device)
             outputs = torch.tanh(visible @ encoder + hidden_bias) @ decoder.T + item_bias
             optimiser.zero_grad()

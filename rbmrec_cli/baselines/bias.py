@@ -4,15 +4,15 @@ from rbmrec_cli.baselines.order import Order
 from rbmrec_cli.data.ratings import Ratings
 from rbmrec_cli.scoring.bias import Bias
 from rbmrec_cli.scoring.lists import Lists
-from rbmrec_cli.scoring.scorer import Forecast, Scorer, Users
+from rbmrec_cli.scoring.scorer import PredictedRatings, Scorer, Users
 
 
 class BiasScorer(Scorer):
     def __init__(self, bias: Bias) -> None:
         self.bias, self.order = bias, Order(bias.items)
 
-    def predict(self, users: Users, pairs: Ratings) -> Forecast:
-        return Forecast(self.bias.predict(self.bias.users(users.histories), pairs))
+    def predict(self, users: Users, pairs: Ratings) -> PredictedRatings:
+        return PredictedRatings(self.bias.predict(self.bias.users(users.histories), pairs))
 
     def rank(self, users: Users, top: int) -> Lists:
         lists = self.order.lists(users.histories, top)

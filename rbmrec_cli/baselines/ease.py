@@ -39,14 +39,14 @@ class Gram:
     """
 
     def __init__(self, inputs: Ratings, device: str = "cpu") -> None:
-        _check_memory(inputs.width)
+        _check_memory(inputs.n_columns)
         self.device, self.popularity = device, inputs.column_counts.astype(np.float32)
-        self.chosen = _dense(inputs) if 2 * inputs.height < inputs.width else None
+        self.chosen = _dense(inputs) if 2 * inputs.n_rows < inputs.n_columns else None
         if self.chosen is not None:
             self.counts = self.chosen @ self.chosen.T
             return
-        self.counts = np.zeros((inputs.width, inputs.width), np.float32)
-        for rows in blocks(inputs.height, inputs.width):
+        self.counts = np.zeros((inputs.n_columns, inputs.n_columns), np.float32)
+        for rows in blocks(inputs.n_rows, inputs.n_columns):
             block = _dense(inputs.take(rows))
             self.counts += block.T @ block
 
@@ -74,8 +74,8 @@ def default_penalty(inputs: Ratings) -> float:
 
 
 def _dense(rows: Ratings) -> Array:
-    chosen = np.zeros((rows.height, rows.width), np.float32)
-    chosen[rows.rows, rows.columns] = 1
+    chosen = np.zeros((rows.n_rows, rows.n_columns), np.float32)
+    chosen[rows.rows, rows.indices] = 1
     return chosen
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from rbmrec_cli.data.ratings import Array, Ratings
 from rbmrec_cli.scoring.lists import Lists
 from rbmrec_cli.scoring.products import Products
-from rbmrec_cli.scoring.scorer import Forecast, Scorer, Users
+from rbmrec_cli.scoring.scorer import PredictedRatings, Scorer, Users
 
 
 @dataclass(frozen=True)
@@ -38,9 +38,9 @@ class Factors(Scorer, ABC):
     def embed(self, histories: Ratings) -> Array:
         """(users, factors), from standardised ratings."""
 
-    def predict(self, users: Users, pairs: Ratings) -> Forecast:
+    def predict(self, users: Users, pairs: Ratings) -> PredictedRatings:
         dots = Products().pair_dots(pairs, self._vectors(users)[:, None], self.items[:, None], 1)
-        return Forecast(self.standard.zero + dots[:, 0])
+        return PredictedRatings(self.standard.zero + dots[:, 0])
 
     def rank(self, users: Users, top: int) -> Lists:
         zeros = np.full(len(self.items), self.standard.zero, np.float32)

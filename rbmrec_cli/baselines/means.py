@@ -7,7 +7,7 @@ import numpy as np
 from rbmrec_cli.baselines.order import Order
 from rbmrec_cli.data.ratings import Array, Ratings
 from rbmrec_cli.scoring.lists import Lists
-from rbmrec_cli.scoring.scorer import Forecast, Scorer, Users
+from rbmrec_cli.scoring.scorer import PredictedRatings, Scorer, Users
 
 
 def overall_mean(ratings: Ratings) -> float:
@@ -18,18 +18,18 @@ def overall_mean(ratings: Ratings) -> float:
 class Constant(Scorer):
     value: float
 
-    def predict(self, users: Users, pairs: Ratings) -> Forecast:
-        return Forecast(np.full(pairs.size, self.value, np.float32))
+    def predict(self, users: Users, pairs: Ratings) -> PredictedRatings:
+        return PredictedRatings(np.full(pairs.size, self.value, np.float32))
 
 
 class UserMean(Scorer):
     def __init__(self, inputs: Ratings) -> None:
         self.overall = overall_mean(inputs)
 
-    def predict(self, users: Users, pairs: Ratings) -> Forecast:
+    def predict(self, users: Users, pairs: Ratings) -> PredictedRatings:
         rated = users.histories.rated()
         means = _means(rated.row_sums(rated.values), rated.lengths, self.overall)
-        return Forecast(means[pairs.rows])
+        return PredictedRatings(means[pairs.rows])
 
 
 class ItemMean(Scorer):
@@ -39,8 +39,8 @@ class ItemMean(Scorer):
         self.means = _means(sums, rated.column_counts, overall_mean(rated))
         self.order = Order(self.means)
 
-    def predict(self, users: Users, pairs: Ratings) -> Forecast:
-        return Forecast(self.means[pairs.columns])
+    def predict(self, users: Users, pairs: Ratings) -> PredictedRatings:
+        return PredictedRatings(self.means[pairs.indices])
 
     def rank(self, users: Users, top: int) -> Lists:
         return self.order.lists(users.histories, top)

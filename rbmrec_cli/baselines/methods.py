@@ -40,7 +40,7 @@ class Fitted:
 
 
 def fit(method: str, dataset: Dataset, part: Part, options: Options) -> Iterator[Fitted]:
-    """The method's rows, ready for the exam on `part`. Each is fitted as it is asked for."""
+    """The method's rows, ready to be scored on `part`. Each is fitted as it is asked for."""
     if method not in METHODS:
         raise UsageError(f"There is no baseline {method!r}. Choose from {', '.join(METHODS)}.")
     if not _applies(method, dataset):
@@ -59,7 +59,7 @@ def simple(dataset: Dataset) -> list[str]:
 def quick(dataset: Dataset) -> list[str]:
     """The methods that take a few seconds at most on a set of this shape."""
     ratings = dataset.ratings
-    small = ratings.width <= _QUICK_EASE_ITEMS and ratings.height <= _QUICK_EASE_USERS
+    small = ratings.n_columns <= _QUICK_EASE_ITEMS and ratings.n_rows <= _QUICK_EASE_USERS
     return simple(dataset) + ["ease"] * small
 
 
@@ -128,11 +128,13 @@ def _ease(dataset: Dataset, part: Part, options: Options) -> Iterator[Fitted]:
 
 def ease_penalty(dataset: Dataset, device: str = "cpu") -> float:
     """The λ with the best validation nDCG."""
-    train, exam = dataset.part(Part.TRAIN), selection.validation(dataset)
-    if not exam.relevant.size:
+    train, evaluator = dataset.part(Part.TRAIN), selection.validation(dataset)
+    if not evaluator.relevant.size:
         return default_penalty(train)
     gram = Gram(train, device)
-    return selection.climb(lambda it: selection.ndcg(exam, gram.solve(it)), default_penalty(train))
+    return selection.climb(
+        lambda it: selection.ndcg(evaluator, gram.solve(it)), default_penalty(train)
+    )
 
 
 _FITS: dict[str, Callable[[Dataset, Part, Options], Iterator[Fitted]]] = {

@@ -23,11 +23,11 @@ class Mf(Factors):
         """The vector that training seeks for each history, solved exactly: anyone can have one."""
         count = len(self.typical)
         grams, moments = (
-            np.empty((histories.height, count, count)),
-            np.empty((histories.height, count)),
+            np.empty((histories.n_rows, count, count)),
+            np.empty((histories.n_rows, count)),
         )
         for row, span in enumerate(histories.spans()):
-            items = self.items[histories.columns[span]]
+            items = self.items[histories.indices[span]]
             grams[row], moments[row] = items.T @ items, histories.values[span] @ items
         targets = (moments + _PULL * self.typical)[..., None]
         return np.linalg.solve(grams + _PULL * np.eye(count), targets)[..., 0]
@@ -39,11 +39,11 @@ def learn(inputs: Ratings, factors: int, seed: int, device: str) -> Iterator[Mf]
     rated, centre = standard.encode(inputs), (_MEAN_AT / factors) ** 0.5
     rows, columns, values = (
         torch.tensor(np.asarray(array), device=device)
-        for array in (rated.rows, rated.columns, rated.values)
+        for array in (rated.rows, rated.indices, rated.values)
     )
     users, items = (
         torch.normal(centre, 0.1, (count, factors), generator=generator).to(device).requires_grad_()
-        for count in (rated.height, rated.width)
+        for count in (rated.n_rows, rated.n_columns)
     )
     optimiser = torch.optim.Adam([users, items], _STEP)
     while True:

@@ -17,6 +17,6 @@ class Order:
     def lists(self, skip: Ratings, top: int) -> Lists:
         """Only the head of the order is read: `top` items, and as many as a row could skip."""
         head = top + int(skip.lengths.max(initial=0))
-        scores, places = np.tile(self.scores[:head], (skip.height, 1)), self.places[skip.columns]
+        scores, places = np.tile(self.scores[:head], (skip.n_rows, 1)), self.places[skip.indices]
         scores[skip.rows[places < head], places[places < head]] = -np.inf
         return Lists.ranked(np.broadcast_to(self.items[:head], scores.shape), scores, top)

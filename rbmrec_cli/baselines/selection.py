@@ -9,7 +9,7 @@ import numpy as np
 
 from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.data.ratings import Ratings
-from rbmrec_cli.scoring.exam import TOP, Answers, Exam
+from rbmrec_cli.scoring.evaluator import TOP, Evaluator, Predictions
 from rbmrec_cli.scoring.scorer import Scorer
 
 _VALID_USERS = 10_000
@@ -27,25 +27,31 @@ class Learned:
     curve: list[float]
 
 
-def validation(dataset: Dataset) -> Exam:
-    return Exam.of(dataset, Part.VALID, _VALID_USERS)
+def validation(dataset: Dataset) -> Evaluator:
+    return Evaluator.of(dataset, Part.VALID, _VALID_USERS)
 
 
-def rmse(exam: Exam, scorer: Scorer) -> float:
-    return exam.mark(Answers(*exam.predictions(scorer), None)).metrics["rmse"] or 0.0
+def rmse(evaluator: Evaluator, scorer: Scorer) -> float:
+    return (
+        evaluator.score(Predictions(*evaluator.predict_ratings(scorer), None)).metrics["rmse"]
+        or 0.0
+    )
 
 
-def ndcg(exam: Exam, scorer: Scorer) -> float:
-    return exam.mark(Answers(None, None, exam.lists(scorer))).metrics[f"ndcg@{TOP}"] or 0.0
+def ndcg(evaluator: Evaluator, scorer: Scorer) -> float:
+    return (
+        evaluator.score(Predictions(None, None, evaluator.lists(scorer))).metrics[f"ndcg@{TOP}"]
+        or 0.0
+    )
 
 
 def best_epoch(learn: Learn, dataset: Dataset, part: Part, epochs: int | None) -> Learned:
     """Run `epochs`, or until validation stalls. For a test, learn again up to the best of them."""
-    exam, curve = validation(dataset), []
+    evaluator, curve = validation(dataset), []
     best = epochs or _BLIND_EPOCHS
-    if exam.rated.size:
+    if evaluator.rated.size:
         for scorer in islice(learn(dataset.part(Part.TRAIN)), epochs or _MOST_EPOCHS):
-            curve.append(rmse(exam, scorer))
+            curve.append(rmse(evaluator, scorer))
             best = int(np.argmin(curve)) + 1
             if best == len(curve):
                 kept = scorer

@@ -79,13 +79,13 @@ def baseline(
     device = compute.gpu() if {"mf", "autoencoder", "ease"} & {*names} else None
     options = methods.Options(value, sizes, epochs, seed, device or "cpu")
     fits = {name: methods.fit(name, dataset, judging.part, options) for name in names}
-    exam, results = judging.exam(dataset, stored), []
+    evaluator, results = judging.evaluator(dataset, stored), []
     for name, rows in fits.items():
         with terminal.progress(f"Fitting {name}"):
             results += [
                 _result(
                     it.name,
-                    exam.grade(it.scorer, judging.top).metrics,
+                    evaluator.evaluate(it.scorer, judging.top).metrics,
                     it.seconds,
                     it.settings,
                     it.curve,
@@ -93,7 +93,7 @@ def baseline(
                 for it in rows
             ]
     if stored:
-        metrics = judging.grades(stored, exam).metrics
+        metrics = judging.scores(stored, evaluator).metrics
         results.append(_result(stored.name, metrics, stored.summary["seconds"], {}, []))
     document = {"data": dataset.name, "split": judging.split, "results": results}
     flat = [{name: row[name] for name in ("name", "metrics", "seconds")} for row in results]

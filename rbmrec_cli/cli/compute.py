@@ -16,7 +16,7 @@ from rbmrec_cli.errors import RbmrecError, UsageError
 
 if TYPE_CHECKING:
     from rbmrec_cli.scoring.products import Products
-    from rbmrec_cli.training.team import Team
+    from rbmrec_cli.training.backend import Backend
 
 _BLAS_POOLS = ("OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 _OTHER_POOLS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
@@ -67,29 +67,29 @@ class Compute:
         return Products()
 
     @contextmanager
-    def team(self, *, shared: bool = False) -> Iterator["Team"]:
+    def backend(self, *, shared: bool = False) -> Iterator["Backend"]:
         """Those who train. With `shared`, that is all of torchrun's processes."""
         # The kernels have their own threads. BLAS's would spin beside them, and theirs, left to
         # spin as long as they like, would starve the other runs of a sweep.
         _set_pools(_BLAS_POOLS, 1)
         os.environ.setdefault("GOMP_SPINCOUNT", "3000")
         device = self.gpu()
-        from rbmrec_cli.training.team import Team
+        from rbmrec_cli.training.backend import Backend
 
         with ExitStack() as stack:
-            team = Team(device)
+            backend = Backend.on(device or "cpu")
             if shared and _under_torchrun():
                 from rbmrec_cli.training.distributed import processes
 
                 own = f"cuda:{os.environ['LOCAL_RANK']}" if device == "cuda" else device
-                team = stack.enter_context(processes(own))
-                terminal.state.quiet |= team.rank > 0
+                backend = stack.enter_context(processes(Backend.on(own or "cpu")))
+                terminal.state.quiet |= backend.rank > 0
             if not device:
                 from rbmrec_cli.training.cpu.cache import on_first_compile
 
                 message = "Compiling the CPU kernels. This takes some seconds, and happens once."
                 stack.enter_context(on_first_compile(lambda: terminal.note(message)))
-            yield team
+            yield backend
 
 
 def _under_torchrun() -> bool:

@@ -19,7 +19,7 @@ def demo(compute: Compute, output: Output) -> None:
     Examples:
       rbmrec demo
     """
-    with compute.team() as team:
+    with compute.backend() as backend:
         from rbmrec_cli.api import Recommender
         from rbmrec_cli.cli.running import trained
         from rbmrec_cli.data.synthetic import demo_dataset
@@ -31,7 +31,7 @@ def demo(compute: Compute, output: Output) -> None:
             f"made-up films by {len(dataset.users):,} users, each with a taste for some genres."
         )
         run = Run("demo", dataset.name, dataset.fingerprint, Config.of(max_epochs=12))
-        stored = trained(dataset, run, team)
+        stored = trained(dataset, run, backend)
         training, scores = epochs.document(stored), evaluate.judged(stored, Judging())
         liked = dataset.catalogue.label(0)
         found = Recommender(stored).recommend(ratings={liked: 5})

@@ -51,21 +51,21 @@ def judged(stored: "Stored", judging: Judging, other: "Stored | None" = None) ->
     from rbmrec_cli.scoring.metrics import as_loss
 
     dataset = stored.dataset
-    exam = judging.exam(dataset, stored)
-    grades = judging.grades(stored, exam)
+    evaluator = judging.evaluator(dataset, stored)
+    scores = judging.scores(stored, evaluator)
     simple = {
-        fitted.name: exam.grade(fitted.scorer, judging.top).metrics
+        fitted.name: evaluator.evaluate(fitted.scorer, judging.top).metrics
         for method in methods.simple(dataset)
         for fitted in methods.fit(method, dataset, judging.part, methods.Options())
     }
-    if exam.scale and exam.rated.size:
+    if evaluator.scale and evaluator.rated.size:
         simple["always like"] = {
-            "like_error": float((exam.rated.values < exam.scale.middle).mean()),
-            "sampled_loss": per_user_error(exam, yes=True).value(),
+            "like_error": float((evaluator.rated.values < evaluator.scale.middle).mean()),
+            "sampled_loss": per_user_error(evaluator, yes=True).value(),
         }
     best = {
         metric: {"name": name, "value": simple[name].get(metric)}
-        for metric in grades.metrics
+        for metric in scores.metrics
         for name in [min(simple, key=lambda name: as_loss(metric, simple[name].get(metric)))]
         if simple[name].get(metric) is not None
     }
@@ -73,21 +73,21 @@ def judged(stored: "Stored", judging: Judging, other: "Stored | None" = None) ->
         "model": stored.name,
         "data": dataset.name,
         "split": judging.split,
-        "users": len(exam.users),
-        "ratings": exam.held_out.size,
-        "metrics": grades.metrics,
-        "intervals": bootstrap.intervals(grades),
+        "users": len(evaluator.users),
+        "ratings": evaluator.held_out.size,
+        "metrics": scores.metrics,
+        "intervals": bootstrap.intervals(scores),
         "baselines": best,
         "always_like": simple.get("always like"),
     }
     if other:
-        theirs = judging.grades(other, exam)
-        intervals = bootstrap.differences(grades, theirs)
+        theirs = judging.scores(other, evaluator)
+        intervals = bootstrap.differences(scores, theirs)
         document["against"] = {
             "model": other.name,
             "metrics": theirs.metrics,
             "differences": {
-                n: (grades.metrics[n] or 0) - (theirs.metrics[n] or 0) for n in intervals
+                n: (scores.metrics[n] or 0) - (theirs.metrics[n] or 0) for n in intervals
             },
             "intervals": intervals,
         }

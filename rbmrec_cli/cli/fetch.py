@@ -132,8 +132,8 @@ def _obtain(
 
 
 def _prepare(name: str, archive: Path, sha256: str) -> "Dataset":
-    from rbmrec_cli.data.build import Log, Recipe
-    from rbmrec_cli.readers.layouts import Inputs
+    from rbmrec_cli.data.build import Log, Preparation
+    from rbmrec_cli.readers.layouts import DatasetFiles
     from rbmrec_cli.readers.ratings import Reading
     from rbmrec_cli.readers.sources import Bundle, Source
 
@@ -144,4 +144,6 @@ def _prepare(name: str, archive: Path, sha256: str) -> "Dataset":
             "a ratings file goes to `rbmrec prepare`."
         )
     with terminal.progress(f"Preparing {name}"):
-        return Inputs(bundle).prepare(name, Reading(), Recipe(), Log(terminal.note), sha256)
+        return DatasetFiles(bundle).prepare(
+            name, Reading(), Preparation(), Log(terminal.note), sha256
+        )

@@ -1,4 +1,4 @@
-"""What `eval` and `baseline` share: which exam a stored model may sit, and its grades."""
+"""What `eval` and `baseline` share: what a stored model may be scored on, and its scores."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -11,7 +11,7 @@ from rbmrec_cli.errors import RbmrecError
 
 if TYPE_CHECKING:
     from rbmrec_cli.data.dataset import Dataset, Part
-    from rbmrec_cli.scoring.exam import Exam, Grades
+    from rbmrec_cli.scoring.evaluator import Evaluator, Scores
     from rbmrec_cli.store.model_file import Stored
 
 
@@ -26,20 +26,22 @@ class Judging:
 
         return Part[self.split.upper()]
 
-    def exam(self, dataset: "Dataset", model: "Stored | None") -> "Exam":
-        """On validation, a model that has learnt from it can only sit the exam that it sat then."""
-        from rbmrec_cli.scoring.exam import Exam
+    def evaluator(self, dataset: "Dataset", model: "Stored | None") -> "Evaluator":
+        """On validation, a model that has learnt from it is scored on the users that it had then."""
+        from rbmrec_cli.scoring.evaluator import Evaluator
 
         limit = model.config["valid_users"] if model and self._has_seen(model) else None
-        exam, size = Exam.of(dataset, self.part, limit), dataset.split_sizes()[self.split]
+        evaluator, size = Evaluator.of(dataset, self.part, limit), dataset.split_sizes()[self.split]
         if not size:
             raise RbmrecError(
                 f"The {self.split} part of {dataset.name} is empty. "
                 "Choose the other --split, or prepare the data with other --ratios."
             )
-        if exam.held_out.size < size:
-            terminal.note(f"Scoring the {len(exam.users):,} users that the model validated on.")
-        return exam
+        if evaluator.held_out.size < size:
+            terminal.note(
+                f"Scoring the {len(evaluator.users):,} users that the model validated on."
+            )
+        return evaluator
 
     def check(self, model: "Stored", dataset: "Dataset | None" = None) -> None:
         """Refuse a model whose score would not be honest, or not comparable with `dataset`'s."""
@@ -62,36 +64,36 @@ class Judging:
                 "splits differ. Run `rbmrec train` again, or prepare it as it was."
             )
 
-    def grades(self, model: "Stored", exam: "Exam") -> "Grades":
+    def scores(self, model: "Stored", evaluator: "Evaluator") -> "Scores":
         from rbmrec_cli.rbm.sampled import sampled_loss
-        from rbmrec_cli.scoring.exam import Grades
+        from rbmrec_cli.scoring.evaluator import Scores
 
         if self._has_seen(model):
-            return self._earlier_grades(model, exam)
+            return self._earlier_scores(model, evaluator)
         scorer = model.model.bind(model.dataset.before(self.part), model.scorer.products)
-        grades = exam.grade(scorer, self.top)
+        scores = evaluator.evaluate(scorer, self.top)
         if not model.model.binary:
-            return grades
-        tally = sampled_loss(scorer, exam, model.config["seed"])
-        metrics = grades.metrics | {"sampled_loss": tally.value()}
-        return Grades(metrics, grades.tallies | {"sampled_loss": tally})
+            return scores
+        tally = sampled_loss(scorer, evaluator, model.config["seed"])
+        metrics = scores.metrics | {"sampled_loss": tally.value()}
+        return Scores(metrics, scores.per_user | {"sampled_loss": tally})
 
     def _has_seen(self, model: "Stored") -> bool:
         return self.split == "valid" and model.config["final_epochs"] > 0
 
-    def _earlier_grades(self, model: "Stored", exam: "Exam") -> "Grades":
-        from rbmrec_cli.scoring.exam import Exam
+    def _earlier_scores(self, model: "Stored", evaluator: "Evaluator") -> "Scores":
+        from rbmrec_cli.scoring.evaluator import Evaluator
 
         items, own = (
-            model.answers.items,
-            Exam.of(model.dataset, self.part, model.config["valid_users"]),
+            model.predictions.items,
+            Evaluator.of(model.dataset, self.part, model.config["valid_users"]),
         )
-        short = items is not None and items.shape[1] < min(self.top, exam.held_out.width)
-        if short or len(own.users) != len(exam.users):
+        short = items is not None and items.shape[1] < min(self.top, evaluator.held_out.n_columns)
+        if short or len(own.users) != len(evaluator.users):
             cause = "shorter lists than --top asks for" if short else "other users"
             raise RbmrecError(
-                f"{model.name} ended by learning from the validation part, and its answers from "
-                f"before that cover {cause}. Use --split test, or train with --final-epochs 0."
+                f"{model.name} ended by learning from the validation part, and its predictions "
+                f"from before that cover {cause}. Use --split test, or train with --final-epochs 0."
             )
         terminal.note(f"{model.name} is scored as it was before it learnt from validation.")
-        return exam.mark(model.answers, self.top)
+        return evaluator.score(model.predictions, self.top)

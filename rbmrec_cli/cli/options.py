@@ -39,7 +39,7 @@ def load_dataset(data: str | None) -> "Dataset":
 
 def metric_named(text: str | None) -> str | None:
     """The full name of a validation metric: ndcg stands for ndcg@10."""
-    from rbmrec_cli.scoring.exam import TOP
+    from rbmrec_cli.scoring.evaluator import TOP
     from rbmrec_cli.scoring.metrics import metric_names
 
     if text is None:

@@ -179,15 +179,15 @@ def prepare(
       rbmrec prepare ml-1m --split latest --name ml-1m-latest
       rbmrec prepare ml-100k --fold u1 --name u1
     """
-    from rbmrec_cli.data.build import Log, Recipe
+    from rbmrec_cli.data.build import Log, Preparation
     from rbmrec_cli.data.subsets import Subset
     from rbmrec_cli.readers.download import sha256_of
-    from rbmrec_cli.readers.layouts import Inputs
+    from rbmrec_cli.readers.layouts import DatasetFiles
     from rbmrec_cli.readers.sources import STDIN, Bundle
     from rbmrec_cli.store.home import Home
 
     reading = flags.resolved()
-    recipe = Recipe(splitting.resolved(), Subset(**asdict(subset)), flags.like_from)
+    preparation = Preparation(splitting.resolved(), Subset(**asdict(subset)), flags.like_from)
     if [source, str(splitting.test), str(flags.titles)].count(STDIN) > 1:
         raise UsageError("Only one file can come from standard input. Name the others.")
     home = Home()
@@ -196,10 +196,10 @@ def prepare(
     name = _name_of(path) if name is None else check_name(name)
     check_writable(home.datasets.root, create=True)
     test, titles = (Bundle.at(f).table() if f else None for f in (splitting.test, flags.titles))
-    inputs = Inputs(Bundle.at(path), test, splitting.fold, titles)
+    inputs = DatasetFiles(Bundle.at(path), test, splitting.fold, titles)
     with terminal.progress(f"Preparing {name}"):
         sha256 = sha256_of(fetched) if fetched else None
-        dataset = inputs.prepare(name, reading, recipe, Log(terminal.note), sha256)
+        dataset = inputs.prepare(name, reading, preparation, Log(terminal.note), sha256)
     with home.datasets.lock(name):
         if not force:
             preparing.check_replaceable(home, dataset)

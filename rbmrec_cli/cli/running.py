@@ -14,26 +14,26 @@ from rbmrec_cli.cli.command import check_interrupted
 from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.errors import DivergedError, RbmrecError
 from rbmrec_cli.files import check_writable
-from rbmrec_cli.scoring.exam import TOP, Answers, Metrics
+from rbmrec_cli.scoring.evaluator import TOP, Metrics, Predictions
 from rbmrec_cli.store.home import Home
 from rbmrec_cli.store.model_file import Stored
 from rbmrec_cli.store.run_file import Run, write_run
-from rbmrec_cli.training.team import Team
+from rbmrec_cli.training.backend import Backend
 from rbmrec_cli.training.trainer import Epoch, Trainer
 
 _SAVE_SECONDS = 2.0  # the least time between saves ...
 _SAVE_SHARE = 0.03  # ... and the most of a run that they may take
 
 
-def registered(home: Home, dataset: Dataset, run: Run, team: Team) -> Stored:
+def registered(home: Home, dataset: Dataset, run: Run, backend: Backend) -> Stored:
     """Train and register a model. Whatever stops that leaves a run to resume."""
-    if team.rank:
-        return trained(dataset, run, team)
+    if backend.rank:
+        return trained(dataset, run, backend)
     for folder in (home.models, home.runs):
         check_writable(folder.root, create=True)
     home.runs.sweep()
     with _saving(home, run.name) as on_epoch:
-        stored = trained(dataset, run, team, on_epoch)
+        stored = trained(dataset, run, backend, on_epoch)
         check_interrupted()
         name = home.models.save(stored, force=run.force)
     if name != run.name:
@@ -42,10 +42,10 @@ def registered(home: Home, dataset: Dataset, run: Run, team: Team) -> Stored:
 
 
 def trained(
-    dataset: Dataset, run: Run, team: Team, on_epoch: Callable[[Run], None] = lambda _: None
+    dataset: Dataset, run: Run, backend: Backend, on_epoch: Callable[[Run], None] = lambda _: None
 ) -> Stored:
     started = time.perf_counter() - run.seconds
-    trainer = Trainer(dataset, run.config, team, run.checkpoint)
+    trainer = Trainer(dataset, run.config, backend, run.checkpoint)
     config = trainer.config
     for note in trainer.notes:
         terminal.note(note)
@@ -57,21 +57,21 @@ def trained(
             check_interrupted()
     with terminal.progress("Finishing"):
         result = trainer.finish()
-        scorer = result.model.bind(dataset.ratings, team.products())
+        scorer = result.model.bind(dataset.ratings, backend.products())
     _warn_if_beaten(trainer, result.metrics)
     summary = {
         "config": config.as_json(),
         "given": run.given,
         "metrics": result.metrics,
         "best_epoch": result.best_epoch,
-        "device": team.device or "cpu",
+        "device": backend.device,
         "seconds": time.perf_counter() - started,
         "finished": time.time(),
         "default": run.default,
     }
     records = [_record(epoch) for epoch in trainer.checkpoint.epochs]
     curves = {"epochs": records, "stack_losses": result.stack_losses}
-    return Stored(run.name, summary, curves, dataset, scorer, result.answers)
+    return Stored(run.name, summary, curves, dataset, scorer, result.predictions)
 
 
 def _record(epoch: Epoch) -> dict[str, Any]:
@@ -120,10 +120,10 @@ def _saving(home: Home, name: str) -> Iterator[Callable[[Run], None]]:
 
 
 def _warn_if_beaten(trainer: Trainer, metrics: Metrics) -> None:
-    exam, ndcg = trainer.exam, f"ndcg@{TOP}"
-    lists = exam.lists(Popular(trainer.dataset.part(Part.TRAIN)))
-    ratings = exam.predictions(BiasScorer(trainer.bias))[0] if trainer.bias else None
-    simple = exam.mark(Answers(ratings, None, lists)).metrics
+    evaluator, ndcg = trainer.evaluator, f"ndcg@{TOP}"
+    lists = evaluator.lists(Popular(trainer.dataset.part(Part.TRAIN)))
+    ratings = evaluator.predict_ratings(BiasScorer(trainer.bias))[0] if trainer.bias else None
+    simple = evaluator.score(Predictions(ratings, None, lists)).metrics
     for name, metric, sign in (("bias", "rmse", 1), ("popular", ndcg, -1)):
         ours, theirs = metrics[metric], simple[metric]
         if ours is not None and theirs is not None and sign * (ours - theirs) >= 1e-4:

@@ -81,7 +81,7 @@ def train(
     config = Config.of(**given)
     if resume is not None and given:
         raise UsageError(f"--resume keeps the run's own settings. Leave out {flag(min(given))}.")
-    with compute.team(shared=True) as team:
+    with compute.backend(shared=True) as backend:
         from rbmrec_cli.cli.running import registered
         from rbmrec_cli.store.home import Home
 
@@ -92,10 +92,10 @@ def train(
             run = naming.run(home, dataset, config)
         else:
             dataset, run = _resumed(home, resume, data, naming)
-        team.check_same((run.fingerprint, run.config, len(run.checkpoint.epochs)))
-        terminal.note(f"Training {run.name} on {team.device or 'cpu'}")
-        stored = registered(home, dataset, run, team)
-    if team.rank:
+        backend.check_same((run.fingerprint, run.config, len(run.checkpoint.epochs)))
+        terminal.note(f"Training {run.name} on {backend.device}")
+        stored = registered(home, dataset, run, backend)
+    if backend.rank:
         return
     report = {**epochs.document(stored), "path": str(home.models.path(stored.name))}
     rows = None if output.kind == "jsonl" else [epochs.row(report)]
@@ -117,7 +117,9 @@ def _resumed(home: "Home", name: str, data: str | None, naming: Naming) -> tuple
     run = read_run(home.runs.open(name))
     if naming.name not in (None, name) or data not in (None, run.data):
         raise UsageError("--resume keeps the run's own name and data. Leave out --name and --data.")
-    run = replace(run, force=run.force or naming.force, default=run.default > naming.no_default)
+    run = replace(
+        run, force=run.force or naming.force, default=run.default and not naming.no_default
+    )
     dataset = load_dataset(run.data)
     if dataset.fingerprint != run.fingerprint:
         raise RbmrecError(

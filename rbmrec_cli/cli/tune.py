@@ -54,7 +54,7 @@ def tune(
     fixed = settings.given()
     Config.of(**fixed)
     require_extra("tune", "optuna", "tune")
-    with compute.team() as team:
+    with compute.backend() as backend:
         from rbmrec_cli.cli.running import registered
         from rbmrec_cli.store.home import Home
         from rbmrec_cli.training.search import Search
@@ -62,13 +62,13 @@ def tune(
         home, asked = Home(), metric_named(metric)
         naming.check(home)
         dataset = load_dataset(data)
-        search = Search.of(dataset, fixed, asked, team)
+        search = Search.of(dataset, fixed, asked, backend)
         name = study or f"{dataset.name}-{search.metric}-{dataset.fingerprint[:8]}"
         shared = _study(search, name, storage)
         _optimise(shared, search, trials)
         best = search.settings(shared.best_trial.params)
         terminal.note(f"Training the winner, trial {shared.best_trial.number}, in full.")
-        stored = registered(home, dataset, naming.run(home, dataset, Config.of(**best)), team)
+        stored = registered(home, dataset, naming.run(home, dataset, Config.of(**best)), backend)
     flags = [word for name, value in best.items() for word in (flag(name), _text(value))]
     rows = [
         {"trial": it.number, "state": it.state.name.lower(), "value": _value(it)}

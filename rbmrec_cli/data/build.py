@@ -19,7 +19,7 @@ from rbmrec_cli.errors import RbmrecError
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Preparation:
     split: Split = field(default_factory=Split)
     subset: Subset = field(default_factory=Subset)
     like_from: float | None = None
@@ -36,7 +36,7 @@ class Log:
 def build(
     name: str,
     entries: Entries,
-    recipe: Recipe,
+    preparation: Preparation,
     log: Log,
     describe: Callable[[list[str]], Catalogue] = Catalogue.of,
     source: dict[str, Any] | None = None,
@@ -45,11 +45,11 @@ def build(
     entries = entries.renumbered().by_pair()
     entries = _without_repeats(entries, log)
     count = len(entries)
-    entries = recipe.subset.of(entries, recipe.split.seed, log.dropped)
+    entries = preparation.subset.of(entries, preparation.split.seed, log.dropped)
     if len(entries) < count:
         entries = entries.renumbered()
-    origin = {**(source or {}), **asdict(recipe), "dropped": dict(log.dropped)}
-    return _assemble(name, entries, describe(entries.item_ids), recipe, log, origin)
+    origin = {**(source or {}), **asdict(preparation), "dropped": dict(log.dropped)}
+    return _assemble(name, entries, describe(entries.item_ids), preparation, log, origin)
 
 
 def dataset_of(
@@ -78,8 +78,8 @@ def dataset_of(
         values.astype(np.float32),
         times,
     )
-    recipe = Recipe(Split(split, ratios, seed))
-    return _assemble(name, entries.by_pair(), catalogue, recipe, Log(), asdict(recipe))
+    preparation = Preparation(Split(split, ratios, seed))
+    return _assemble(name, entries.by_pair(), catalogue, preparation, Log(), asdict(preparation))
 
 
 def _without_repeats(entries: Entries, log: Log) -> Entries:
@@ -102,19 +102,19 @@ def _assemble(
     name: str,
     entries: Entries,
     catalogue: Catalogue,
-    recipe: Recipe,
+    preparation: Preparation,
     log: Log,
     origin: dict[str, Any],
 ) -> Dataset:
     """Split entries that are in order of user and item, and put each user's in order of time."""
     times = None if entries.times is None else ranks(entries.times)
-    parts = recipe.split.parts(replace(entries, times=times))
+    parts = preparation.split.parts(replace(entries, times=times))
     items, values = entries.items, entries.values
     if times is not None:
-        ties = [parts] if recipe.split.method == "latest" else []
+        ties = [parts] if preparation.split.method == "latest" else []
         order = order_within(entries.users, times, *ties)
         items, values, parts = items[order], values[order], parts[order]
-    scale = _scale(values, parts, recipe.like_from, log)
+    scale = _scale(values, parts, preparation.like_from, log)
     if scale is None:
         values = np.full_like(values, np.nan)
     starts = offsets(np.bincount(entries.users, minlength=len(entries.user_ids)))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rbmrec_cli.data.ratings import Array
+from rbmrec_cli.data.ratings import Array, Ratings
 from rbmrec_cli.data.texts import Texts
 
 
@@ -18,6 +18,7 @@ class Catalogue:
     genres: Texts  # joined with "|"
     years: Array  # int32
     imdb: Array  # int32: the number in tt0133093
+    features: Ratings | None = None  # items × features, of ones: all that a model may learn from
 
     @classmethod
     def of(

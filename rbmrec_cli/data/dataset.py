@@ -30,6 +30,9 @@ class Dataset:
     scale: Scale | None  # read off the ratings before the test part; None for implicit data
     dated: bool  # whether each user's ratings are in order of time
     origin: dict[str, Any]  # how it was prepared, as JSON
+    has_dates: bool = False  # whether `ratings.times` are dates, and not only positions
+    repeats: bool = False  # whether every event of a pair is kept
+    new_items: int = 0  # how many items, at the end of the catalogue, came without any entry
 
     def part(self, part: Part) -> Ratings:
         return self.ratings.where(self.parts == part)
@@ -46,6 +49,6 @@ class Dataset:
         """Equal for two datasets on which scores can be compared. Titles and names do not count."""
         digest = hashlib.sha256(repr((self.scale and self.scale.like_from, self.dated)).encode())
         ids, ratings = (self.users.data, self.catalogue.ids.data), self.ratings
-        for array in (*ids, ratings.starts, ratings.columns, ratings.values, self.parts):
+        for array in (*ids, ratings.indptr, ratings.indices, ratings.values, self.parts):
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()[:16]

@@ -1,6 +1,6 @@
 """A sparse matrix of ratings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -15,14 +15,17 @@ Array = NDArray[Any]
 class Ratings:
     """Compressed sparse rows: users × items, or the transpose.
 
-    A value of NaN means "chosen, but not rated"; implicit data has no other. Where the data has
-    dates, each user's entries run from oldest to newest.
+    A value of NaN means "chosen, but not rated"; implicit data has no other. Where the data has an
+    order, each user's entries run from oldest to newest, and those with the same time are one
+    basket, whose order means nothing. A pair comes once, unless its dataset keeps repeats.
     """
 
-    starts: Array  # (rows + 1,) int64
-    columns: Array  # (entries,) int32
+    indptr: Array  # (rows + 1,) int64
+    indices: Array  # (entries,) int32: the column of each
     values: Array  # (entries,) float32
-    width: int
+    n_columns: int
+    times: Array | None = None  # (entries,) float64: Unix seconds, or positions without dates
+    weights: Array | None = None  # (entries,) float32: the summed weight of each one's events
 
     @classmethod
     def from_entries(
@@ -38,16 +41,16 @@ class Ratings:
         )
 
     @property
-    def height(self) -> int:
-        return len(self.starts) - 1
+    def n_rows(self) -> int:
+        return len(self.indptr) - 1
 
     @property
     def size(self) -> int:
-        return len(self.columns)
+        return len(self.indices)
 
     @cached_property
     def lengths(self) -> Array:
-        return np.diff(self.starts)
+        return np.diff(self.indptr)
 
     @property
     def mean_length(self) -> float:
@@ -56,57 +59,73 @@ class Ratings:
 
     @cached_property
     def column_counts(self) -> Array:
-        return np.bincount(self.columns, minlength=self.width)
+        return np.bincount(self.indices, minlength=self.n_columns)
 
     @property
     def rows(self) -> Array:
         """The row of each entry."""
-        return np.repeat(np.arange(self.height, dtype=np.int32), self.lengths)
+        return np.repeat(np.arange(self.n_rows, dtype=np.int32), self.lengths)
 
     @property
     def keys(self) -> Array:
         """A number for each entry that no other pair of row and column has."""
-        return self.rows * np.int64(self.width) + self.columns
+        return self.rows * np.int64(self.n_columns) + self.indices
+
+    @property
+    def ages(self) -> Array:
+        """How many entries of its row come after each."""
+        return np.repeat(self.indptr[1:] - 1, self.lengths) - np.arange(self.size)
+
+    @cached_property
+    def baskets(self) -> Array:
+        """(baskets + 1,): the offsets of the runs of a row's entries that share a time."""
+        if self.times is None:
+            return np.arange(self.size + 1)
+        starts = np.ones(self.size + 1, bool)
+        starts[1:-1] = self.times[1:] != self.times[:-1]
+        starts[self.indptr] = True
+        return np.flatnonzero(starts)
 
     def spans(self) -> list[slice]:
         """The entries of each row."""
-        return [slice(start, stop) for start, stop in pairwise(self.starts.tolist())]
+        return [slice(start, stop) for start, stop in pairwise(self.indptr.tolist())]
 
     def row_sums(self, per_entry: Array) -> Array:
-        sums, filled = np.zeros(self.height), np.flatnonzero(self.lengths)
-        sums[filled] = np.add.reduceat(per_entry, self.starts[filled], dtype=float)
+        sums, filled = np.zeros(self.n_rows), np.flatnonzero(self.lengths)
+        sums[filled] = np.add.reduceat(per_entry, self.indptr[filled], dtype=float)
         return sums
 
     def column_sums(self, per_entry: Array) -> Array:
-        return np.bincount(self.columns, per_entry, self.width).astype(float, copy=False)
+        return np.bincount(self.indices, per_entry, self.n_columns).astype(float, copy=False)
 
     def with_values(self, values: Array) -> "Ratings":
-        return Ratings(self.starts, self.columns, values.astype(np.float32, copy=False), self.width)
+        return replace(self, values=values.astype(np.float32, copy=False))
 
     def where(self, keep: Array) -> "Ratings":
         """The entries that a mask keeps, in a matrix of the same shape."""
-        if keep.all():
-            return self
-        starts = offsets(keep)[self.starts]
-        return Ratings(starts, self.columns[keep], self.values[keep], self.width)
+        return self if keep.all() else self.gather(offsets(keep)[self.indptr], keep)
 
     def rated(self) -> "Ratings":
         return self.where(~np.isnan(self.values))
 
     def positions(self, rows: Array) -> Array:
         """The indices of all the entries of `rows`, row after row."""
-        first = self.starts[rows]
-        lengths = self.starts[rows + 1] - first
-        starts = offsets(lengths)
-        return np.repeat(first - starts[:-1], lengths) + np.arange(starts[-1])
+        first = self.indptr[rows]
+        return ranges(first, self.indptr[rows + 1] - first)
 
     def take(self, rows: Array) -> "Ratings":
-        at = self.positions(rows)
-        starts = offsets(self.starts[rows + 1] - self.starts[rows])
-        return Ratings(starts, self.columns[at], self.values[at], self.width)
+        return self.gather(offsets(self.indptr[rows + 1] - self.indptr[rows]), self.positions(rows))
+
+    def gather(self, indptr: Array, entries: Array) -> "Ratings":
+        """A matrix with the rows `indptr`, of the entries that a mask or some positions pick."""
+        times, weights = (None if it is None else it[entries] for it in (self.times, self.weights))
+        columns, values = self.indices[entries], self.values[entries]
+        return Ratings(indptr, columns, values, self.n_columns, times, weights)
 
     def transposed(self) -> "Ratings":
-        return Ratings.from_entries(self.columns, self.rows, self.values, (self.width, self.height))
+        """Without times and weights."""
+        shape = self.n_columns, self.n_rows
+        return Ratings.from_entries(self.indices, self.rows, self.values, shape)
 
 
 def offsets(lengths: Array) -> Array:
@@ -114,6 +133,12 @@ def offsets(lengths: Array) -> Array:
     totals = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=totals[1:])
     return totals
+
+
+def ranges(starts: Array, lengths: Array) -> Array:
+    """The numbers from each of `starts`, `lengths` of them, one run after another."""
+    ends = offsets(lengths)
+    return np.repeat(starts - ends[:-1], lengths) + np.arange(ends[-1])
 
 
 def stable_order(keys: Array) -> Array:

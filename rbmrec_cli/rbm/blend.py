@@ -56,5 +56,5 @@ class Blend:
     def recency(self, histories: Ratings) -> Array:
         if self.half_life is None:
             return np.ones(histories.size, np.float32)
-        newer = np.repeat(histories.starts[1:], histories.lengths) - np.arange(histories.size) - 1
+        newer = np.repeat(histories.indptr[1:], histories.lengths) - np.arange(histories.size) - 1
         return self.memory + (1 - self.memory) * 0.5 ** (newer / self.half_life)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rbmrec_cli.data.ratings import Array, Ratings
-from rbmrec_cli.rbm.machine import Evidence, sigmoid
+from rbmrec_cli.rbm.machine import Visibles, sigmoid
 from rbmrec_cli.rbm.model import ModelScorer
 from rbmrec_cli.scoring.scorer import Users
 
@@ -23,8 +23,8 @@ def first_layer(scorer: ModelScorer, ratings: Ratings, side: str, rows: Array) -
         return scorer.item_hidden[rows][:, 0] + np.float32(members["items"].centre)
     if side == "users" and (rbm := members.get("users") or members.get("choice")):
         users = Users.of(ratings, rows)
-        chosen = Evidence.weighted(users.histories, np.ones(users.histories.size))
-        evidence = scorer.evidence(users) if "users" in members else chosen
-        return rbm.hidden(evidence, scorer.products) + np.float32(rbm.centre)
+        chosen = Visibles.weighted(users.histories, np.ones(users.histories.size))
+        visibles = scorer.visibles(users) if "users" in members else chosen
+        return rbm.hidden(visibles, scorer.products) + np.float32(rbm.centre)
     rbm = members.get("choice") or members.get("users") or members["items"]
     return sigmoid(4 * rbm.weights.w[rows][:, 0])

@@ -32,7 +32,7 @@ class Gain(NamedTuple):
         return (((lengths + self.offset) / self.typical) ** self.exponent).astype(np.float32)
 
 
-class Evidence(NamedTuple):
+class Visibles(NamedTuple):
     """Rows of visible units, as the hidden units hear them."""
 
     rows: Ratings
@@ -40,7 +40,7 @@ class Evidence(NamedTuple):
     lengths: Array  # (rows,) the n of each row's gain
 
     @classmethod
-    def weighted(cls, rows: Ratings, weights: Array) -> "Evidence":
+    def weighted(cls, rows: Ratings, weights: Array) -> "Visibles":
         return cls(rows, weights.astype(np.float32)[:, None], rows.row_sums(np.abs(weights)))
 
 
@@ -50,10 +50,10 @@ class Rbm:
     gain: Gain
     centre: float  # taken off the hidden units on the way down: ½, or 0 with sigmoid visibles
 
-    def hidden(self, evidence: Evidence, products: Products) -> Array:
+    def hidden(self, visibles: Visibles, products: Products) -> Array:
         """(rows, H): p(h | v) − centre."""
-        drive = products.row_sums(evidence.rows, evidence.factors, self.weights.w)
-        gains = self.gain.of(evidence.lengths)[:, None]
+        drive = products.row_sums(visibles.rows, visibles.factors, self.weights.w)
+        gains = self.gain.of(visibles.lengths)[:, None]
         return sigmoid(self.weights.c + gains * drive) - np.float32(self.centre)
 
     def above(self, activations: Array) -> Array:

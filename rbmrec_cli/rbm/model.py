@@ -9,13 +9,13 @@ from rbmrec_cli.data.ratings import Array, Ratings
 from rbmrec_cli.data.scale import Scale
 from rbmrec_cli.data.texts import UNKNOWN
 from rbmrec_cli.rbm.blend import Blend
-from rbmrec_cli.rbm.machine import Evidence, Rbm
+from rbmrec_cli.rbm.machine import Rbm, Visibles
 from rbmrec_cli.rbm.tastes import Sides, Tastes, fold_in
 from rbmrec_cli.rbm.units import Units
 from rbmrec_cli.scoring.bias import Bias, Shrink
 from rbmrec_cli.scoring.lists import Lists
 from rbmrec_cli.scoring.products import Products
-from rbmrec_cli.scoring.scorer import Forecast, Scorer, Users
+from rbmrec_cli.scoring.scorer import PredictedRatings, Scorer, Users
 
 SHORTLIST = 100  # items per user, the likeliest to be chosen, that P(like) then reorders
 
@@ -39,15 +39,15 @@ class Model:
         bias = Bias.fit(inputs, self.shrink) if self.units else None
         item_hidden = None
         if self.units and bias and "items" in self.members:
-            evidence = self.units.evidence(*self.units.cases(inputs, bias, over_items=True))
-            item_hidden = self.members["items"].hidden(evidence, products)[:, None]
+            visibles = self.units.visibles(*self.units.cases(inputs, bias, over_items=True))
+            item_hidden = self.members["items"].hidden(visibles, products)[:, None]
         return ModelScorer(self, popularity(inputs), bias, item_hidden, products)
 
 
 def popularity(ratings: Ratings) -> Array:
     """The log odds that a user has chosen each item."""
     counts = ratings.column_counts
-    return np.log((counts + 0.5) / (ratings.height - counts + 0.5)).astype(np.float32)
+    return np.log((counts + 0.5) / (ratings.n_rows - counts + 0.5)).astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +58,7 @@ class ModelScorer(Scorer):
     item_hidden: Array | None  # (items, 1, H) of the RBM over items, which has heard everyone
     products: Products
 
-    def predict(self, users: Users, pairs: Ratings) -> Forecast | None:
+    def predict(self, users: Users, pairs: Ratings) -> PredictedRatings | None:
         tastes = self.tastes(users)
         return self.forecast(tastes, pairs) if tastes else None
 
@@ -86,10 +86,10 @@ class ModelScorer(Scorer):
 
     # How would they rate it?
 
-    def evidence(self, users: Users) -> Evidence:
+    def visibles(self, users: Users) -> Visibles:
         assert self.model.units and self.bias
         units = self.model.units
-        return units.evidence(*units.cases(users.histories, self.bias, over_items=False))
+        return units.visibles(*units.cases(users.histories, self.bias, over_items=False))
 
     def tastes(self, users: Users, hidden: Array | None = None) -> Tastes | None:
         """`hidden` is theirs in the RBM over users, if that is known already."""
@@ -98,18 +98,18 @@ class ModelScorer(Scorer):
             return None
         sides = {}
         if rbm := model.members.get("users"):
-            hidden = rbm.hidden(self.evidence(users), self.products) if hidden is None else hidden
+            hidden = rbm.hidden(self.visibles(users), self.products) if hidden is None else hidden
             sides["users"] = Sides(hidden[:, None], rbm.weights.w, rbm.weights.b)
         if self.item_hidden is not None:
             sides["items"] = self._columns(users, self.item_hidden)
         means = self.bias.users(users.histories)
         return Tastes(model.units, model.scale, self.bias, means, sides, self.products)
 
-    def forecast(self, tastes: Tastes, pairs: Ratings) -> Forecast:
+    def forecast(self, tastes: Tastes, pairs: Ratings) -> PredictedRatings:
         blend, opinions = self.model.blend, tastes.opinions(pairs)
-        ratings = blend.ratings(tastes.baseline(pairs), opinions, self.popularity[pairs.columns])
+        ratings = blend.ratings(tastes.baseline(pairs), opinions, self.popularity[pairs.indices])
         likes = blend.likes(opinions) if self.model.binary else None
-        return Forecast(ratings.clip(tastes.scale.low, tastes.scale.high), likes)
+        return PredictedRatings(ratings.clip(tastes.scale.low, tastes.scale.high), likes)
 
     def likes(self, tastes: Tastes | None, lists: Lists) -> Array | None:
         """P(like) of each place in `lists`."""
@@ -125,8 +125,8 @@ class ModelScorer(Scorer):
         weights, new = self.model.members["items"].weights, users.indices == UNKNOWN
         w, b = weights.w[users.indices.clip(0)], weights.b[users.indices.clip(0)]
         if new.any():
-            evidence = self.evidence(users.take(np.flatnonzero(new)))
-            fitted = fold_in(evidence, item_hidden, self.model.fold_in_decay)
+            visibles = self.visibles(users.take(np.flatnonzero(new)))
+            fitted = fold_in(visibles, item_hidden, self.model.fold_in_decay)
             w[new, : fitted.shape[1]], b[new] = fitted, 0
         return Sides(w, item_hidden, b)
 
@@ -138,7 +138,7 @@ class ModelScorer(Scorer):
         if rbm is None:
             return np.zeros((len(users), 1), np.float32)
         weights = blend.inputs(users.histories, users.emphasis)
-        hidden = rbm.hidden(Evidence.weighted(users.histories, weights), self.products)
+        hidden = rbm.hidden(Visibles.weighted(users.histories, weights), self.products)
         return hidden * np.float32(blend.trust)
 
     def shortlist(

@@ -6,13 +6,13 @@ import numpy as np
 
 from rbmrec_cli.data.ratings import Array
 from rbmrec_cli.rbm.model import ModelScorer
-from rbmrec_cli.scoring.exam import Exam
-from rbmrec_cli.scoring.metrics import Tally
+from rbmrec_cli.scoring.evaluator import Evaluator
+from rbmrec_cli.scoring.metrics import PerUser
 
 
-def sampled_loss(scorer: ModelScorer, exam: Exam, seed: int) -> Tally:
+def sampled_loss(scorer: ModelScorer, evaluator: Evaluator, seed: int) -> PerUser:
     """One Gibbs step from each user's history, compared with their held-out likes."""
-    rng, tastes = np.random.default_rng(seed), scorer.tastes(exam.users)
+    rng, tastes = np.random.default_rng(seed), scorer.tastes(evaluator.users)
     assert tastes
     sides = dict(tastes.sides)
     for name, side in sides.items():
@@ -20,13 +20,13 @@ def sampled_loss(scorer: ModelScorer, exam: Exam, seed: int) -> Tally:
         centred = getattr(side, name)  # its hidden units are on the side that it is named for
         states = rng.random(centred.shape) < centred + centre
         sides[name] = side._replace(**{name: states - centre})
-    likes = scorer.model.blend.likes(replace(tastes, sides=sides).opinions(exam.rated))
-    return per_user_error(exam, rng.random(len(likes)) < likes)
+    likes = scorer.model.blend.likes(replace(tastes, sides=sides).opinions(evaluator.rated))
+    return per_user_error(evaluator, rng.random(len(likes)) < likes)
 
 
-def per_user_error(exam: Exam, yes: Array | bool) -> Tally:
+def per_user_error(evaluator: Evaluator, yes: Array | bool) -> PerUser:
     """The share of wrong answers, averaged over users rather than over ratings."""
-    assert exam.scale
-    truth = exam.rated
-    wrong = truth.row_sums((truth.values >= exam.scale.middle) != yes)
-    return Tally(wrong / truth.lengths.clip(1), truth.lengths > 0)
+    assert evaluator.scale
+    truth = evaluator.rated
+    wrong = truth.row_sums((truth.values >= evaluator.scale.middle) != yes)
+    return PerUser(wrong / truth.lengths.clip(1), truth.lengths > 0)

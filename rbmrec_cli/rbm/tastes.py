@@ -7,7 +7,7 @@ import numpy as np
 
 from rbmrec_cli.data.ratings import Array, Ratings
 from rbmrec_cli.data.scale import Scale
-from rbmrec_cli.rbm.machine import Evidence
+from rbmrec_cli.rbm.machine import Visibles
 from rbmrec_cli.rbm.units import Units
 from rbmrec_cli.scoring.bias import Bias
 from rbmrec_cli.scoring.products import Products
@@ -52,21 +52,21 @@ class Tastes:
         opinions = {}
         for name, (users, items, b) in self.sides.items():
             fields = self.products.pair_dots(pairs, users, items, units.features)
-            own = np.repeat(b, pairs.lengths, 0) if name == "items" else b[pairs.columns]
+            own = np.repeat(b, pairs.lengths, 0) if name == "items" else b[pairs.indices]
             opinions[name] = Opinion(*summaries @ units.probabilities(priors, own, fields))
         return opinions
 
 
-def fold_in(evidence: Evidence, item_hidden: Array, decay: float) -> Array:
+def fold_in(visibles: Visibles, item_hidden: Array, decay: float) -> Array:
     """(rows, F, H): a column of the RBM over items for each history that it was not trained on.
 
     The items' hidden units stay as they are, which leaves a ridge regression of ψ on them.
     """
-    rows, features = evidence.rows, max(1, evidence.factors.shape[1] - 1)
-    columns = np.zeros((rows.height, features, item_hidden.shape[2]), np.float32)
+    rows, features = visibles.rows, max(1, visibles.factors.shape[1] - 1)
+    columns = np.zeros((rows.n_rows, features, item_hidden.shape[2]), np.float32)
     for row, span in enumerate(rows.spans()):
-        h = item_hidden[rows.columns[span]][:, 0].astype(float)
-        psi = evidence.factors[span, :features]
+        h = item_hidden[rows.indices[span]][:, 0].astype(float)
+        psi = visibles.factors[span, :features]
         ridge = decay * np.eye(min(h.shape))
         if len(h) < h.shape[1]:
             columns[row] = (h.T @ np.linalg.solve(h @ h.T + ridge, psi)).T

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from rbmrec_cli.data.ratings import Array, Ratings
 from rbmrec_cli.data.scale import MAX_LEVELS, Scale
-from rbmrec_cli.rbm.machine import Evidence, sigmoid
+from rbmrec_cli.rbm.machine import Visibles, sigmoid
 from rbmrec_cli.scoring.bias import Bias
 
 _CONTINUOUS_LEVELS = 10
@@ -73,14 +73,14 @@ class Units:
         if not over_items:
             return rated, self.priors(bias.predict(users, rated))
         rows = rated.transposed()
-        return rows, self.priors(np.repeat(bias.items, rows.lengths) + users[rows.columns])
+        return rows, self.priors(np.repeat(bias.items, rows.lengths) + users[rows.indices])
 
-    def evidence(self, rows: Ratings, priors: Array) -> Evidence:
+    def visibles(self, rows: Ratings, priors: Array) -> Visibles:
         if self.kind == "sigmoid":
             low, high = self.values
-            return Evidence(rows, ((rows.values - low) / (high - low))[:, None], rows.lengths)
+            return Visibles(rows, ((rows.values - low) / (high - low))[:, None], rows.lengths)
         codes = priors.astype(np.int32) * len(self.phi) + self.levels(rows.values)
-        return Evidence(rows, self.psi.reshape(-1, self.features + 1).take(codes, 0), rows.lengths)
+        return Visibles(rows, self.psi.reshape(-1, self.features + 1).take(codes, 0), rows.lengths)
 
     def priors(self, expected: Array) -> Array:
         """The prior whose mean is nearest to each expected rating."""

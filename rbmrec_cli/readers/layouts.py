@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from rbmrec_cli.data.build import Log, Recipe, build
+from rbmrec_cli.data.build import Log, Preparation, build
 from rbmrec_cli.data.dataset import Dataset
 from rbmrec_cli.data.entries import Entries
 from rbmrec_cli.errors import RbmrecError
@@ -26,7 +26,7 @@ _GENRES_100K = (
 
 
 @dataclass(frozen=True)
-class Inputs:
+class DatasetFiles:
     """The files that one dataset is made of."""
 
     bundle: Bundle
@@ -35,7 +35,12 @@ class Inputs:
     titles: Source | None = None
 
     def prepare(
-        self, name: str, reading: Reading, recipe: Recipe, log: Log, sha256: str | None = None
+        self,
+        name: str,
+        reading: Reading,
+        preparation: Preparation,
+        log: Log,
+        sha256: str | None = None,
     ) -> Dataset:
         """Read the files and build the dataset. `sha256` is recorded for a fetched archive."""
         details = self._details(reading, log)
@@ -44,7 +49,7 @@ class Inputs:
         return build(
             name,
             self._entries(reading, log),
-            recipe,
+            preparation,
             log,
             lambda item_ids: catalogue_of(item_ids, details, log),
             source,

@@ -20,7 +20,7 @@ _PEOPLE = (
 )
 _THINGS = (
     "item|movie|film|product|book|artist|track|song|album|game|article|anime|joke|business"
-    "|restaurant|recipe|course|video|show|series|content|place|app|beer|wine|hotel"
+    "|restaurant|preparation|course|video|show|series|content|place|app|beer|wine|hotel"
 )
 _ID = "id|no|nr|num|number|code|key|idx|index"
 _SCORE = "rating|score|star|grade|vote|mark"

@@ -32,12 +32,12 @@ class Bias:
         sums = rated.row_sums, rated.column_sums
         counts, shrinks = (rated.lengths, rated.column_counts), list(shrink)
         totals = [add_up(rated.values - mean) for add_up in sums]
-        biases = [np.zeros(rated.height), np.zeros(rated.width)]
+        biases = [np.zeros(rated.n_rows), np.zeros(rated.n_columns)]
         for side, other in [(1, 0), (0, 1)] * _SWEEPS:
-            theirs = biases[1].take(rated.columns) if other else biases[0].repeat(rated.lengths)
+            theirs = biases[1].take(rated.indices) if other else biases[0].repeat(rated.lengths)
             left = totals[side] - sums[side](theirs)
             if valid and valid.size >= _ENOUGH_TO_TUNE:
-                at = valid.rows, valid.columns
+                at = valid.rows, valid.indices
                 wanted = valid.values - mean - biases[other][at[other]]
                 shrinks[side] = _best_shrink(left[at[side]], counts[side][at[side]], wanted)
             biases[side] = left / (counts[side] + shrinks[side])
@@ -46,11 +46,11 @@ class Bias:
     def users(self, histories: Ratings) -> Array:
         """The mean plus each history's own bias."""
         rated = histories.rated()
-        left = rated.values - self.items[rated.columns] - np.float32(self.mean)
+        left = rated.values - self.items[rated.indices] - np.float32(self.mean)
         return (self.mean + rated.row_sums(left) / (rated.lengths + self.shrink[0])).astype("f4")
 
     def predict(self, users: Array, pairs: Ratings) -> Array:
-        return np.repeat(users, pairs.lengths) + self.items[pairs.columns]
+        return np.repeat(users, pairs.lengths) + self.items[pairs.indices]
 
 
 def _best_shrink(totals: Array, counts: Array, wanted: Array) -> float:

@@ -42,7 +42,7 @@ class Lists:
 
 def top_n(scores: Array, skip: Ratings, top: int) -> Lists:
     """The best columns of each row of `scores`, less those in `skip`. Overwrites `scores`."""
-    scores[skip.rows, skip.columns] = -np.inf
+    scores[skip.rows, skip.indices] = -np.inf
     columns = np.sort(_largest(scores, min(top, scores.shape[1])), axis=1)
     return Lists.ranked(columns, np.take_along_axis(scores, columns, 1), top)
 

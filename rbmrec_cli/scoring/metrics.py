@@ -14,7 +14,7 @@ _LOWER_IS_BETTER = (*RATING_METRICS, "sampled_loss")
 
 
 @dataclass(frozen=True, eq=False)
-class Tally:
+class PerUser:
     """A metric as Σ sums / Σ counts, with a term for each user."""
 
     sums: Array
@@ -42,21 +42,21 @@ def as_loss(metric: str, value: float | None) -> float:
     return value if metric in _LOWER_IS_BETTER else -value
 
 
-def rating_tallies(truth: Ratings, predicted: Array, wrong_side: Array) -> dict[str, Tally]:
+def rating_metrics(truth: Ratings, predicted: Array, wrong_side: Array) -> dict[str, PerUser]:
     errors = predicted.astype(float) - truth.values
     squares = truth.row_sums(errors**2)
     return {
-        "rmse": Tally(squares, truth.lengths, 0.5),
-        "mse": Tally(squares, truth.lengths),
-        "mae": Tally(truth.row_sums(np.abs(errors)), truth.lengths),
-        "like_error": Tally(truth.row_sums(wrong_side), truth.lengths),
+        "rmse": PerUser(squares, truth.lengths, 0.5),
+        "mse": PerUser(squares, truth.lengths),
+        "mae": PerUser(truth.row_sums(np.abs(errors)), truth.lengths),
+        "like_error": PerUser(truth.row_sums(wrong_side), truth.lengths),
     }
 
 
 def hits(items: Array, relevant: Ratings) -> Array:
     """Which places of each user's list hold a relevant item."""
     wanted = np.append(np.sort(relevant.keys), -1)
-    listed = np.arange(len(items))[:, None] * relevant.width + items
+    listed = np.arange(len(items))[:, None] * relevant.n_columns + items
     return (wanted[np.searchsorted(wanted[:-1], listed)] == listed) & (items != NOTHING)
 
 
@@ -66,17 +66,17 @@ def ndcg(hit: Array, wanted: Array) -> Array:
     return hit @ gains / np.cumsum(gains)[wanted.clip(1, hit.shape[1]) - 1]
 
 
-def ranking_tallies(items: Array, relevant: Ratings, top: int) -> dict[str, Tally]:
+def ranking_metrics(items: Array, relevant: Ratings, top: int) -> dict[str, PerUser]:
     """Means over the users who have a relevant item."""
     hit, wanted = hits(items[:, :top], relevant), relevant.lengths
     precisions = np.cumsum(hit, axis=1) / np.arange(1, hit.shape[1] + 1)
-    per_user = {
+    each = {
         "ndcg": ndcg(hit, wanted),
         "recall": hit.sum(1) / wanted.clip(1),
         "precision": hit.sum(1) / top,
         "map": (hit * precisions).sum(1) / wanted.clip(1, top),
     }
-    return {f"{name}@{top}": Tally(values, wanted > 0) for name, values in per_user.items()}
+    return {f"{name}@{top}": PerUser(values, wanted > 0) for name, values in each.items()}
 
 
 def coverage(items: Array, catalogue: int) -> float:

@@ -11,11 +11,11 @@ _CHUNK = 256  # table rows gathered at once: few enough to stay in cache
 class Products:
     def row_sums(self, rows: Ratings, factors: Array, table: Array) -> Array:
         """(rows, H): the sum of factors[entry, g] · table[column, g] over each row's entries."""
-        out = np.zeros((rows.height, table.shape[2]), np.float32)
+        out = np.zeros((rows.n_rows, table.shape[2]), np.float32)
         for row, span in enumerate(rows.spans()):
             for start in range(span.start, span.stop, _CHUNK):
                 at = slice(start, min(start + _CHUNK, span.stop))
-                out[row] += factors[at].ravel() @ table[rows.columns[at]].reshape(-1, out.shape[1])
+                out[row] += factors[at].ravel() @ table[rows.indices[at]].reshape(-1, out.shape[1])
         return out
 
     def pair_dots(self, pairs: Ratings, left: Array, right: Array, count: int) -> Array:
@@ -23,7 +23,7 @@ class Products:
         out = np.empty((pairs.size, count), np.float32)
         for row, span in enumerate(pairs.spans()):
             if span.stop > span.start:
-                picked = right[pairs.columns[span]]
+                picked = right[pairs.indices[span]]
                 out[span] = np.vecdot(picked[:, :count], left[row, :count])
         return out
 

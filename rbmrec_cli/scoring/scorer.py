@@ -30,7 +30,7 @@ class Users:
 
     @classmethod
     def new(cls, histories: Ratings) -> "Users":
-        return cls(np.full(histories.height, UNKNOWN), histories)
+        return cls(np.full(histories.n_rows, UNKNOWN), histories)
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -40,7 +40,7 @@ class Users:
         return Users(self.indices[rows], self.histories.take(rows), emphasis)
 
 
-class Forecast(NamedTuple):
+class PredictedRatings(NamedTuple):
     """One value for each pair that was asked about."""
 
     ratings: Array
@@ -53,7 +53,7 @@ class Scorer:
     A subclass overrides what it can do: predict ratings, rank items, or both.
     """
 
-    def predict(self, users: Users, pairs: Ratings) -> Forecast | None:
+    def predict(self, users: Users, pairs: Ratings) -> PredictedRatings | None:
         """The rating of each entry of `pairs`, which has a row per user. Its values are unread."""
         return None
 

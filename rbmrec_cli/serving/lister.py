@@ -42,7 +42,7 @@ class Lister:
         forecast = scorer.predict(users, pairs)
         stars = rounded(forecast.ratings) if forecast else [None] * pairs.size
         rows, places = (index.tolist() for index in lists.filled.nonzero())
-        items, scores = pairs.columns.tolist(), rounded(pairs.values)
+        items, scores = pairs.indices.tolist(), rounded(pairs.values)
         names = {item: (catalogue.ids[item], catalogue.label(item)) for item in set(items)}
         found = [
             Recommendation(ids[row], place + 1, *names[item], score, rating)
@@ -55,7 +55,7 @@ class Lister:
         reasons = (
             because
             for row, span in enumerate(pairs.spans())
-            for because in self._reasons(users.take(np.array([row])), pairs.columns[span])
+            for because in self._reasons(users.take(np.array([row])), pairs.indices[span])
         )
         return [replace(it, because=because) for it, because in zip(found, reasons, strict=True)]
 
@@ -63,7 +63,7 @@ class Lister:
         if not len(items):
             return []
         positions, gains = effects(self.scorer, user, items)
-        rated, stars = user.histories.columns[positions], rounded(user.histories.values[positions])
+        rated, stars = user.histories.indices[positions], rounded(user.histories.values[positions])
 
         def reason(at: int, gain: float) -> Reason:
             rating = None if np.isnan(stars[at]) else stars[at]

@@ -27,11 +27,11 @@ def given_emphasis(histories: Ratings, scale: Scale | None) -> Array:
 
 def person(model: Model, history: Ratings, given: dict[int, float]) -> Users:
     """One row of `history`, which may be empty, with `given` added to it or put in its place."""
-    kept = history.where(~np.isin(history.columns, list(given)))
-    added = _row(np.array([*given], np.int32), np.array([*given.values()]), history.width)
-    columns, values = np.append(kept.columns, added.columns), np.append(kept.values, added.values)
+    kept = history.where(~np.isin(history.indices, list(given)))
+    added = _row(np.array([*given], np.int32), np.array([*given.values()]), history.n_columns)
+    columns, values = np.append(kept.indices, added.indices), np.append(kept.values, added.values)
     emphasis = np.append(model.blend.recency(kept), given_emphasis(added, model.scale))
-    return Users(np.array([UNKNOWN]), _row(columns, values, history.width), emphasis)
+    return Users(np.array([UNKNOWN]), _row(columns, values, history.n_columns), emphasis)
 
 
 def nobody(items: int) -> Ratings:

@@ -28,10 +28,10 @@ def predict(scorer: ModelScorer, ratings: Ratings, users: Array, items: Array) -
 
     order = np.flatnonzero(has_user)[stable_order(users[has_user])]
     indices, starts = np.unique(users[order], return_index=True)
-    asked = Ratings(np.append(starts, len(order)), items[order], values[order], ratings.width)
+    asked = Ratings(np.append(starts, len(order)), items[order], values[order], ratings.n_columns)
     for rows in blocks(len(indices), 1):
         people, pairs = Users.of(ratings, indices[rows]), asked.take(rows)
-        at, known = order[asked.positions(rows)], pairs.columns != UNKNOWN
+        at, known = order[asked.positions(rows)], pairs.indices != UNKNOWN
         values[at] = bias.users(people.histories)[pairs.rows]
         at, pairs = at[known], pairs.where(known)
         forecast = scorer.predict(people, pairs)

@@ -16,7 +16,7 @@ def effects(scorer: ModelScorer, user: Users, items: Array) -> tuple[Array, Arra
     history = user.histories
     tried = np.arange(history.size)
     if history.size > _TRIED:
-        places = np.argsort(np.argsort(-likeness(scorer, items, history.columns), axis=1), axis=1)
+        places = np.argsort(np.argsort(-likeness(scorer, items, history.indices), axis=1), axis=1)
         tried = np.argsort(places.min(0), kind="stable")[:_TRIED]
     groups = np.array_split(tried, -(-len(tried) * history.size // _ENTRIES) or 1)
     without = [scorer.scores(_without(user, group), items) for group in groups if len(group)]

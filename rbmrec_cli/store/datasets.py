@@ -47,8 +47,8 @@ def dataset_tensors(dataset: Dataset) -> dict[str, Array]:
         **{f"{name}.offsets": text.offsets for name, text in texts.items()},
         "years": catalogue.years,
         "imdb": catalogue.imdb,
-        "ratings.starts": ratings.starts,
-        "ratings.items": ratings.columns,
+        "ratings.starts": ratings.indptr,
+        "ratings.items": ratings.indices,
         "ratings.values": ratings.values,
         "ratings.parts": dataset.parts,
     }

@@ -15,13 +15,13 @@ from rbmrec_cli.rbm.machine import Gain, Rbm, Weights
 from rbmrec_cli.rbm.model import Model, ModelScorer
 from rbmrec_cli.rbm.units import Units
 from rbmrec_cli.scoring.bias import Bias
-from rbmrec_cli.scoring.exam import Answers
+from rbmrec_cli.scoring.evaluator import Predictions
 from rbmrec_cli.scoring.products import Products
 from rbmrec_cli.store.datasets import dataset_from, dataset_header, dataset_tensors
 from rbmrec_cli.store.tensor_file import TensorFile, write_file
 
 _UNITS = ("edges", "values", "phi", "log_prior")
-_ANSWERS = ("ratings", "likes", "items")
+_PREDICTIONS = ("ratings", "likes", "items")
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +31,7 @@ class Stored:
     curves: dict[str, Any]  # epochs, stack_losses
     dataset: Dataset
     scorer: ModelScorer  # bound to every rating, held out or not: for serving, never for judging
-    answers: Answers  # on validation, before the model learnt from it
+    predictions: Predictions  # on validation, before the model learnt from it
 
     @property
     def model(self) -> Model:
@@ -59,7 +59,7 @@ def write_model(path: Path, stored: Stored) -> None:
         **dataset_tensors(stored.dataset),
         **{k: v for n, rbm in rbms.items() for k, v in named(f"rbm.{n}", rbm.weights).items()},
         **{f"units.{name}": units and getattr(units, name) for name in _UNITS},
-        **{f"valid.{name}": getattr(stored.answers, name) for name in _ANSWERS},
+        **{f"valid.{name}": getattr(stored.predictions, name) for name in _PREDICTIONS},
         "serving.popularity": scorer.popularity,
         "serving.item_bias": scorer.bias and scorer.bias.items,
         "serving.item_hidden": scorer.item_hidden,
@@ -95,7 +95,7 @@ def read_model(file: TensorFile, *, lazy: bool = False) -> Stored:
         json.loads(np.asarray(tensors["curves"]).tobytes()),
         dataset,
         ModelScorer(model, popularity, bias, tensors.get("serving.item_hidden"), Products()),
-        Answers(*(tensors.get(f"valid.{name}") for name in _ANSWERS)),
+        Predictions(*(tensors.get(f"valid.{name}") for name in _PREDICTIONS)),
     )
 
 

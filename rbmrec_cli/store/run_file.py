@@ -10,7 +10,7 @@ from rbmrec_cli.training.config import Config
 from rbmrec_cli.training.learner import Progress
 from rbmrec_cli.training.trainer import Checkpoint, Epoch
 
-_WEIGHTS = ("weights", "speeds", "average", "kept")
+_WEIGHTS = ("weights", "velocity", "average", "kept")
 
 
 @dataclass(frozen=True, eq=False)

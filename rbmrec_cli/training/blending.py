@@ -12,13 +12,13 @@ from rbmrec_cli.rbm.blend import Blend
 from rbmrec_cli.rbm.model import SHORTLIST, ModelScorer, popularity
 from rbmrec_cli.rbm.tastes import Opinion
 from rbmrec_cli.scoring import metrics
-from rbmrec_cli.scoring.exam import Exam
+from rbmrec_cli.scoring.evaluator import Evaluator
 from rbmrec_cli.scoring.lists import Lists
 from rbmrec_cli.scoring.scorer import blocks
 
 _SHARES = {"users": 0.35, "items": 0.65}
 _LEANS = {"users": 0.1, "items": -0.12}
-_DOUBTS = (0.3, 0.1)  # the prior's standard deviations about those two
+_PRIOR_STD = (0.3, 0.1)  # the prior's standard deviations about those two
 _CROWD, _FONDNESS = 0.15, 0.8  # the latter: an input's weight at the top of the scale less the foot
 _LIKE_POWERS = (0.0, 0.5, 1.0, 2.0, 3.0, 5.0)
 _TRUSTS = (0.0, 0.4, 0.7)
@@ -48,10 +48,10 @@ def fit_weights(
     """
     blend, count = scorer.model.blend, len(opinions)
     shifts = np.array([own.ratings - baseline for own in opinions.values()], float)
-    shifts = np.vstack([shifts, shifts * blend.fame(scorer.popularity[truth.columns])])
+    shifts = np.vstack([shifts, shifts * blend.fame(scorer.popularity[truth.indices])])
     errors = (truth.values - baseline).astype(float)
     found = np.array([own[name] for own in (blend.weights, blend.leans) for name in opinions])
-    ridge = errors.var() / np.repeat(_DOUBTS, count) ** 2 + 1e-9
+    ridge = errors.var() / np.repeat(_PRIOR_STD, count) ** 2 + 1e-9
     gram, target = shifts @ shifts.T + np.diag(ridge), shifts @ errors + ridge * found
     for at in list(range(2 * count)) * 100:
         found[at] += (target[at] - gram[at] @ found) / gram[at, at]
@@ -62,21 +62,21 @@ def fit_weights(
     return replace(blend, weights=weights, leans=leans)
 
 
-def fit_blend(scorer: ModelScorer, exam: Exam, *, dated: bool) -> Blend:
-    blend, tastes, truth = scorer.model.blend, scorer.tastes(exam.users), exam.rated
+def fit_blend(scorer: ModelScorer, evaluator: Evaluator, *, dated: bool) -> Blend:
+    blend, tastes, truth = scorer.model.blend, scorer.tastes(evaluator.users), evaluator.rated
     if tastes and truth.size:
         blend = fit_weights(scorer, tastes.baseline(truth), tastes.opinions(truth), truth)
 
     def shortlist(blend: Blend, size: int) -> Lists:
         bound = scorer.with_blend(blend)
-        groups = map(exam.users.take, blocks(len(exam.users), len(scorer.popularity)))
+        groups = map(evaluator.users.take, blocks(len(evaluator.users), len(scorer.popularity)))
         return Lists.joined(
             bound.shortlist(bound.choice_hidden(users), users.histories, size) for users in groups
         )
 
     def best_at_choice(options: list[Blend]) -> Blend:
         lists = [shortlist(option, _DEPTH).items for option in options]
-        return options[_clear_best(lists, exam.held_out)]
+        return options[_clear_best(lists, evaluator.held_out)]
 
     if "choice" in scorer.model.members:
         if dated:
@@ -90,7 +90,7 @@ def fit_blend(scorer: ModelScorer, exam: Exam, *, dated: bool) -> Blend:
         likes = scorer.with_blend(blend).likes(tastes, found)
         options = [blend, *(replace(blend, like_power=power) for power in _LIKE_POWERS)]
         lists = [Lists.ranked(found.items, o.scores(found.scores, likes), _DEPTH) for o in options]
-        blend = options[_clear_best([ranked.items for ranked in lists], exam.relevant)]
+        blend = options[_clear_best([ranked.items for ranked in lists], evaluator.relevant)]
     return blend
 
 

@@ -35,8 +35,12 @@ def resolve(config: Config, train: Ratings, units: Units | None) -> tuple[Config
     chosen, notes = _members(config, train), []
     groups = units.features + 1 if units else 0
     # Bytes per hidden unit. The RBM over items also keeps every item's hidden state.
-    sizes = {"users": groups * train.width, "items": groups * train.height, "choice": train.width}
-    sizes = {name: 4 * (sizes[name] + train.width * (name == "items")) for name in chosen}
+    sizes = {
+        "users": groups * train.n_columns,
+        "items": groups * train.n_rows,
+        "choice": train.n_columns,
+    }
+    sizes = {name: 4 * (sizes[name] + train.n_columns * (name == "items")) for name in chosen}
     smallest = config.hidden or _SMALLEST
     budget = _WEIGHT_BUDGET if config.hidden is None else _MEMORY_LIMIT / _COPIES
     if config.members is None and "items" in sizes and sum(sizes.values()) * smallest > budget:
@@ -48,9 +52,9 @@ def resolve(config: Config, train: Ratings, units: Units | None) -> tuple[Config
     if config.hidden is None and hidden < natural:
         notes.append(f"Each RBM has {hidden} hidden units, to fit in memory. --hidden sets more.")
     _check_memory(hidden, sum(sizes.values()), config.stack)
-    if train.size < _TOO_FEW or train.size < 2 * train.height:
+    if train.size < _TOO_FEW or train.size < 2 * train.n_rows:
         notes.append(
-            f"{train.size:,} ratings from {train.height:,} users are too little to learn from: "
+            f"{train.size:,} ratings from {train.n_rows:,} users are too little to learn from: "
             "expect about what averages and popularity give."
         )
     stops = config.epochs is None and not config.textbook
@@ -70,7 +74,7 @@ def resolve(config: Config, train: Ratings, units: Units | None) -> tuple[Config
         choice_lr=config.choice_lr or _rounded(0.02 * (256 / max(32, hidden)) ** 0.5),
         choice_weight_decay=_either(config.choice_weight_decay, _choice_decay(train)),
         sampled_items=min(
-            train.width, config.sampled_items or _sampled_items(train, config.effort)
+            train.n_columns, config.sampled_items or _sampled_items(train, config.effort)
         ),
     )
     return config, notes
@@ -94,17 +98,17 @@ def _max_epochs(train: Ratings, effort: float) -> int:
 
 def _batch_size(train: Ratings, members: tuple[str, ...]) -> int:
     """An epoch of few steps is unstable, and one of very many is slow."""
-    rows = [train.width if name == "items" else train.height for name in members]
+    rows = [train.n_columns if name == "items" else train.n_rows for name in members]
     return round(max(10, min(100, min(rows) / 40), min(1000, max(rows) / 1000)))
 
 
 def _choice_decay(train: Ratings) -> float:
-    return _rounded(0.4 * train.mean_length**0.6 * (train.size / train.width) ** 0.3)
+    return _rounded(0.4 * train.mean_length**0.6 * (train.size / train.n_columns) ** 0.3)
 
 
 def _sampled_items(train: Ratings, effort: float) -> int:
     """How many items the choice RBM draws per batch: enough to keep its cost with the ratings."""
-    return round(max(256, math.sqrt(effort) * max(25 * train.size, 3e7) / train.height))
+    return round(max(256, math.sqrt(effort) * max(25 * train.size, 3e7) / train.n_rows))
 
 
 def _either(given: Number | None, default: Number) -> Number:

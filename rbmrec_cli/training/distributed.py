@@ -12,16 +12,16 @@ import torch
 import torch.distributed as dist
 
 from rbmrec_cli.data.ratings import Array
-from rbmrec_cli.training.team import T, Team
+from rbmrec_cli.training.backend import Backend, T
 
 
 @dataclass(frozen=True)
-class Processes(Team):
+class Processes(Backend):
     def share(self, batch: Array) -> Array:
         return batch[self.rank :: dist.get_world_size()].copy()
 
     def pooled(self, statistics: Any) -> Any:
-        if self.device:  # dense sums
+        if self.engine == "torch":  # dense sums
             for tensor in statistics:
                 dist.all_reduce(tensor)
             return statistics
@@ -36,13 +36,13 @@ class Processes(Team):
 
 
 @contextmanager
-def processes(device: str | None) -> Iterator[Processes]:
+def processes(backend: Backend) -> Iterator[Processes]:
     """Join the group that torchrun's environment describes."""
-    on_gpu = device is not None and device.startswith("cuda")
+    on_gpu = backend.device.startswith("cuda")
     if on_gpu:
-        torch.cuda.set_device(device)
+        torch.cuda.set_device(backend.device)
     dist.init_process_group("nccl" if on_gpu else "gloo")
     try:
-        yield Processes(device, dist.get_rank())
+        yield Processes(backend.engine, backend.device, dist.get_rank())
     finally:
         dist.destroy_process_group()

@@ -7,10 +7,10 @@ import numpy as np
 from rbmrec_cli.data.ratings import Array
 from rbmrec_cli.errors import DivergedError
 from rbmrec_cli.rbm.machine import Weights
+from rbmrec_cli.training.backend import Backend
 from rbmrec_cli.training.config import Config
 from rbmrec_cli.training.problem import RatingCases
 from rbmrec_cli.training.recipes import Recipe
-from rbmrec_cli.training.team import Team
 
 _RUNAWAY = 1e6  # no sound run has a weight this large
 
@@ -20,7 +20,7 @@ class Progress:
     """A member after a whole number of epochs: all that it takes to go on from there."""
 
     weights: Weights
-    speeds: Weights | None
+    velocity: Weights | None
     average: Weights  # of recent epochs. This, not `weights`, is what predicts
     kept: Weights  # the average as it stood after `kept_epoch`
     epoch: int = 0
@@ -37,26 +37,26 @@ class Progress:
 
 class Learner:
     def __init__(
-        self, name: str, recipe: Recipe, config: Config, team: Team, progress: Progress | None
+        self, name: str, recipe: Recipe, config: Config, backend: Backend, progress: Progress | None
     ) -> None:
-        self.name, self.recipe, self.config, self.team = name, recipe, config, team
+        self.name, self.recipe, self.config, self.backend = name, recipe, config, backend
         self.progress = progress or Progress.at(recipe.start(self._random(0)))
         start = self.progress
-        self.engine = team.engine(recipe.cases, recipe.rule, start.weights, start.speeds)
+        self.engine = backend.start(recipe.cases, recipe.rule, start.weights, start.velocity)
         rows = recipe.cases.rows
         self._rows = np.flatnonzero(rows.lengths)
         dense = not isinstance(recipe.cases, RatingCases)
-        self._visible_units = len(self._rows) * rows.width if dense else rows.size
+        self._visible_units = len(self._rows) * rows.n_columns if dense else rows.size
 
     def learn(self, k: int) -> None:
         """One epoch of CD-k."""
-        engine, team, epoch = self.engine, self.team, self.progress.epoch + 1
+        engine, backend, epoch = self.engine, self.backend, self.progress.epoch + 1
         random, error = self._random(epoch), 0
-        batches = [team.share(batch) for batch in self._shuffled(random)]
-        key = int(random.integers(2**62)) + (team.rank if team.device else 0)
+        batches = [backend.share(batch) for batch in self._shuffled(random)]
+        key = int(random.integers(2**62)) + (backend.rank if backend.engine == "torch" else 0)
 
         for batch in engine.batches(batches, key, self.recipe.rule.length(epoch - 1)):
-            statistics = team.pooled(engine.chain(batch, k))
+            statistics = backend.pooled(engine.chain(batch, k))
             engine.update(statistics)
             error += statistics.error.sum()
 
@@ -66,7 +66,7 @@ class Learner:
         self.progress = replace(
             self.progress,
             weights=weights,
-            speeds=engine.speeds(),
+            velocity=engine.velocity(),
             average=_towards(self.progress.average, weights, share),
             epoch=epoch,
             loss=float(error) / self._visible_units,

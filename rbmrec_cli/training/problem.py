@@ -43,10 +43,14 @@ Cases = RatingCases | ChoiceCases
 
 @dataclass(frozen=True, eq=False)
 class Rule:
-    """speed ← momentum · speed + step · pace · (statistic − decay · weight); weight += speed."""
+    """SGD with momentum and decay.
+
+    velocity ← momentum · velocity + step · lr_scale · (statistic − decay · weight)
+    weight   ← weight + velocity
+    """
 
     steps: Array  # (columns,)
-    pace: Array  # (G + 1,) for each feature of w, then for b
+    lr_scale: Array  # (G + 1,) for each feature of w, then for b
     decay: Array  # (G + 1,)
     hidden_step: float  # for c, which does not decay
     momentum: float
@@ -73,5 +77,5 @@ class Engine(Protocol):
     def weights(self) -> Weights:
         """A copy, in NumPy."""
 
-    def speeds(self) -> Weights | None:
+    def velocity(self) -> Weights | None:
         """A copy of the momentum, if the rule has any."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rbmrec_cli.data.ratings import Array, Ratings
-from rbmrec_cli.rbm.machine import Evidence, Gain, Rbm, Weights
+from rbmrec_cli.rbm.machine import Gain, Rbm, Visibles, Weights
 from rbmrec_cli.rbm.model import popularity
 from rbmrec_cli.rbm.units import Units
 from rbmrec_cli.scoring.bias import Bias
@@ -32,18 +32,18 @@ class Recipe:
     def start(self, rng: np.random.Generator) -> Weights:
         w = rng.random(self.shape, np.float32)
         w -= np.float32(0.5)
-        w *= (self.spread * math.sqrt(12) * (self.rule.pace[:-1, None] > 0)).astype(np.float32)
+        w *= (self.spread * math.sqrt(12) * (self.rule.lr_scale[:-1, None] > 0)).astype(np.float32)
         w[self.cases.rows.column_counts == 0] = 0  # nothing will ever be learnt of these
         return Weights(w, self.b.astype(np.float32), np.zeros(self.shape[2], np.float32))
 
     def rbm(self, weights: Weights) -> Rbm:
         return Rbm(weights, self.gain, self.cases.centre)
 
-    def evidence(self) -> Evidence:
+    def visibles(self) -> Visibles:
         cases = self.cases
         if isinstance(cases, RatingCases):
-            return cases.units.evidence(cases.rows, cases.priors)
-        return Evidence(cases.rows, cases.rows.values[:, None], cases.rows.lengths)
+            return cases.units.visibles(cases.rows, cases.priors)
+        return Visibles(cases.rows, cases.rows.values[:, None], cases.rows.lengths)
 
 
 def recipe(
@@ -54,7 +54,7 @@ def recipe(
     assert units and bias
     rows, priors = units.cases(inputs, bias, over_items=member == "items")
     if units.kind == "sigmoid":
-        scaled = rows.with_values(units.evidence(rows, priors).factors[:, 0])
+        scaled = rows.with_values(units.visibles(rows, priors).factors[:, 0])
         return _sigmoid(config, scaled, spread=0.0)
     return _rating(config, rows, priors, units)
 
@@ -71,11 +71,11 @@ def layer(states: Array, hidden: int, batch_size: int) -> Recipe:
 def _rating(config: Config, rows: Ratings, priors: Array, units: Units) -> Recipe:
     assert config.hidden and config.lr
     features, levels = units.features, units.levels(rows.values)
-    pace = [1.0] * features + [float(config.conditional), 1.0]
-    b = np.zeros((rows.width, len(units.values)))
+    lr_scale = [1.0] * features + [float(config.conditional), 1.0]
+    b = np.zeros((rows.n_columns, len(units.values)))
     if config.textbook:
-        gain, rule = Gain(), _plain_rule(config, rows, pace)
-        np.add.at(b, (rows.columns, levels), 1)
+        gain, rule = Gain(), _plain_rule(config, rows, lr_scale)
+        np.add.at(b, (rows.indices, levels), 1)
         b += 4 * (b.sum(0) + 1) / (b.sum() + b.shape[1])
         b = np.log(b / b.sum(1, keepdims=True))
     else:
@@ -84,10 +84,10 @@ def _rating(config: Config, rows: Ratings, priors: Array, units: Units) -> Recip
         step = config.lr * min(1, math.sqrt(250 / rows.mean_length))
         decay = config.weight_decay * min(1, math.sqrt(rows.mean_length / 180))
         decays = [decay] * features + [decay * _D_DECAY, config.weight_decay * _B_DECAY]
-        rule = _rule(config, rows, step, config.momentum, pace, decays)
+        rule = _rule(config, rows, step, config.momentum, lr_scale, decays)
     points = np.arange(2, dtype=np.float32) if units.kind == "binary" else units.values
     cases = RatingCases(rows, gain.of(rows.lengths), _CENTRE, units, levels, priors, points)
-    return Recipe(cases, rule, gain, (rows.width, features + 1, config.hidden), b)
+    return Recipe(cases, rule, gain, (rows.n_columns, features + 1, config.hidden), b)
 
 
 def _choice(config: Config, inputs: Ratings) -> Recipe:
@@ -104,13 +104,13 @@ def _choice(config: Config, inputs: Ratings) -> Recipe:
     )
     inclusion = _inclusion(rows.column_counts, config.sampled_items)
     cases = ChoiceCases(rows, gain.of(rows.lengths), _CENTRE, inclusion, shift_rounds=4)
-    return Recipe(cases, rule, gain, (rows.width, 1, config.hidden), popularity(rows)[:, None])
+    return Recipe(cases, rule, gain, (rows.n_columns, 1, config.hidden), popularity(rows)[:, None])
 
 
 def _sigmoid(config: Config, rows: Ratings, spread: float) -> Recipe:
     assert config.hidden
-    cases = ChoiceCases(rows, Gain().of(rows.lengths), 0.0, np.ones(rows.width, np.float32))
-    shape, b = (rows.width, 1, config.hidden), np.zeros((rows.width, 1))
+    cases = ChoiceCases(rows, Gain().of(rows.lengths), 0.0, np.ones(rows.n_columns, np.float32))
+    shape, b = (rows.n_columns, 1, config.hidden), np.zeros((rows.n_columns, 1))
     return Recipe(cases, _plain_rule(config, rows, [1, 1]), Gain(), shape, b, spread)
 
 
@@ -119,7 +119,7 @@ def _rule(
     rows: Ratings,
     step: float,
     momentum: float,
-    pace: list[float],
+    lr_scale: list[float],
     decays: list[float],
 ) -> Rule:
     """A column with many ratings takes shorter steps. Decay is a prior, spread over the epoch."""
@@ -128,16 +128,18 @@ def _rule(
     batches = math.ceil(np.count_nonzero(rows.lengths) / config.batch_size)
     steps = step * ((rows.column_counts + 20) / 120) ** -0.45
     return Rule(
-        steps, np.array(pace, float), np.array(decays) / batches, step / 2, momentum, _HALVING
+        steps, np.array(lr_scale, float), np.array(decays) / batches, step / 2, momentum, _HALVING
     )
 
 
-def _plain_rule(config: Config, rows: Ratings, pace: list[float]) -> Rule:
+def _plain_rule(config: Config, rows: Ratings, lr_scale: list[float]) -> Rule:
     """The textbook's: one step for every weight, on the mean statistic of a batch."""
     assert config.batch_size and config.lr
     step = config.lr / config.batch_size
-    decays = np.append(np.full(len(pace) - 1, config.weight_decay * config.batch_size), 0)
-    return Rule(np.full(rows.width, step), np.array(pace, float), decays, step, config.momentum)
+    decays = np.append(np.full(len(lr_scale) - 1, config.weight_decay * config.batch_size), 0)
+    return Rule(
+        np.full(rows.n_columns, step), np.array(lr_scale, float), decays, step, config.momentum
+    )
 
 
 def _inclusion(counts: Array, wanted: int) -> Array:

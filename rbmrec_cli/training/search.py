@@ -7,10 +7,10 @@ import optuna
 
 from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.errors import DivergedError, RbmrecError
-from rbmrec_cli.scoring.exam import TOP
+from rbmrec_cli.scoring.evaluator import TOP
 from rbmrec_cli.scoring.metrics import RATING_METRICS, as_loss
+from rbmrec_cli.training.backend import Backend
 from rbmrec_cli.training.config import Config
-from rbmrec_cli.training.team import Team
 from rbmrec_cli.training.trainer import Trainer
 
 _RATING_SETTINGS = ("lr", "weight_decay")
@@ -34,23 +34,26 @@ class Search:
     fixed: dict[str, Any]  # the settings that the user gave
     defaults: Config  # those, with every blank filled in
     metric: str
-    team: Team
+    backend: Backend
 
     @classmethod
     def of(
-        cls, dataset: Dataset, fixed: dict[str, Any], metric: str | None, team: Team
+        cls, dataset: Dataset, fixed: dict[str, Any], metric: str | None, backend: Backend
     ) -> "Search":
         seen = dataset.parts < Part.TEST
         blind = replace(dataset, ratings=dataset.ratings.where(seen), parts=dataset.parts[seen])
-        trainer = Trainer(blind, Config.of(**fixed), team)
-        can_rate, can_rank = trainer.units and trainer.exam.rated.size, trainer.exam.relevant.size
+        trainer = Trainer(blind, Config.of(**fixed), backend)
+        can_rate, can_rank = (
+            trainer.units and trainer.evaluator.rated.size,
+            trainer.evaluator.relevant.size,
+        )
         metric = metric or ("rmse" if can_rate else f"ndcg@{TOP}")
         if not (can_rate if metric in RATING_METRICS else can_rank):
             raise RbmrecError(
                 f"There is no validation {metric} to search by. Choose another --metric, or "
                 "prepare the data with a validation part."
             )
-        return cls(blind, fixed, trainer.config, metric, team)
+        return cls(blind, fixed, trainer.config, metric, backend)
 
     @property
     def members(self) -> tuple[str, ...]:
@@ -79,7 +82,7 @@ class Search:
                 trial.suggest_float(name, default / _REACH, default * _REACH, log=True)
         config = Config.of(**self.settings(trial.params))
         config = replace(config, members=self.members, final_epochs=0, stack=())
-        trainer = Trainer(self.dataset, config, self.team)
+        trainer = Trainer(self.dataset, config, self.backend)
         try:
             for checkpoint in trainer.epochs():
                 epoch = checkpoint.epochs[-1]

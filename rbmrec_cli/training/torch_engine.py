@@ -34,20 +34,20 @@ class Statistics(NamedTuple):
 
 class TorchEngine:
     def __init__(
-        self, cases: Cases, rule: Rule, weights: Weights, speeds: Weights | None, device: str
+        self, cases: Cases, rule: Rule, weights: Weights, velocity: Weights | None, device: str
     ) -> None:
         self.cases, self.rule, self.device = cases, rule, device
         self.generator, self.length = torch.Generator(device), 1.0
         self.live = weights.map(self.put)
-        self.speed = speeds.map(self.put) if speeds else self.live.map(torch.zeros_like)
+        self.velocity = velocity.map(self.put) if velocity else self.live.map(torch.zeros_like)
         self.gains, self.lengths = self.put(cases.gains), self.put(cases.rows.lengths)
-        self.starts, self.columns = self.put(cases.rows.starts), self.put(cases.rows.columns)
+        self.indptr, self.indices = self.put(cases.rows.indptr), self.put(cases.rows.indices)
         self.visible = (
             RatingVisibles(self, cases)
             if isinstance(cases, RatingCases)
             else ChoiceVisibles(self, cases)
         )
-        steps, decay = rule.steps[:, None] * rule.pace, rule.decay
+        steps, decay = rule.steps[:, None] * rule.lr_scale, rule.decay
         self.steps = Weights(steps[:, :-1, None], steps[:, -1:], rule.hidden_step).map(self.floats)
         self.decay = Weights(decay[:-1, None], decay[-1], 0).map(self.floats)
 
@@ -58,10 +58,10 @@ class TorchEngine:
         starts, rows = offsets(self.cases.rows.lengths[order]), self.put(order)
         # Every batch's entries, one after another, worked out on the device.
         places = torch.repeat_interleave(self.lengths[rows], output_size=int(starts[-1]))
-        entries = (self.starts[rows] - self.put(starts[:-1]))[places]
+        entries = (self.indptr[rows] - self.put(starts[:-1]))[places]
         entries += torch.arange(len(entries), device=self.device)
         within = self.put(np.arange(len(order)) - np.repeat(offsets(sizes)[:-1], sizes))[places]
-        columns = self.columns[entries].long()
+        columns = self.indices[entries].long()
         gains, lengths = self.gains[rows, None], self.lengths[rows, None]
         for first, last in pairwise(offsets(sizes).tolist()):
             at = slice(int(starts[first]), int(starts[last]))
@@ -88,19 +88,19 @@ class TorchEngine:
         return torch.sigmoid(self.live.c + batch.gains * (features @ self.live.w.flatten(0, 1)))
 
     def update(self, statistics: Statistics) -> None:
-        for weight, speed, statistic, step, decay in zip(
-            self.live, self.speed, statistics[:3], self.steps, self.decay, strict=True
+        for weight, velocity, statistic, step, decay in zip(
+            self.live, self.velocity, statistics[:3], self.steps, self.decay, strict=True
         ):
-            speed.mul_(self.rule.momentum).addcmul_(
+            velocity.mul_(self.rule.momentum).addcmul_(
                 step, statistic - decay * weight, value=self.length
             )
-            weight.add_(speed)
+            weight.add_(velocity)
 
     def weights(self) -> Weights:
         return self.live.map(_to_numpy)
 
-    def speeds(self) -> Weights | None:
-        return self.speed.map(_to_numpy) if self.rule.momentum else None
+    def velocity(self) -> Weights | None:
+        return self.velocity.map(_to_numpy) if self.rule.momentum else None
 
     def bernoulli(self, p: Tensor) -> Tensor:
         return (self.uniform(p) < p).float()

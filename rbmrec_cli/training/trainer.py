@@ -10,17 +10,17 @@ from rbmrec_cli.rbm.machine import Rbm, Weights
 from rbmrec_cli.rbm.model import Model
 from rbmrec_cli.rbm.units import Units
 from rbmrec_cli.scoring.bias import DEFAULT_SHRINK, Bias
-from rbmrec_cli.scoring.exam import Answers, Exam, Metrics
+from rbmrec_cli.scoring.evaluator import Evaluator, Metrics, Predictions
 from rbmrec_cli.training import defaults
+from rbmrec_cli.training.backend import Backend
 from rbmrec_cli.training.blending import default_blend, fit_blend
 from rbmrec_cli.training.config import Config
 from rbmrec_cli.training.learner import Learner, Progress
 from rbmrec_cli.training.recipes import recipe
 from rbmrec_cli.training.stacking import train_stack
-from rbmrec_cli.training.team import Team
 from rbmrec_cli.training.validation import Validation
 
-ANSWERED = 50  # places kept of each validation list
+STORED_TOP = 50  # places kept of each validation list
 _GAIN = 2e-4  # the share by which a validation loss must fall to count as still falling
 _FOLD_IN = 0.5  # the share of the decay that suits one column fitted alone
 
@@ -48,14 +48,14 @@ class Checkpoint:
 @dataclass(frozen=True, eq=False)
 class Trained:
     model: Model
-    answers: Answers  # on validation, before any final pass over it
+    predictions: Predictions  # on validation, before any final pass over it
     metrics: Metrics
     best_epoch: dict[str, int]
     stack_losses: dict[str, list[list[float | None]]]  # by side, layer and epoch
 
 
-def train(dataset: Dataset, config: Config, team: Team | None = None) -> Trained:
-    trainer = Trainer(dataset, config, team or Team())
+def train(dataset: Dataset, config: Config, backend: Backend | None = None) -> Trained:
+    trainer = Trainer(dataset, config, backend or Backend())
     for _ in trainer.epochs():
         pass
     return trainer.finish()
@@ -63,9 +63,9 @@ def train(dataset: Dataset, config: Config, team: Team | None = None) -> Trained
 
 class Trainer:
     def __init__(
-        self, dataset: Dataset, config: Config, team: Team, resume: Checkpoint | None = None
+        self, dataset: Dataset, config: Config, backend: Backend, resume: Checkpoint | None = None
     ) -> None:
-        self.dataset, self.team = dataset, team
+        self.dataset, self.backend = dataset, backend
         self.checkpoint = resume or Checkpoint()
         train, self.units, bias = dataset.part(Part.TRAIN), None, None
         if dataset.scale and config.members != ("choice",) and train.rated().size:
@@ -78,9 +78,9 @@ class Trainer:
         self.bias, self.shrink = bias, bias.shrink if bias else DEFAULT_SHRINK
         self.blend = default_blend(self.config.members or (), dataset.scale, train)
         self.learners = self._learners(train, bias, self.checkpoint.members)
-        self.exam = Exam.of(dataset, Part.VALID, self.config.valid_users)
-        items = self.learners["items"].recipe.evidence() if "items" in self.learners else None
-        self.validation = Validation(self.exam, train, bias, items, team.products())
+        self.evaluator = Evaluator.of(dataset, Part.VALID, self.config.valid_users)
+        items = self.learners["items"].recipe.visibles() if "items" in self.learners else None
+        self.validation = Validation(self.evaluator, train, bias, items, backend.products())
 
     def epochs(self) -> Iterator[Checkpoint]:
         learners = self.learners
@@ -92,7 +92,7 @@ class Trainer:
 
             model = self._model({name: it.progress.average for name, it in learners.items()})
             scores = self.validation.scores(model, fit_blend=not self.config.textbook)
-            scores = self.team.agreed(scores)
+            scores = self.backend.agreed(scores)
             for name in active:
                 learners[name].progress = self._judged(
                     learners[name].progress, scores.losses.get(name)
@@ -112,17 +112,21 @@ class Trainer:
         config, members = self.config, self.checkpoint.members
         best_epoch = {name: progress.kept_epoch for name, progress in members.items()}
         model = self._model({name: progress.kept for name, progress in members.items()})
-        if len(self.exam.users) and not config.textbook:
-            blend = fit_blend(self.validation.scorer(model), self.exam, dated=self.dataset.dated)
+        if len(self.evaluator.users) and not config.textbook:
+            blend = fit_blend(
+                self.validation.scorer(model), self.evaluator, dated=self.dataset.dated
+            )
             model = replace(model, blend=blend)
-        answers = self.exam.sit(self.validation.scorer(model), ANSWERED)
+        predictions = self.evaluator.predict(self.validation.scorer(model), STORED_TOP)
         del self.learners, self.validation  # the run is over, and their memory is needed
 
         inputs = self.dataset.ratings if config.refit else self.dataset.before(Part.TEST)
         if config.final_epochs and inputs.size > self.dataset.split_sizes()["train"]:
             model = replace(model, members=self._final_pass(model, inputs, best_epoch))
-        model, stack_losses = train_stack(model, inputs, config, self.team)
-        return Trained(model, answers, self.exam.mark(answers).metrics, best_epoch, stack_losses)
+        model, stack_losses = train_stack(model, inputs, config, self.backend)
+        return Trained(
+            model, predictions, self.evaluator.score(predictions).metrics, best_epoch, stack_losses
+        )
 
     def _learners(
         self, inputs: Ratings, bias: Bias | None, progress: Mapping[str, Progress]
@@ -131,7 +135,9 @@ class Trainer:
         recipes = {
             name: recipe(name, config, inputs, self.units, bias) for name in config.members or ()
         }
-        return {n: Learner(n, it, config, self.team, progress.get(n)) for n, it in recipes.items()}
+        return {
+            n: Learner(n, it, config, self.backend, progress.get(n)) for n, it in recipes.items()
+        }
 
     def _k(self, epoch: int) -> int:
         """Each k of a schedule has an equal share of the epochs."""
@@ -151,7 +157,9 @@ class Trainer:
             not config.epochs and stalled >= (config.patience or 1)
         )
         if done:  # the rest is no longer worth its memory
-            progress = replace(progress, weights=progress.kept, speeds=None, average=progress.kept)
+            progress = replace(
+                progress, weights=progress.kept, velocity=None, average=progress.kept
+            )
         return replace(progress, best=loss if better else best, stalled=stalled, done=done)
 
     def _model(self, weights: Mapping[str, Weights]) -> Model:
@@ -164,7 +172,9 @@ class Trainer:
         bias = Bias.fit(inputs, self.shrink) if self.units else None
         for name, rbm in model.members.items():
             own = recipe(name, config, inputs, self.units, bias)
-            learner = Learner(name, own, config, self.team, Progress.at(rbm.weights, epochs[name]))
+            learner = Learner(
+                name, own, config, self.backend, Progress.at(rbm.weights, epochs[name])
+            )
             for _ in range(config.final_epochs or 0):
                 learner.learn(config.k)
             members[name] = own.rbm(learner.progress.average)

@@ -7,11 +7,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from rbmrec_cli.data.ratings import Array, Ratings
-from rbmrec_cli.rbm.machine import Evidence, Weights
+from rbmrec_cli.rbm.machine import Visibles, Weights
 from rbmrec_cli.rbm.model import Model, ModelScorer, popularity
 from rbmrec_cli.scoring import metrics
 from rbmrec_cli.scoring.bias import Bias
-from rbmrec_cli.scoring.exam import TOP, Exam
+from rbmrec_cli.scoring.evaluator import TOP, Evaluator
 from rbmrec_cli.scoring.lists import Lists
 from rbmrec_cli.scoring.products import Products
 from rbmrec_cli.scoring.scorer import blocks
@@ -23,7 +23,7 @@ _DEPTH = 40  # of those lists. The choice RBM is judged on all of it, which is s
 
 
 @dataclass(frozen=True)
-class Scores:
+class EpochScores:
     losses: dict[str, float]  # of each member alone; lower is better
     rmse: float | None  # of the blend
     ndcg: float | None
@@ -34,18 +34,22 @@ class Validation:
 
     def __init__(
         self,
-        exam: Exam,
+        evaluator: Evaluator,
         train: Ratings,
         bias: Bias | None,
-        items: Evidence | None,
+        items: Visibles | None,
         products: Products,
     ) -> None:
-        self.exam, self.bias, self.products = exam, bias, products
+        self.evaluator, self.bias, self.products = evaluator, bias, products
         self._popularity, self._items = popularity(train), items
-        self._listed = np.arange(0, len(exam.users), -(-len(exam.users) // _LISTED_USERS) or 1)
-        self._listed_users = exam.users.take(self._listed)
-        self._chosen, self._liked = (r.take(self._listed) for r in (exam.held_out, exam.relevant))
-        self._users: Evidence | None = None
+        self._listed = np.arange(
+            0, len(evaluator.users), -(-len(evaluator.users) // _LISTED_USERS) or 1
+        )
+        self._listed_users = evaluator.users.take(self._listed)
+        self._chosen, self._liked = (
+            r.take(self._listed) for r in (evaluator.held_out, evaluator.relevant)
+        )
+        self._users: Visibles | None = None
         self._memory: dict[str, tuple[Weights | None, Any]] = {}
 
     def scorer(self, model: Model) -> ModelScorer:
@@ -54,20 +58,20 @@ class Validation:
         item_hidden = None if hidden is None else hidden[:, None]
         return ModelScorer(model, self._popularity, self.bias, item_hidden, self.products)
 
-    def scores(self, model: Model, *, fit_blend: bool) -> Scores:
-        if not len(self.exam.users):
-            return Scores({}, None, None)
-        scorer, truth, losses, rmse = self.scorer(model), self.exam.rated, {}, None
+    def scores(self, model: Model, *, fit_blend: bool) -> EpochScores:
+        if not len(self.evaluator.users):
+            return EpochScores({}, None, None)
+        scorer, truth, losses, rmse = self.scorer(model), self.evaluator.rated, {}, None
         if "users" in model.members and self._users is None:
-            self._users = scorer.evidence(self.exam.users)
-        tastes = scorer.tastes(self.exam.users, self._hidden(model, "users", self._users))
+            self._users = scorer.visibles(self.evaluator.users)
+        tastes = scorer.tastes(self.evaluator.users, self._hidden(model, "users", self._users))
         if tastes and truth.size:
             baseline, opinions = tastes.baseline(truth), tastes.opinions(truth)
             losses = {name: _rmse(own.ratings, truth) for name, own in opinions.items()}
             if fit_blend:
                 scorer = scorer.with_blend(fit_weights(scorer, baseline, opinions, truth))
             blended = scorer.model.blend.ratings(
-                baseline, opinions, self._popularity[truth.columns]
+                baseline, opinions, self._popularity[truth.indices]
             )
             rmse = _rmse(blended.clip(tastes.scale.low, tastes.scale.high), truth)
 
@@ -75,7 +79,7 @@ class Validation:
         losses["choice"] = -(_ndcg(shortlist.items, self._chosen) or 0)
         likes = scorer.likes(tastes and tastes.take(self._listed), shortlist)
         lists = Lists.ranked(shortlist.items, model.blend.scores(shortlist.scores, likes), TOP)
-        return Scores(losses, rmse, _ndcg(lists.items, self._liked))
+        return EpochScores(losses, rmse, _ndcg(lists.items, self._liked))
 
     def _shortlist(self, scorer: ModelScorer) -> Lists:
         users, hidden = self._listed_users, scorer.choice_hidden(self._listed_users)
@@ -84,11 +88,11 @@ class Validation:
             for rows in blocks(len(users), len(self._popularity))
         )
 
-    def _hidden(self, model: Model, member: str, evidence: Evidence | None) -> Array | None:
-        if evidence is None:
+    def _hidden(self, model: Model, member: str, visibles: Visibles | None) -> Array | None:
+        if visibles is None:
             return None
         rbm = model.members[member]
-        return self._remembered(model, member, lambda: rbm.hidden(evidence, self.products))
+        return self._remembered(model, member, lambda: rbm.hidden(visibles, self.products))
 
     def _remembered(self, model: Model, member: str, work: Callable[[], T]) -> T:
         """A member that has stopped gives the same result every time."""
@@ -104,4 +108,4 @@ def _rmse(predicted: Array, truth: Ratings) -> float:
 
 def _ndcg(items: Array, wanted: Ratings) -> float | None:
     each = metrics.ndcg(metrics.hits(items, wanted), wanted.lengths)
-    return metrics.Tally(each, wanted.lengths > 0).value()
+    return metrics.PerUser(each, wanted.lengths > 0).value()

@@ -8,7 +8,7 @@ from rbmrec_cli.data.build import dataset_of
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.data.synthetic import synthetic
 from rbmrec_cli.errors import RbmrecError
-from rbmrec_cli.scoring.exam import Exam
+from rbmrec_cli.scoring.evaluator import Evaluator
 
 
 @pytest.fixture(scope="module")
@@ -21,8 +21,8 @@ def dataset():
 def test_each_column_is_a_ridge_regression_on_the_other_items(dataset, device, users):
     ratings = dataset.ratings.take(np.arange(users))
     item = ratings.column_counts.argmax()
-    chosen = np.zeros((ratings.height, ratings.width))
-    chosen[ratings.rows, ratings.columns] = 1
+    chosen = np.zeros((ratings.n_rows, ratings.n_columns))
+    chosen[ratings.rows, ratings.indices] = 1
     ridge = Ridge(20, fit_intercept=False).fit(np.delete(chosen, item, 1), chosen[:, item])
     weights = Gram(ratings, device).solve(20).weights
     np.testing.assert_allclose(weights[:, item], np.insert(ridge.coef_, item, 0), atol=1e-5)
@@ -30,8 +30,8 @@ def test_each_column_is_a_ridge_regression_on_the_other_items(dataset, device, u
 
 def test_the_penalty_beats_its_neighbours_on_validation(dataset):
     penalty = next(fit("ease", dataset, Part.TEST, Options())).settings["lambda"]
-    exam, gram = Exam.of(dataset, Part.VALID), Gram(dataset.part(Part.TRAIN))
-    scores = [exam.grade(gram.solve(penalty * it)).metrics["ndcg@10"] for it in (0.5, 1, 2)]
+    evaluator, gram = Evaluator.of(dataset, Part.VALID), Gram(dataset.part(Part.TRAIN))
+    scores = [evaluator.evaluate(gram.solve(penalty * it)).metrics["ndcg@10"] for it in (0.5, 1, 2)]
     assert scores[1] == max(scores)
 
 

@@ -11,7 +11,7 @@ from rbmrec_cli.data.build import dataset_of
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.data.synthetic import synthetic
 from rbmrec_cli.errors import RbmrecError, UsageError
-from rbmrec_cli.scoring.exam import Exam
+from rbmrec_cli.scoring.evaluator import Evaluator
 from rbmrec_cli.store.home import Home
 
 
@@ -28,11 +28,11 @@ def fitted(method, dataset, part=Part.TEST, **options):
 def test_known_answers_on_ml_100k(cli, real_data):
     cli("prepare", real_data / "ml-100k.zip", "--fold", "u1", "--name", "u1")
     dataset = Home().datasets.load("u1")
-    exam = Exam.of(dataset, Part.TEST)
-    grades = {name: exam.grade(fitted(name, dataset).scorer) for name in simple(dataset)}
+    evaluator = Evaluator.of(dataset, Part.TEST)
+    scores = {name: evaluator.evaluate(fitted(name, dataset).scorer) for name in simple(dataset)}
     known = {"constant": 1.3322, "user-mean": 1.1300, "item-mean": 1.0679}
-    assert {name: grades[name].metrics["mse"] for name in known} == pytest.approx(known, abs=5e-5)
-    always_like = grades["constant"].tallies["like_error"]
+    assert {name: scores[name].metrics["mse"] for name in known} == pytest.approx(known, abs=5e-5)
+    always_like = scores["constant"].per_user["like_error"]
     assert always_like.value() == pytest.approx(0.1792, abs=1e-4)
     assert np.mean(always_like.sums / always_like.counts) == pytest.approx(0.159, abs=5e-4)
 
@@ -55,7 +55,7 @@ def test_the_epoch_kept_is_the_best_on_validation(dataset, method):
     row = fitted(method, dataset, Part.VALID, epochs=4)
     assert len(row.curve) == 4
     assert row.settings["epochs"] == np.argmin(row.curve) + 1
-    assert Exam.of(dataset, Part.VALID).grade(row.scorer).metrics["rmse"] == min(row.curve)
+    assert Evaluator.of(dataset, Part.VALID).evaluate(row.scorer).metrics["rmse"] == min(row.curve)
     assert fitted(method, dataset, Part.VALID, epochs=1, seed=1).curve[0] != row.curve[0]
 
 
@@ -80,16 +80,16 @@ def test_climb_finds_a_peak_on_either_side(peak):
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_works_without_validation(dataset, method):
     whole = replace(dataset, parts=np.where(dataset.parts == Part.VALID, 0, dataset.parts))
-    marks = Exam.of(whole, Part.TEST).grade(fitted(method, whole, epochs=1).scorer).metrics
-    assert 0 < (marks["rmse"] or marks["ndcg@10"]) < 1.5
+    found = Evaluator.of(whole, Part.TEST).evaluate(fitted(method, whole, epochs=1).scorer).metrics
+    assert 0 < (found["rmse"] or found["ndcg@10"]) < 1.5
 
 
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_copes_with_entries_that_are_seen_but_not_rated(dataset, method):
     values = np.where(np.arange(dataset.ratings.size) % 3, dataset.ratings.values, np.nan)
     holed = replace(dataset, ratings=dataset.ratings.with_values(values))
-    marks = Exam.of(holed, Part.TEST).grade(fitted(method, holed, epochs=1).scorer).metrics
-    assert 0 < (marks["rmse"] or marks["ndcg@10"]) < 1.5
+    found = Evaluator.of(holed, Part.TEST).evaluate(fitted(method, holed, epochs=1).scorer).metrics
+    assert 0 < (found["rmse"] or found["ndcg@10"]) < 1.5
 
 
 def test_implicit_data_has_the_rankers_only():

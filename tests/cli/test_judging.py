@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from rbmrec_cli.data.dataset import Part
-from rbmrec_cli.scoring.exam import Exam
+from rbmrec_cli.scoring.evaluator import Evaluator
 from rbmrec_cli.scoring.products import Products
 from rbmrec_cli.store.home import Home
 
@@ -11,10 +11,10 @@ QUICK = ("--hidden", 8, "--epochs", 2)
 
 
 def test_eval_binds_the_model_to_the_ratings_before_the_split(cli, trained, club):
-    stored, exam = Home().models.load("first"), Exam.of(club, Part.TEST)
-    honest = exam.grade(stored.model.bind(club.before(Part.TEST), Products())).metrics
+    stored, evaluator = Home().models.load("first"), Evaluator.of(club, Part.TEST)
+    honest = evaluator.evaluate(stored.model.bind(club.before(Part.TEST), Products())).metrics
     assert cli.json("eval")["metrics"] == pytest.approx(honest)
-    assert exam.grade(stored.scorer).metrics["rmse"] != pytest.approx(honest["rmse"])
+    assert evaluator.evaluate(stored.scorer).metrics["rmse"] != pytest.approx(honest["rmse"])
 
 
 def test_eval_shows_intervals_and_the_best_simple_baseline(cli, trained):

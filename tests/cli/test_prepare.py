@@ -130,7 +130,7 @@ def test_reading_flags_together(cli):
     assert (counts(found), found["unrated"], found["mean_rating"]) == ((2, 2, 3), 1, 3)
     assert (found["dropped"], found["scale"]["like_from"]) == ({"no usable rating": 1}, 3)
     dataset = Home().datasets.load("stdin")
-    assert [dataset.catalogue.ids[item] for item in dataset.ratings.columns] == ["y", "é", "é"]
+    assert [dataset.catalogue.ids[item] for item in dataset.ratings.indices] == ["y", "é", "é"]
 
 
 def test_implicit_ignores_ratings(cli, shop):

@@ -21,7 +21,7 @@ def items(rows):
 
 
 def history(club, user):
-    return [str(item + 1) for item in club.ratings.take(np.array([user - 1])).columns]
+    return [str(item + 1) for item in club.ratings.take(np.array([user - 1])).indices]
 
 
 def test_a_list_leaves_out_all_that_was_rated_held_out_or_not(cli, trained, club):

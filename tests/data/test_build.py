@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rbmrec_cli.data import entries as entries_module
-from rbmrec_cli.data.build import Log, Recipe, build, dataset_of
+from rbmrec_cli.data.build import Log, Preparation, build, dataset_of
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.data.entries import Entries, order_within, ranks
 from rbmrec_cli.data.splits import Split, parse_ratios
@@ -42,7 +42,7 @@ def entries_of(rows, dated=True):
 def built(rows, split=WHOLE, dated=True, test=None, **subset):
     entries = entries_of(rows, dated)
     entries = entries.with_test(entries_of(test, dated)) if test else entries
-    return build("set", entries, Recipe(split, Subset(**subset)), Log())
+    return build("set", entries, Preparation(split, Subset(**subset)), Log())
 
 
 def pairs(dataset):
@@ -50,7 +50,7 @@ def pairs(dataset):
     users, items, ratings = dataset.users, dataset.catalogue.ids, dataset.ratings
     return {
         (int(users[user]), int(items[item])): Part(part)
-        for user, item, part in zip(ratings.rows, ratings.columns, dataset.parts, strict=True)
+        for user, item, part in zip(ratings.rows, ratings.indices, dataset.parts, strict=True)
     }
 
 

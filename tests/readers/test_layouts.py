@@ -5,11 +5,11 @@ import shutil
 import numpy as np
 import pytest
 
-from rbmrec_cli.data.build import Log, Recipe
+from rbmrec_cli.data.build import Log, Preparation
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.data.splits import Split
 from rbmrec_cli.errors import RbmrecError
-from rbmrec_cli.readers.layouts import Inputs
+from rbmrec_cli.readers.layouts import DatasetFiles
 from rbmrec_cli.readers.ratings import Reading
 from rbmrec_cli.readers.sources import Bundle, Source
 from rbmrec_cli.readers.titles import Details, read_titles
@@ -40,8 +40,10 @@ LAYOUTS = {
 
 
 def prepare(path, reading=None, **inputs):
-    whole = Recipe(Split(ratios=(100, 0, 0)))
-    return Inputs(Bundle.at(path), **inputs).prepare("set", reading or Reading(), whole, Log())
+    whole = Preparation(Split(ratios=(100, 0, 0)))
+    return DatasetFiles(Bundle.at(path), **inputs).prepare(
+        "set", reading or Reading(), whole, Log()
+    )
 
 
 @pytest.fixture
@@ -68,7 +70,7 @@ def test_layouts(folder, tmp_path, layout, packed):
     assert catalogue.genres.tolist() == ["Comedy|Drama", "Crime"]
     assert catalogue.years.tolist() == [1990, 1974]
     assert catalogue.imdb.tolist() == ([123, 4567] if layout == "ml-25m" else [0, 0])
-    assert (ratings.columns.tolist(), ratings.values.tolist()) == ([1, 0, 1], [5, 3, 4])
+    assert (ratings.indices.tolist(), ratings.values.tolist()) == ([1, 0, 1], [5, 3, 4])
     assert dataset.dated
 
 

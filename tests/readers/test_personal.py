@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import pytest
 
-from rbmrec_cli.data.build import Log, Recipe
+from rbmrec_cli.data.build import Log, Preparation
 from rbmrec_cli.data.catalogue import Catalogue
 from rbmrec_cli.data.scale import Scale
 from rbmrec_cli.errors import RbmrecError
-from rbmrec_cli.readers.layouts import Inputs
+from rbmrec_cli.readers.layouts import DatasetFiles
 from rbmrec_cli.readers.pairs import read_ids, read_pairs
 from rbmrec_cli.readers.personal import read_personal
 from rbmrec_cli.readers.ratings import Reading
@@ -61,7 +61,7 @@ def test_exports(inputs, name, catalogue):
 
 def test_exports_against_the_real_catalogue(inputs, real_data):
     bundle = Bundle.at(real_data / "ml-latest-small.zip")
-    dataset = Inputs(bundle).prepare("small", Reading(), Recipe(), Log())
+    dataset = DatasetFiles(bundle).prepare("small", Reading(), Preparation(), Log())
     found = {name: read(inputs / name, dataset.catalogue, dataset.scale)[:2] for name in EXPORTS}
     assert found == EXPORTS
 

@@ -27,8 +27,8 @@ def test_top_n_is_the_head_of_a_sort(sparse, seed, width, top, skipped, levels):
     assert np.array_equal(lists.scores, -np.sort(-allowed)[:, :top])
     assert np.array_equal(lists.filled, np.isfinite(lists.scores))
     pairs = lists.pairs(width)
-    assert np.array_equal(allowed[pairs.rows, pairs.columns], pairs.values)
-    assert len(set(zip(pairs.rows, pairs.columns, strict=True))) == pairs.size
+    assert np.array_equal(allowed[pairs.rows, pairs.indices], pairs.values)
+    assert len(set(zip(pairs.rows, pairs.indices, strict=True))) == pairs.size
 
 
 @cases

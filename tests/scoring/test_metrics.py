@@ -4,7 +4,7 @@ from sklearn import metrics as reference
 
 from rbmrec_cli.data.scale import Scale
 from rbmrec_cli.scoring import metrics
-from rbmrec_cli.scoring.exam import Answers, Exam
+from rbmrec_cli.scoring.evaluator import Evaluator, Predictions
 from rbmrec_cli.scoring.lists import NOTHING
 from rbmrec_cli.scoring.scorer import Users
 
@@ -18,14 +18,14 @@ def truth():
 
 
 @pytest.fixture
-def exam(truth, sparse):
-    return Exam(Users.new(sparse(np.zeros(SHAPE))), sparse(truth), Scale(1, 5, 3, 4))
+def evaluator(truth, sparse):
+    return Evaluator(Users.new(sparse(np.zeros(SHAPE))), sparse(truth), Scale(1, 5, 3, 4))
 
 
-def test_rating_metrics_agree_with_scikit_learn(exam):
-    stars = exam.rated.values
+def test_rating_metrics_agree_with_scikit_learn(evaluator):
+    stars = evaluator.rated.values
     guesses = np.random.default_rng(1).uniform(1, 5, len(stars))
-    ours = exam.mark(Answers(guesses, None, None)).metrics
+    ours = evaluator.score(Predictions(guesses, None, None)).metrics
     assert ours["rmse"] == pytest.approx(reference.root_mean_squared_error(stars, guesses))
     assert ours["mse"] == pytest.approx(reference.mean_squared_error(stars, guesses))
     assert ours["mae"] == pytest.approx(reference.mean_absolute_error(stars, guesses))
@@ -33,17 +33,17 @@ def test_rating_metrics_agree_with_scikit_learn(exam):
     assert ours["ndcg@10"] is None
 
 
-def test_a_binary_model_is_judged_by_its_probability_of_a_like(exam):
-    ones = np.ones(exam.rated.size)
-    ours = exam.mark(Answers(ones, 0.6 * ones, None)).metrics
-    assert ours["like_error"] == pytest.approx(np.mean(exam.rated.values < 3))
+def test_a_binary_model_is_judged_by_its_probability_of_a_like(evaluator):
+    ones = np.ones(evaluator.rated.size)
+    ours = evaluator.score(Predictions(ones, 0.6 * ones, None)).metrics
+    assert ours["like_error"] == pytest.approx(np.mean(evaluator.rated.values < 3))
 
 
 @pytest.mark.parametrize("top", [1, 10, SHAPE[1]])
-def test_ranking_metrics_agree_with_scikit_learn(exam, truth, top):
+def test_ranking_metrics_agree_with_scikit_learn(evaluator, truth, top):
     scores = np.random.default_rng(1).random(SHAPE) + 0.1 * truth
     items = np.argsort(-scores)[:, :top]
-    ours = exam.mark(Answers(None, None, items), top).metrics
+    ours = evaluator.score(Predictions(None, None, items), top).metrics
 
     seekers = (truth >= 4).any(1)
     assert not seekers.all()
@@ -59,10 +59,10 @@ def test_ranking_metrics_agree_with_scikit_learn(exam, truth, top):
 
 
 def test_average_precision_is_out_of_what_a_list_can_hold(sparse):
-    tallies = metrics.ranking_tallies(
+    per_user = metrics.ranking_metrics(
         np.array([[0, 5, 2]]), sparse(np.ones((1, 6)) - np.eye(6)[5]), 3
     )
-    assert tallies["map@3"].value() == pytest.approx((1 + 2 / 3) / 3)
+    assert per_user["map@3"].value() == pytest.approx((1 + 2 / 3) / 3)
 
 
 def test_the_end_of_a_short_list_is_no_hit_and_covers_nothing(sparse):

@@ -9,7 +9,7 @@ import pytest
 from rbmrec_cli.baselines.methods import METHODS, Options, fit
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.data.synthetic import GENRES, genre_of
-from rbmrec_cli.scoring.exam import Exam
+from rbmrec_cli.scoring.evaluator import Evaluator
 from rbmrec_cli.scoring.products import Products
 from rbmrec_cli.scoring.scorer import Users
 from rbmrec_cli.training.config import Config
@@ -54,30 +54,32 @@ def scorer(planted):
 
 
 @pytest.fixture(scope="module")
-def exam(planted):
-    return Exam.of(planted, Part.TEST)
+def evaluator(planted):
+    return Evaluator.of(planted, Part.TEST)
 
 
 @pytest.mark.parametrize(("name", "simpler"), RATES_BETTER.items())
-def test_planted_taste_is_found_in_the_ratings(scorer, exam, name, simpler):
-    ours, theirs = (exam.grade(scorer(it)).metrics["rmse"] for it in (name, simpler))
+def test_planted_taste_is_found_in_the_ratings(scorer, evaluator, name, simpler):
+    ours, theirs = (evaluator.evaluate(scorer(it)).metrics["rmse"] for it in (name, simpler))
     assert ours < 0.99 * theirs
 
 
 @pytest.mark.parametrize("name", CHOOSERS)
-def test_planted_taste_is_found_in_the_choices(scorer, exam, name):
-    ours, theirs = (exam.grade(scorer(it)).metrics["ndcg@10"] for it in (name, "popular"))
+def test_planted_taste_is_found_in_the_choices(scorer, evaluator, name):
+    ours, theirs = (evaluator.evaluate(scorer(it)).metrics["ndcg@10"] for it in (name, "popular"))
     assert ours > 1.2 * theirs
 
 
-def test_the_dense_rbm_finds_what_is_popular(scorer, exam):
-    ours, theirs = (exam.grade(scorer(it)).metrics["ndcg@10"] for it in ("rbm-dense", "popular"))
+def test_the_dense_rbm_finds_what_is_popular(scorer, evaluator):
+    ours, theirs = (
+        evaluator.evaluate(scorer(it)).metrics["ndcg@10"] for it in ("rbm-dense", "popular")
+    )
     assert ours > 0.8 * theirs
 
 
 @pytest.mark.parametrize("name", CHOOSERS)
 def test_a_newcomer_who_loves_a_genre_gets_more_of_it(scorer, planted, sparse, name):
-    genres, wanted = genre_of(np.arange(planted.ratings.width)), np.arange(len(GENRES))[:, None]
+    genres, wanted = genre_of(np.arange(planted.ratings.n_columns)), np.arange(len(GENRES))[:, None]
     histories = 5 * (genres == wanted) * (np.arange(len(genres)) < len(genres) / 2)
     lists = scorer(name).rank(Users.new(sparse(histories)), 3)
     assert np.mean(genres[lists.items] == wanted) > 3 / len(GENRES)
@@ -85,7 +87,7 @@ def test_a_newcomer_who_loves_a_genre_gets_more_of_it(scorer, planted, sparse, n
 
 @pytest.mark.parametrize("name", SCORERS)
 def test_an_empty_history_works(scorer, planted, sparse, name):
-    width = planted.ratings.width
+    width = planted.ratings.n_columns
     nobody = Users.new(sparse(np.zeros((1, width))))
     forecast = scorer(name).predict(nobody, sparse(np.ones((1, width))))
     lists = scorer(name).rank(nobody, 10)
@@ -98,17 +100,17 @@ def test_an_empty_history_works(scorer, planted, sparse, name):
 
 
 @pytest.mark.parametrize("name", RANKERS)
-def test_a_list_has_every_item_but_the_history_best_first(scorer, exam, name):
-    users, width = exam.users.take(np.array([3])), exam.held_out.width
+def test_a_list_has_every_item_but_the_history_best_first(scorer, evaluator, name):
+    users, width = evaluator.users.take(np.array([3])), evaluator.held_out.n_columns
     lists = scorer(name).rank(users, width + 5)
-    assert sorted([*lists.items[lists.filled], *users.histories.columns]) == list(range(width))
+    assert sorted([*lists.items[lists.filled], *users.histories.indices]) == list(range(width))
     assert (np.diff(lists.scores[lists.filled]) <= 0).all()
 
 
 @pytest.mark.parametrize("new", [False, True], ids=["known", "new"])
 @pytest.mark.parametrize("name", SCORERS)
 def test_blocks_of_users_score_as_single_users_do(scorer, planted, name, new):
-    few = Exam.of(planted, Part.TEST, 6)
+    few = Evaluator.of(planted, Part.TEST, 6)
     users = Users.new(few.users.histories) if new else few.users
     singles = [(users.take(row), few.held_out.take(row)) for row in np.arange(6)[:, None]]
     if name in RATERS:
@@ -121,9 +123,11 @@ def test_blocks_of_users_score_as_single_users_do(scorer, planted, name, new):
 
 
 @pytest.mark.parametrize("name", [*METHODS, "rbm"])
-def test_the_test_ratings_change_no_answer(planted, exam, name):
+def test_the_test_ratings_change_no_answer(planted, evaluator, name):
     ratings = planted.ratings
     flipped = np.where(planted.parts == Part.TEST, 6 - ratings.values, ratings.values)
     other = replace(planted, ratings=ratings.with_values(flipped))
-    ours, theirs = (exam.sit(build(name, dataset, epochs=2)) for dataset in (planted, other))
+    ours, theirs = (
+        evaluator.predict(build(name, dataset, epochs=2)) for dataset in (planted, other)
+    )
     np.testing.assert_equal(vars(ours), vars(theirs))

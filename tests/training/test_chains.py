@@ -9,17 +9,21 @@ import torch
 
 from rbmrec_cli.data.ratings import Ratings
 from rbmrec_cli.data.scale import Scale
-from rbmrec_cli.rbm.machine import Evidence, Gain, Rbm, Weights
+from rbmrec_cli.rbm.machine import Gain, Rbm, Visibles, Weights
 from rbmrec_cli.rbm.units import Units
 from rbmrec_cli.scoring.products import Products
+from rbmrec_cli.training.backend import Backend
 from rbmrec_cli.training.problem import ChoiceCases, RatingCases, Rule
-from rbmrec_cli.training.team import Team
 
 HIDDEN, COLUMNS, CHAINS = 3, 4, 30_000
 RATED = np.array([0, 1, 3])  # a rating RBM has no unit for column 2
 NOISE = 0.03  # five standard errors of a mean over the chains
 KINDS = ["ordinal-1", "ordinal-2", "softmax", "binary", "choice"]
-DEVICES = [None, "cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+BACKENDS = [
+    pytest.param(Backend(), id="numba"),
+    pytest.param(Backend("torch"), id="torch"),
+    pytest.param(Backend("torch", "cuda"), id="cuda", marks=pytest.mark.gpu),
+]
 
 
 @dataclass
@@ -109,7 +113,7 @@ class Tiny:
         w = np.einsum("v,vig,vh->igh", mass, self.x, p - self.centre)
         return np.concatenate([w.ravel(), np.tensordot(mass, self.hot, 1).ravel(), mass @ p])
 
-    def engine(self, device, inclusion=1.0):
+    def engine(self, backend, inclusion=1.0):
         on = np.flatnonzero(self.start) if self.choice else self.columns
         starts, columns = np.arange(CHAINS + 1) * len(on), np.tile(on, CHAINS).astype("i4")
         rows = Ratings(starts, columns, np.ones(len(columns), "f4"), COLUMNS)
@@ -125,24 +129,24 @@ class Tiny:
             )
         groups = self.psi.shape[2] + 1
         rule = Rule(np.full(COLUMNS, 1 / CHAINS), np.ones(groups), np.zeros(groups), 1 / CHAINS, 0)
-        return Team(device).engine(cases, rule, self.weights, None)
+        return backend.start(cases, rule, self.weights, None)
 
-    def statistics(self, device, k):
+    def statistics(self, backend, k):
         """The mean CD-k statistics, as one step of length 1 leaves them in the weights."""
-        engine = self.engine(device)
+        engine = self.engine(backend)
         for batch in engine.batches([np.arange(CHAINS)], key=7):
             engine.update(engine.chain(batch, k))
         moved = zip(engine.weights(), self.weights, strict=True)
         return np.concatenate([(new - old).ravel() for new, old in moved])
 
-    def frequencies(self, device, k):
-        engine, seen = self.engine(device), []
+    def frequencies(self, backend, k):
+        engine, seen = self.engine(backend), []
         batch = next(engine.batches([np.arange(CHAINS)], key=7))
-        if device:
+        if backend.engine == "torch":
             compare = engine.visible.compare
             engine.visible.compare = lambda *args: seen.append(args[2].cpu()) or compare(*args)
         found = engine.chain(batch, k)
-        if device:
+        if backend.engine == "torch":
             ends = seen[0].numpy().reshape(CHAINS, -1).astype(int)
         else:
             last, ends = found.sources % 2 == 1, np.zeros((CHAINS, COLUMNS), int)
@@ -159,11 +163,11 @@ def test_scoring_uses_the_conditionals_of_the_energy(kind):
     starts, columns = np.arange(len(tiny.vs) + 1) * count, np.tile(tiny.columns, len(tiny.vs))
     if tiny.choice:
         rows = Ratings(starts, columns, tiny.vs.ravel().astype("f4"), COLUMNS)
-        evidence = Evidence.weighted(rows, rows.values)
+        visibles = Visibles.weighted(rows, rows.values)
     else:
         rows = Ratings(starts, columns, tiny.units.values[tiny.vs.ravel()], COLUMNS)
-        evidence = tiny.units.evidence(rows, np.tile(tiny.priors, len(tiny.vs)))
-    hidden = Rbm(tiny.weights, Gain(), tiny.centre).hidden(evidence, Products()) + tiny.centre
+        visibles = tiny.units.visibles(rows, np.tile(tiny.priors, len(tiny.vs)))
+    hidden = Rbm(tiny.weights, Gain(), tiny.centre).hidden(visibles, Products()) + tiny.centre
     assert hidden == pytest.approx(joint @ tiny.hs / joint.sum(1, keepdims=True), abs=1e-5)
     for h, given_h in zip(tiny.hs, (joint / joint.sum(0)).T, strict=True):
         exact = np.tensordot(given_h, tiny.hot, 1)[tiny.columns]
@@ -175,50 +179,50 @@ def test_scoring_uses_the_conditionals_of_the_energy(kind):
         assert ours == pytest.approx(exact, abs=1e-5)
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("kind", KINDS)
 class TestEngines:
-    def test_one_step_draws_from_the_conditionals(self, kind, device):
+    def test_one_step_draws_from_the_conditionals(self, kind, backend):
         tiny = Tiny(kind)
-        assert tiny.frequencies(device, 1) == pytest.approx(tiny.after(1), abs=NOISE / 2.5)
+        assert tiny.frequencies(backend, 1) == pytest.approx(tiny.after(1), abs=NOISE / 2.5)
 
-    def test_a_long_chain_draws_from_the_model(self, kind, device):
+    def test_a_long_chain_draws_from_the_model(self, kind, backend):
         tiny = Tiny(kind)
-        assert tiny.frequencies(device, 30) == pytest.approx(tiny.joint().sum(1), abs=NOISE / 2.5)
+        assert tiny.frequencies(backend, 30) == pytest.approx(tiny.joint().sum(1), abs=NOISE / 2.5)
 
-    def test_cd_k_approaches_the_true_gradient(self, kind, device):
+    def test_cd_k_approaches_the_true_gradient(self, kind, backend):
         tiny = Tiny(kind)
-        errors = [abs(tiny.statistics(device, k) - tiny.true_gradient()).max() for k in (1, 30)]
+        errors = [abs(tiny.statistics(backend, k) - tiny.true_gradient()).max() for k in (1, 30)]
         assert errors[1] < NOISE < errors[0]
 
     @pytest.mark.parametrize(("gain", "k"), [(0.4, 1), (2.0, 3)])
-    def test_at_other_gains_it_follows_the_transition_matrix(self, kind, device, gain, k):
+    def test_at_other_gains_it_follows_the_transition_matrix(self, kind, backend, gain, k):
         exact = Tiny(kind, gain).expected_statistics(k)
-        assert Tiny(kind, gain).statistics(device, k) == pytest.approx(exact, abs=NOISE)
+        assert Tiny(kind, gain).statistics(backend, k) == pytest.approx(exact, abs=NOISE)
         assert abs(Tiny(kind).expected_statistics(k) - exact).max() > 2 * NOISE
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("kind", KINDS[:-1])
-def test_an_unrated_column_gets_no_gradient(kind, device):
+def test_an_unrated_column_gets_no_gradient(kind, backend):
     tiny = Tiny(kind)
-    w, b, _ = np.split(tiny.statistics(device, 2), np.cumsum([a.size for a in tiny.weights[:2]]))
+    w, b, _ = np.split(tiny.statistics(backend, 2), np.cumsum([a.size for a in tiny.weights[:2]]))
     moved = np.hstack([w.reshape(COLUMNS, -1), b.reshape(COLUMNS, -1)]).any(1)
     assert moved.tolist() == [True, True, False, True]
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("k", [1, 5])
-def test_a_shifted_chain_keeps_the_length_of_its_row(device, k):
+def test_a_shifted_chain_keeps_the_length_of_its_row(backend, k):
     tiny, plain = Tiny("choice", 0.7, shift_rounds=4), Tiny("choice", 0.7)
-    assert tiny.frequencies(device, k) @ tiny.vs.sum(1) == pytest.approx(2, abs=NOISE)
-    assert tiny.statistics(device, k) == pytest.approx(tiny.expected_statistics(k), abs=NOISE)
+    assert tiny.frequencies(backend, k) @ tiny.vs.sum(1) == pytest.approx(2, abs=NOISE)
+    assert tiny.statistics(backend, k) == pytest.approx(tiny.expected_statistics(k), abs=NOISE)
     assert abs(plain.expected_statistics(k) - tiny.expected_statistics(k)).max() > 2 * NOISE
 
 
 def test_a_sampled_tail_leaves_the_mean_of_each_unit_exact():
     tiny = Tiny("choice")
-    engine, total = tiny.engine(None, inclusion=0.4), np.zeros(COLUMNS)
+    engine, total = tiny.engine(Backend(), inclusion=0.4), np.zeros(COLUMNS)
     for batch in engine.batches(np.split(np.arange(CHAINS), 3000), key=7):
         found = engine.chain(batch, 1)
         total += np.bincount(found.columns, found.factors[:, 0], COLUMNS)

@@ -6,12 +6,12 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from rbmrec_cli.data.dataset import Part
-from rbmrec_cli.scoring.exam import Exam
+from rbmrec_cli.scoring.evaluator import Evaluator
 from rbmrec_cli.scoring.products import Products
 from rbmrec_cli.scoring.torch_products import TorchProducts
 from rbmrec_cli.training import torch_engine
+from rbmrec_cli.training.backend import Backend
 from rbmrec_cli.training.config import Config
-from rbmrec_cli.training.team import Team
 from rbmrec_cli.training.trainer import Trainer, train
 
 
@@ -21,9 +21,9 @@ def test_the_lazy_update_equals_the_dense_one(club, member, momentum):
     """Batches of three rows leave most columns untouched for many steps."""
     settings = {"momentum": momentum, "sampled_items": 10}
     config = Config.of(members=[member], hidden=10, batch_size=3, **settings)
-    learner = Trainer(club, config, Team()).learners[member]
+    learner = Trainer(club, config, Backend()).learners[member]
     lazy, recipe, start = learner.engine, learner.recipe, learner.progress.weights
-    dense = Team("cpu").engine(recipe.cases, recipe.rule, start, None)
+    dense = Backend("torch").start(recipe.cases, recipe.rule, start, None)
     rows = np.flatnonzero(recipe.cases.rows.lengths)[:60]
     for batch in lazy.batches(np.split(rows, 20), key=1):
         found = lazy.chain(batch, 1)
@@ -41,12 +41,12 @@ def test_the_lazy_update_equals_the_dense_one(club, member, momentum):
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_pytorch_learns_as_well_as_the_kernels_and_scores_the_same(club, device):
     config = Config.of(hidden=32, epochs=12)
-    ours, theirs = train(club, config), train(club, config, Team(device))
+    ours, theirs = train(club, config), train(club, config, Backend("torch", device))
     assert theirs.metrics["rmse"] == pytest.approx(ours.metrics["rmse"], abs=0.015)
     assert theirs.metrics["ndcg@10"] == pytest.approx(ours.metrics["ndcg@10"], rel=0.12)
-    exam, inputs = Exam.of(club, Part.TEST), club.before(Part.TEST)
+    evaluator, inputs = Evaluator.of(club, Part.TEST), club.before(Part.TEST)
     here, there = (
-        exam.grade(theirs.model.bind(inputs, products)).metrics
+        evaluator.evaluate(theirs.model.bind(inputs, products)).metrics
         for products in (Products(), TorchProducts(device))
     )
     assert there == pytest.approx(here, abs=1e-3)
@@ -64,7 +64,7 @@ def test_every_tensor_is_made_on_the_chosen_device(club, preset):
 
     seen = set()
     with torch.device("meta"), Devices():
-        train(club, Config.of(preset, hidden=8, epochs=1, stack=[2]), Team("cpu"))
+        train(club, Config.of(preset, hidden=8, epochs=1, stack=[2]), Backend("torch"))
         assert seen == {"cpu"}
         torch.zeros(1)
     assert seen == {"cpu", "meta"}
@@ -81,7 +81,7 @@ def test_nothing_waits_for_the_device_or_is_sent_to_it_per_batch(club):
     counts = []
     for batch_size in (200, 20):
         trainer, calls = (
-            Trainer(club, Config.of(hidden=8, batch_size=batch_size), Team("cpu")),
+            Trainer(club, Config.of(hidden=8, batch_size=batch_size), Backend("torch")),
             Counter(),
         )
         with Count():

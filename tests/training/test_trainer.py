@@ -11,11 +11,11 @@ from rbmrec_cli.data.ratings import Ratings
 from rbmrec_cli.data.synthetic import synthetic
 from rbmrec_cli.errors import DivergedError, RbmrecError
 from rbmrec_cli.rbm.features import features
-from rbmrec_cli.scoring.exam import Exam
+from rbmrec_cli.scoring.evaluator import Evaluator
 from rbmrec_cli.scoring.products import Products
 from rbmrec_cli.training import defaults
+from rbmrec_cli.training.backend import Backend
 from rbmrec_cli.training.config import Config
-from rbmrec_cli.training.team import Team
 from rbmrec_cli.training.trainer import Trainer, train
 
 SMALL = {"hidden": 16, "max_epochs": 4}
@@ -32,7 +32,7 @@ def scores(dataset, model=None, method=None):
         scorer = next(methods.fit(method, dataset, Part.TEST, methods.Options())).scorer
     else:
         scorer = model.bind(dataset.before(Part.TEST), Products())
-    return Exam.of(dataset, Part.TEST).grade(scorer).metrics
+    return Evaluator.of(dataset, Part.TEST).evaluate(scorer).metrics
 
 
 def with_test_part_changed(dataset):
@@ -57,7 +57,9 @@ def test_test_ratings_reach_neither_the_weights_nor_the_predictions(club, preset
     assert np.array_equal(weights(ours), weights(theirs))
     assert ours.model.blend == theirs.model.blend
     first, second = (
-        Exam.of(data, Part.TEST).predictions(it.model.bind(data.before(Part.TEST), Products()))[0]
+        Evaluator.of(data, Part.TEST).predict_ratings(
+            it.model.bind(data.before(Part.TEST), Products())
+        )[0]
         for data, it in ((club, ours), (other, theirs))
     )
     assert np.array_equal(first, second)
@@ -85,7 +87,7 @@ def test_validation_metrics_are_from_before_the_final_pass(club):
 
 def test_each_member_keeps_its_best_epoch_and_stops_when_it_stalls(club):
     config = Config.of(hidden=64, weight_decay=0, choice_weight_decay=0, patience=2, max_epochs=200)
-    trainer = Trainer(club, config, Team())
+    trainer = Trainer(club, config, Backend())
     history = list(trainer.epochs())
     best = trainer.finish().best_epoch
     for name, progress in history[-1].members.items():
@@ -97,7 +99,7 @@ def test_each_member_keeps_its_best_epoch_and_stops_when_it_stalls(club):
 
 
 def test_a_schedule_gives_each_k_a_share_of_the_epochs(club):
-    trainer = Trainer(club, Config.of(hidden=8, epochs=6, k_schedule=[1, 3, 5]), Team())
+    trainer = Trainer(club, Config.of(hidden=8, epochs=6, k_schedule=[1, 3, 5]), Backend())
     assert [epoch.k for epoch in list(trainer.epochs())[-1].epochs] == [1, 1, 3, 3, 5, 5]
 
 
@@ -188,7 +190,7 @@ def test_divergence_names_the_step_to_lower(club, flag, setting):
 
 
 def test_sizes_follow_a_memory_budget(club):
-    units = Trainer(club, Config(), Team()).units
+    units = Trainer(club, Config(), Backend()).units
     starts = np.arange(3_000_001)
     crowd = Ratings(starts, starts[1:] % 500, np.ones(3_000_000, "f4"), 500)
     config, notes = defaults.resolve(Config(), crowd, units)

@@ -32,15 +32,19 @@ class Statistics(NamedTuple):
 
 
 class CpuEngine:
-    def __init__(self, cases: Cases, rule: Rule, weights: Weights, speeds: Weights | None) -> None:
+    def __init__(
+        self, cases: Cases, rule: Rule, weights: Weights, velocity: Weights | None
+    ) -> None:
         self.cases, self.rule = cases, rule
         self._hidden = len(weights.c)
         self._weights = Weights(padded_copy(weights.w), weights.b.copy(), weights.c.copy())
-        speeds = speeds or weights.map(lambda array: np.broadcast_to(np.float32(0), array.shape))
-        w_speed = padded_copy(speeds.w if rule.momentum else speeds.w[:0])
-        self._speeds = Weights(w_speed, speeds.b.copy(), speeds.c.copy())
+        velocity = velocity or weights.map(
+            lambda array: np.broadcast_to(np.float32(0), array.shape)
+        )
+        w_velocity = padded_copy(velocity.w if rule.momentum else velocity.w[:0])
+        self._velocity = Weights(w_velocity, velocity.b.copy(), velocity.c.copy())
         self._now = 0
-        self._clock = np.zeros(cases.rows.width, np.int32)
+        self._clock = np.zeros(cases.rows.n_columns, np.int32)
         self._key, self._length = np.uint64(0), 1.0
         self.chain(np.empty(0, np.int64), 1)  # so that no epoch is charged for compiling
 
@@ -52,7 +56,7 @@ class CpuEngine:
     def chain(self, rows: Array, k: int) -> Statistics:
         matrix = self.cases.rows
         at, starts = matrix.positions(rows), offsets(matrix.lengths[rows])
-        columns = matrix.columns.take(at).view(np.uint32)
+        columns = matrix.indices.take(at).view(np.uint32)
         if isinstance(self.cases, RatingCases):
             return self._rating_chain(self.cases, rows, starts, columns, k)
         return self._choice_chain(self.cases, rows, starts, at, columns, k)
@@ -60,7 +64,7 @@ class CpuEngine:
     def update(self, statistics: Statistics) -> None:
         self._advance(statistics, learn=True)
         self._now += 1
-        c, speed, ends = self._weights.c, self._speeds.c, statistics.ends[:, : self._hidden]
+        c, speed, ends = self._weights.c, self._velocity.c, statistics.ends[:, : self._hidden]
         speed *= self.rule.momentum
         speed += self._length * self.rule.hidden_step * (ends[0::2] - ends[1::2]).sum(0)
         c += speed
@@ -68,8 +72,8 @@ class CpuEngine:
     def weights(self) -> Weights:
         return self._unpadded(self._weights)
 
-    def speeds(self) -> Weights | None:
-        return self._unpadded(self._speeds) if self.rule.momentum else None
+    def velocity(self) -> Weights | None:
+        return self._unpadded(self._velocity) if self.rule.momentum else None
 
     def _unpadded(self, live: Weights) -> Weights:
         return Weights(live.w[:, :, : self._hidden].copy(), live.b.copy(), live.c.copy())
@@ -83,7 +87,7 @@ class CpuEngine:
         factors = np.empty((*room, w.shape[1]), np.float32)
         ends, errors = zeros(2 * len(rows), self._hidden), np.empty(len(rows))
         rating_chain.run_chains(
-            shares(starts), rows, starts, columns, cases.rows.starts[rows], cases.priors,
+            shares(starts), rows, starts, columns, cases.rows.indptr[rows], cases.priors,
             cases.levels, sources, levels, factors, ends, errors, cases.points, cases.gains,
             _flat(w), b, c, units.phi, units.psi, units.log_prior, np.float32(cases.centre), k,
             self._key,
@@ -124,11 +128,11 @@ class CpuEngine:
         self._advance(_NO_STATISTICS._replace(columns=columns), learn=False)
 
     def _advance(self, batch: Statistics, *, learn: bool) -> None:
-        weights, speeds, rule = self._weights, self._speeds, self.rule
+        weights, velocity, rule = self._weights, self._velocity, self.rule
         advance(
             numba.get_num_threads(), self._now, learn, batch.columns, batch.sources, batch.levels,
-            batch.factors, batch.ends, _flat(weights.w), _flat(speeds.w), weights.b, speeds.b,
-            self._clock, rule.steps, self._length * rule.pace, rule.decay, float(rule.momentum),
+            batch.factors, batch.ends, _flat(weights.w), _flat(velocity.w), weights.b, velocity.b,
+            self._clock, rule.steps, self._length * rule.lr_scale, rule.decay, float(rule.momentum),
         )  # fmt: skip
 
 

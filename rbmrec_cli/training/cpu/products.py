@@ -11,15 +11,15 @@ from rbmrec_cli.training.cpu.linear import TILE, add_rows, dense_dots, dots
 
 class NumbaProducts(Products):
     def row_sums(self, rows: Ratings, factors: Array, table: Array) -> Array:
-        out = zeros(rows.height, table.shape[2])
-        starts, columns = np.array(rows.starts), np.require(rows.columns, requirements=["C", "W"])
+        out = zeros(rows.n_rows, table.shape[2])
+        starts, columns = np.array(rows.indptr), np.require(rows.indices, requirements=["C", "W"])
         factors = np.require(factors, np.float32, ["C", "W"])
         _row_sums(shares(starts), starts, columns, factors, _flat(table), out)
         return out[:, : table.shape[2]]
 
     def pair_dots(self, pairs: Ratings, left: Array, right: Array, count: int) -> Array:
         out = np.empty((count, pairs.size), np.float32)
-        starts, columns = np.array(pairs.starts), np.array(pairs.columns, np.int32)
+        starts, columns = np.array(pairs.indptr), np.array(pairs.indices, np.int32)
         sides = _flat(left), left.shape[1], _flat(right), right.shape[1]
         _pair_dots(shares(starts), starts, columns, *sides, out)
         return out.T

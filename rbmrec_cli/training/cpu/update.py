@@ -26,29 +26,29 @@ def advance(
     factors: Array,  # (entries, G): Δw[column, g] += factors[g] · ends[source]
     ends: Array,
     w: Array,  # (columns · G, H)
-    w_speed: Array,  # empty without momentum
+    w_velocity: Array,  # empty without momentum
     b: Array,  # (columns, levels): Δb[column, level] += the last factor
-    b_speed: Array,
+    b_velocity: Array,
     clock: Array,  # (columns,) the step that each column has reached
     steps: Array,  # (columns,)
-    pace: Array,  # (G + 1,) a multiple of the step for each feature of w, then for b
+    lr_scale: Array,  # (G + 1,) a multiple of the step for each feature of w, then for b
     decay: Array,  # (G + 1,)
     momentum: float,
 ) -> None:
     for thread in prange(threads):
         _advance(
             thread, threads, now, learn, columns, sources, levels, factors, ends,
-            w, w_speed, b, b_speed, clock, steps, pace, decay, momentum,
+            w, w_velocity, b, b_velocity, clock, steps, lr_scale, decay, momentum,
         )  # fmt: skip
 
 
 @helper
 def _advance(
     thread: int, threads: int, now: int, learn: bool, columns: Array, sources: Array,
-    levels: Array, factors: Array, ends: Array, w: Array, w_speed: Array, b: Array,
-    b_speed: Array, clock: Array, steps: Array, pace: Array, decay: Array, momentum: float,
+    levels: Array, factors: Array, ends: Array, w: Array, w_velocity: Array, b: Array,
+    b_velocity: Array, clock: Array, steps: Array, lr_scale: Array, decay: Array, momentum: float,
 ) -> None:  # fmt: skip
-    groups = len(pace) - 1
+    groups = len(lr_scale) - 1
     newest = np.zeros(len(clock), np.uint32)  # each column's entries, as a linked list from 1
     earlier = np.empty(len(columns) + 1, np.uint32)
     for entry in range(len(columns)):
@@ -71,15 +71,15 @@ def _advance(
                 b_gradient[levels[at]] += factors[at, groups - 1]
                 n, link = n + 1, earlier[link]
             for g in range(groups + 1):
-                step = steps[column] * pace[g]
+                step = steps[column] * lr_scale[g]
                 mix = _transition(step * decay[g], momentum, missed + learn)
                 if g < groups:
                     for i in range(n):
                         amounts[i] = factors[entries[i], g]
                     add_rows(w_gradient, 0, ends, picks, amounts, n)
-                    _move_row(w, w_speed, column * groups + g, w_gradient, step, mix)
+                    _move_row(w, w_velocity, column * groups + g, w_gradient, step, mix)
                 else:
-                    _move_bias(b, b_speed, column, b_gradient, step, mix)
+                    _move_bias(b, b_velocity, column, b_gradient, step, mix)
 
 
 Mix = tuple[float, float, float, float]
@@ -87,7 +87,7 @@ Mix = tuple[float, float, float, float]
 
 @inline
 def _transition(shrink: float, momentum: float, count: int) -> Mix:
-    """The 2 × 2 matrix that takes (weight, speed) through `count` steps with no gradient."""
+    """The 2 × 2 matrix that takes (weight, velocity) through `count` steps with no gradient."""
     result, power = (1.0, 0.0, 0.0, 1.0), (1.0 - shrink, momentum, 0.0 - shrink, momentum)
     while count:
         if count & 1:
@@ -105,22 +105,22 @@ def _times(x: Mix, y: Mix) -> Mix:
 
 
 @inline
-def _move_row(w: Array, speed: Array, row: int, gradient: Array, step: float, mix: Mix) -> None:
+def _move_row(w: Array, velocity: Array, row: int, gradient: Array, step: float, mix: Mix) -> None:
     """Apply the transition and the gradient, and leave the gradient at zero."""
     ww, ws, sw, ss = splat(mix[0]), splat(mix[1]), splat(mix[2]), splat(mix[3])
     for j in range(0, w.shape[1], LANES):
         weight, push = load(w, row, j), splat(step) * load(gradient, 0, j)
         store(gradient, 0, j, splat(0))
-        if len(speed):
-            store(w, row, j, push + ww * weight + ws * load(speed, row, j))
-            store(speed, row, j, push + sw * weight + ss * load(speed, row, j))
+        if len(velocity):
+            store(w, row, j, push + ww * weight + ws * load(velocity, row, j))
+            store(velocity, row, j, push + sw * weight + ss * load(velocity, row, j))
         else:
             store(w, row, j, push + ww * weight)
 
 
 @inline
-def _move_bias(b: Array, speed: Array, row: int, gradient: Array, step: float, mix: Mix) -> None:
+def _move_bias(b: Array, velocity: Array, row: int, gradient: Array, step: float, mix: Mix) -> None:
     for j in range(b.shape[1]):
         weight, push, gradient[j] = b[row, j], step * gradient[j], 0
-        b[row, j] = push + mix[0] * weight + mix[1] * speed[row, j]
-        speed[row, j] = push + mix[2] * weight + mix[3] * speed[row, j]
+        b[row, j] = push + mix[0] * weight + mix[1] * velocity[row, j]
+        velocity[row, j] = push + mix[2] * weight + mix[3] * velocity[row, j]

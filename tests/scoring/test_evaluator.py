@@ -8,14 +8,14 @@ from rbmrec_cli.baselines.popular import Popular
 from rbmrec_cli.data.build import dataset_of
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.data.synthetic import synthetic
-from rbmrec_cli.scoring.exam import Exam
+from rbmrec_cli.scoring.evaluator import Evaluator
 from rbmrec_cli.scoring.lists import top_n
-from rbmrec_cli.scoring.scorer import Forecast, Scorer
+from rbmrec_cli.scoring.scorer import PredictedRatings, Scorer
 
 
 def entries(ratings, indices=None):
     rows = ratings.rows if indices is None else indices[ratings.rows]
-    return set(zip(rows.tolist(), ratings.columns.tolist(), ratings.values.tolist(), strict=True))
+    return set(zip(rows.tolist(), ratings.indices.tolist(), ratings.values.tolist(), strict=True))
 
 
 class Spy(Popular):
@@ -28,7 +28,7 @@ class Spy(Popular):
     def predict(self, users, pairs):
         self.shown |= entries(users.histories, users.indices)
         self.asked += pairs.values.tolist()
-        return Forecast(np.zeros(pairs.size))
+        return PredictedRatings(np.zeros(pairs.size))
 
     def rank(self, users, top):
         self.shown |= entries(users.histories, users.indices)
@@ -38,7 +38,7 @@ class Spy(Popular):
 @pytest.mark.parametrize("part", [Part.VALID, Part.TEST])
 def test_a_scorer_is_shown_the_ratings_before_the_part_and_no_others(planted, part):
     spy, held_out = Spy(planted.before(part)), planted.part(part)
-    Exam.of(planted, part).grade(spy)
+    Evaluator.of(planted, part).evaluate(spy)
     assert spy.shown == {it for it in entries(planted.before(part)) if held_out.lengths[it[0]]}
     assert len(spy.asked) == held_out.size
     assert np.isnan(spy.asked).all()
@@ -46,27 +46,27 @@ def test_a_scorer_is_shown_the_ratings_before_the_part_and_no_others(planted, pa
 
 def test_a_scorer_that_knows_the_answers_gets_full_marks(planted):
     held_out = planted.part(Part.TEST)
-    truth = np.zeros((held_out.height, held_out.width), np.float32)
-    truth[held_out.rows, held_out.columns] = held_out.values
+    truth = np.zeros((held_out.n_rows, held_out.n_columns), np.float32)
+    truth[held_out.rows, held_out.indices] = held_out.values
 
     class Oracle(Scorer):
         def predict(self, users, pairs):
-            return Forecast(truth[users.indices[pairs.rows], pairs.columns])
+            return PredictedRatings(truth[users.indices[pairs.rows], pairs.indices])
 
         def rank(self, users, top):
             return top_n(truth[users.indices], users.histories, top)
 
-    marks = Exam.of(planted, Part.TEST).grade(Oracle()).metrics
-    assert [marks[name] for name in ("rmse", "ndcg@10", "map@10")] == pytest.approx([0, 1, 1])
+    found = Evaluator.of(planted, Part.TEST).evaluate(Oracle()).metrics
+    assert [found[name] for name in ("rmse", "ndcg@10", "map@10")] == pytest.approx([0, 1, 1])
 
 
 def test_predictions_are_clipped_to_the_scale(planted):
-    exam = Exam.of(planted, Part.TEST)
-    assert exam.grade(Constant(99)).metrics == exam.grade(Constant(5)).metrics
+    evaluator = Evaluator.of(planted, Part.TEST)
+    assert evaluator.evaluate(Constant(99)).metrics == evaluator.evaluate(Constant(5)).metrics
 
 
 def test_a_sample_is_fixed_and_keeps_each_users_own_rows(planted):
-    sample, again = (Exam.of(planted, Part.VALID, 50) for _ in range(2))
+    sample, again = (Evaluator.of(planted, Part.VALID, 50) for _ in range(2))
     assert len(sample.users) == 50
     assert np.array_equal(sample.users.indices, again.users.indices)
     assert entries(sample.held_out, sample.users.indices) < entries(planted.part(Part.VALID))
@@ -74,13 +74,15 @@ def test_a_sample_is_fixed_and_keeps_each_users_own_rows(planted):
 
 def test_implicit_data_has_ranking_metrics_only():
     dataset = dataset_of("clicks", *synthetic(100, 50, 1500, stars=False))
-    exam = Exam.of(dataset, Part.TEST)
-    marks = exam.grade(Popular(dataset.before(Part.TEST))).metrics
-    assert exam.relevant.size == dataset.split_sizes()["test"]
-    assert marks["rmse"] is None
-    assert marks["ndcg@10"] > 0
+    evaluator = Evaluator.of(dataset, Part.TEST)
+    found = evaluator.evaluate(Popular(dataset.before(Part.TEST))).metrics
+    assert evaluator.relevant.size == dataset.split_sizes()["test"]
+    assert found["rmse"] is None
+    assert found["ndcg@10"] > 0
 
 
 def test_an_empty_part_has_no_metrics(planted):
     whole = replace(planted, parts=np.zeros_like(planted.parts))
-    assert set(Exam.of(whole, Part.TEST).grade(Spy(whole.ratings)).metrics.values()) == {None}
+    assert set(Evaluator.of(whole, Part.TEST).evaluate(Spy(whole.ratings)).metrics.values()) == {
+        None
+    }

@@ -1,7 +1,7 @@
 """Where a run's work is done: on which device, and by how many processes."""
 
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from rbmrec_cli.data.ratings import Array
 from rbmrec_cli.errors import RbmrecError
@@ -13,23 +13,29 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Team:
+class Backend:
     """One process. `distributed.Processes` overrides what it takes to be several."""
 
-    device: str | None = None  # a PyTorch device, or None for the Numba kernels
+    engine: Literal["numba", "torch"] = "numba"
+    device: str = "cpu"  # Numba has no other
     rank: int = 0
 
-    def engine(self, cases: Cases, rule: Rule, weights: Weights, speeds: Weights | None) -> Engine:
-        if self.device:
+    @classmethod
+    def on(cls, device: str) -> "Backend":
+        """With the engine that is fastest there."""
+        return cls("numba" if device == "cpu" else "torch", device)
+
+    def start(self, cases: Cases, rule: Rule, weights: Weights, velocity: Weights | None) -> Engine:
+        if self.engine == "torch":
             from rbmrec_cli.training.torch_engine import TorchEngine
 
-            return TorchEngine(cases, rule, weights, speeds, self.device)
+            return TorchEngine(cases, rule, weights, velocity, self.device)
         from rbmrec_cli.training.cpu.engine import CpuEngine
 
-        return CpuEngine(cases, rule, weights, speeds)
+        return CpuEngine(cases, rule, weights, velocity)
 
     def products(self) -> Products:
-        if self.device:
+        if self.engine == "torch":
             from rbmrec_cli.scoring.torch_products import TorchProducts
 
             return TorchProducts(self.device)

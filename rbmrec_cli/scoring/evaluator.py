@@ -10,7 +10,7 @@ from rbmrec_cli.data.ratings import Array, Ratings
 from rbmrec_cli.data.scale import Scale
 from rbmrec_cli.scoring import metrics
 from rbmrec_cli.scoring.lists import NOTHING
-from rbmrec_cli.scoring.metrics import Tally
+from rbmrec_cli.scoring.metrics import PerUser
 from rbmrec_cli.scoring.scorer import Scorer, Users, blocks
 
 TOP = 10
@@ -18,8 +18,8 @@ Metrics = dict[str, float | None]
 
 
 @dataclass(frozen=True, eq=False)
-class Answers:
-    """What a scorer said in an exam."""
+class Predictions:
+    """What a scorer predicted for the held-out ratings."""
 
     ratings: Array | None  # one for each held-out rating
     likes: Array | None  # the same, as P(like), from a model that only says yes or no
@@ -27,20 +27,20 @@ class Answers:
 
 
 @dataclass(frozen=True, eq=False)
-class Grades:
+class Scores:
     metrics: Metrics  # every metric, None where it does not apply
-    tallies: dict[str, Tally]
+    per_user: dict[str, PerUser]
 
 
 @dataclass(frozen=True, eq=False)
-class Exam:
+class Evaluator:
     users: Users  # those with a held-out rating, and their ratings before the split
     held_out: Ratings  # a row for each of them
     scale: Scale | None
 
     @classmethod
-    def of(cls, dataset: Dataset, part: Part, limit: int | None = None) -> "Exam":
-        """The exam on one part: of all its users, or of a fixed sample of at most `limit`."""
+    def of(cls, dataset: Dataset, part: Part, limit: int | None = None) -> "Evaluator":
+        """The evaluator of one part: of all its users, or of a fixed sample of at most `limit`."""
         held_out = dataset.part(part)
         indices = np.flatnonzero(held_out.lengths)
         indices = indices[_sample(len(indices), limit)]
@@ -58,17 +58,17 @@ class Exam:
         held_out = self.held_out
         return held_out.where(held_out.values >= self.scale.like_from) if self.scale else held_out
 
-    def grade(self, scorer: Scorer, top: int = TOP) -> Grades:
-        return self.mark(self.sit(scorer, top), top)
+    def evaluate(self, scorer: Scorer, top: int = TOP) -> Scores:
+        return self.score(self.predict(scorer, top), top)
 
-    def sit(self, scorer: Scorer, top: int = TOP) -> Answers:
-        ratings, likes = self.predictions(scorer)
-        return Answers(ratings, likes, self.lists(scorer, top))
+    def predict(self, scorer: Scorer, top: int = TOP) -> Predictions:
+        ratings, likes = self.predict_ratings(scorer)
+        return Predictions(ratings, likes, self.lists(scorer, top))
 
-    def predictions(self, scorer: Scorer) -> tuple[Array | None, Array | None]:
+    def predict_ratings(self, scorer: Scorer) -> tuple[Array | None, Array | None]:
         """Each held-out rating as predicted, and its P(like) if the scorer is binary."""
         forecasts = []
-        for rows in blocks(len(self.users), self.rated.width) if self.scale else ():
+        for rows in blocks(len(self.users), self.rated.n_columns) if self.scale else ():
             pairs = self.rated.take(rows)
             blank = pairs.with_values(np.full(pairs.size, np.nan))
             forecasts.append(scorer.predict(self.users.take(rows), blank))
@@ -80,7 +80,7 @@ class Exam:
         return ratings.clip(self.scale.low, self.scale.high), np.hstack(likes) if likes else None
 
     def lists(self, scorer: Scorer, top: int = TOP) -> Array | None:
-        seekers, width = np.flatnonzero(self.relevant.lengths), self.relevant.width
+        seekers, width = np.flatnonzero(self.relevant.lengths), self.relevant.n_columns
         items = np.full((len(self.users), min(top, width)), NOTHING, np.int32)
         for rows in blocks(len(seekers), width, top):
             lists = scorer.rank(self.users.take(seekers[rows]), top)
@@ -89,18 +89,24 @@ class Exam:
             items[seekers[rows]] = lists.items
         return items if len(seekers) else None
 
-    def mark(self, answers: Answers, top: int = TOP) -> Grades:
+    def score(self, predictions: Predictions, top: int = TOP) -> Scores:
         values: Metrics = dict.fromkeys(metrics.metric_names(top))
-        tallies: dict[str, Tally] = {}
-        if self.scale and answers.ratings is not None:
+        per_user: dict[str, PerUser] = {}
+        if self.scale and predictions.ratings is not None:
             middle = self.scale.middle
-            yes = answers.ratings >= middle if answers.likes is None else answers.likes >= 0.5
+            yes = (
+                predictions.ratings >= middle
+                if predictions.likes is None
+                else predictions.likes >= 0.5
+            )
             wrong_side = yes != (self.rated.values >= middle)
-            tallies |= metrics.rating_tallies(self.rated, answers.ratings, wrong_side)
-        if answers.items is not None:
-            tallies |= metrics.ranking_tallies(answers.items, self.relevant, top)
-            values[f"coverage@{top}"] = metrics.coverage(answers.items[:, :top], self.rated.width)
-        return Grades(values | {name: tally.value() for name, tally in tallies.items()}, tallies)
+            per_user |= metrics.rating_metrics(self.rated, predictions.ratings, wrong_side)
+        if predictions.items is not None:
+            per_user |= metrics.ranking_metrics(predictions.items, self.relevant, top)
+            values[f"coverage@{top}"] = metrics.coverage(
+                predictions.items[:, :top], self.rated.n_columns
+            )
+        return Scores(values | {name: tally.value() for name, tally in per_user.items()}, per_user)
 
 
 def _sample(count: int, limit: int | None) -> Array:
