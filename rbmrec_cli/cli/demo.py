@@ -20,9 +20,9 @@ def demo(compute: Compute, output: Output) -> None:
       rbmrec demo
     """
     with compute.backend() as backend:
-        from rbmrec_cli.api import Recommender
         from rbmrec_cli.cli.running import trained
         from rbmrec_cli.data.synthetic import demo_dataset
+        from rbmrec_cli.recommender import Recommender
         from rbmrec_cli.store.run_file import Run
 
         dataset = demo_dataset()

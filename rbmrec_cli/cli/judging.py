@@ -27,7 +27,7 @@ class Judging:
         return Part[self.split.upper()]
 
     def evaluator(self, dataset: "Dataset", model: "Stored | None") -> "Evaluator":
-        """On validation, a model that has learnt from it is scored on the users that it had then."""
+        """A model that has learnt from validation is scored there on the users that it had."""
         from rbmrec_cli.scoring.evaluator import Evaluator
 
         limit = model.config["valid_users"] if model and self._has_seen(model) else None
@@ -70,7 +70,7 @@ class Judging:
 
         if self._has_seen(model):
             return self._earlier_scores(model, evaluator)
-        scorer = model.model.bind(model.dataset.before(self.part), model.scorer.products)
+        scorer = model.scorer_before(self.part)
         scores = evaluator.evaluate(scorer, self.top)
         if not model.model.binary:
             return scores

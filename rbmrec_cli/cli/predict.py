@@ -46,7 +46,7 @@ def predict(
       rbmrec predict --user 42 --item 1 --item "Heat (1995)"
       rbmrec predict pairs.csv --out predictions.csv
     """
-    from rbmrec_cli.api import Recommender
+    from rbmrec_cli.recommender import Recommender
 
     users, items = user or [], item or []
     if bool(path) == bool(users or items) or bool(users) != bool(items):

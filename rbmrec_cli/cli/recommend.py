@@ -65,7 +65,7 @@ def recommend(
       rbmrec recommend --from ratings.csv --genre Comedy --year 1990-1999
       rbmrec recommend --all --out lists.parquet
     """
-    from rbmrec_cli.api import Recommender
+    from rbmrec_cli.recommender import Recommender
 
     users, described = list(dict.fromkeys(user or ())), bool(rate or history)
     if everyone and (users or described):
@@ -113,8 +113,8 @@ def _parsed(text: str) -> tuple[str, float | None]:
 
 
 def _read(path: Path, dataset: "Dataset", encoding: str) -> tuple[Given, list[str]]:
-    from rbmrec_cli.api import ItemId
     from rbmrec_cli.readers.personal import read_personal
+    from rbmrec_cli.recommender import ItemId
 
     found = read_personal(path, dataset.catalogue, dataset.scale, encoding)
     for note in found.notes:

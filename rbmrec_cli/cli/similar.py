@@ -26,7 +26,7 @@ def similar(
       rbmrec similar "Toy Story"
       rbmrec similar "alien (1979)" --year 1990- --top 5
     """
-    from rbmrec_cli.api import Recommender
+    from rbmrec_cli.recommender import Recommender
 
     filters, stored = filtering.filters(), which.load(compute, lazy=True)
     model = Recommender(stored, terminal.note)

@@ -34,6 +34,10 @@ class Dataset:
     repeats: bool = False  # whether every event of a pair is kept
     new_items: int = 0  # how many items, at the end of the catalogue, came without any entry
 
+    @property
+    def split_method(self) -> str:
+        return self.origin["split"]["method"]
+
     def part(self, part: Part) -> Ratings:
         return self.ratings.where(self.parts == part)
 

@@ -108,6 +108,19 @@ class Ratings:
     def rated(self) -> "Ratings":
         return self.where(~np.isnan(self.values))
 
+    def distinct(self) -> "Ratings":
+        """The newest entry of each pair, with the summed weight of all the pair's entries."""
+        order = np.argsort(keys := self.keys, kind="stable")
+        last = np.diff(keys[order], append=-1) != 0
+        if last.all():
+            return self
+        keep, totals = np.zeros(self.size, bool), np.zeros(self.size, np.float32)
+        keep[order[last]] = True
+        if self.weights is None:
+            return self.where(keep)
+        totals[order[last]] = np.bincount(np.cumsum(last) - last, self.weights[order])
+        return replace(self, weights=totals).where(keep)
+
     def positions(self, rows: Array) -> Array:
         """The indices of all the entries of `rows`, row after row."""
         first = self.indptr[rows]

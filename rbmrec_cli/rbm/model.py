@@ -15,7 +15,7 @@ from rbmrec_cli.rbm.units import Units
 from rbmrec_cli.scoring.bias import Bias, Shrink
 from rbmrec_cli.scoring.lists import Lists
 from rbmrec_cli.scoring.products import Products
-from rbmrec_cli.scoring.scorer import PredictedRatings, Scorer, Users
+from rbmrec_cli.scoring.scorer import UNRATED, Candidates, PredictedRatings, Scorer, Users
 
 SHORTLIST = 100  # items per user, the likeliest to be chosen, that P(like) then reorders
 
@@ -62,14 +62,11 @@ class ModelScorer(Scorer):
         tastes = self.tastes(users)
         return self.forecast(tastes, pairs) if tastes else None
 
-    def rank(
-        self, users: Users, top: int, skip: Ratings | None = None, offsets: Array | None = None
-    ) -> Lists:
-        """Leaves out `skip`, or else the histories. `offsets` adds to each item's log odds."""
+    def rank(self, users: Users, top: int, candidates: Candidates = UNRATED) -> Lists:
         reorders = self.model.units is not None and self.model.blend.like_power > 0
         size = max(SHORTLIST, 2 * top) if reorders else top
         shortlist = self.shortlist(
-            self.choice_hidden(users), skip or users.histories, size, offsets
+            self.choice_hidden(users), candidates.skipped(users), size, candidates.offsets
         )
         likes = self.likes(self.tastes(users), shortlist) if reorders else None
         return Lists.ranked(shortlist.items, self.model.blend.scores(shortlist.scores, likes), top)

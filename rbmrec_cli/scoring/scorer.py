@@ -23,6 +23,9 @@ class Users:
     indices: Array  # each one's index in the dataset, or UNKNOWN for someone new
     histories: Ratings  # a row each
     emphasis: Array | None = None  # (entries,) how much each says about what they would choose
+    # (users,) the moment at which each asks, in Unix seconds: nothing later may sway their list.
+    # None is the end of the ratings that the scorer is bound to.
+    asked: Array | None = None
 
     @classmethod
     def of(cls, ratings: Ratings, indices: Array) -> "Users":
@@ -37,7 +40,24 @@ class Users:
 
     def take(self, rows: Array) -> "Users":
         emphasis = None if self.emphasis is None else self.emphasis[self.histories.positions(rows)]
-        return Users(self.indices[rows], self.histories.take(rows), emphasis)
+        asked = None if self.asked is None else self.asked[rows]
+        return Users(self.indices[rows], self.histories.take(rows), emphasis, asked)
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """Which items may be listed."""
+
+    offsets: Array | None = None  # (items,) float32, added to each score. −∞ rules an item out
+    include_rated: bool = False  # whether a user's own items may be
+
+    def skipped(self, users: Users) -> Ratings:
+        """The pairs to leave out."""
+        histories = users.histories
+        return histories.where(np.zeros(histories.size, bool)) if self.include_rated else histories
+
+
+UNRATED = Candidates()
 
 
 class PredictedRatings(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 from rbmrec_cli.data.catalogue import Catalogue
 from rbmrec_cli.data.ratings import Array
 from rbmrec_cli.rbm.model import ModelScorer
-from rbmrec_cli.scoring.scorer import Users
+from rbmrec_cli.scoring.scorer import Candidates, Users
 from rbmrec_cli.serving.reasons import effects
 from rbmrec_cli.serving.results import Reason, Recommendation
 
@@ -33,11 +33,10 @@ class Lister:
     explain: bool
 
     def lists(self, users: Users, ids: Sequence[str | None]) -> list[Recommendation]:
-        scorer, catalogue, histories = self.scorer, self.catalogue, users.histories
+        scorer, catalogue = self.scorer, self.catalogue
         offsets = -_FULL_NOVELTY * self.novelty * (scorer.popularity - scorer.popularity.min())
         offsets = np.where(self.allowed, offsets, -np.inf).astype(np.float32)
-        skip = histories.where(np.zeros(histories.size, bool)) if self.include_rated else histories
-        lists = scorer.rank(users, self.top, skip, offsets)
+        lists = scorer.rank(users, self.top, Candidates(offsets, self.include_rated))
         pairs = lists.pairs(len(catalogue))
         forecast = scorer.predict(users, pairs)
         stars = rounded(forecast.ratings) if forecast else [None] * pairs.size

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rbmrec_cli.data.dataset import Dataset
+from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.data.ratings import Array
 from rbmrec_cli.rbm.blend import Blend
 from rbmrec_cli.rbm.machine import Gain, Rbm, Weights
@@ -40,6 +40,10 @@ class Stored:
     @property
     def config(self) -> dict[str, Any]:
         return self.summary["config"]
+
+    def scorer_before(self, part: Part) -> ModelScorer:
+        """The model as `part` is scored by: nothing from that part on is among its inputs."""
+        return self.model.bind(self.dataset.before(part), self.scorer.products)
 
 
 def write_model(path: Path, stored: Stored) -> None:

@@ -15,11 +15,11 @@ from rbmrec_cli.data.ratings import Array
 from rbmrec_cli.errors import DamagedFileError, RbmrecError
 from rbmrec_cli.files import atomic_write
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 BLOCK_BYTES = 1 << 16
 _MAX_HEADER_BYTES = 1 << 24
 _LAZY_FILE_BYTES, _LAZY_TENSOR_BYTES = 1 << 27, 1 << 22  # smaller ones are verified whole
-_DTYPES = {"F32": "<f4", "I64": "<i8", "I32": "<i4", "U32": "<u4", "U8": "u1"}
+_DTYPES = {"F64": "<f8", "F32": "<f4", "I64": "<i8", "I32": "<i4", "U32": "<u4", "U8": "u1"}
 _REMEDIES = {"model": "train it again", "dataset": "prepare it again", "run": "start the run again"}
 
 

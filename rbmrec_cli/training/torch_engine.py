@@ -39,7 +39,7 @@ class TorchEngine:
         self.cases, self.rule, self.device = cases, rule, device
         self.generator, self.length = torch.Generator(device), 1.0
         self.live = weights.map(self.put)
-        self.velocity = velocity.map(self.put) if velocity else self.live.map(torch.zeros_like)
+        self.moving = velocity.map(self.put) if velocity else self.live.map(torch.zeros_like)
         self.gains, self.lengths = self.put(cases.gains), self.put(cases.rows.lengths)
         self.indptr, self.indices = self.put(cases.rows.indptr), self.put(cases.rows.indices)
         self.visible = (
@@ -89,7 +89,7 @@ class TorchEngine:
 
     def update(self, statistics: Statistics) -> None:
         for weight, velocity, statistic, step, decay in zip(
-            self.live, self.velocity, statistics[:3], self.steps, self.decay, strict=True
+            self.live, self.moving, statistics[:3], self.steps, self.decay, strict=True
         ):
             velocity.mul_(self.rule.momentum).addcmul_(
                 step, statistic - decay * weight, value=self.length
@@ -100,7 +100,7 @@ class TorchEngine:
         return self.live.map(_to_numpy)
 
     def velocity(self) -> Weights | None:
-        return self.velocity.map(_to_numpy) if self.rule.momentum else None
+        return self.moving.map(_to_numpy) if self.rule.momentum else None
 
     def bernoulli(self, p: Tensor) -> Tensor:
         return (self.uniform(p) < p).float()

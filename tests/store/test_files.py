@@ -53,7 +53,7 @@ def test_a_bad_file_gets_a_clear_error_and_breaks_no_list(cli, trained, home, mo
         save_file({"w": np.zeros(3)}, bad)
     elif fault == "newer":
         with monkeypatch.context() as patch:
-            patch.setattr(tensor_file, "FORMAT_VERSION", 2)
+            patch.setattr(tensor_file, "FORMAT_VERSION", tensor_file.FORMAT_VERSION + 1)
             write_file(bad, "model", {}, {})
     else:
         dataset = (home / "datasets/club.safetensors").read_bytes()
