@@ -4,7 +4,7 @@ from rbmrec_cli.baselines.order import Order
 from rbmrec_cli.data.ratings import Ratings
 from rbmrec_cli.scoring.bias import Bias
 from rbmrec_cli.scoring.lists import Lists
-from rbmrec_cli.scoring.scorer import PredictedRatings, Scorer, Users
+from rbmrec_cli.scoring.scorer import UNRATED, Candidates, PredictedRatings, Scorer, Users
 
 
 class BiasScorer(Scorer):
@@ -14,6 +14,6 @@ class BiasScorer(Scorer):
     def predict(self, users: Users, pairs: Ratings) -> PredictedRatings:
         return PredictedRatings(self.bias.predict(self.bias.users(users.histories), pairs))
 
-    def rank(self, users: Users, top: int) -> Lists:
-        lists = self.order.lists(users.histories, top)
+    def rank(self, users: Users, top: int, candidates: Candidates = UNRATED) -> Lists:
+        lists = self.order.lists(users, top, candidates)
         return Lists(lists.items, lists.scores + self.bias.users(users.histories)[:, None])

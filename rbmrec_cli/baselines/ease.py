@@ -7,9 +7,9 @@ import numpy as np
 
 from rbmrec_cli.data.ratings import Array, Ratings
 from rbmrec_cli.errors import RbmrecError
-from rbmrec_cli.scoring.lists import Lists, top_n
+from rbmrec_cli.scoring.lists import Lists
 from rbmrec_cli.scoring.products import Products
-from rbmrec_cli.scoring.scorer import Scorer, Users, blocks
+from rbmrec_cli.scoring.scorer import UNRATED, Candidates, Scorer, Users, blocks
 
 _BYTES_PER_CELL = 40  # of the item matrix, at the peak of inverting it
 _ASSUMED_MEMORY = 16e9  # where the system does not say
@@ -28,8 +28,8 @@ class Ease(Scorer):
         factors = emphasis.astype(np.float32)[:, None]
         return Products().row_sums(histories, factors, self.weights[:, None]) + self.prior
 
-    def rank(self, users: Users, top: int) -> Lists:
-        return top_n(self.scores(users), users.histories, top)
+    def rank(self, users: Users, top: int, candidates: Candidates = UNRATED) -> Lists:
+        return candidates.best(self.scores(users), users, top)
 
 
 class Gram:

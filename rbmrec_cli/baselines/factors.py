@@ -8,7 +8,7 @@ import numpy as np
 from rbmrec_cli.data.ratings import Array, Ratings
 from rbmrec_cli.scoring.lists import Lists
 from rbmrec_cli.scoring.products import Products
-from rbmrec_cli.scoring.scorer import PredictedRatings, Scorer, Users
+from rbmrec_cli.scoring.scorer import UNRATED, Candidates, PredictedRatings, Scorer, Users
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,9 @@ class Factors(Scorer, ABC):
         dots = Products().pair_dots(pairs, self._vectors(users)[:, None], self.items[:, None], 1)
         return PredictedRatings(self.standard.zero + dots[:, 0])
 
-    def rank(self, users: Users, top: int) -> Lists:
-        zeros = np.full(len(self.items), self.standard.zero, np.float32)
-        return Products().best(self._vectors(users), self.items, zeros, users.histories, top)
+    def rank(self, users: Users, top: int, candidates: Candidates = UNRATED) -> Lists:
+        scores = self._vectors(users) @ self.items.T + np.float32(self.standard.zero)
+        return candidates.best(scores, users, top)
 
     def _vectors(self, users: Users) -> Array:
         vectors = self.embed(self.standard.encode(users.histories))

@@ -7,7 +7,7 @@ import numpy as np
 from rbmrec_cli.baselines.order import Order
 from rbmrec_cli.data.ratings import Array, Ratings
 from rbmrec_cli.scoring.lists import Lists
-from rbmrec_cli.scoring.scorer import PredictedRatings, Scorer, Users
+from rbmrec_cli.scoring.scorer import UNRATED, Candidates, PredictedRatings, Scorer, Users
 
 
 def overall_mean(ratings: Ratings) -> float:
@@ -42,8 +42,8 @@ class ItemMean(Scorer):
     def predict(self, users: Users, pairs: Ratings) -> PredictedRatings:
         return PredictedRatings(self.means[pairs.indices])
 
-    def rank(self, users: Users, top: int) -> Lists:
-        return self.order.lists(users.histories, top)
+    def rank(self, users: Users, top: int, candidates: Candidates = UNRATED) -> Lists:
+        return self.order.lists(users, top, candidates)
 
 
 def _means(sums: Array, counts: Array, otherwise: float) -> Array:

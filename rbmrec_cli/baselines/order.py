@@ -2,21 +2,25 @@
 
 import numpy as np
 
-from rbmrec_cli.data.ratings import Array, Ratings
+from rbmrec_cli.data.ratings import Array
 from rbmrec_cli.scoring.lists import Lists
+from rbmrec_cli.scoring.scorer import Candidates, Users
 
 
 class Order:
     """Items by falling score, and equal scores by index."""
 
     def __init__(self, scores: Array) -> None:
-        self.items = np.argsort(-scores, kind="stable")
-        self.scores = scores[self.items].astype(np.float32)
+        self.scores = scores.astype(np.float32)
+        self.items = np.argsort(-self.scores, kind="stable")
         self.places = np.argsort(self.items)
 
-    def lists(self, skip: Ratings, top: int) -> Lists:
+    def lists(self, users: Users, top: int, candidates: Candidates) -> Lists:
         """Only the head of the order is read: `top` items, and as many as a row could skip."""
-        head = top + int(skip.lengths.max(initial=0))
-        scores, places = np.tile(self.scores[:head], (skip.n_rows, 1)), self.places[skip.indices]
-        scores[skip.rows[places < head], places[places < head]] = -np.inf
-        return Lists.ranked(np.broadcast_to(self.items[:head], scores.shape), scores, top)
+        order = self if candidates.offsets is None else Order(candidates.added_to(self.scores))
+        skip = candidates.skipped(users)
+        head = order.items[: top + int(skip.lengths.max(initial=0))]
+        scores, places = np.tile(order.scores[head], (len(users), 1)), order.places[skip.indices]
+        within = places < len(head)
+        scores[skip.rows[within], places[within]] = -np.inf
+        return Lists.ranked(np.broadcast_to(head, scores.shape), scores, top)

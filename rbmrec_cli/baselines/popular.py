@@ -3,12 +3,12 @@
 from rbmrec_cli.baselines.order import Order
 from rbmrec_cli.data.ratings import Ratings
 from rbmrec_cli.scoring.lists import Lists
-from rbmrec_cli.scoring.scorer import Scorer, Users
+from rbmrec_cli.scoring.scorer import UNRATED, Candidates, Scorer, Users
 
 
 class Popular(Scorer):
     def __init__(self, inputs: Ratings) -> None:
         self.order = Order(inputs.column_counts)
 
-    def rank(self, users: Users, top: int) -> Lists:
-        return self.order.lists(users.histories, top)
+    def rank(self, users: Users, top: int, candidates: Candidates = UNRATED) -> Lists:
+        return self.order.lists(users, top, candidates)

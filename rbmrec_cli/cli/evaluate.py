@@ -74,6 +74,7 @@ def judged(stored: "Stored", judging: Judging, other: "Stored | None" = None) ->
         "data": dataset.name,
         "split": judging.split,
         "users": len(evaluator.users),
+        "ranked_users": len(evaluator.ranked),
         "ratings": evaluator.held_out.size,
         "metrics": scores.metrics,
         "intervals": bootstrap.intervals(scores),

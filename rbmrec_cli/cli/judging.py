@@ -37,7 +37,7 @@ class Judging:
                 f"The {self.split} part of {dataset.name} is empty. "
                 "Choose the other --split, or prepare the data with other --ratios."
             )
-        if evaluator.held_out.size < size:
+        if limit == len(evaluator.users):
             terminal.note(
                 f"Scoring the {len(evaluator.users):,} users that the model validated on."
             )

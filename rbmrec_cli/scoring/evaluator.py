@@ -1,6 +1,6 @@
 """The one evaluator. A scorer sees the ratings before a split, and never the split itself."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +11,7 @@ from rbmrec_cli.data.scale import Scale
 from rbmrec_cli.scoring import metrics
 from rbmrec_cli.scoring.lists import NOTHING
 from rbmrec_cli.scoring.metrics import PerUser
-from rbmrec_cli.scoring.scorer import Scorer, Users, blocks
+from rbmrec_cli.scoring.scorer import UNRATED, Candidates, Scorer, Users, blocks
 
 TOP = 10
 Metrics = dict[str, float | None]
@@ -35,31 +35,64 @@ class Scores:
 @dataclass(frozen=True, eq=False)
 class Evaluator:
     users: Users  # those with a held-out rating, and their ratings before the split
-    held_out: Ratings  # a row for each of them
+    held_out: Ratings  # a row for each of them, with each pair once
     scale: Scale | None
+    candidates: Candidates = UNRATED
+    repeats: bool = False  # whether a held-out pair may be in its user's history too
+    shares: Array | None = None  # (items,) the share of all users who have each before the split
 
     @classmethod
-    def of(cls, dataset: Dataset, part: Part, limit: int | None = None) -> "Evaluator":
+    def of(
+        cls, dataset: Dataset, part: Part, limit: int | None = None, *, include_rated: bool = False
+    ) -> "Evaluator":
         """The evaluator of one part: of all its users, or of a fixed sample of at most `limit`."""
-        held_out = dataset.part(part)
+        held_out, inputs = dataset.part(part), dataset.before(part)
         indices = np.flatnonzero(held_out.lengths)
-        indices = indices[_sample(len(indices), limit)]
-        before = dataset.parts[dataset.ratings.positions(indices)] < part
-        histories = dataset.ratings.take(indices).where(before)
-        return cls(Users(indices, histories), held_out.take(indices), dataset.scale)
+        users = Users.of(inputs, indices[_sample(len(indices), limit)])
+        if dataset.has_dates and dataset.split_method != "time":
+            users = replace(users, asked=_last_times(users.histories, inputs))
+        if dataset.split_method == "new-items":
+            allowed = held_out.column_counts > 0
+        else:
+            allowed = np.arange(inputs.n_columns) < inputs.n_columns - dataset.new_items
+        if dataset.repeats:
+            held_out, inputs = held_out.distinct(), inputs.distinct()
+        return cls(
+            users,
+            held_out.take(users.indices),
+            dataset.scale,
+            Candidates.among(allowed, include_rated=include_rated),
+            dataset.repeats,
+            inputs.column_counts.clip(1) / max(1, np.count_nonzero(inputs.lengths)),
+        )
 
     @cached_property
     def rated(self) -> Ratings:
         return self.held_out.rated()
 
     @cached_property
-    def relevant(self) -> Ratings:
-        """What a list should find: the likes, or all of implicit data."""
+    def chosen(self) -> Ratings:
+        """The held-out pairs that a list could find, whatever their rating."""
         held_out = self.held_out
-        return held_out.where(held_out.values >= self.scale.like_from) if self.scale else held_out
+        findable = self.candidates.allowed(held_out.n_columns)[held_out.indices]
+        if self.repeats:
+            findable &= ~np.isin(held_out.keys, self.candidates.skipped(self.users).keys)
+        return held_out.where(findable)
 
-    def evaluate(self, scorer: Scorer, top: int = TOP) -> Scores:
-        return self.score(self.predict(scorer, top), top)
+    @cached_property
+    def relevant(self) -> Ratings:
+        """What a list should find: the likes among `chosen`, or all of it on implicit data."""
+        chosen = self.chosen
+        return chosen.where(chosen.values >= self.scale.like_from) if self.scale else chosen
+
+    @cached_property
+    def ranked(self) -> Array:
+        """The rows of the users who have something to find."""
+        return np.flatnonzero(self.relevant.lengths)
+
+    def evaluate(self, scorer: Scorer, *tops: int) -> Scores:
+        """Every metric, at each list length of `tops`, or at `TOP`."""
+        return self.score(self.predict(scorer, max(tops, default=TOP)), *tops)
 
     def predict(self, scorer: Scorer, top: int = TOP) -> Predictions:
         ratings, likes = self.predict_ratings(scorer)
@@ -69,9 +102,7 @@ class Evaluator:
         """Each held-out rating as predicted, and its P(like) if the scorer is binary."""
         forecasts = []
         for rows in blocks(len(self.users), self.rated.n_columns) if self.scale else ():
-            pairs = self.rated.take(rows)
-            blank = pairs.with_values(np.full(pairs.size, np.nan))
-            forecasts.append(scorer.predict(self.users.take(rows), blank))
+            forecasts.append(scorer.predict(self.users.take(rows), _blank(self.rated.take(rows))))
         answered = [forecast for forecast in forecasts if forecast is not None]
         if not answered or not self.scale:
             return None, None
@@ -80,36 +111,66 @@ class Evaluator:
         return ratings.clip(self.scale.low, self.scale.high), np.hstack(likes) if likes else None
 
     def lists(self, scorer: Scorer, top: int = TOP) -> Array | None:
-        seekers, width = np.flatnonzero(self.relevant.lengths), self.relevant.n_columns
-        items = np.full((len(self.users), min(top, width)), NOTHING, np.int32)
-        for rows in blocks(len(seekers), width, top):
-            lists = scorer.rank(self.users.take(seekers[rows]), top)
+        ranked, n_items = self.ranked, self.held_out.n_columns
+        items = np.full((len(self.users), min(top, n_items)), NOTHING, np.int32)
+        for rows in blocks(len(ranked), n_items, top):
+            lists = scorer.rank(self.users.take(ranked[rows]), top, self.candidates)
             if lists is None:
                 return None
-            items[seekers[rows]] = lists.items
-        return items if len(seekers) else None
+            items[ranked[rows]] = lists.items
+        return items if len(ranked) else None
 
-    def score(self, predictions: Predictions, top: int = TOP) -> Scores:
-        values: Metrics = dict.fromkeys(metrics.metric_names(top))
+    def score(self, predictions: Predictions, *tops: int) -> Scores:
+        tops = tops or (TOP,)
+        values: Metrics = dict.fromkeys(metrics.metric_names(*tops))
         per_user: dict[str, PerUser] = {}
         if self.scale and predictions.ratings is not None:
             middle = self.scale.middle
-            yes = (
-                predictions.ratings >= middle
-                if predictions.likes is None
-                else predictions.likes >= 0.5
-            )
+            if predictions.likes is None:
+                yes = predictions.ratings >= self._like_threshold(middle)
+            else:
+                yes = predictions.likes >= 0.5
             wrong_side = yes != (self.rated.values >= middle)
             per_user |= metrics.rating_metrics(self.rated, predictions.ratings, wrong_side)
         if predictions.items is not None:
-            per_user |= metrics.ranking_metrics(predictions.items, self.relevant, top)
-            values[f"coverage@{top}"] = metrics.coverage(
-                predictions.items[:, :top], self.rated.n_columns
-            )
+            n_candidates = int(self.candidates.allowed(self.held_out.n_columns).sum())
+            for top in tops:
+                items = predictions.items[:, :top]
+                per_user |= metrics.ranking_metrics(items, self.relevant, top)
+                values[f"coverage@{top}"] = metrics.coverage(items, n_candidates)
+                if self.shares is not None:
+                    per_user[f"novelty@{top}"] = metrics.novelty(items, self.shares)
         return Scores(values | {name: tally.value() for name, tally in per_user.items()}, per_user)
+
+    def _like_threshold(self, middle: float) -> float:
+        """The predicted rating from which a like is likelier than not.
+
+        It lies midway between the levels on either side of `middle`: at 2.5 stars in 5, and at
+        0.5 on a scale of 0 and 1.
+        """
+        levels = np.concatenate([self.users.histories.values, self.rated.values])
+        highest_dislike = levels.max(initial=-np.inf, where=levels < middle)
+        lowest_like = levels.min(initial=np.inf, where=levels >= middle)
+        gap = highest_dislike, lowest_like
+        return float(np.mean(gap)) if np.isfinite(gap).all() else middle
 
 
 def _sample(count: int, limit: int | None) -> Array:
     """Evenly spread positions. No generator is involved, so the sample never changes."""
     size = min(count, limit or count)
     return np.arange(size) * count // max(1, size)
+
+
+def _last_times(histories: Ratings, inputs: Ratings) -> Array | None:
+    """The time of each history's last entry, and for an empty one the end of all the inputs."""
+    if histories.times is None or inputs.times is None:
+        return None
+    times, filled = np.full(histories.n_rows, inputs.times.max(initial=0)), histories.lengths > 0
+    times[filled] = histories.times[histories.indptr[1:][filled] - 1]
+    return times
+
+
+def _blank(pairs: Ratings) -> Ratings:
+    """The pairs alone, without their ratings, times and weights."""
+    unrated = np.full(pairs.size, np.nan, np.float32)
+    return Ratings(pairs.indptr, pairs.indices, unrated, pairs.n_columns)

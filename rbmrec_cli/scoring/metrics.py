@@ -9,7 +9,7 @@ from rbmrec_cli.data.ratings import Array, Ratings
 from rbmrec_cli.scoring.lists import NOTHING
 
 RATING_METRICS = ("rmse", "mse", "mae", "like_error")
-RANKING_METRICS = ("ndcg", "recall", "precision", "map", "coverage")
+RANKING_METRICS = ("ndcg", "recall", "precision", "map", "hit_rate", "mrr", "coverage", "novelty")
 _LOWER_IS_BETTER = (*RATING_METRICS, "sampled_loss")
 
 
@@ -25,9 +25,13 @@ class PerUser:
         total = self.counts.sum()
         return float((self.sums.sum() / total) ** self.power) if total else None
 
+    def among(self, users: Array) -> "PerUser":
+        """The same metric, of the users that a mask keeps."""
+        return PerUser(self.sums[users], self.counts[users], self.power)
 
-def metric_names(top: int) -> list[str]:
-    return [*RATING_METRICS, *(f"{name}@{top}" for name in RANKING_METRICS)]
+
+def metric_names(*tops: int) -> list[str]:
+    return [*RATING_METRICS, *(f"{name}@{top}" for top in tops for name in RANKING_METRICS)]
 
 
 def default_metric(results: Iterable[Mapping[str, float | None]]) -> str:
@@ -75,10 +79,19 @@ def ranking_metrics(items: Array, relevant: Ratings, top: int) -> dict[str, PerU
         "recall": hit.sum(1) / wanted.clip(1),
         "precision": hit.sum(1) / top,
         "map": (hit * precisions).sum(1) / wanted.clip(1, top),
+        "hit_rate": hit.any(1).astype(float),
+        "mrr": hit.any(1) / (hit.argmax(1) + 1),
     }
     return {f"{name}@{top}": PerUser(values, wanted > 0) for name, values in each.items()}
 
 
-def coverage(items: Array, catalogue: int) -> float:
-    """The share of the catalogue that is on some list."""
-    return int(np.count_nonzero(np.bincount(items[items != NOTHING]))) / catalogue
+def coverage(items: Array, n_candidates: int) -> float:
+    """The share of the candidates that are on some list."""
+    return int(np.count_nonzero(np.bincount(items[items != NOTHING]))) / n_candidates
+
+
+def novelty(items: Array, shares: Array) -> PerUser:
+    """The mean of −log₂(the share of users who have the item) over a list, and then over users."""
+    filled = items != NOTHING
+    bits = np.where(filled, -np.log2(shares[items]), 0).sum(1)
+    return PerUser(bits / filled.sum(1).clip(1), filled.any(1))

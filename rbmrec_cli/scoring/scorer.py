@@ -8,12 +8,10 @@ import numpy as np
 
 from rbmrec_cli.data.ratings import Array, Ratings
 from rbmrec_cli.data.texts import UNKNOWN
-from rbmrec_cli.scoring.lists import Lists
+from rbmrec_cli.scoring.lists import Lists, top_n
 
 _BLOCK_CELLS, _BLOCK_USERS = 1 << 25, 1024
-_PLACE_CELLS = (
-    200  # a place on a list, with its P(like) and its title, costs about this many scores
-)
+_PLACE_CELLS = 200  # a place on a list, with its P(like) and title, costs about this many scores
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,10 +49,28 @@ class Candidates:
     offsets: Array | None = None  # (items,) float32, added to each score. −∞ rules an item out
     include_rated: bool = False  # whether a user's own items may be
 
+    @classmethod
+    def among(cls, allowed: Array, *, include_rated: bool = False) -> "Candidates":
+        """The items that a mask keeps."""
+        offsets = None if allowed.all() else np.where(allowed, 0, -np.inf).astype(np.float32)
+        return cls(offsets, include_rated)
+
     def skipped(self, users: Users) -> Ratings:
         """The pairs to leave out."""
         histories = users.histories
         return histories.where(np.zeros(histories.size, bool)) if self.include_rated else histories
+
+    def allowed(self, n_items: int) -> Array:
+        """(items,) bool"""
+        return np.ones(n_items, bool) if self.offsets is None else self.offsets > -np.inf
+
+    def added_to(self, scores: Array) -> Array:
+        """`scores`, of every item along their last axis, with the offsets."""
+        return scores if self.offsets is None else scores + self.offsets
+
+    def best(self, scores: Array, users: Users, top: int) -> Lists:
+        """The lists that (users, items) `scores` make. May overwrite them."""
+        return top_n(self.added_to(scores), self.skipped(users), top)
 
 
 UNRATED = Candidates()
@@ -77,8 +93,8 @@ class Scorer:
         """The rating of each entry of `pairs`, which has a row per user. Its values are unread."""
         return None
 
-    def rank(self, users: Users, top: int) -> Lists | None:
-        """Each user's best items, less those in their history."""
+    def rank(self, users: Users, top: int, candidates: Candidates = UNRATED) -> Lists | None:
+        """Each user's best items among the candidates."""
         return None
 
 

@@ -9,7 +9,6 @@ from rbmrec_cli.data.build import dataset_of
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.data.synthetic import synthetic
 from rbmrec_cli.scoring.evaluator import Evaluator
-from rbmrec_cli.scoring.lists import top_n
 from rbmrec_cli.scoring.scorer import PredictedRatings, Scorer
 
 
@@ -30,9 +29,9 @@ class Spy(Popular):
         self.asked += pairs.values.tolist()
         return PredictedRatings(np.zeros(pairs.size))
 
-    def rank(self, users, top):
+    def rank(self, users, top, candidates):
         self.shown |= entries(users.histories, users.indices)
-        return super().rank(users, top)
+        return super().rank(users, top, candidates)
 
 
 @pytest.mark.parametrize("part", [Part.VALID, Part.TEST])
@@ -53,8 +52,8 @@ def test_a_scorer_that_knows_the_answers_gets_full_marks(planted):
         def predict(self, users, pairs):
             return PredictedRatings(truth[users.indices[pairs.rows], pairs.indices])
 
-        def rank(self, users, top):
-            return top_n(truth[users.indices], users.histories, top)
+        def rank(self, users, top, candidates):
+            return candidates.best(truth[users.indices], users, top)
 
     found = Evaluator.of(planted, Part.TEST).evaluate(Oracle()).metrics
     assert [found[name] for name in ("rmse", "ndcg@10", "map@10")] == pytest.approx([0, 1, 1])

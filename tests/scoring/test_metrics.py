@@ -29,7 +29,7 @@ def test_rating_metrics_agree_with_scikit_learn(evaluator):
     assert ours["rmse"] == pytest.approx(reference.root_mean_squared_error(stars, guesses))
     assert ours["mse"] == pytest.approx(reference.mean_squared_error(stars, guesses))
     assert ours["mae"] == pytest.approx(reference.mean_absolute_error(stars, guesses))
-    assert ours["like_error"] == pytest.approx(reference.zero_one_loss(stars >= 3, guesses >= 3))
+    assert ours["like_error"] == pytest.approx(reference.zero_one_loss(stars >= 3, guesses >= 2.5))
     assert ours["ndcg@10"] is None
 
 
