@@ -27,6 +27,9 @@ class Method(StrEnum):
     user = "user"
     latest = "latest"
     time = "time"
+    leave_one_out = "leave-one-out"
+    new_users = "new-users"
+    new_items = "new-items"
 
 
 @dataclass
@@ -166,6 +169,7 @@ def prepare(
         str | None,
         typer.Option("--name", metavar="NAME", help="[default: the source's, less its extension]"),
     ] = None,
+    repeats: Annotated[bool, typer.Option("--repeats", help="Keep every event of a pair.")] = False,
     force: Annotated[
         bool, typer.Option("--force", help="Replace a different set that has models.")
     ] = False,
@@ -187,7 +191,9 @@ def prepare(
     from rbmrec_cli.store.home import Home
 
     reading = flags.resolved()
-    preparation = Preparation(splitting.resolved(), Subset(**asdict(subset)), flags.like_from)
+    preparation = Preparation(
+        splitting.resolved(), Subset(**asdict(subset)), flags.like_from, repeats
+    )
     if [source, str(splitting.test), str(flags.titles)].count(STDIN) > 1:
         raise UsageError("Only one file can come from standard input. Name the others.")
     home = Home()

@@ -1,21 +1,25 @@
-"""From a list of ratings to a dataset: one copy of each pair, a subset, an order and a split."""
+"""From a list of events to a dataset: its entries, a subset, a catalogue, an order and a split."""
 
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from rbmrec_cli.data.catalogue import Catalogue
-from rbmrec_cli.data.dataset import Dataset, Part
-from rbmrec_cli.data.entries import Entries, order_within, ranks
+from rbmrec_cli.data.catalogue import Catalogue, Details
+from rbmrec_cli.data.dataset import Dataset, ItemState, Part
+from rbmrec_cli.data.entries import Entries, Log, natural
+from rbmrec_cli.data.events import distinct_events, event_keys, merged
+from rbmrec_cli.data.features import DEFAULT_FEATURES
+from rbmrec_cli.data.ordering import order_within, ranks
 from rbmrec_cli.data.ratings import Array, Ratings, offsets
 from rbmrec_cli.data.scale import Scale
-from rbmrec_cli.data.splits import DEFAULT_RATIOS, Ratios, Split
+from rbmrec_cli.data.splits import BY_LAST_ENTRIES, DEFAULT_RATIOS, Ratios, Split
 from rbmrec_cli.data.subsets import Subset
-from rbmrec_cli.data.texts import Texts
+from rbmrec_cli.data.texts import UNKNOWN, Texts
 from rbmrec_cli.errors import RbmrecError
+
+MAX_NEW_ITEMS = 20_000  # by default, or as many as are rated: each costs a model time and memory
 
 
 @dataclass(frozen=True)
@@ -23,33 +27,36 @@ class Preparation:
     split: Split = field(default_factory=Split)
     subset: Subset = field(default_factory=Subset)
     like_from: float | None = None
-
-
-@dataclass
-class Log:
-    """What the user must be told of a preparation: remarks, and the rows dropped by reason."""
-
-    note: Callable[[str], None] = lambda _: None
-    dropped: Counter[str] = field(default_factory=Counter)
+    repeats: bool = False
+    item_features: tuple[str, ...] = DEFAULT_FEATURES
+    max_new_items: int | None = None
 
 
 def build(
     name: str,
-    entries: Entries,
+    events: Entries,
     preparation: Preparation,
     log: Log,
-    describe: Callable[[list[str]], Catalogue] = Catalogue.of,
+    details: Mapping[str, Details] | None = None,
     source: dict[str, Any] | None = None,
 ) -> Dataset:
-    """Prepare `entries`. `describe` makes the catalogue of the item ids that stay."""
-    entries = entries.renumbered().by_pair()
-    entries = _without_repeats(entries, log)
+    """Prepare `events`. `details` describes items by their ids, and `source` goes to `origin`."""
+    ids_in_log = events.item_ids
+    events = events.renumbered().by_pair()
+    weighted = None if events.weights is None else distinct_events(events, log)
+    entries = merged(weighted or events, preparation.repeats, log)
+    del events
     count = len(entries)
     entries = preparation.subset.of(entries, preparation.split.seed, log.dropped)
     if len(entries) < count:
+        weighted = weighted and _among(weighted, entries).renumbered()
         entries = entries.renumbered()
+    catalogue = Catalogue.of(entries.item_ids)
+    if details:
+        catalogue = _catalogue(entries.item_ids, ids_in_log, details, preparation, log)
     origin = {**(source or {}), **asdict(preparation), "dropped": dict(log.dropped)}
-    return _assemble(name, entries, describe(entries.item_ids), preparation, log, origin)
+    dataset = _assemble(name, entries, catalogue, preparation, log, origin)
+    return replace(dataset, events=np.sort(event_keys(weighted))) if weighted else dataset
 
 
 def dataset_of(
@@ -63,39 +70,73 @@ def dataset_of(
     split: str = "random",
     seed: int = 0,
     catalogue: Catalogue | None = None,
+    has_dates: bool = False,
+    repeats: bool = False,
+    weights: Array | None = None,
+    features: bool = False,
+    new_items: int = 0,
 ) -> Dataset:
-    """A dataset of indices with no repeated pair. The indices are kept, and ids count from 1."""
+    """A dataset of indices, which are kept. Ids count from 1.
 
-    def ids(indices: Array) -> list[str]:
-        return [str(index + 1) for index in range(int(indices.max()) + 1)]
+    `times` are Unix seconds if `has_dates`, else positions. `features` come from the catalogue's
+    genres, years and titles. The last `new_items` of the catalogue are those that `items` lacks.
+    """
 
-    catalogue = catalogue or Catalogue.of(ids(items))
-    entries = Entries(
-        ids(users),
-        catalogue.ids.tolist(),
+    def ids(count: int) -> list[str]:
+        return [str(index + 1) for index in range(count)]
+
+    catalogue = catalogue or Catalogue.of(ids(int(items.max()) + 1 + new_items))
+    events = Entries(
+        ids(int(users.max()) + 1),
+        catalogue.ids.tolist()[: len(catalogue) - new_items],
         users.astype(np.int32),
         items.astype(np.int32),
         values.astype(np.float32),
-        times,
+        None if times is None else times.astype(np.float64),
+        has_dates,
+        None if weights is None else weights.astype(np.float32),
     )
-    preparation = Preparation(Split(split, ratios, seed))
-    return _assemble(name, entries.by_pair(), catalogue, preparation, Log(), asdict(preparation))
+    if features:
+        catalogue = catalogue.with_features(n_new=new_items)
+    preparation = Preparation(Split(split, ratios, seed), repeats=repeats)
+    entries = merged(events.by_pair(), repeats, Log())
+    return _assemble(name, entries, catalogue, preparation, Log(), asdict(preparation))
 
 
-def _without_repeats(entries: Entries, log: Log) -> Entries:
-    losers, winners = entries.repeats()
-    test = entries.given_test
-    leaks = 0 if test is None else int(np.count_nonzero(test[winners] & ~test[losers]))
-    if leaks:
-        log.dropped["training pairs that are in the test file too"] += leaks
-        log.note(f"Pairs in both files count as test ratings only: {leaks:,} left the training.")
-    if repeats := len(losers) - leaks:
-        log.dropped["repeated pairs"] += repeats
-        stays = "last in the file" if entries.times is None else "newest"
-        log.note(f"Of repeated user and item pairs the {stays} stays: dropped {repeats:,}.")
-    keep = np.ones(len(entries), bool)
-    keep[losers] = False
-    return entries.take(keep)
+def _among(events: Entries, entries: Entries) -> Entries:
+    """The events of the users and items that `entries` have."""
+    return events.take(np.isin(events.users, entries.users) & np.isin(events.items, entries.items))
+
+
+def _catalogue(
+    rated: list[str],
+    ids_in_log: list[str],
+    details: Mapping[str, Details],
+    preparation: Preparation,
+    log: Log,
+) -> Catalogue:
+    """The `rated` items, then the new ones: those of `details` that the log never named."""
+    ids, rows = list(details), [*details.values(), Details()]  # UNKNOWN picks the last
+    described = Texts.of(ids)
+    found = [rows[at] for at in described.find(rated)]
+    if untitled := [name for name, item in zip(rated, found, strict=True) if not any(item)]:
+        log.note(
+            f"{len(untitled):,} of {len(rated):,} items have no title and will show their id, "
+            f"such as {untitled[0]!r}. The titles' ids are like {ids[0]!r}."
+        )
+    is_new = np.ones(len(rows), bool)
+    is_new[described.find(ids_in_log)] = is_new[UNKNOWN] = False
+    limit = preparation.max_new_items
+    if (count := int(is_new.sum())) > (max(MAX_NEW_ITEMS, len(rated)) if limit is None else limit):
+        log.note(
+            f"Left out the {count:,} items that only the titles have: each would cost a model time "
+            f"and memory. --max-new-items {count} keeps them, to be recommended as new items."
+        )
+        is_new[:] = False
+    new = sorted((ids[at] for at in np.flatnonzero(is_new)), key=natural)
+    found += [details[name] for name in new]
+    catalogue = Catalogue.described(rated + new, found)
+    return catalogue.with_features(found, preparation.item_features, len(new))
 
 
 def _assemble(
@@ -107,20 +148,38 @@ def _assemble(
     origin: dict[str, Any],
 ) -> Dataset:
     """Split entries that are in order of user and item, and put each user's in order of time."""
+    split = preparation.split
     times = None if entries.times is None else ranks(entries.times)
-    parts = preparation.split.parts(replace(entries, times=times))
-    items, values = entries.items, entries.values
+    parts = split.parts(replace(entries, times=times))
+    fold_in = split.fold_in(entries, parts)
+    indptr = offsets(np.bincount(entries.users, minlength=len(entries.user_ids)))
+    ratings = Ratings(
+        indptr, entries.items, entries.values, len(catalogue), entries.times, entries.weights
+    )
     if times is not None:
-        ties = [parts] if preparation.split.method == "latest" else []
-        order = order_within(entries.users, times, *ties)
-        items, values, parts = items[order], values[order], parts[order]
-    scale = _scale(values, parts, preparation.like_from, log)
+        ties = [parts] if split.method in BY_LAST_ENTRIES else []
+        order = order_within(entries.users, times, *ties, entries.shuffle_keys(split.seed))
+        ratings, parts = ratings.gather(indptr, order), parts[order]
+        fold_in = None if fold_in is None else fold_in[order]
+    scale = _scale(ratings.values, parts, preparation.like_from, log)
     if scale is None:
-        values = np.full_like(values, np.nan)
-    starts = offsets(np.bincount(entries.users, minlength=len(entries.user_ids)))
-    ratings = Ratings(starts, items, values, len(catalogue))
-    users = Texts.of(entries.user_ids)
-    return Dataset(name, users, catalogue, ratings, parts, scale, times is not None, origin)
+        ratings = ratings.with_values(np.full_like(ratings.values, np.nan))
+    item_states = np.full(len(catalogue), ItemState.NEW, np.uint8)
+    item_states[: len(entries.item_ids)] = ItemState.RATED
+    return Dataset(
+        name,
+        Texts.of(entries.user_ids),
+        catalogue,
+        ratings,
+        parts,
+        scale,
+        dated=times is not None,
+        origin=origin,
+        has_dates=entries.has_dates,
+        repeats=preparation.repeats,
+        item_states=item_states if item_states.any() else None,
+        fold_in=fold_in,
+    )
 
 
 def _scale(values: Array, parts: Array, like_from: float | None, log: Log) -> Scale | None:

@@ -20,6 +20,12 @@ class Part(IntEnum):
     TEST = 2
 
 
+class ItemState(IntEnum):
+    RATED = 0
+    NEW = 1  # only a titles file has it
+    LISTED = 2  # likewise, but an update brought it, so it is listed with the rated items
+
+
 @dataclass(frozen=True, eq=False)
 class Dataset:
     name: str
@@ -32,27 +38,71 @@ class Dataset:
     origin: dict[str, Any]  # how it was prepared, as JSON
     has_dates: bool = False  # whether `ratings.times` are dates, and not only positions
     repeats: bool = False  # whether every event of a pair is kept
-    new_items: int = 0  # how many items, at the end of the catalogue, came without any entry
+    item_states: Array | None = None  # (items,) uint8: each one's ItemState; None if all are rated
+    fold_in: Array | None = (
+        None  # (entries,) bool: held-out users' input, under the new-users split
+    )
+    events: Array | None = None  # int64, sorted: a hash of each event whose weight has been added
 
     @property
     def split_method(self) -> str:
         return self.origin["split"]["method"]
 
+    @cached_property
+    def is_new(self) -> Array:
+        """(items,) bool: the items that have no entry, and came from a titles file."""
+        if self.item_states is None:
+            return np.zeros(len(self.catalogue), bool)
+        return self.item_states != ItemState.RATED
+
+    @property
+    def new_items(self) -> int:
+        """How many `is_new` marks. They end the catalogue until an update appends to it."""
+        return int(np.count_nonzero(self.is_new))
+
+    @cached_property
+    def listable(self) -> Array:
+        """(items,) bool: the items that a list may hold when new items are not asked for."""
+        if self.item_states is None or self.split_method == "new-items":
+            return np.ones(len(self.catalogue), bool)
+        return self.item_states != ItemState.NEW
+
     def part(self, part: Part) -> Ratings:
-        return self.ratings.where(self.parts == part)
+        """The entries that are learnt from, or scored, as `part`."""
+        inside = self.parts == part
+        return self.ratings.where(inside if self.fold_in is None else inside & ~self.fold_in)
 
     def before(self, part: Part) -> Ratings:
-        """All that may be input when `part` is scored."""
+        """All that a model may have learnt from when `part` is scored."""
         return self.ratings.where(self.parts < part)
+
+    def histories(self, part: Part, users: Array | None = None) -> Ratings:
+        """The input of `users`, or of everyone, when `part` is scored.
+
+        It is what comes before the part, and the entries that its held-out users are folded in by.
+        """
+        known = self.parts < part
+        if self.fold_in is not None:
+            known |= (self.parts == part) & self.fold_in
+        if users is None:
+            return self.ratings.where(known)
+        return self.ratings.take(users).where(known[self.ratings.positions(users)])
 
     def split_sizes(self) -> dict[str, int]:
         return {part.name.lower(): int(np.count_nonzero(self.parts == part)) for part in Part}
 
     @cached_property
     def fingerprint(self) -> str:
-        """Equal for two datasets on which scores can be compared. Titles and names do not count."""
+        """Equal for two datasets on which scores can be compared.
+
+        Names do not count, nor what a titles file gives: titles, features and new items.
+        """
         digest = hashlib.sha256(repr((self.scale and self.scale.like_from, self.dated)).encode())
-        ids, ratings = (self.users.data, self.catalogue.ids.data), self.ratings
-        for array in (*ids, ratings.indptr, ratings.indices, ratings.values, self.parts):
-            digest.update(np.ascontiguousarray(array).data)
+        item_ids, ratings = self.catalogue.ids, self.ratings
+        end = item_ids.offsets[np.flatnonzero(~self.is_new)[-1] + 1] + 1
+        ids = self.users.data, item_ids.data[:end]
+        entries = ratings.indptr, ratings.indices, ratings.values, self.parts
+        for array in (*ids, *entries, ratings.weights, self.fold_in):
+            if array is not None:
+                digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()[:16]

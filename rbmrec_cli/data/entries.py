@@ -1,15 +1,29 @@
 """Ratings as a file lists them, and their way into an order that the file's own cannot affect."""
 
 import re
-from dataclasses import dataclass, replace
-from itertools import pairwise
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import SupportsInt
 
 import numpy as np
 
-from rbmrec_cli.data.ratings import Array, stable_order
+from rbmrec_cli.data.ordering import hashed, order_by
+from rbmrec_cli.data.ratings import Array
 
 _DIGITS = re.compile(r"0*([0-9]+)")
-_RUN = 1 << 14
+
+
+@dataclass
+class Log:
+    """What the user must be told of a preparation: remarks, and the rows dropped by reason."""
+
+    note: Callable[[str], None] = lambda _: None
+    dropped: Counter[str] = field(default_factory=Counter)
+
+    def drop(self, reason: str, count: SupportsInt) -> None:
+        if int(count):
+            self.dropped[reason] += int(count)
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,8 +35,29 @@ class Entries:
     users: Array  # int32 indices into user_ids
     items: Array  # int32 indices into item_ids
     values: Array  # float32; NaN is "chosen, but not rated"
-    times: Array | None = None  # numbers of which only the order counts
+    times: Array | None = None  # float64: Unix seconds if `has_dates`, else positions
+    has_dates: bool = False
+    weights: Array | None = None  # float32
+    kinds: Array | None = None  # uint32: the CRC of each weighted event's name, such as "view"
     given_test: Array | None = None  # bool: the entries that came from a test file
+
+    @classmethod
+    def joined(cls, pieces: Sequence["Entries"]) -> "Entries":
+        """One piece after another. The result has times and weights if all have."""
+        if len(pieces) == 1:
+            return pieces[0]
+
+        def stacked(name: str) -> Array | None:
+            arrays = [getattr(piece, name) for piece in pieces]
+            return None if any(array is None for array in arrays) else np.concatenate(arrays)
+
+        user_ids, users = _joined_ids((piece.user_ids, piece.users) for piece in pieces)
+        item_ids, items = _joined_ids((piece.item_ids, piece.items) for piece in pieces)
+        values = np.concatenate([piece.values for piece in pieces])
+        has_dates = all(piece.has_dates for piece in pieces)
+        times = stacked("times") if has_dates or not any(it.has_dates for it in pieces) else None
+        events = stacked("weights"), stacked("kinds")
+        return cls(user_ids, item_ids, users, items, values, times, has_dates, *events)
 
     def __len__(self) -> int:
         return len(self.users)
@@ -37,18 +72,8 @@ class Entries:
 
     def with_test(self, test: "Entries") -> "Entries":
         """These entries, then those of a test file. The result has times if both have."""
-        user_ids, test_users = _extended(self.user_ids, test.user_ids)
-        item_ids, test_items = _extended(self.item_ids, test.item_ids)
-        times = [entries.times for entries in (self, test) if entries.times is not None]
-        return Entries(
-            user_ids,
-            item_ids,
-            np.concatenate([self.users, test_users[test.users]]),
-            np.concatenate([self.items, test_items[test.items]]),
-            np.concatenate([self.values, test.values]),
-            np.concatenate(times) if len(times) == 2 else None,
-            np.repeat([False, True], [len(self), len(test)]),
-        )
+        given_test = np.repeat([False, True], [len(self), len(test)])
+        return replace(Entries.joined([self, test]), given_test=given_test)
 
     def renumbered(self) -> "Entries":
         """With only the ids in use, in their natural order: 2 before 10, a2 before a10."""
@@ -62,65 +87,34 @@ class Entries:
         rising = (users[1:] > users[:-1]) | ((users[1:] == users[:-1]) & (items[1:] >= items[:-1]))
         return self if rising.all() else self.take(order_by(users, items))
 
-    def repeats(self) -> tuple[Array, Array]:
-        """For entries `by_pair`: the indices of the copies that lose, and of those they lose to.
+    def shuffle_keys(self, seed: int) -> Array:
+        """A key for each entry, by which to shuffle a basket.
 
-        A test file's copy wins, then the newest, then the last in its file.
+        It is a hash, so that no entry's place in its basket depends on the rest of the data.
         """
-        again = (self.users[1:] == self.users[:-1]) & (self.items[1:] == self.items[:-1])
-        first, last = np.append(True, ~again), np.append(~again, True)
-        copies = np.flatnonzero(~(first & last))
-        pairs = np.cumsum(first[copies]) - 1
-        merits = [merit[copies] for merit in (self.times, self.given_test) if merit is not None]
-        ranked, wins = copies[np.lexsort((*merits, pairs))], last[copies]
-        return ranked[~wins], ranked[wins][pairs[~wins]]
+        return (hashed(self.users, self.items, seed=seed).view(np.uint64) >> 34).astype(np.int32)
 
 
-def order_by(*keys: Array) -> Array:
-    """The stable order by the first key, then the second, and so on. Keys lie in [0, 2³¹)."""
-    order = stable_order(keys[-1]).astype(np.int32)
-    for key in reversed(keys[:-1]):
-        order = order[stable_order(key[order])]
-    return order
-
-
-def order_within(users: Array, *keys: Array) -> Array:
-    """`order_by(users, *keys)` for sorted `users`, taken in runs that fit the processor's cache."""
-    cuts = np.unique(np.searchsorted(users, users[::_RUN]))
-    order = np.empty(len(users), np.int32)
-    for start, stop in pairwise([*cuts.tolist(), len(users)]):
-        order[start:stop] = start + order_by(*(key[start:stop] for key in (users, *keys)))
-    return order
-
-
-def ranks(times: Array) -> Array:
-    """Integers in [0, 2³¹) that are in the order of `times`, ties included."""
-    first = times.min()
-    if float(times.max()) - float(first) < 2**31 and (times == np.floor(times)).all():
-        return (times - first).astype(np.int32)
-    order = np.argsort(times)
-    ordered, result = times[order], np.zeros(len(times), np.int32)
-    result[order[1:]] = np.cumsum(ordered[1:] != ordered[:-1], dtype=np.int32)
-    return result
-
-
-def _extended(ids: list[str], more: list[str]) -> tuple[list[str], Array]:
-    """The ids of both lists, and the index among them of each of `more`."""
-    index = {name: at for at, name in enumerate(ids)}
-    found = [index.setdefault(name, len(index)) for name in more]
-    return list(index), np.array(found, np.int32)
+def _joined_ids(pieces: Iterable[tuple[list[str], Array]]) -> tuple[list[str], Array]:
+    """The ids of all the pieces, and each one's indices into them."""
+    index: dict[str, int] = {}
+    indices = [
+        np.array([index.setdefault(name, len(index)) for name in ids], np.int32)[own]
+        for ids, own in pieces
+    ]
+    return list(index), np.concatenate(indices)
 
 
 def _renumbered(ids: list[str], indices: Array) -> tuple[list[str], Array]:
     used = np.zeros(len(ids), bool)
     used[indices] = True
-    order = sorted(np.flatnonzero(used).tolist(), key=lambda index: _natural(ids[index]))
+    order = sorted(np.flatnonzero(used).tolist(), key=lambda index: natural(ids[index]))
     renumber = np.zeros(len(ids), np.int32)
     renumber[order] = np.arange(len(order))
     return [ids[index] for index in order], renumber[indices]
 
 
-def _natural(name: str) -> str:
+def natural(name: str) -> str:
     """A sort key in which each number is led by its length. The id itself settles 7 and 007."""
     if name.isdigit() and name.isascii() and name[0] != "0":  # the usual id, without the pattern
         return f"0{chr(len(name))}{name}\0{name}"

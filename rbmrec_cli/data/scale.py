@@ -33,6 +33,6 @@ class Scale:
 
         def at(share: float) -> float:
             value = floor + share * (high - floor)
-            return min(high, float(np.ceil(value / step) * step)) if step else value
+            return min(high, float(np.ceil(value / step) * step) + 0) if step else value
 
         return cls(low, high, at(0.5), at(0.75) if like_from is None else like_from)

@@ -6,13 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from rbmrec_cli.data.dataset import Part
-from rbmrec_cli.data.entries import Entries, order_within
-from rbmrec_cli.data.ratings import Array
+from rbmrec_cli.data.entries import Entries
+from rbmrec_cli.data.ordering import order_within
+from rbmrec_cli.data.ratings import Array, offsets
 from rbmrec_cli.errors import RbmrecError, UsageError
 
 Ratios = tuple[float, float, float]  # per cent: train, validation, test
 DEFAULT_RATIOS: Ratios = (90, 5, 5)
 RATIOS_BESIDE_TEST_FILE: Ratios = (97, 3, 0)
+METHODS = ("random", "user", "latest", "time", "leave-one-out", "new-users", "new-items")
+BY_LAST_ENTRIES = ("latest", "leave-one-out")
+_SCORED_SHARE = 0.2  # of a held-out user's entries, as in Liang et al. 2018
+_TOO_FEW = {"random": "ratings", "time": "dates", "new-users": "users", "new-items": "items"}
 _PARTS = np.array(list(Part), np.uint8)
 
 
@@ -34,7 +39,7 @@ def parse_ratios(text: str) -> Ratios:
 
 @dataclass(frozen=True)
 class Split:
-    method: str = "random"  # or user, latest, time
+    method: str = "random"  # one of METHODS
     ratios: Ratios = DEFAULT_RATIOS
     seed: int = 0
 
@@ -51,19 +56,42 @@ class Split:
         parts[~entries.given_test] = self._divide(entries.take(~entries.given_test))
         return parts
 
+    def fold_in(self, entries: Entries, parts: Array) -> Array | None:
+        """Under new-users: the random four fifths of each held-out user that are input."""
+        if self.method != "new-users":
+            return None
+        held_out = parts != Part.TRAIN
+        if entries.given_test is not None:
+            held_out &= ~entries.given_test
+        users = entries.users[held_out]
+        lengths = np.bincount(users)
+        chance = np.random.default_rng([self.seed, 2]).integers(2**31, size=len(users))
+        place = np.empty(len(users), np.int64)
+        place[order_within(users, chance)] = np.arange(len(users)) - offsets(lengths)[users]
+        fold_in = np.zeros(len(parts), bool)
+        fold_in[held_out] = place >= np.round(_SCORED_SHARE * lengths).clip(1)[users]
+        return fold_in
+
     def _divide(self, entries: Entries) -> Array:
         rng = np.random.default_rng(self.seed)
         if self.method == "random":
             parts = self._at_random(len(entries), rng)
         elif self.method == "user":
-            parts = self._within_users(entries.users, [], rng)
+            parts = self._within_users(entries.users, _chance(len(entries), rng))
+        elif self.method == "new-users":  # one entry could not be both input and scored
+            parts = self._whole(entries.users, 2, rng)
+        elif self.method == "new-items":
+            parts = self._whole(entries.items, 1, rng)
         elif entries.times is None:
             raise RbmrecError(
                 f"--split {self.method} needs dates, and these ratings have none. "
-                "Use --split random or user, or name a time column with --columns."
+                "Use --split random or user, or name a time or position column with --columns."
             )
         elif self.method == "latest":
-            parts = self._within_users(entries.users, [entries.times], rng)
+            parts = self._within_users(entries.users, entries.times, _chance(len(entries), rng))
+        elif self.method == "leave-one-out":
+            shuffle = entries.shuffle_keys(self.seed)
+            parts = self._within_users(entries.users, entries.times, shuffle)
         else:
             parts = self._by_date(entries.times)
         self._check(parts)
@@ -76,7 +104,9 @@ class Split:
         """
         totals = np.cumsum(lengths)
         valid, test = (
-            np.diff(np.floor(totals * ratio / sum(self.ratios) + 0.5).astype(np.int64), prepend=0)
+            np.full(len(lengths), int(ratio > 0))
+            if self.method == "leave-one-out"
+            else np.diff(np.floor(totals * ratio / sum(self.ratios) + 0.5), prepend=0).astype(int)
             for ratio in self.ratios[1:]
         )
         spare = np.maximum(lengths - 1, 0)
@@ -90,13 +120,19 @@ class Split:
         parts[rng.choice(count, len(held_out), replace=False)] = held_out
         return parts
 
-    def _within_users(self, users: Array, keys: list[Array], rng: np.random.Generator) -> Array:
-        """Hold out the end of each user's entries, in order of `keys` and then of chance."""
-        chance = rng.integers(2**31, size=len(users), dtype=np.int32)
+    def _whole(self, owners: Array, least: int, rng: np.random.Generator) -> Array:
+        """Hold out all the entries of some users or items, of those that have `least` entries."""
+        eligible = np.bincount(owners) >= least
+        parts = np.full(len(eligible), Part.TRAIN, np.uint8)
+        parts[eligible] = self._at_random(int(eligible.sum()), rng)
+        return parts[owners]
+
+    def _within_users(self, users: Array, *keys: Array) -> Array:
+        """Hold out the end of each user's entries, in order of `keys`."""
         parts = np.empty(len(users), np.uint8)
         sizes = self._sizes(np.bincount(users))
         in_order = np.repeat(np.tile(_PARTS, len(sizes)), sizes.ravel())
-        parts[order_within(users, *keys, chance)] = in_order
+        parts[order_within(users, *keys)] = in_order
         return parts
 
     def _by_date(self, times: Array) -> Array:
@@ -111,9 +147,13 @@ class Split:
     def _check(self, parts: Array) -> None:
         for part, name in ((Part.VALID, "validation"), (Part.TEST, "test")):
             if self.ratios[part] and not (parts == part).any():
-                few = {"random": "ratings", "time": "dates"}.get(self.method, "ratings per user")
+                few = _TOO_FEW.get(self.method, "ratings per user")
                 raise RbmrecError(
                     f"Too small to split {'/'.join(f'{ratio:g}' for ratio in self.ratios)}: with "
                     f"so few {few} ({len(parts):,} ratings in all) the {name} part would be "
                     "empty. Use --ratios 100/0/0 to train on everything."
                 )
+
+
+def _chance(count: int, rng: np.random.Generator) -> Array:
+    return rng.integers(2**31, size=count, dtype=np.int32)

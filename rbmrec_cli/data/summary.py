@@ -23,7 +23,7 @@ def summary(dataset: Dataset) -> dict[str, Any]:
             "mean": float(lengths.mean()),
             "max": int(lengths.max()),
         },
-        "density": ratings.size / (ratings.n_rows * ratings.n_columns),
+        "density": ratings.size / (ratings.n_rows * (ratings.n_columns - dataset.new_items)),
         "histogram": _histogram(rated),
         "dropped": dataset.origin.get("dropped", {}),
     }

@@ -1,5 +1,7 @@
 """Lists of strings, packed so that one can be read or found without decoding the rest."""
 
+import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +12,12 @@ from rbmrec_cli.data.ratings import Array
 
 UNKNOWN = -1
 _FEW = 16  # look-ups that cost less as scans than as a dictionary
+_WHOLE_NUMBER = re.compile(r"(0|[1-9][0-9]*)(\.0)?")
+
+
+def normal_form(text: str) -> str:
+    """Of an id or a title: no surrounding spaces, and accents composed as a keyboard types them."""
+    return unicodedata.normalize("NFC", text.strip().strip("\ufeff"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +36,10 @@ class Texts:
             raise ValueError("a string holds a NUL character")
         return cls(data, marks)
 
+    @classmethod
+    def blank(cls, count: int) -> "Texts":
+        return cls(np.zeros(count + 1, np.uint8), np.arange(count + 1, dtype=np.int64))
+
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
@@ -38,10 +50,23 @@ class Texts:
         return self._bytes.decode().split("\0")[1:-1]
 
     def find(self, strings: Sequence[str]) -> Array:
-        """The index of each string, or `UNKNOWN`."""
-        if len(strings) <= _FEW and "_index" not in vars(self):
-            return np.array([self._scan(string) for string in strings], np.int64)
-        return np.array([self._index.get(string, UNKNOWN) for string in strings], np.int64)
+        """The index of each id, in its normal form, or `UNKNOWN`.
+
+        17850 and 17850.0 stand for each other where only one is here: pandas makes floats of
+        whole numbers beside a null, so a frame and its file spell them differently.
+        """
+        few = len(strings) <= _FEW and "_index" not in vars(self)
+
+        def look_up(string: str) -> int:
+            return self._scan(string) if few else self._index.get(string, UNKNOWN)
+
+        def index(string: str) -> int:
+            at = look_up(string := normal_form(string))
+            if at == UNKNOWN and (number := _WHOLE_NUMBER.fullmatch(string)):
+                return look_up(number[1] if number[2] else f"{string}.0")
+            return at
+
+        return np.array([index(string) for string in strings], np.int64)
 
     def _scan(self, string: str) -> int:
         at = self._bytes.find(f"\0{string}\0".encode(errors="surrogatepass"))

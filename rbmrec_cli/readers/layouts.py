@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from rbmrec_cli.data.build import Log, Preparation, build
+from rbmrec_cli.data.catalogue import Details
 from rbmrec_cli.data.dataset import Dataset
 from rbmrec_cli.data.entries import Entries
 from rbmrec_cli.errors import RbmrecError
@@ -11,7 +12,7 @@ from rbmrec_cli.readers.ratings import Reading, read_ratings
 from rbmrec_cli.readers.sources import Bundle, Source
 from rbmrec_cli.readers.table import Table, key
 from rbmrec_cli.readers.text import read_lines
-from rbmrec_cli.readers.titles import Details, catalogue_of, imdb_number, read_titles
+from rbmrec_cli.readers.titles import details_of, imdb_number, read_titles
 
 _TITLES_BESIDE = {
     "u.data": "u.item",  # ML-100K
@@ -51,7 +52,7 @@ class DatasetFiles:
             self._entries(reading, log),
             preparation,
             log,
-            lambda item_ids: catalogue_of(item_ids, details, log),
+            details,
             source,
         )
 
@@ -119,7 +120,7 @@ def _movies_100k(source: Source, encoding: str) -> dict[str, Details]:
     """id|title|release date|video date|URL, then a 0 or 1 for each genre."""
     names = _GENRES_100K.split()
     return {
-        row[0]: Details.of(row[1], (n for n, on in zip(names, row[5:], strict=False) if on == "1"))
+        row[0]: details_of(row[1], (n for n, on in zip(names, row[5:], strict=False) if on == "1"))
         for row in _fields(source, encoding, "|", 2)
     }
 
@@ -127,7 +128,7 @@ def _movies_100k(source: Source, encoding: str) -> dict[str, Details]:
 def _movies_1m(source: Source, encoding: str) -> dict[str, Details]:
     """id::title::genres. What Latin-1 lacks is spelled as in HTML: &#8230;"""
     return {
-        row[0]: Details.of(
+        row[0]: details_of(
             re.sub(r"&#(\d{3,4});", lambda code: chr(int(code[1])), "::".join(row[1:-1])),
             row[-1].split("|"),
         )

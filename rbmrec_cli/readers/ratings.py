@@ -65,7 +65,8 @@ def read_ratings(source: Source, reading: Reading, log: Log, *, test: bool = Fal
     for kind, ids in (("user", user_ids), ("item", item_ids)):
         _note_lookalikes(kind, ids, log)
     pa.default_memory_pool().release_unused()
-    return Entries(user_ids, item_ids, users, items, values, times).take(cells.good)
+    has_dates = times is not None and any(map(parse.looks_like_time, table.column(roles["time"])))
+    return Entries(user_ids, item_ids, users, items, values, times, has_dates).take(cells.good)
 
 
 def _roles(table: Table, reading: Reading, log: Log) -> dict[str, int]:

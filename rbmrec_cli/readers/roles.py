@@ -52,7 +52,7 @@ NAMES = {
     "time": (
         "(unix|rating|review)?(timestamp|datetime)(ms|utc)?|ts|epoch|daterated|ratedat|ratingdate",
         "date|(unix|unixreview)time",
-        "time|when|day|(created|watched|purchased|ordered)(at|on)"
+        "position|step|orderindex|time|when|day|(created|watched|purchased|ordered)(at|on)"
         "|(order|invoice|purchase|review|event|transaction|watched)(date|time)|date(read|watched)",
     ),
 }

@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from rbmrec_cli.data.build import Log
-from rbmrec_cli.data.catalogue import Catalogue
+from rbmrec_cli.data.catalogue import Details
 from rbmrec_cli.readers import roles
 from rbmrec_cli.readers.sources import Source
 from rbmrec_cli.readers.table import Table, shown
@@ -29,24 +28,17 @@ _NO_GENRE = ("", "(no genres listed)", "unknown")
 _HOW = "Head the columns item and title, and genres or year if there are any."
 
 
-class Details(NamedTuple):
-    title: str = ""
-    genres: str = ""
-    year: int = 0
-    imdb: int = 0
-
-    @classmethod
-    def of(cls, title: str, genres: Iterable[str], year: str = "", imdb: str = "") -> "Details":
-        """From cells. Without a year of its own, an item has the one that ends its title."""
-        title = re.sub(r"\s*\n\s*", " ", title.replace("\0", "")).strip()
-        names = [genre.replace("\0", "").strip() for genre in genres]
-        in_title = _YEAR_IN_TITLE.search(title)
-        return cls(
-            title,
-            "|".join(name for name in names if name not in _NO_GENRE),
-            year_in(year) or (int(in_title[1]) if in_title else 0),
-            imdb_number(imdb),
-        )
+def details_of(title: str, genres: Iterable[str], year: str = "", imdb: str = "") -> Details:
+    """From cells. Without a year of its own, an item has the one that ends its title."""
+    title = re.sub(r"\s*\n\s*", " ", title.replace("\0", "")).strip()
+    names = [genre.replace("\0", "").strip() for genre in genres]
+    in_title = _YEAR_IN_TITLE.search(title)
+    return Details(
+        title,
+        "|".join(name for name in names if name not in _NO_GENRE),
+        year_in(year) or (int(in_title[1]) if in_title else 0),
+        imdb_number(imdb),
+    )
 
 
 def year_in(text: str) -> int:
@@ -76,7 +68,7 @@ def read_titles(
     clashes = []
     columns = [cells.texts(role) for role in ("item", "title", "year", "imdb")]
     for item_id, title, year, imdb, genres in zip(*columns, genre_cells, strict=True):
-        described = Details.of(title, genres.split(mark), year, imdb)
+        described = details_of(title, genres.split(mark), year, imdb)
         if details.setdefault(item_id, described).title != described.title:
             clashes.append(item_id)
     if nameless := columns[0].count(""):
@@ -86,20 +78,8 @@ def read_titles(
             f"Skipped the rows that give an item a second title: {len(clashes):,}, "
             f"the first for {shown(clashes[0])}."
         )
+    details.pop("", None)
     return details
-
-
-def catalogue_of(item_ids: list[str], details: dict[str, Details], log: Log) -> Catalogue:
-    if not details:
-        return Catalogue.of(item_ids)
-    found = [details.get(item_id, Details()) for item_id in item_ids]
-    untitled = [name for name, item in zip(item_ids, found, strict=True) if not item.title]
-    if untitled:
-        log.note(
-            f"{len(untitled):,} of {len(item_ids):,} items have no title and will show their id, "
-            f"such as {shown(untitled[0])}. The titles' ids are like {shown(next(iter(details)))}."
-        )
-    return Catalogue.of(item_ids, *zip(*found, strict=True))
 
 
 def _by_name(table: Table) -> dict[str, int]:
@@ -108,6 +88,8 @@ def _by_name(table: Table) -> dict[str, int]:
     missing = [role for role in ("item", "title") if role not in found]
     if missing == ["item"] and "year" in found and not rest:  # the ratings name items by title
         return {"item": found["title"], **found}
+    if missing == ["title"] and "genres" in found and not rest:
+        return found
     if missing and len(missing) != len(rest):
         raise table.unclear(f"cannot tell which column is the {missing[0]}", _HOW)
     return {**dict(zip(missing, rest, strict=False)), **found}

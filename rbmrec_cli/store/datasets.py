@@ -19,59 +19,100 @@ from rbmrec_cli.store.tensor_file import write_file
 
 
 def dataset_header(dataset: Dataset) -> dict[str, Any]:
-    rated = dataset.ratings.rated().values
+    values, features = dataset.ratings.values, dataset.catalogue.features
+    rated = values[~np.isnan(values)]
     return {
         "data": dataset.name,
         "users": len(dataset.users),
-        "items": len(dataset.catalogue),
+        "items": len(dataset.catalogue) - dataset.new_items,
+        "new_items": dataset.new_items,
+        "item_features": features.n_columns if features else 0,
         "ratings": dataset.ratings.size,
         "mean_rating": float(rated.mean(dtype=np.float64)) if len(rated) else None,
         "splits": dataset.split_sizes(),
         "scale": asdict(dataset.scale) if dataset.scale else None,
         "dated": dataset.dated,
+        "has_dates": dataset.has_dates,
+        "repeats": dataset.repeats,
+        "weighted": dataset.ratings.weights is not None,
         "fingerprint": dataset.fingerprint,
         "origin": dataset.origin,
     }
 
 
 def dataset_tensors(dataset: Dataset) -> dict[str, Array]:
-    catalogue, ratings = dataset.catalogue, dataset.ratings
+    catalogue, ratings, features = dataset.catalogue, dataset.ratings, dataset.catalogue.features
     texts = {
         "user_ids": dataset.users,
         "item_ids": catalogue.ids,
         "titles": catalogue.titles,
         "genres": catalogue.genres,
+        "authors": catalogue.authors,
+        "isbns": catalogue.isbns,
+        "feature_names": catalogue.feature_names,
     }
-    return {
-        **{f"{name}.bytes": text.data for name, text in texts.items()},
-        **{f"{name}.offsets": text.offsets for name, text in texts.items()},
+    tensors = {
+        **{f"{name}.bytes": text.data for name, text in texts.items() if text is not None},
+        **{f"{name}.offsets": text.offsets for name, text in texts.items() if text is not None},
         "years": catalogue.years,
         "imdb": catalogue.imdb,
+        "item_states": dataset.item_states,
+        "features.starts": features.indptr if features else None,
+        "features.columns": features.indices if features else None,
         "ratings.starts": ratings.indptr,
         "ratings.items": ratings.indices,
         "ratings.values": ratings.values,
+        "ratings.times": ratings.times,
+        "ratings.weights": ratings.weights,
         "ratings.parts": dataset.parts,
+        "ratings.fold_in": None if dataset.fold_in is None else dataset.fold_in.view(np.uint8),
+        "events": dataset.events,
     }
+    return {name: tensor for name, tensor in tensors.items() if tensor is not None}
 
 
 def dataset_from(header: dict[str, Any], tensors: Mapping[str, Array]) -> Dataset:
-    users, ids, titles, genres = (
-        Texts(tensors[f"{name}.bytes"], np.asarray(tensors[f"{name}.offsets"]))
-        for name in ("user_ids", "item_ids", "titles", "genres")
-    )
+    """Of either format: what format 2 added is optional."""
+    catalogue = _catalogue(tensors)
     starts, items, values, parts = (
         tensors[f"ratings.{name}"] for name in ("starts", "items", "values", "parts")
     )
+    times, weights, fold_in = (
+        tensors.get(f"ratings.{name}") for name in ("times", "weights", "fold_in")
+    )
     return Dataset(
         header["data"],
-        users,
-        Catalogue(ids, titles, genres, np.asarray(tensors["years"]), np.asarray(tensors["imdb"])),
-        Ratings(starts, items, values, len(ids)),
+        _texts(tensors, "user_ids"),
+        catalogue,
+        Ratings(starts, items, values, len(catalogue), times, weights),
         parts,
         Scale(**header["scale"]) if header["scale"] else None,
-        header["dated"],
-        header["origin"],
+        dated=header["dated"],
+        origin=header["origin"],
+        has_dates=header.get("has_dates", False),
+        repeats=header.get("repeats", False),
+        item_states=np.asarray(tensors["item_states"]) if "item_states" in tensors else None,
+        fold_in=None if fold_in is None else np.asarray(fold_in).view(bool),
+        events=tensors.get("events"),
     )
+
+
+def _texts(tensors: Mapping[str, Array], name: str) -> Texts:
+    return Texts(tensors[f"{name}.bytes"], np.asarray(tensors[f"{name}.offsets"]))
+
+
+def _catalogue(tensors: Mapping[str, Array]) -> Catalogue:
+    years, imdb = np.asarray(tensors["years"]), np.asarray(tensors["imdb"])
+    ids, titles, genres, authors, isbns = (
+        _texts(tensors, name) if f"{name}.bytes" in tensors else Texts.blank(len(years))
+        for name in ("item_ids", "titles", "genres", "authors", "isbns")
+    )
+    features = names = None
+    if "features.starts" in tensors:
+        names = _texts(tensors, "feature_names")
+        starts, columns = (np.asarray(tensors[f"features.{it}"]) for it in ("starts", "columns"))
+        features = Ratings(starts, columns, np.ones(len(columns), np.float32), len(names))
+    return Catalogue(ids, titles, genres, years, imdb, authors, isbns, features, names)
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rbmrec_cli.data import entries as entries_module
+from rbmrec_cli.data import ordering
 from rbmrec_cli.data.build import Log, Preparation, build, dataset_of
 from rbmrec_cli.data.dataset import Part
-from rbmrec_cli.data.entries import Entries, order_within, ranks
+from rbmrec_cli.data.entries import Entries
+from rbmrec_cli.data.ordering import order_within, ranks
 from rbmrec_cli.data.splits import Split, parse_ratios
 from rbmrec_cli.data.subsets import Subset
 from rbmrec_cli.data.summary import summary
@@ -186,7 +187,7 @@ def test_dataset_of_keeps_indices():
 
 
 def test_sorting_in_runs_is_a_plain_sort(monkeypatch):
-    monkeypatch.setattr(entries_module, "_RUN", 7)
+    monkeypatch.setattr(ordering, "_RUN", 7)
     users, first, second = np.random.default_rng(0).integers(20, size=(3, 300))
     users.sort()
     assert (order_within(users, first, second) == np.lexsort((second, first, users))).all()

@@ -65,11 +65,12 @@ def test_layouts(folder, tmp_path, layout, packed):
         path = tmp_path / "copy.zip"
     dataset = prepare(path)
     catalogue, ratings = dataset.catalogue, dataset.ratings
-    assert (dataset.users.tolist(), catalogue.ids.tolist()) == (["1", "2"], ["2", "10"])
-    assert catalogue.titles.tolist() == ["Café, Le (1990)", "Sea: Part II (1974)"]
-    assert catalogue.genres.tolist() == ["Comedy|Drama", "Crime"]
-    assert catalogue.years.tolist() == [1990, 1974]
-    assert catalogue.imdb.tolist() == ([123, 4567] if layout == "ml-25m" else [0, 0])
+    new = ["11"] if "movies.dat" in LAYOUTS[layout] else []
+    assert (dataset.users.tolist(), catalogue.ids.tolist()) == (["1", "2"], ["2", "10", *new])
+    assert catalogue.titles.tolist()[:2] == ["Café, Le (1990)", "Sea: Part II (1974)"]
+    assert catalogue.genres.tolist()[:2] == ["Comedy|Drama", "Crime"]
+    assert catalogue.years.tolist()[:2] == [1990, 1974]
+    assert catalogue.imdb.tolist()[:2] == ([123, 4567] if layout == "ml-25m" else [0, 0])
     assert (ratings.indices.tolist(), ratings.values.tolist()) == ([1, 0, 1], [5, 3, 4])
     assert dataset.dated
 
@@ -138,7 +139,7 @@ def test_an_unquoted_comma_does_not_cut_a_title(titles):
 )
 def test_real_sets_have_their_known_counts(real_data, name, reading, counts):
     dataset = prepare(real_data / name, reading)
-    assert (dataset.ratings.size, len(dataset.users), len(dataset.catalogue)) == counts
+    assert (dataset.ratings.size, len(dataset.users), (~dataset.is_new).sum()) == counts
     assert all(dataset.catalogue.titles.tolist()) == name.endswith(".zip")
 
 

@@ -1,0 +1,72 @@
+"""Sorting and hashing many entries at once."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from rbmrec_cli.data.ratings import Array
+
+_RUN = 1 << 14  # entries that fit the processor's cache
+
+
+def order_by(*keys: Array) -> Array:
+    """The stable order by the first key, then the second, and so on. Keys lie in [0, 2³¹).
+
+    Each pass sorts as many keys as fit one integer beside the index, the last keys first.
+    """
+    count, waiting = len(keys[0]), list(keys)
+    index_bits = count.bit_length()
+    order = np.arange(count, dtype=np.int32)
+    while count and waiting:
+        first_pass = len(waiting) == len(keys)
+        packed, bits = np.arange(count), index_bits
+        while waiting and bits + (width := int(np.ptp(waiting[-1])).bit_length()) < 64:
+            key = waiting.pop() if first_pass else waiting.pop()[order]
+            packed |= np.left_shift(key - key.min(), bits, dtype=np.int64)
+            bits += width
+        packed.sort()
+        packed &= (1 << index_bits) - 1
+        order = order[packed]
+    return order
+
+
+def order_within(users: Array, *keys: Array) -> Array:
+    """`order_by(users, *keys)` for sorted `users`, taken in runs that fit the processor's cache."""
+    cuts = np.unique(np.searchsorted(users, users[::_RUN]))
+    order = np.empty(len(users), np.int32)
+    for start, stop in pairwise([*cuts.tolist(), len(users)]):
+        order[start:stop] = start + order_by(*(key[start:stop] for key in (users, *keys)))
+    return order
+
+
+def ranks(times: Array) -> Array:
+    """Integers in [0, 2³¹) that are in the order of `times`, ties included."""
+    first = times.min()
+    if float(times.max()) - float(first) < 2**31 and (times == np.floor(times)).all():
+        return (times - first).astype(np.int32)
+    order = np.argsort(times)
+    ordered, result = times[order], np.zeros(len(times), np.int32)
+    result[order[1:]] = np.cumsum(ordered[1:] != ordered[:-1], dtype=np.int32)
+    return result
+
+
+def occurrences(keys: Array) -> Array:
+    """How many equal keys come before each."""
+    order = np.argsort(keys, kind="stable")
+    ordered, result = keys[order], np.empty(len(keys), np.int64)
+    result[order] = np.arange(len(keys)) - np.searchsorted(ordered, ordered)
+    return result
+
+
+def hashed(*columns: Array, seed: int = 0) -> Array:
+    """An int64 for each row of some integer columns, by the mixing function of SplitMix64."""
+    hashes = np.full(len(columns[0]), seed * 0x9E3779B97F4A7C15 % 2**64, np.uint64)
+    for start in range(0, len(hashes), _RUN):
+        run = hashes[start : start + _RUN]
+        for column in columns:
+            run += column[start : start + _RUN].astype(np.uint64)
+            for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+                run ^= run >> shift
+                run *= factor
+            run ^= run >> 31
+    return hashes.view(np.int64)
