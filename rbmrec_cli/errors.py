@@ -1,4 +1,12 @@
-"""The errors that users see."""
+"""The errors and notes that users see."""
+
+from collections.abc import Callable
+
+Note = Callable[[str], None]  # hears of a guess, a warning or a step
+
+
+def ignore(*_: object) -> None:
+    """The callback for a caller who does not listen."""
 
 
 class RbmrecError(Exception):

@@ -2,7 +2,8 @@
 
 import os
 import re
-import tempfile
+import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -61,18 +62,34 @@ def check_writable(folder: Path, *, create: bool = False) -> None:
     with _writing(folder):
         if create:
             folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder, prefix=SCRATCH_PREFIX).close()
+        with _scratch_folder(folder):
+            pass
+
+
+def check_output(path: Path) -> None:
+    """The same for a file that the user names."""
+    if path.exists() and not path.is_file():
+        raise RbmrecError(f"{path} is not a plain file. Choose another name.")
+    check_writable(path.resolve().parent)
+
+
+@contextmanager
+def _scratch_folder(parent: Path) -> Iterator[Path]:
+    """Not by `tempfile`, which before Python 3.13 retries for hours where Windows denies access."""
+    folder = parent / (SCRATCH_PREFIX + secrets.token_hex(8))
+    folder.mkdir()
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` in one step when the block ends well."""
     path = path.resolve()
-    with (
-        _writing(path),
-        tempfile.TemporaryDirectory(dir=path.parent, prefix=SCRATCH_PREFIX) as folder,
-    ):
-        scratch = Path(folder, path.name)
+    with _writing(path), _scratch_folder(path.parent) as folder:
+        scratch = folder / path.name
         scratch.touch()
         mode = (path if path.exists() else scratch).stat().st_mode
         yield scratch

@@ -3,7 +3,6 @@
 import importlib.util
 import inspect
 import os
-import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,9 +13,10 @@ import typer
 
 from rbmrec_cli.cli import terminal
 from rbmrec_cli.errors import RbmrecError
+from rbmrec_cli.interrupts import catch_signals as catch_signals
+from rbmrec_cli.interrupts import was_interrupted
 
 INTERRUPTED = 130
-_signals: list[int] = []
 
 
 @dataclass
@@ -81,22 +81,6 @@ def _fields(group: Any) -> list[inspect.Parameter]:
     return list(inspect.signature(group).parameters.values())
 
 
-def catch_signals() -> None:
-    """Treat SIGTERM as Ctrl-C, and remember either in case a library swallows the exception."""
-
-    def interrupt(number: int, _frame: object) -> None:
-        _signals.append(number)
-        raise KeyboardInterrupt
-
-    signal.signal(signal.SIGINT, interrupt)
-    signal.signal(signal.SIGTERM, interrupt)
-
-
-def check_interrupted() -> None:
-    if _signals:
-        raise KeyboardInterrupt
-
-
 def require_extra(extra: str, module: str, feature: str) -> None:
     if importlib.util.find_spec(module) is None:
         raise RbmrecError(
@@ -116,7 +100,7 @@ def _reporting(debug: bool) -> Iterator[None]:
             import traceback
 
             traceback.print_exc()
-        if _signals or isinstance(error, KeyboardInterrupt):
+        if was_interrupted() or isinstance(error, KeyboardInterrupt):
             terminal.note("Interrupted.")
             raise typer.Exit(INTERRUPTED) from None
         _fail(error)

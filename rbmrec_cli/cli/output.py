@@ -15,8 +15,8 @@ import typer
 
 from rbmrec_cli.cli import terminal
 from rbmrec_cli.cli.terminal import Row
-from rbmrec_cli.errors import RbmrecError, UsageError
-from rbmrec_cli.files import atomic_write, check_writable
+from rbmrec_cli.errors import UsageError
+from rbmrec_cli.files import atomic_write, check_output
 
 Tables = Callable[[], Iterable[Any]]
 Columns = Mapping[str, type]
@@ -169,12 +169,6 @@ class _UnixLines:
 
     def write(self, line: str) -> None:
         self.file.write(line.removesuffix("\r\n") + "\n")
-
-
-def check_output(path: Path) -> None:
-    if path.exists() and not path.is_file():
-        raise RbmrecError(f"{path} is not a plain file. Choose another name.")
-    check_writable(path.resolve().parent)
 
 
 def flatten(row: Row, prefix: str = "") -> dict[str, Any]:

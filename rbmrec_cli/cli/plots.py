@@ -10,10 +10,9 @@ import typer
 
 from rbmrec_cli.cli import terminal
 from rbmrec_cli.cli.command import require_extra
-from rbmrec_cli.cli.output import check_output
 from rbmrec_cli.cli.terminal import Row
 from rbmrec_cli.errors import UsageError
-from rbmrec_cli.files import atomic_write
+from rbmrec_cli.files import atomic_write, check_output
 
 _STYLE: Any = {
     "text.parse_math": False,  # a $ in a name is only a $

@@ -8,17 +8,16 @@ import typer
 
 from rbmrec_cli.cli import epochs, terminal
 from rbmrec_cli.cli.compute import Compute
-from rbmrec_cli.cli.options import Data, load_dataset
+from rbmrec_cli.cli.options import Data
 from rbmrec_cli.cli.output import Output
 from rbmrec_cli.cli.plots import Plot
 from rbmrec_cli.cli.settings import Settings
-from rbmrec_cli.errors import RbmrecError, UsageError
+from rbmrec_cli.errors import UsageError
 from rbmrec_cli.training.config import Config, flag
 
 if TYPE_CHECKING:
-    from rbmrec_cli.data.dataset import Dataset
     from rbmrec_cli.store.home import Home
-    from rbmrec_cli.store.run_file import Run
+    from rbmrec_cli.workflows import train as workflow
 
 
 @dataclass
@@ -31,25 +30,12 @@ class Naming:
         bool, typer.Option("--no-default", help="Do not make this the default model.")
     ] = False
 
-    def check(self, home: "Home") -> None:
-        from rbmrec_cli.store.models import BEST
+    def checked(self, home: "Home") -> "workflow.Naming":
+        from rbmrec_cli.workflows import train as workflow
 
-        if self.name == BEST:
-            raise UsageError(f"--model {BEST} means the best by validation. Choose another --name.")
-        if self.name is not None and self.name in home.models and not self.force:
-            raise RbmrecError(
-                f"There is a model named {self.name!r} already. "
-                "Choose another --name, or pass --force to replace it."
-            )
-
-    def run(self, home: "Home", dataset: "Dataset", config: Config) -> "Run":
-        from rbmrec_cli.store.run_file import Run
-
-        name = self.name or home.models.new_name(dataset.name)
-        if name in home.runs:
-            terminal.note(f"Starting {name} afresh, in place of its unfinished run.")
-        default, given = not self.no_default, config.overridden()
-        return Run(name, dataset.name, dataset.fingerprint, config, self.force, default, given)
+        naming = workflow.Naming(**vars(self))
+        naming.check(home)
+        return naming
 
 
 def train(
@@ -82,19 +68,20 @@ def train(
     if resume is not None and given:
         raise UsageError(f"--resume keeps the run's own settings. Leave out {flag(min(given))}.")
     with compute.backend(shared=True) as backend:
-        from rbmrec_cli.cli.running import registered
+        from rbmrec_cli.cli import running
         from rbmrec_cli.store.home import Home
+        from rbmrec_cli.workflows import train as workflow
 
-        home = Home()
+        home, note = Home(), terminal.note
         if resume is None:
-            naming.check(home)
-            dataset = load_dataset(data)
-            run = naming.run(home, dataset, config)
+            named, dataset = naming.checked(home), home.dataset(data, note)
+            run = workflow.new_run(home, dataset, config, named, note)
         else:
-            dataset, run = _resumed(home, resume, data, naming)
-        backend.check_same((run.fingerprint, run.config, len(run.checkpoint.epochs)))
-        terminal.note(f"Training {run.name} on {backend.device}")
-        stored = registered(home, dataset, run, backend)
+            named = workflow.Naming(**vars(naming))
+            dataset, run = workflow.resumed_run(home, resume, data, named, note)
+        note(f"Training {run.name} on {backend.device}")
+        with running.shown() as callbacks:
+            stored = workflow.train_and_register(home, dataset, run, backend, callbacks)
     if backend.rank:
         return
     report = {**epochs.document(stored), "path": str(home.models.path(stored.name))}
@@ -105,26 +92,3 @@ def train(
     step = f"recommend{model} --user {shlex.quote(dataset.users[0])}"
     testable = dataset.split_sizes()["test"] and not run.config.refit
     terminal.note(f"Next: rbmrec {step}" + (f", or rbmrec eval{model}" if testable else ""))
-
-
-def _resumed(home: "Home", name: str, data: str | None, naming: Naming) -> tuple["Dataset", "Run"]:
-    from dataclasses import replace
-
-    from rbmrec_cli.store.run_file import read_run
-
-    if name not in home.runs and name in home.models:
-        raise RbmrecError(f"{name} has finished, so there is nothing to resume. Use it as --model.")
-    run = read_run(home.runs.open(name))
-    if naming.name not in (None, name) or data not in (None, run.data):
-        raise UsageError("--resume keeps the run's own name and data. Leave out --name and --data.")
-    run = replace(
-        run, force=run.force or naming.force, default=run.default and not naming.no_default
-    )
-    dataset = load_dataset(run.data)
-    if dataset.fingerprint != run.fingerprint:
-        raise RbmrecError(
-            f"{run.data} has been prepared differently since {name} began, so it cannot go on. "
-            "Start again with `rbmrec train`."
-        )
-    terminal.note(f"Resuming after epoch {len(run.checkpoint.epochs)}.")
-    return dataset, run

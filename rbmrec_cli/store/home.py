@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable
 from pathlib import Path
 
-from rbmrec_cli.errors import RbmrecError
+from rbmrec_cli.data.dataset import Dataset
+from rbmrec_cli.errors import Note, RbmrecError, ignore
 from rbmrec_cli.files import Places
 from rbmrec_cli.scoring.metrics import default_metric
 from rbmrec_cli.store.datasets import Datasets
@@ -18,6 +19,12 @@ class Home:
         self.datasets = Datasets(places.data / "datasets")
         self.models = Models(places.data / "models")
         self.runs = Runs(places.data / "runs")
+
+    def dataset(self, data: str | None = None, note: Note = ignore) -> Dataset:
+        """The dataset of this name, or else the default one."""
+        dataset = self.datasets.load(self.datasets.default() if data is None else data)
+        note(f"Dataset: {dataset.name}")
+        return dataset
 
     def choose(
         self,

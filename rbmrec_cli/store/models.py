@@ -87,3 +87,11 @@ class Models(Folder):
 class Runs(Folder):
     kind = "run"
     when_missing = "`rbmrec models` lists the unfinished runs. Or start again with `rbmrec train`."
+
+    def trained_on(self, data: str, fingerprint: str) -> list[str]:
+        """The names of the unfinished runs that need one preparation of a dataset."""
+        return [
+            file.path.stem
+            for file in self.files()
+            if (file.header["data"], file.header["fingerprint"]) == (data, fingerprint)
+        ]

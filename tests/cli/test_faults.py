@@ -9,10 +9,11 @@ import time
 import numpy as np
 import pytest
 
-from rbmrec_cli.cli import running
+from rbmrec_cli.errors import RbmrecError
 from rbmrec_cli.store.home import Home
 from rbmrec_cli.training.learner import Learner
 from rbmrec_cli.training.trainer import Trainer
+from rbmrec_cli.workflows import train
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
 
@@ -87,14 +88,15 @@ def test_a_failed_write_leaves_the_earlier_model_whole(cli, trained, monkeypatch
 
 
 def test_a_run_goes_on_when_its_state_cannot_be_saved(cli, prepared_club, monkeypatch):
-    monkeypatch.setattr(running, "_SAVE_SECONDS", 0)
-    monkeypatch.setattr(running, "write_run", raising(running.RbmrecError("No space.")))
+    monkeypatch.setattr(train, "_SAVE_SECONDS", 0)
+    monkeypatch.setattr(train, "write_run", raising(RbmrecError("No space.")))
     assert "cannot be resumed" in cli("train", "--epochs", 2).stderr
     assert len(cli.json("models")["models"]) == 1
 
 
-def test_a_read_only_folder_is_found_before_the_work(cli, prepared_club, monkeypatch):
-    monkeypatch.setattr("tempfile.TemporaryFile", raising(PermissionError(13, "Permission denied")))
+def test_a_read_only_folder_is_found_before_the_work(cli, prepared_club, home, monkeypatch):
+    (home / "models").mkdir()
+    monkeypatch.setattr("os.mkdir", raising(PermissionError(13, "Permission denied")))
     monkeypatch.setattr(Learner, "learn", raising(AssertionError("it trained")))
     assert "Permission denied" in cli.error("train")
 

@@ -1,4 +1,7 @@
-"""Numba's cache on disk, adapted to short runs and to many runs at once."""
+"""Numba's cache on disk, adapted to short runs, to many runs at once and to damaged files.
+
+It rests on names that Numba keeps private. A kernel is compiled afresh wherever one of them fails.
+"""
 
 import contextlib
 import functools
@@ -9,42 +12,19 @@ from typing import Any
 
 from filelock import FileLock
 from numba.core import event
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
+
+from rbmrec_cli import interrupts
 
 _PATIENCE = 120  # seconds to wait for another process's compiling
-
-
-class KernelCache(FunctionCache):
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        """Numba's own first readies the whole compiler, which takes half a second."""
-        rtsys.initialize(context)
-        with contextlib.suppress(OSError):
-            return self._load_overload(signature, context)
-        return None
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        with contextlib.suppress(OSError):  # a full disk only means compiling again
-            super().save_overload(signature, compiled)
-
-    def _index_key(self, signature: Any, codegen: Any) -> Any:
-        """Numba watches a kernel's own file, but not those of the helpers that it calls."""
-        return super()._index_key(signature, codegen), _sources()
-
-
-@functools.cache
-def _sources() -> int:
-    return zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
 
 
 def keep(kernel: Any) -> None:
     """Cache a kernel. Of a sweep's runs one compiles it, and the others find it done."""
     try:
-        kernel._cache = cache = KernelCache(kernel.py_func)
-    except RuntimeError:  # no folder can be written: compile on every run
+        cache, load_or_compile = _cache_class()(kernel.py_func), kernel.compile
+        lock = FileLock(Path(cache.cache_path, f"{kernel.__module__}.{kernel.__name__}.lock"))
+    except Exception:  # no folder can be written, or Numba has changed
         return
-    lock = FileLock(Path(cache.cache_path, f"{kernel.__module__}.{kernel.__name__}.lock"))
-    load_or_compile = kernel.compile
 
     def in_turn(signature: Any) -> Any:
         with contextlib.ExitStack() as stack:
@@ -52,20 +32,66 @@ def keep(kernel: Any) -> None:
                 stack.enter_context(lock.acquire(_PATIENCE))
             return load_or_compile(signature)
 
-    kernel.compile = in_turn
+    kernel._cache, kernel.compile = cache, in_turn
+
+
+@functools.cache
+def _cache_class() -> Any:
+    from numba.core.caching import FunctionCache
+    from numba.core.runtime import rtsys
+
+    class KernelCache(FunctionCache):
+        def load_overload(self, signature: Any, context: Any) -> Any:
+            """Numba's own first readies the whole compiler, which takes half a second."""
+            try:
+                rtsys.initialize(context)
+                return self._load_overload(signature, context)
+            except Exception:  # a file that is cut short can raise anything as it is unpickled
+                with contextlib.suppress(Exception):
+                    self.flush()  # an empty index, so that the next save can read it
+                return None
+
+        def save_overload(self, signature: Any, compiled: Any) -> None:
+            with contextlib.suppress(Exception):  # a full disk only means compiling again
+                super().save_overload(signature, compiled)
+
+        def _index_key(self, signature: Any, codegen: Any) -> Any:
+            """Numba watches a kernel's own file, but not those of the helpers that it calls."""
+            return super()._index_key(signature, codegen), _sources()
+
+    if not hasattr(FunctionCache, "_index_key"):  # a kernel could outlive a change to its helpers
+        raise AttributeError("_index_key")
+    return KernelCache
+
+
+@functools.cache
+def _sources() -> int:
+    return zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
+
+
+class _Listener(event.Listener):
+    def __init__(self, start: Callable[[], None], end: Callable[[], None] = lambda: None) -> None:
+        self._start, self._end = start, end
+
+    def on_start(self, _event: object) -> None:
+        self._start()
+
+    def on_end(self, _event: object) -> None:
+        self._end()
 
 
 @contextlib.contextmanager
-def on_first_compile(tell: Callable[[], None]) -> Iterator[None]:
-    """Call `tell` once, if some kernel is not in the cache."""
-    once = functools.cache(tell)
+def compiling(tell: Callable[[], None]) -> Iterator[None]:
+    """Call `tell` once if some kernel is not in the cache, and let Ctrl-C stop the compiler.
 
-    class Listener(event.Listener):
-        def on_start(self, _event: object) -> None:
-            once()
-
-        def on_end(self, _event: object) -> None:
-            pass
-
-    with event.install_listener("numba:compile", Listener()):
+    That happens between its passes, since an exception inside LLVM's callbacks would be lost.
+    """
+    listeners = {
+        "numba:compile": _Listener(functools.cache(tell)),
+        "numba:compiler_lock": _Listener(interrupts.hold, interrupts.release),
+        "numba:run_pass": _Listener(interrupts.check_interrupted),
+    }
+    with contextlib.ExitStack() as stack:
+        for kind, listener in listeners.items():
+            stack.enter_context(event.install_listener(kind, listener))
         yield
