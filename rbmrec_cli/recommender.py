@@ -1,172 +1,249 @@
-"""A trained model inside another program. The commands call this too."""
+"""A trained model inside another program. The commands and the server call this too."""
 
-import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cached_property
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 
-from rbmrec_cli.data.matching import TitleIndex
 from rbmrec_cli.data.ratings import Array
 from rbmrec_cli.data.texts import UNKNOWN
 from rbmrec_cli.errors import RbmrecError, UsageError
-from rbmrec_cli.scoring.lists import Lists
-from rbmrec_cli.scoring.scorer import Users, blocks
-from rbmrec_cli.serving.filters import Filters, allowed
-from rbmrec_cli.serving.lister import Lister, rounded
-from rbmrec_cli.serving.neighbours import likeness
-from rbmrec_cli.serving.people import nobody, person
+from rbmrec_cli.result_list import ResultList
+from rbmrec_cli.scoring.scorer import blocks
+from rbmrec_cli.serving.arguments import GivenRatings, ids_in, pairs_in, ratings_in, several
+from rbmrec_cli.serving.filters import Filters, ItemFilter
+from rbmrec_cli.serving.lister import Lister, ListOptions, check_top
+from rbmrec_cli.serving.lookup import Id, ItemId, Lookup, Note, as_id
 from rbmrec_cli.serving.predictions import predict
-from rbmrec_cli.serving.results import Neighbour, Prediction, Recommendation
-from rbmrec_cli.store.model_file import Stored
+from rbmrec_cli.serving.results import Neighbour, Prediction, Recommendation, SourcedNeighbour
+from rbmrec_cli.serving.similar import nearest
+from rbmrec_cli.serving.snapshot import Snapshot
+from rbmrec_cli.store.model_file import Stored, write_model
+from rbmrec_cli.workflows.histories import Exports, Histories, Unknown
 
-Note = Callable[[str], None]
+__all__ = ["Note", "Recommender"]
 
-
-class ItemId(str):
-    """Text that is known to be an id, which saves looking for a title that it could also be."""
+Before = Literal["test", "valid"] | None
 
 
 class Recommender:
-    """A model with its ids, titles and histories. Get one from `load`."""
+    """A model with its ids, titles and histories. Get one from `load` or `train`.
+
+    The keywords are the flags of the commands: see docs/recommending.md.
+    """
 
     def __init__(self, stored: Stored, note: Note | None = None) -> None:
-        self.name = stored.name
-        self._scorer, self._dataset = stored.scorer, stored.dataset
-        self._catalogue, self._note = stored.dataset.catalogue, note or (lambda _: None)
+        self.name, self.stored, self._note = stored.name, stored, note or (lambda _: None)
+        self._dataset, self._catalogue = stored.dataset, stored.dataset.catalogue
+        self._lookup = Lookup(stored.name, stored.dataset, self._note)
+        self._filter = ItemFilter(self._catalogue, self._lookup, self._note)
+        self._histories = Histories(stored.dataset, self._lookup, self._note)
+        self._snapshots: dict[Before, Snapshot] = {None: Snapshot.whole(stored)}
+        self.read_export, self.read_items = self._histories.read_export, self._histories.read_items
 
     def recommend(
         self,
-        user: str | None = None,
+        user: Id | None = None,
         *,
-        ratings: Mapping[str, float | None] | None = None,
+        ratings: GivenRatings | None = None,
+        exports: Exports = (),
+        stranger: bool = False,
         top: int = 10,
         filters: Filters | None = None,
         novelty: float = 0.0,
+        diversity: float = 0.0,
         include_rated: bool = False,
         explain: bool = False,
-    ) -> list[Recommendation]:
-        """The best items for a known user, for someone who gave `ratings`, or for the two as one.
+        unknown: Unknown = "error",
+        before: Before = None,
+    ) -> ResultList[Recommendation]:
+        """The best items for a known user, for someone new, or for the two as one.
 
-        `ratings` maps titles or item ids to stars, or to None for "seen, not rated".
+        `ratings` maps titles or item ids to stars, or to None for "seen, not rated". A list of
+        such pairs, or of items alone, does too. They are a session: the last is the newest.
+        `exports` are files of the same person's ratings, which come before the session.
         """
-        lister = self._lister(top, filters, novelty, include_rated, explain)
-        if user is None and not ratings:
-            raise UsageError("Say whom the list is for: give a user, or some ratings.")
-        history = nobody(len(self._catalogue))
-        if user is not None:
-            known = Users.of(self._dataset.ratings, self._user_indices([user := str(user)]))
-            if not ratings:
-                return lister.lists(known, [user])
-            history = known.histories
-        return lister.lists(person(self._scorer.model, history, self._given(ratings or {})), [user])
+        options = ListOptions(top, novelty, diversity, include_rated, explain)
+        snapshot, session, exports = self._snapshot(before), ratings_in(ratings), several(exports)
+        if stranger == bool(user is not None or session or exports):
+            raise UsageError("Say whom the list is for: give a user or ratings, or stranger=True.")
+        lister, user = self._lister(snapshot, options, filters), _optional_id(user)
+        person, unmatched = self._histories.person(snapshot, user, exports, session, unknown)
+        return ResultList(Recommendation, lister.lists(person, [user]), unmatched)
 
     def recommend_many(
         self,
-        users: Iterable[str] | None = None,
+        users: Iterable[Id] | Id | None = None,
         *,
         top: int = 10,
         filters: Filters | None = None,
         novelty: float = 0.0,
+        diversity: float = 0.0,
         include_rated: bool = False,
         explain: bool = False,
-    ) -> Iterator[list[Recommendation]]:
+        unknown: Unknown = "error",
+        before: Before = None,
+    ) -> Iterator[ResultList[Recommendation]]:
         """The lists of some known users, or of all, a block of users at a time."""
-        lister, dataset = self._lister(top, filters, novelty, include_rated, explain), self._dataset
-        named = None if users is None else self._user_indices([str(user) for user in users])
-        groups = blocks(len(dataset.users if named is None else named), len(self._catalogue), top)
-        return (
-            lister.lists(Users.of(dataset.ratings, indices), [dataset.users[i] for i in indices])
-            for rows in groups
-            for indices in [rows if named is None else named[rows]]
-        )
+        options = ListOptions(top, novelty, diversity, include_rated, explain)
+        snapshot, known = self._snapshot(before), self._dataset.users
+        lister = self._lister(snapshot, options, filters)
+        ids = None if users is None else ids_in(users)
+        indices = np.arange(len(known)) if ids is None else self._histories.users(ids, unknown)
 
-    def predict(self, pairs: Iterable[tuple[str, str]]) -> list[Prediction]:
-        """A rating for each pair of user id and item id. An unknown id gets a fall-back."""
-        scorer, dataset = self._scorer, self._dataset
-        if scorer.model.units is None:
-            raise RbmrecError(
-                f"{self.name} has no rating RBM, so it cannot predict ratings. "
-                "Use `rbmrec recommend`, which can rank given items with --only."
-            )
-        pairs = [(str(user), str(item)) for user, item in pairs]
-        users = dataset.users.find([user for user, _ in pairs])
-        items = self._catalogue.ids.find([item for _, item in pairs])
-        ratings, likes, bases = predict(scorer, dataset.ratings, users, items)
-        return [
-            Prediction(*pair, rating, basis, *(() if math.isnan(like) else (like >= 0.5, like)))
-            for pair, rating, basis, like in zip(
-                pairs, rounded(ratings), bases.tolist(), rounded(likes), strict=True
-            )
-        ]
+        def block(rows: Array) -> ResultList[Recommendation]:
+            names = [(ids or known)[row] for row in rows.tolist()]
+            return ResultList(Recommendation, lister.lists(snapshot.users(indices[rows]), names))
+
+        return map(block, blocks(len(indices), len(self._catalogue), lister.size))
+
+    def recommend_together(
+        self,
+        users: Iterable[Id] | Id = (),
+        *,
+        ratings: GivenRatings | None = None,
+        exports: Exports = (),
+        top: int = 10,
+        filters: Filters | None = None,
+        novelty: float = 0.0,
+        diversity: float = 0.0,
+        include_rated: bool = False,
+        explain: bool = False,
+        unknown: Unknown = "error",
+        before: Before = None,
+    ) -> ResultList[Recommendation]:
+        """One list for a group, of what none of them has seen or would dislike.
+
+        Each of `users` is one member, and so is each of `exports`, and whoever gave `ratings`.
+        """
+        options = ListOptions(top, novelty, diversity, include_rated, explain)
+        snapshot, person = self._snapshot(before), self._histories.person
+        lister = self._lister(snapshot, options, filters)
+        group = [person(snapshot, user, [], [], unknown) for user in ids_in(users)]
+        group += [person(snapshot, None, [export], [], unknown) for export in several(exports)]
+        if session := ratings_in(ratings):
+            group.append(person(snapshot, None, [], session, unknown))
+        if not group:
+            raise UsageError("Say whom the list is for: give users, exports or ratings.")
+        found = lister.shared_list([member for member, _ in group])
+        return ResultList(Recommendation, found, [name for _, names in group for name in names])
+
+    def predict(
+        self, pairs: Iterable[tuple[Id, Id]], *, before: Before = None
+    ) -> ResultList[Prediction]:
+        """A rating for each pair of user id and item id. An unknown id gets a fall-back.
+
+        `pairs` may be a DataFrame with a user and an item column.
+        """
+        self._check_predicts()
+        if hasattr(pairs, "itertuples"):
+            from rbmrec_cli.readers.pairs import frame_pairs
+
+            pairs = frame_pairs(pairs)
+        snapshot, (users, items) = self._snapshot(before), pairs_in(pairs)
+        indices = self._dataset.users.find(users), self._catalogue.ids.find(items)
+        predicted = predict(snapshot.scorer, snapshot.everyone, *indices)
+        return ResultList(Prediction, predicted.results(users, items))
+
+    def predict_for(
+        self,
+        items: Iterable[Id] | Id,
+        user: Id | None = None,
+        *,
+        ratings: GivenRatings | None = None,
+        exports: Exports = (),
+        before: Before = None,
+    ) -> ResultList[Prediction]:
+        """How one person, described as for `recommend`, would rate some titles or item ids."""
+        self._check_predicts()
+        snapshot, user = self._snapshot(before), _optional_id(user)
+        session, exports = ratings_in(ratings), several(exports)
+        if user is None and not (session or exports):
+            raise UsageError("Say whose ratings to predict: give a user, or some ratings.")
+        person, unmatched = self._histories.person(snapshot, user, exports, session, "error")
+        indices = self._item_indices(items)
+        predicted = predict(snapshot.scorer, person, np.zeros_like(indices), indices)
+        ids = [self._catalogue.ids[index] for index in indices]
+        return ResultList(Prediction, predicted.results([user] * len(ids), ids), unmatched)
 
     def similar(
-        self, item: str, *, top: int = 10, filters: Filters | None = None
-    ) -> list[Neighbour]:
+        self, item: Id, *, top: int = 10, filters: Filters | None = None
+    ) -> ResultList[Neighbour]:
         """The items most like the one with this title or id."""
-        _check_top(top)
-        catalogue, index = self._catalogue, self._item_index(item)
-        others = np.flatnonzero(allowed(filters or Filters(), catalogue, self._note))
-        others = others[others != index]
-        best = Lists.ranked(others[None], likeness(self._scorer, np.array([index]), others), top)
-        found = zip(best.items[0], rounded(best.scores[0]), strict=True)
-        return [
-            Neighbour(rank, catalogue.ids[other], catalogue.label(other), score)
-            for rank, (other, score) in enumerate(found, 1)
-        ]
+        found = next(self.similar_many([item], top=top, filters=filters))
+        return ResultList(
+            Neighbour, (Neighbour(it.rank, it.item, it.title, it.score) for it in found)
+        )
 
-    def item_id(self, text: str) -> str:
-        """The id of the item with this id or title."""
-        return ItemId(self._catalogue.ids[self._item_index(text)])
-
-    def check_users(self, users: Iterable[str]) -> None:
-        """Raise RbmrecError unless the model knows them all."""
-        self._user_indices([str(user) for user in users])
-
-    def _lister(
-        self, top: int, filters: Filters | None, novelty: float, include_rated: bool, explain: bool
-    ) -> Lister:
-        _check_top(top)
-        if not 0 <= novelty <= 1:
-            raise UsageError(f"Novelty runs from 0 to 1, and {novelty} is outside that.")
-        mask = allowed(filters or Filters(), self._catalogue, self._note)
-        return Lister(self._scorer, self._catalogue, top, mask, novelty, include_rated, explain)
-
-    def _user_indices(self, users: list[str]) -> Array:
-        known = self._dataset.users
-        indices = known.find(users)
-        if (indices == UNKNOWN).any():
-            raise RbmrecError(
-                f"{self.name} knows no user {users[indices.argmin()]!r}. Its {len(known):,} users "
-                f"have ids such as {known[0]!r}. Describe someone new with --rate or --from."
+    def similar_many(
+        self,
+        items: Iterable[Id] | Id | None = None,
+        *,
+        top: int = 10,
+        filters: Filters | None = None,
+    ) -> Iterator[ResultList[SourcedNeighbour]]:
+        """The neighbours of some titles or item ids, or of every item, a block at a time."""
+        check_top(top)
+        catalogue, snapshot = self._catalogue, self._snapshot(None)
+        sources = np.arange(len(catalogue)) if items is None else self._item_indices(items)
+        allowed = self._allowed(snapshot, filters := filters or Filters())
+        if filters.min_rating is not None:  # with no user, it is the rating that a stranger gives
+            pairs = np.full(len(catalogue), UNKNOWN), np.arange(len(catalogue))
+            predicted = predict(snapshot.scorer, snapshot.everyone, *pairs)
+            allowed = allowed & (predicted.ratings >= filters.min_rating)
+        others = np.flatnonzero(allowed)
+        return (
+            ResultList(
+                SourcedNeighbour, nearest(snapshot.scorer, catalogue, sources[rows], others, top)
             )
-        return indices
+            for rows in blocks(len(sources), len(catalogue), top)
+        )
 
-    def _item_index(self, text: str) -> int:
-        if isinstance(text, ItemId) and (index := self._catalogue.ids.find([text])[0]) != UNKNOWN:
-            return int(index)
-        item_index, note = self._titles.resolve(str(text))
-        label = self._catalogue.label(item_index)
-        if note or str(text).strip() not in (label, self._catalogue.ids[item_index]):
-            self._note(note or f'Took "{text}" as {label}.')
-        return item_index
+    def item_id(self, text: Id) -> str:
+        """The id of the item with this id or title."""
+        return ItemId(self._catalogue.ids[self._lookup.item(as_id(text))])
 
-    def _given(self, ratings: Mapping[str, float | None]) -> dict[int, float]:
-        scale, given = self._dataset.scale, {}
-        for text, stars in ratings.items():
-            if stars is not None and scale and not scale.floor <= stars <= scale.high:
-                raise RbmrecError(
-                    f"The rating {stars:g} for {text!r} is off this model's scale. "
-                    f"Give one from {scale.floor:g} to {scale.high:g}."
-                )
-            given[self._item_index(text)] = math.nan if stars is None or not scale else stars
-        return given
+    def title(self, item: Id) -> str:
+        """The title of the item with this id or title, or its id if it has none."""
+        return self._catalogue.label(self._lookup.item(as_id(item)))
 
-    @cached_property
-    def _titles(self) -> TitleIndex:
-        return TitleIndex(self._catalogue)
+    def check_users(self, users: Iterable[Id] | Id) -> None:
+        """Raise RbmrecError unless the model knows them all."""
+        self._lookup.users(ids_in(users))
+
+    def save(self, path: str | Path) -> Path:
+        """Write the model to a file that `load` and `--model` open. It is not registered."""
+        path = Path(path).expanduser()
+        write_model(path, self.stored)
+        return path
+
+    def _snapshot(self, before: Before) -> Snapshot:
+        if before not in self._snapshots:
+            self._snapshots[before] = Snapshot.before(self.stored, str(before), self._note)
+        return self._snapshots[before]
+
+    def _lister(self, snapshot: Snapshot, options: ListOptions, filters: Filters | None) -> Lister:
+        allowed = self._allowed(snapshot, filters := filters or Filters())
+        return Lister(snapshot.scorer, self._catalogue, options, allowed, filters.min_rating)
+
+    def _allowed(self, snapshot: Snapshot, filters: Filters) -> Array:
+        if (least := filters.min_rating) is not None:
+            self._check_predicts("Leave out --min-rating.")
+            self._histories.check_rating(least, "--min-rating")
+        return self._filter.allowed(self._histories.with_files_read(filters), snapshot)
+
+    def _item_indices(self, items: Any) -> Array:
+        return np.array([self._lookup.item(text) for text in ids_in(items)], np.int64)
+
+    def _check_predicts(
+        self, advice: str = "Use `rbmrec recommend`, which can rank given items with --only."
+    ) -> None:
+        if self.stored.model.units is None:
+            raise RbmrecError(
+                f"{self.name} has no rating RBM, so it cannot predict ratings. {advice}"
+            )
 
 
-def _check_top(top: int) -> None:
-    if top < 1:
-        raise UsageError(f"A list needs at least one place, and top is {top}.")
+def _optional_id(value: Id | None) -> str | None:
+    return None if value is None else as_id(value)

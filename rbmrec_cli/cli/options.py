@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,9 +11,11 @@ import typer
 from rbmrec_cli.cli import terminal
 from rbmrec_cli.cli.compute import Compute
 from rbmrec_cli.errors import RbmrecError, UsageError
+from rbmrec_cli.serving.years import parse_years
 
 if TYPE_CHECKING:
     from rbmrec_cli.data.dataset import Dataset
+    from rbmrec_cli.recommender import Recommender
     from rbmrec_cli.serving.filters import Filters
     from rbmrec_cli.store.model_file import Stored
 
@@ -59,7 +62,7 @@ def whole_numbers(text: str | None, flag: str) -> tuple[int, ...] | None:
 
 
 @dataclass
-class Which:
+class ModelChoice:
     model: Annotated[
         str | None,
         typer.Option(
@@ -91,47 +94,64 @@ class Which:
         return replace(stored, scorer=replace(stored.scorer, products=compute.products()))
 
 
+Which = ModelChoice  # its former name
+
+
 @dataclass
-class Filtering:
+class FileReading:
+    """How the files that name items are read."""
+
+    encoding: Encoding = "utf-8"
+    show_matches: Annotated[
+        bool, typer.Option("--show-matches", help="List every guess and every unmatched row.")
+    ] = False
+
+
+@dataclass
+class FilterFlags(FileReading):
     genre: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME", help="Only items of this genre. Repeat it to allow several."),
+    ] = None
+    not_genre: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="No items of this genre. Repeatable.")
     ] = None
     year: Annotated[
         str | None,
         typer.Option(metavar="RANGE", help="Only items from 1995, 1990-1999, 2000- or -1970."),
     ] = None
     only: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Only these items, an id on each line.")
+        list[Path] | None,
+        typer.Option(
+            metavar="FILE", help="Only these items: ids, titles or an export. Repeatable."
+        ),
     ] = None
     exclude: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="None of these items, likewise.")
+        list[Path] | None, typer.Option(metavar="FILE", help="None of these items, likewise.")
     ] = None
-    encoding: Encoding = "utf-8"
+    new_items: Annotated[
+        bool, typer.Option("--new-items", help="Only items that nobody has taken yet.")
+    ] = False
+    min_rating: Annotated[
+        float | None, typer.Option(metavar="STARS", help="Only items predicted to get this much.")
+    ] = None
 
-    def filters(self) -> "Filters":
+    def __post_init__(self) -> None:
+        self.years = parse_years(self.year)
+
+    def filters(self, model: "Recommender") -> "Filters":
         from rbmrec_cli.serving.filters import Filters
+
+        def items(paths: list[Path], wished: bool) -> list[str]:
+            read = partial(model.read_items, encoding=self.encoding, show_matches=self.show_matches)
+            return [item for path in paths for item in read(path, wished=wished)]
 
         return Filters(
             genres=self.genre or (),
-            years=self._years(),
-            only=self._ids(self.only),
-            exclude=self._ids(self.exclude) or (),
+            not_genres=self.not_genre or (),
+            years=self.years,
+            only=items(self.only, wished=True) if self.only else None,
+            exclude=items(self.exclude or [], wished=False),
+            new_items=self.new_items,
+            min_rating=self.min_rating,
         )
-
-    def _ids(self, path: Path | None) -> list[str] | None:
-        if path is None:
-            return None
-        from rbmrec_cli.readers.pairs import read_ids
-
-        return read_ids(path, self.encoding)
-
-    def _years(self) -> tuple[int, int] | None:
-        if self.year is None:
-            return None
-        found = re.fullmatch(r"(\d{4})? *([-–])? *(\d{4})?", self.year.strip())
-        if found and (found[1] or found[3]) and (found[2] or not found[3]):
-            first, last = int(found[1] or 0), int(found[3] or (9999 if found[2] else found[1]))
-            if first <= last:
-                return first, last
-        raise UsageError(f"--year takes a year or a range such as 1990-1999, not {self.year!r}.")

@@ -3,19 +3,19 @@
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from rbmrec_cli.cli import terminal
 from rbmrec_cli.cli.compute import Compute
-from rbmrec_cli.cli.options import Encoding, Which
+from rbmrec_cli.cli.options import FileReading, ModelChoice
 from rbmrec_cli.cli.output import Output
-from rbmrec_cli.cli.terminal import Row
+from rbmrec_cli.cli.person import PersonFlags
 from rbmrec_cli.errors import UsageError
 
 if TYPE_CHECKING:
-    from rbmrec_cli.serving.results import Prediction
+    from rbmrec_cli.recommender import Recommender
 
 _BLOCK = 100_000
 
@@ -33,53 +33,65 @@ def predict(
     columns: Annotated[
         str | None, typer.Option(metavar="ROLES", help="Of the file, as for `prepare`.")
     ] = None,
-    encoding: Encoding = "utf-8",
     *,
-    which: Which,
+    person: PersonFlags,
+    reading: FileReading,
+    which: ModelChoice,
     compute: Compute,
     output: Output,
 ) -> None:
-    """Predict ratings for pairs of a user and an item.
+    """Predict ratings for pairs of a user and an item, or for someone new.
 
     \b
     Examples:
       rbmrec predict --user 42 --item 1 --item "Heat (1995)"
+      rbmrec predict --from my-ratings.csv --item "Heat (1995)"
       rbmrec predict pairs.csv --out predictions.csv
     """
     from rbmrec_cli.recommender import Recommender
 
     users, items = user or [], item or []
-    if bool(path) == bool(users or items) or bool(users) != bool(items):
-        raise UsageError("Give either --user with --item, or a file of pairs.")
+    if bool(path) == bool(users or items or person.given) or bool(users or person.given) != bool(
+        items
+    ):
+        raise UsageError("Give either --item with --user, --rate or --from, or a file of pairs.")
+    if person.given and len(users) > 1:
+        raise UsageError("--rate and --from add to one person's ratings. Give one --user at most.")
     if len(users) != len(items) and min(len(users), len(items)) > 1:
         raise UsageError("Give one --user, or one --item, or as many of each.")
-    stored = which.load(compute, lazy=True)
-    model = Recommender(stored, terminal.note)
-    if path:
-        from rbmrec_cli.readers.pairs import read_pairs
-
-        users, items, notes = read_pairs(path, encoding, columns)
-        for note in notes:
-            terminal.note(note)
+    model = Recommender(which.load(compute, lazy=True), terminal.note)
+    head: dict[str, Any] = {"model": model.name}
+    if person.given:
+        known = person.keywords(model, reading)
+        predictions = model.predict_for(items, *users, before=person.before, **known)
+        head["unmatched"] = predictions.unmatched
     else:
-        model.check_users(users)
-        count, items = max(len(users), len(items)), [model.item_id(text) for text in items]
-        users, items = users * (count // len(users)), items * (count // len(items))
-    predictions = model.predict(zip(users, items, strict=True))
+        pairs = _read(path, reading.encoding, columns) if path else _paired(model, users, items)
+        predictions = model.predict(pairs, before=person.before)
+    if path or users:
+        person.note_test_part(model)
     _note_bases(Counter(prediction.basis for prediction in predictions))
     fields: dict[str, type] = {"user": str, "item": str, "predicted_rating": float, "basis": str}
-    if stored.model.binary:
+    if model.stored.model.binary:
         fields |= {"like": str, "probability": float}
-    output.stream({"model": stored.name}, "predictions", fields, _rows(predictions))
+    blocks = (predictions[start : start + _BLOCK] for start in range(0, len(predictions), _BLOCK))
+    output.stream(head, "predictions", fields, ([it.as_row() for it in block] for block in blocks))
 
 
-def _rows(predictions: list["Prediction"]) -> Iterator[list[Row]]:
-    def row(prediction: "Prediction") -> Row:
-        own = {name: value for name, value in vars(prediction).items() if value is not None}
-        return own | {"like": "yes" if own["like"] else "no"} if "like" in own else own
+def _read(path: Path, encoding: str, columns: str | None) -> Iterator[tuple[str, str]]:
+    from rbmrec_cli.readers.pairs import read_pairs
 
-    for start in range(0, len(predictions), _BLOCK):
-        yield list(map(row, predictions[start : start + _BLOCK]))
+    users, items, notes = read_pairs(path, encoding, columns)
+    for note in notes:
+        terminal.note(note)
+    return zip(users, items, strict=True)
+
+
+def _paired(model: "Recommender", users: list[str], items: list[str]) -> Iterator[tuple[str, str]]:
+    """A lone user goes with every item, and a lone item with every user."""
+    model.check_users(users)
+    count, items = max(len(users), len(items)), [model.item_id(text) for text in items]
+    return zip(users * (count // len(users)), items * (count // len(items)), strict=True)
 
 
 def _note_bases(bases: Counter[str]) -> None:

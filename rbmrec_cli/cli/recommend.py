@@ -1,26 +1,24 @@
 """`rbmrec recommend`"""
 
-import math
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from rbmrec_cli.cli import terminal
 from rbmrec_cli.cli.compute import Compute
-from rbmrec_cli.cli.options import Filtering, Top, Which
+from rbmrec_cli.cli.listing import counting
+from rbmrec_cli.cli.options import FilterFlags, ModelChoice, Top
 from rbmrec_cli.cli.output import Output
+from rbmrec_cli.cli.person import PersonFlags
 from rbmrec_cli.cli.terminal import Row
 from rbmrec_cli.errors import UsageError
 
 if TYPE_CHECKING:
-    from rbmrec_cli.data.dataset import Dataset
     from rbmrec_cli.serving.results import Recommendation
 
-Given = dict[str, float | None]
 _COLUMNS = dict(user=str, rank=int, item=str, title=str, score=float, predicted_rating=float)  # noqa: C408
+_SCORE = "score: the log odds of being chosen{}. Compare it only within one list."
 
 
 def recommend(
@@ -28,23 +26,23 @@ def recommend(
         list[str] | None, typer.Option(metavar="ID", help="A known user. Repeat it for several.")
     ] = None,
     everyone: Annotated[bool, typer.Option("--all", help="Every known user.")] = False,
-    rate: Annotated[
-        list[str] | None,
-        typer.Option(metavar="TITLE=STARS", help="A rating by someone new, or one more by --user."),
-    ] = None,
-    history: Annotated[
-        Path | None,
-        typer.Option(
-            "--from",
-            metavar="FILE",
-            help="Likewise, from a Letterboxd, IMDb or MovieLens export, or an item,rating file.",
-        ),
-    ] = None,
-    top: Top = 10,
+    stranger: Annotated[bool, typer.Option("--stranger", help="Someone with no history.")] = False,
     *,
-    filtering: Filtering,
+    person: PersonFlags,
+    together: Annotated[
+        bool, typer.Option("--together", help="One list for every --user and --from given.")
+    ] = False,
+    unknown: Annotated[
+        Literal["error", "fallback"],
+        typer.Option(help="With fallback, an unknown user is a stranger, and an item is skipped."),
+    ] = "error",
+    top: Top = 10,
+    filtering: FilterFlags,
     novelty: Annotated[
         float, typer.Option(min=0, max=1, metavar="X", help="Trade popularity for discovery.")
+    ] = 0.0,
+    diversity: Annotated[
+        float, typer.Option(min=0, max=1, metavar="X", help="Trade score for unlike items.")
     ] = 0.0,
     include_rated: Annotated[
         bool, typer.Option("--include-rated", help="List what they have rated too.")
@@ -52,7 +50,7 @@ def recommend(
     explain: Annotated[
         bool, typer.Option("--explain", help="Name the ratings that raise each item most.")
     ] = False,
-    which: Which,
+    which: ModelChoice,
     compute: Compute,
     output: Output,
 ) -> None:
@@ -62,93 +60,71 @@ def recommend(
     Examples:
       rbmrec recommend --user 42 --top 10
       rbmrec recommend --rate "the matrix=5" --rate "Titanic (1997)=1" --explain
-      rbmrec recommend --from ratings.csv --genre Comedy --year 1990-1999
+      rbmrec recommend --from letterboxd.zip --only watchlist.csv --not-genre Horror
+      rbmrec recommend --together --from ana.csv --from ben.csv
       rbmrec recommend --all --out lists.parquet
     """
     from rbmrec_cli.recommender import Recommender
 
-    users, described = list(dict.fromkeys(user or ())), bool(rate or history)
-    if everyone and (users or described):
-        raise UsageError("--all conflicts with --user, --rate and --from. Keep one.")
-    if not (everyone or users or described):
-        raise UsageError("Say whom the list is for, with --user, --all, --rate or --from.")
-    if described and len(users) > 1:
-        raise UsageError("--rate and --from add to one person's ratings. Give one --user at most.")
-    rated = dict(map(_parsed, rate or ()))
-    options: dict[str, Any] = {"top": top, "filters": filtering.filters(), "novelty": novelty}
-    options |= {"include_rated": include_rated, "explain": explain}
-    stored = which.load(compute, lazy=True)
-    model, dataset = Recommender(stored, terminal.note), stored.dataset
-    given, unmatched = _read(history, dataset, filtering.encoding) if history else ({}, [])
+    users = list(dict.fromkeys(user or ()))
+    _check_whom(users, person.given, everyone=everyone, stranger=stranger, together=together)
+    model = Recommender(which.load(compute, lazy=True), terminal.note)
+    options: dict[str, Any] = {"top": top, "filters": filtering.filters(model), "explain": explain}
+    options |= {"novelty": novelty, "diversity": diversity, "include_rated": include_rated}
+    options |= {"unknown": unknown, "before": person.before}
+    if users or everyone:
+        person.note_test_part(model)
     blocks: Iterable[list[Recommendation]]
-    if described:
-        if not dataset.scale and any(stars is not None for stars in rated.values()):
-            terminal.note("The model knows no ratings, so each item counts as chosen.")
-        blocks = [model.recommend(*users, ratings=given | rated, **options)]
+    if together or stranger or person.given:
+        options |= person.keywords(model, filtering)
+        if together:
+            found = model.recommend_together(users, **options)
+        else:
+            found = model.recommend(*users, stranger=stranger, **options)
+        blocks, unmatched, people = [found], found.unmatched, 1
     else:
-        blocks = model.recommend_many(users or None, **options)
-    people = len(dataset.users) if everyone else max(1, len(users))
-    head, columns = {"model": stored.name, "unmatched": unmatched}, _COLUMNS | {"because": list}
+        blocks, unmatched = model.recommend_many(users or None, **options), []
+        people = len(users or model.stored.dataset.users)
+    basis = stranger or unknown == "fallback"
+    columns = _COLUMNS | ({"basis": str} if basis else {}) | ({"because": list} if explain else {})
+    counted = counting(blocks, people, "users", top, bar=everyone and not output.on_screen)
     output.stream(
-        head,
+        {"model": model.name, "unmatched": unmatched},
         "recommendations",
-        columns if explain else _COLUMNS,
-        _rows(blocks, people, top, explain, bar=everyone and not output.on_screen),
+        columns,
+        ([found.as_row(explain=explain, basis=basis) for found in block] for block in counted),
         lambda rows: table(rows, several=people > 1),
     )
 
 
-def _parsed(text: str) -> tuple[str, float | None]:
-    """Without a rating, the item counts as seen."""
-    title, equals, stars = text.rpartition("=")
-    if not equals or not stars.strip():
-        title, stars = title if equals else text, "nan"
-    try:
-        value = float(stars.replace(",", "."))
-    except ValueError:
-        value = math.inf
-    if not title.strip() or math.isinf(value) or (math.isnan(value) and text.endswith(stars)):
-        raise UsageError(f'--rate takes "TITLE OR ID=STARS", such as "Heat=4.5", not {text!r}.')
-    return title, None if math.isnan(value) else value
-
-
-def _read(path: Path, dataset: "Dataset", encoding: str) -> tuple[Given, list[str]]:
-    from rbmrec_cli.readers.personal import read_personal
-    from rbmrec_cli.recommender import ItemId
-
-    found = read_personal(path, dataset.catalogue, dataset.scale, encoding)
-    for note in found.notes:
-        terminal.note(note)
-    given: Given = {
-        ItemId(dataset.catalogue.ids[item]): None if math.isnan(value) else value
-        for item, value in zip(found.items.tolist(), found.values.tolist(), strict=True)
-    }
-    return given, found.unmatched
-
-
-def _rows(
-    blocks: Iterable[list["Recommendation"]], people: int, top: int, explain: bool, *, bar: bool
-) -> Iterator[list[Row]]:
-    """Each block as rows. At the end, says so if some list fell short."""
-    places: Counter[int] = Counter()
-    with terminal.progress("Recommending", shown=bar) as update:
-        for block in blocks:
-            places.update(found.rank for found in block)
-            yield [as_row(found, explain) for found in block]
-            update(places[1], people)
-    if people == 1 and not places[top]:
-        terminal.note(f"Fewer than {top:,} items qualify: only {len(places):,}.")
-    elif short := people - places[top]:
-        terminal.note(f"Fewer than {top:,} items qualify for {short:,} of {people:,} users.")
+def _check_whom(
+    users: list[str], described: bool, *, everyone: bool, stranger: bool, together: bool
+) -> None:
+    if everyone and (users or described or stranger or together):
+        raise UsageError(
+            "--all conflicts with --user, --rate, --from, --stranger and --together. Keep one."
+        )
+    if stranger and (users or described or together):
+        raise UsageError(
+            "--stranger conflicts with --user, --rate, --from and --together. Keep one."
+        )
+    if not (everyone or stranger or users or described):
+        raise UsageError(
+            "Say whom the list is for, with --user, --all, --rate, --from or --stranger."
+        )
+    if described and len(users) > 1 and not together:
+        raise UsageError(
+            "--rate and --from add to one person's ratings. Give one --user at most, or --together."
+        )
 
 
 def as_row(found: "Recommendation", explain: bool) -> Row:
-    row = vars(found).copy()
-    because = row.pop("because")
-    return row | {"because": [vars(reason) for reason in because]} if explain else row
+    return found.as_row(explain=explain)
 
 
 def table(rows: Sequence[Row], *, several: bool = False, title: str = "") -> Any:
+    from rich.console import Group
+
     def shown(row: Row) -> Row:
         stars, reasons = row["predicted_rating"], row.get("because", ())
         return {
@@ -168,6 +144,8 @@ def table(rows: Sequence[Row], *, several: bool = False, title: str = "") -> Any
         "title": any(row["title"] != row["item"] for row in rows),
         "score": True,
         "predicted": rows[0]["predicted_rating"] is not None,
+        "basis": "basis" in rows[0],
         "because": "because" in rows[0],
     }
-    return terminal.table(map(shown, rows), [name for name in columns if columns[name]], title)
+    listing = terminal.table(map(shown, rows), [name for name in columns if columns[name]], title)
+    return Group(listing, terminal.line(_SCORE.format(" and liked" * columns["predicted"])))

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cached_property
@@ -12,6 +13,7 @@ from rbmrec_cli.data.texts import UNKNOWN
 from rbmrec_cli.errors import RbmrecError
 
 _LISTED = 10
+_LAST = "\U0010ffff"  # sorts after every letter
 _ONE_TYPO_FROM, _TWO_TYPOS_FROM = 6, 12  # letters; shorter names are a typo away from too many
 _ARTICLES = "the|a|an|le|la|les|l|el|los|las|il|der|die|das"
 _ARTICLE_LAST = re.compile(rf"(.+), *({_ARTICLES})\b['’]?( *:.*| +- .*|)", re.IGNORECASE)
@@ -37,6 +39,13 @@ _NUMERALS = {
 class Match(NamedTuple):
     item_index: int
     note: str | None = None
+
+
+class Found(NamedTuple):
+    items: list[int]
+    asked: str  # for messages
+    title: str  # with `year`, the reading of it that found them
+    year: int
 
 
 class NoSuchTitleError(RbmrecError):
@@ -80,19 +89,33 @@ class TitleIndex:
         item = int(self._catalogue.ids.find([text])[0])
         if item == UNKNOWN:
             return self.by_title(text)
-        key = _Name.of(text).key
-        for other, title in enumerate(self._titles):
-            if other != item and text in title and key in (name.key for name in _names(title)):
-                return Match(
-                    item,
-                    f"Took {text} as the id of {self._shown(item)}. "
-                    f'For the title, write "{self._shown(other)}" or its id, '
-                    f"{self._catalogue.ids[other]}.",
-                )
-        return Match(item)
+        other = next((it for it in self._by_first_name.get(text, ()) if it != item), None)
+        if other is None:
+            return Match(item)
+        dated = f'"{self._shown(other)}" or ' * (self._shown(other) != text)
+        return Match(
+            item,
+            f"Took {text} as the id of {self._shown(item)}. "
+            f"For the title, write {dated}its id, {self._catalogue.ids[other]}.",
+        )
 
     def by_title(self, text: str, year: int = 0) -> Match:
-        """The item with a title, which may end in its year. The year may be off by one."""
+        """The one item that `search` finds, or an error that helps to name it."""
+        found = self.search(text, year)
+        if not found.items:
+            title, own_year = _split_year(_spaced(text))
+            advice = self._advice(title, year or own_year)
+            raise NoSuchTitleError(f'No item is called "{found.asked}". {advice}')
+        if len(found.items) > 1:
+            raise AmbiguousTitleError(
+                f'"{found.asked}" could be any of {len(found.items)} items. '
+                f"Give the title with its year, or the id:{self.listing(found.items)}",
+                found.items,
+            )
+        return self.match(found, found.items[0])
+
+    def search(self, text: str, year: int = 0, *, typos: bool = True) -> Found:
+        """The items with a title, which may end in its year. The year may be off by one."""
         text = _spaced(text)
         title, own_year = _split_year(text)
         year = year or own_year
@@ -100,13 +123,16 @@ class TitleIndex:
         if not year and (bare := _BARE_YEAR.fullmatch(text)):  # second, for "Blade Runner 2049"
             readings.append((bare[1], int(bare[2])))
         asked = text if own_year or not year else f"{text} ({year})"
-        for search in (self._same, self._in_part, self._misspelt):
+        for search in (self._same, self._in_part, self._misspelt)[: 3 if typos else 2]:
             for words, when in readings:
                 if found := search(words, when):
-                    item = self._only(asked, self._narrowed(found, words, when))
-                    sure = self._is_plainly(item, words, when)
-                    return Match(item, None if sure else f'Took "{asked}" as {self._shown(item)}.')
-        raise NoSuchTitleError(f'No item is called "{asked}". {self._advice(title, year)}')
+                    return Found(self._narrowed(found, words, when), asked, words, when)
+        return Found([], asked, title, year)
+
+    def match(self, found: Found, item: int) -> Match:
+        """One of the items found, with a note unless nothing was guessed."""
+        sure = self._is_plainly(item, found.title, found.year)
+        return Match(item, None if sure else f'Took "{found.asked}" as {self._shown(item)}.')
 
     def _same(self, title: str, year: int) -> list[int]:
         """The items that have the whole title as a name, or else the title less its brackets."""
@@ -139,7 +165,8 @@ class TitleIndex:
             if _is_typo(key, other, edits)
             for item in self._by_name[other]
         )
-        return self._of_year(items, year)
+        years = self._catalogue.years  # a typo and a wrong year together make another film
+        return [item for item in items if not year or years[item] in (0, year)]
 
     def _of_year(self, items: Iterable[int], year: int) -> list[int]:
         """The items of `year`; failing that, those a year off or with no year."""
@@ -159,15 +186,6 @@ class TitleIndex:
             items = [item for item in items if test(self._titles[item])] or items
         return sorted(set(items))
 
-    def _only(self, asked: str, items: list[int]) -> int:
-        if len(items) > 1:
-            raise AmbiguousTitleError(
-                f'"{asked}" could be any of {len(items)} items. '
-                f"Give the title with its year, or the id:{self._listing(items)}",
-                items,
-            )
-        return items[0]
-
     def _is_plainly(self, item: int, title: str, year: int) -> bool:
         """Whether nothing was guessed. The Lord of the Rings may mean one of its namesakes."""
         article, key = _Name.of(title)
@@ -178,7 +196,8 @@ class TitleIndex:
             return bool(year == self._catalogue.years[item])
         if article and article not in articles:  # The Suicide Squad is not Suicide Squad
             return False
-        longer = (o for k in self._keys if k.startswith(key) for o in self._by_name[k] if o != item)
+        keys = self._keys[bisect_left(self._keys, key) : bisect_left(self._keys, key + _LAST)]
+        longer = (other for it in keys for other in self._by_name[it] if other != item)
         return all(_Name.of(_SUBTITLE.split(self._titles[other])[0]).key != key for other in longer)
 
     def _advice(self, title: str, year: int) -> str:
@@ -193,11 +212,11 @@ class TitleIndex:
         alike = process.extract(key, self._keys, scorer=fuzz.ratio, score_cutoff=75, limit=3)
         keys = [*holding, *(other for other, _, _ in alike)]
         if items := list(dict.fromkeys(item for other in keys for item in self._by_name[other])):
-            return f"If it is one of these, give that title or id:{self._listing(items)}"
+            return f"If it is one of these, give that title or id:{self.listing(items)}"
         ending = f" The catalogue ends in {last}." if last else ""
         return f"Check the spelling, or give its id.{ending}"
 
-    def _listing(self, items: list[int]) -> str:
+    def listing(self, items: list[int]) -> str:
         lines = [f"{self._shown(item)}, id {self._catalogue.ids[item]}" for item in items[:_LISTED]]
         if len(items) > _LISTED:
             lines.append(f"and {len(items) - _LISTED:,} more")
@@ -223,7 +242,15 @@ class TitleIndex:
 
     @cached_property
     def _keys(self) -> list[str]:
-        return list(self._by_name)
+        return sorted(self._by_name)
+
+    @cached_property
+    def _by_first_name(self) -> dict[str, list[int]]:
+        """By the title up to its first bracket, as written: quick to make, for checking an id."""
+        items = defaultdict(list)
+        for item, title in enumerate(self._catalogue.titles.tolist()):
+            items[title.partition(" (")[0]].append(item)
+        return dict(items)
 
 
 def _spaced(text: str) -> str:
@@ -248,7 +275,7 @@ def _is_typo(typed: str, known: str, edits: int) -> bool:
     """A different number, first letter or plural is more often another film than a slip."""
     needed = _ONE_TYPO_FROM if edits == 1 else _TWO_TYPOS_FROM
     return (
-        max(len(typed), len(known)) >= needed
+        max(len(it.rstrip("0123456789")) for it in (typed, known)) >= needed
         and typed[0] == known[0]
         and typed.removesuffix("s") != known.removesuffix("s")
         and re.findall(r"\d+", typed) == re.findall(r"\d+", known)

@@ -1,10 +1,11 @@
 """Files that ask about users and items: pairs to predict, and lists of ids."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from rbmrec_cli.errors import RbmrecError
+from rbmrec_cli.errors import UsageError
 from rbmrec_cli.readers.sources import Bundle
 from rbmrec_cli.readers.text import read_lines, tidy
 
@@ -20,7 +21,7 @@ class Pairs(NamedTuple):
 def read_pairs(path: Path, encoding: str = "utf-8", columns: str | None = None) -> Pairs:
     """Each row's user and item, in order. `columns` is the text of `--columns`."""
     # Imported here, so that reading a list of ids does not wait for Arrow.
-    from rbmrec_cli.data.build import Log
+    from rbmrec_cli.data.entries import Log
     from rbmrec_cli.readers.ratings import read_id_column
     from rbmrec_cli.readers.roles import Columns
     from rbmrec_cli.readers.table import Table
@@ -38,11 +39,38 @@ def read_pairs(path: Path, encoding: str = "utf-8", columns: str | None = None) 
     return Pairs([user_ids[at] for at in users], [item_ids[at] for at in items], notes)
 
 
-def read_ids(path: Path, encoding: str = "utf-8") -> list[str]:
-    """The id on each line that is not blank, less any quotes that a spreadsheet put round it."""
-    source = Bundle.at(path).table().unpacked()
-    if source.members():
-        raise RbmrecError(f"{source.name} is a workbook. Save it as text, with an id on each line.")
+def frame_pairs(frame: Any) -> Iterable[tuple[Any, Any]]:
+    """Each row's user and item: from the columns named so, or from the only two."""
+    from rbmrec_cli.readers.roles import NAMES
+    from rbmrec_cli.readers.table import key
+
+    keys = [key(str(name)) for name in frame.columns]
+
+    def column(role: str) -> int | None:
+        named = (at for it in NAMES[role] for at, name in enumerate(keys) if re.fullmatch(it, name))
+        return next(named, None)
+
+    user, item = column("user"), column("item")
+    if user is None or item is None:
+        if len(keys) != 2:
+            raise UsageError(
+                f"Cannot tell the user and the item among the columns {list(frame.columns)}. "
+                "Name them user and item, or give those two alone."
+            )
+        user, item = (1, 0) if user == 1 or item == 0 else (0, 1)
+    return zip(frame.iloc[:, user], frame.iloc[:, item], strict=True)
+
+
+def read_ids(bundle: Bundle, encoding: str = "utf-8") -> list[str] | None:
+    """Each line that is not blank, less any quotes that a spreadsheet put round it.
+
+    None for what has no lines: a workbook, a Parquet file, or several files.
+    """
+    if len(bundle.files) > 1:
+        return None
+    source = bundle.table().unpacked()
+    if source.start().startswith((b"PK\x03\x04", b"PAR1")):
+        return None
     lines = map(tidy, read_lines(source, encoding))
     ids = (tidy(m[1].replace('""', '"')) if (m := _QUOTED.fullmatch(n)) else n for n in lines)
     return [item_id for item_id in ids if item_id]

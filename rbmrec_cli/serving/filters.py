@@ -1,7 +1,10 @@
 """Which items may be listed."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
@@ -9,6 +12,9 @@ from rbmrec_cli.data.catalogue import Catalogue
 from rbmrec_cli.data.ratings import Array
 from rbmrec_cli.data.texts import UNKNOWN
 from rbmrec_cli.errors import RbmrecError
+from rbmrec_cli.serving.arguments import ids_in
+from rbmrec_cli.serving.lookup import Id, Lookup, Note
+from rbmrec_cli.serving.snapshot import Snapshot
 
 _LISTED_GENRES = 30
 
@@ -18,56 +24,84 @@ class Filters:
     """An item must pass every filter that is given."""
 
     genres: Sequence[str] = ()  # any of these, in any letter case
+    not_genres: Sequence[str] = ()  # none of these
     years: tuple[int, int] | None = None  # the first and the last
-    only: Sequence[str] | None = None  # item ids
-    exclude: Sequence[str] = ()
+    only: Sequence[Id | Path] | Path | None = None  # ids, titles, and files of them
+    exclude: Sequence[Id | Path] | Path = ()
+    new_items: bool = False  # only the items that nobody has taken yet
+    min_rating: float | None = None  # the least predicted rating
 
 
-def allowed(filters: Filters, catalogue: Catalogue, note: Callable[[str], None]) -> Array:
-    """A mask over the catalogue."""
-    mask = np.ones(len(catalogue), bool)
-    if filters.genres:
-        mask &= _of_genres(_several(filters.genres), catalogue)
-    if filters.years:
-        if not catalogue.years.any():
-            raise RbmrecError("This model knows no item's year. Leave out --year.")
-        first, last = filters.years
-        mask &= (catalogue.years >= max(1, first)) & (catalogue.years <= last)
-    if filters.only is not None:
-        mask &= _among(_several(filters.only), catalogue, "--only", note)
-    return mask & ~_among(_several(filters.exclude), catalogue, "--exclude", note)
+class ItemFilter:
+    """Turns filters into masks over one catalogue, whose genres it indexes once."""
 
+    def __init__(self, catalogue: Catalogue, lookup: Lookup, note: Note) -> None:
+        self._catalogue, self._lookup, self._note = catalogue, lookup, note
 
-def _several(texts: Iterable[str]) -> list[str]:
-    """One bare string is one entry, not a sequence of letters."""
-    return [texts] if isinstance(texts, str) else [str(text) for text in texts]
+    def allowed(self, filters: Filters, snapshot: Snapshot) -> Array:
+        """The items that pass every filter but `min_rating`, which differs by user."""
+        mask = snapshot.listable
+        if filters.new_items:
+            mask = snapshot.new_items
+            if not mask.any():
+                raise RbmrecError(
+                    "This model has no new items. Leave out --new-items, or prepare the data "
+                    "with a --titles file that has items which nobody has taken yet."
+                )
+        if genres := ids_in(filters.genres):
+            mask = mask & self._of_genres(genres, "--genre")
+        if genres := ids_in(filters.not_genres):
+            mask = mask & ~self._of_genres(genres, "--not-genre")
+        if filters.years:
+            mask = mask & self._of_years(*filters.years)
+        if filters.only is not None:
+            mask = mask & self._among(ids_in(filters.only), "--only")
+        if excluded := ids_in(filters.exclude):
+            mask = mask & ~self._among(excluded, "--exclude")
+        return mask
 
-
-def _of_genres(genres: list[str], catalogue: Catalogue) -> Array:
-    cells = catalogue.genres.tolist()
-    known = {genre.casefold(): genre for cell in set(cells) for genre in cell.split("|") if genre}
-    if not known:
-        raise RbmrecError(
-            "This model knows no item's genre. Leave out --genre, or prepare the data with "
-            "--titles and train again."
-        )
-    if unknown := [genre for genre in genres if genre.strip().casefold() not in known]:
-        listed = ", ".join(sorted(known.values())[:_LISTED_GENRES])
-        more = ", …" * (len(known) > _LISTED_GENRES)
-        raise RbmrecError(f"No item has the genre {unknown[0]!r}. Choose from {listed}{more}.")
-    wanted = {genre.strip().casefold() for genre in genres}
-    return np.array([not wanted.isdisjoint(cell.casefold().split("|")) for cell in cells])
-
-
-def _among(ids: list[str], catalogue: Catalogue, flag: str, note: Callable[[str], None]) -> Array:
-    indices, mask = catalogue.ids.find(ids), np.zeros(len(catalogue), bool)
-    if len(unknown := np.flatnonzero(indices == UNKNOWN)):
-        example = ids[unknown[0]]
-        if len(unknown) == len(ids) and flag == "--only":
+    def _of_genres(self, genres: list[str], flag: str) -> Array:
+        if not self._genres:
             raise RbmrecError(
-                f"No id of --only is in the catalogue: the first is {example!r}. "
-                "Give one item id on each line."
+                f"This model knows no item's genre. Leave out {flag}, or prepare the data with "
+                "--titles and train again."
             )
-        note(f"Ids of {flag} that are not in the catalogue: {len(unknown):,}, such as {example!r}.")
-    mask[indices[indices != UNKNOWN]] = True
-    return mask
+        mask = np.zeros(len(self._catalogue), bool)
+        for genre in dict.fromkeys(genres):
+            if (found := self._genres.get(genre.strip().casefold())) is None:
+                names = sorted(name for name, _ in self._genres.values())
+                listed = ", ".join(names[:_LISTED_GENRES]) + ", …" * (len(names) > _LISTED_GENRES)
+                raise RbmrecError(f"No item has the genre {genre!r}. Choose from {listed}.")
+            mask[found[1]] = True
+        return mask
+
+    def _of_years(self, first: int, last: int) -> Array:
+        years = np.asarray(self._catalogue.years)
+        if not years.any():
+            raise RbmrecError("This model knows no item's year. Leave out --year.")
+        return (years >= max(1, first)) & (years <= last)
+
+    def _among(self, texts: list[str], flag: str) -> Array:
+        indices, mask = self._lookup.items(texts), np.zeros(len(self._catalogue), bool)
+        if len(unknown := np.flatnonzero(indices == UNKNOWN)):
+            example = texts[unknown[0]]
+            if len(unknown) == len(texts) and flag == "--only":
+                raise RbmrecError(
+                    f"Nothing in --only is in the catalogue: the first is {example!r}. "
+                    "Give one item's id or title on each line."
+                )
+            self._note(
+                f"Entries of {flag} that name no one item: {len(unknown):,}, such as {example!r}."
+            )
+        mask[indices[indices != UNKNOWN]] = True
+        return mask
+
+    @cached_property
+    def _genres(self) -> dict[str, tuple[str, Array]]:
+        """By its name in lower case, each genre's name as written and its items."""
+        names, items = {}, defaultdict(list)
+        for item, cell in enumerate(self._catalogue.genres.tolist()):
+            for genre in filter(None, cell.split("|")):
+                names[genre.casefold()] = genre
+                items[genre.casefold()].append(item)
+        return {key: (name, np.array(items[key])) for key, name in names.items()}

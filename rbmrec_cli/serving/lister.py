@@ -1,81 +1,161 @@
-"""Lists of recommendations, for a block of users at a time."""
+"""Lists of recommendations: for a block of users at a time, or one for a whole group."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from rbmrec_cli.data.catalogue import Catalogue
-from rbmrec_cli.data.ratings import Array
+from rbmrec_cli.data.ratings import Array, Ratings
+from rbmrec_cli.errors import UsageError
 from rbmrec_cli.rbm.model import ModelScorer
+from rbmrec_cli.scoring.lists import Lists
 from rbmrec_cli.scoring.scorer import Candidates, Users
-from rbmrec_cli.serving.reasons import effects
-from rbmrec_cli.serving.results import Reason, Recommendation
+from rbmrec_cli.serving.diversity import diversified, pool_size
+from rbmrec_cli.serving.explanations import explanations
+from rbmrec_cli.serving.results import DIGITS, Reason, Recommendation, rounded
 
-DIGITS = 4
-_REASONS = 3
 _FULL_NOVELTY = 0.9  # the share of popularity taken off at most. The rest still breaks ties
+_LEAST_TRIED = 50  # items whose rating is predicted for `min_rating`, before all of them are
 
 
-def rounded(values: Array) -> list[float]:
-    """Without the digits that are only float32's rounding."""
-    return values.astype(float).round(DIGITS).tolist()
+def check_top(top: int) -> None:
+    if top < 1:
+        raise UsageError(f"A list needs at least one place, and top is {top}.")
+
+
+@dataclass(frozen=True)
+class ListOptions:
+    top: int
+    novelty: float
+    diversity: float
+    include_rated: bool
+    explain: bool
+
+    def __post_init__(self) -> None:
+        check_top(self.top)
+        for name, value in {"Novelty": self.novelty, "Diversity": self.diversity}.items():
+            if not 0 <= value <= 1:
+                raise UsageError(f"{name} runs from 0 to 1, and {value} is outside that.")
 
 
 @dataclass(frozen=True, eq=False)
 class Lister:
     scorer: ModelScorer
     catalogue: Catalogue
-    top: int
-    allowed: Array
-    novelty: float
-    include_rated: bool
-    explain: bool
+    options: ListOptions
+    allowed: Array  # (items,) bool
+    min_rating: float | None
 
     def lists(self, users: Users, ids: Sequence[str | None]) -> list[Recommendation]:
-        scorer, catalogue = self.scorer, self.catalogue
-        offsets = -_FULL_NOVELTY * self.novelty * (scorer.popularity - scorer.popularity.min())
-        offsets = np.where(self.allowed, offsets, -np.inf).astype(np.float32)
-        lists = scorer.rank(users, self.top, Candidates(offsets, self.include_rated))
-        pairs = lists.pairs(len(catalogue))
-        forecast = scorer.predict(users, pairs)
-        stars = rounded(forecast.ratings) if forecast else [None] * pairs.size
-        rows, places = (index.tolist() for index in lists.filled.nonzero())
-        items, scores = pairs.indices.tolist(), rounded(pairs.values)
-        names = {item: (catalogue.ids[item], catalogue.label(item)) for item in set(items)}
-        found = [
-            Recommendation(ids[row], place + 1, *names[item], score, rating)
-            for row, place, item, score, rating in zip(
-                rows, places, items, scores, stars, strict=True
-            )
-        ]
-        if not self.explain:
+        lists = self._cut(self._best(users))
+        pairs = lists.pairs(len(self.catalogue))
+        predicted = self.scorer.predict(users, pairs)
+        bases = ["history" if length else "popular" for length in users.histories.lengths.tolist()]
+        found = self._described(lists, predicted.ratings if predicted else None, ids, bases)
+        if not self.options.explain:
             return found
         reasons = (
             because
             for row, span in enumerate(pairs.spans())
-            for because in self._reasons(users.take(np.array([row])), pairs.indices[span])
+            for because in self._explain([users.take(np.array([row]))], pairs.indices[span])
         )
         return [replace(it, because=because) for it, because in zip(found, reasons, strict=True)]
 
-    def _reasons(self, user: Users, items: Array) -> list[tuple[Reason, ...]]:
-        if not len(items):
+    def shared_list(self, group: Sequence[Users]) -> list[Recommendation]:
+        """One list, by the members' mean score, of what none of them has seen or would dislike.
+
+        Each member is one row. An item's predicted rating is the lowest of theirs.
+        """
+        allowed, lowest = self.allowed.copy(), None
+        for member in group:
+            allowed[self._candidates.skipped(member).indices] = False
+        if (scale := self.scorer.model.scale) and self.scorer.model.units:
+            lowest = np.min([self._all_ratings(member, allowed) for member in group], axis=0)
+            neutral = scale.middle if scale.middle < scale.high else (scale.low + scale.high) / 2
+            allowed &= _reaches(
+                lowest, neutral if self.min_rating is None else max(neutral, self.min_rating)
+            )
+        if not len(items := np.flatnonzero(allowed)):
             return []
-        positions, gains = effects(self.scorer, user, items)
-        rated, stars = user.histories.indices[positions], rounded(user.histories.values[positions])
+        scores = np.mean([self.scorer.scores(member, items)[0] for member in group], axis=0)
+        scores += self._candidates.added_to(np.zeros(len(allowed), np.float32))[items]
+        lists = self._cut(Lists.ranked(items[None], scores[None], self.size))
+        listed = lists.items[lists.filled]
+        basis = "history" if any(member.histories.size for member in group) else "popular"
+        found = self._described(lists, None if lowest is None else lowest[listed], [None], [basis])
+        if not self.options.explain:
+            return found
+        reasons = self._explain(group, listed)
+        return [replace(it, because=because) for it, because in zip(found, reasons, strict=True)]
 
-        def reason(at: int, gain: float) -> Reason:
-            rating = None if np.isnan(stars[at]) else stars[at]
-            return Reason(
-                self.catalogue.ids[rated[at]], self.catalogue.label(rated[at]), rating, gain
-            )
+    @cached_property
+    def _candidates(self) -> Candidates:
+        candidates = Candidates.among(self.allowed, include_rated=self.options.include_rated)
+        if not self.options.novelty:
+            return candidates
+        popularity = self.scorer.popularity
+        penalties = _FULL_NOVELTY * self.options.novelty * (popularity - popularity.min())
+        return replace(candidates, offsets=candidates.added_to(-penalties).astype(np.float32))
 
+    @property
+    def size(self) -> int:
+        """How many of the best items a list is chosen from."""
+        return pool_size(self.options.top) if self.options.diversity else self.options.top
+
+    def _cut(self, pools: Lists) -> Lists:
+        if not self.options.diversity:
+            return pools
+        return diversified(self.scorer, pools, self.options.top, self.options.diversity)
+
+    def _best(self, users: Users) -> Lists:
+        """Each user's best items, among those whose predicted rating reaches `min_rating`."""
+        scorer, size, least = self.scorer, self.size, self.min_rating
+        if least is None:
+            return scorer.rank(users, size, self._candidates)
+        tried = scorer.rank(users, max(_LEAST_TRIED, 2 * size), self._candidates)
+        predicted = scorer.predict(users, tried.pairs(len(self.catalogue)))
+        assert predicted
+        passes = tried.filled
+        passes[tried.filled] = _reaches(predicted.ratings, least)
+        best = Lists.ranked(tried.items, np.where(passes, tried.scores, -np.inf), size)
+        for row in np.flatnonzero(tried.filled[:, -1] & ~best.filled[:, -1]):
+            user = users.take(np.array([row]))
+            passes = _reaches(self._all_ratings(user, self.allowed), least)
+            offsets = self._candidates.added_to(np.where(passes, 0, -np.inf).astype(np.float32))
+            own = scorer.rank(user, size, replace(self._candidates, offsets=offsets))
+            best.items[row], best.scores[row] = own.items[0], own.scores[0]
+        return best
+
+    def _all_ratings(self, user: Users, among: Array) -> Array:
+        """(items,): one user's predicted rating of each item in a mask, and −∞ for the others."""
+        items, ratings = np.flatnonzero(among).astype(np.int32), np.full(len(among), -np.inf)
+        pairs = Ratings(np.array([0, len(items)]), items, np.zeros(len(items), "f4"), len(among))
+        predicted = self.scorer.predict(user, pairs)
+        assert predicted
+        ratings[items] = predicted.ratings
+        return ratings
+
+    def _explain(self, group: Sequence[Users], items: Array) -> list[tuple[Reason, ...]]:
+        return explanations(self.scorer, self.catalogue, group, items)
+
+    def _described(
+        self, lists: Lists, ratings: Array | None, ids: Sequence[str | None], bases: list[str]
+    ) -> list[Recommendation]:
+        filled, catalogue = lists.filled, self.catalogue
+        rows, places = (index.tolist() for index in filled.nonzero())
+        items, scores = lists.items[filled].tolist(), rounded(lists.scores[filled])
+        stars = [None] * len(items) if ratings is None else rounded(ratings)
+        names = {item: (catalogue.ids[item], catalogue.label(item)) for item in set(items)}
         return [
-            tuple(
-                reason(at, gain)
-                for best in [np.argsort(-own, kind="stable")[:_REASONS]]
-                for at, gain in zip(best, rounded(own[best]), strict=True)
-                if gain > 0
+            Recommendation(ids[row], place + 1, *names[item], score, rating, (), bases[row])
+            for row, place, item, score, rating in zip(
+                rows, places, items, scores, stars, strict=True
             )
-            for own in gains.T
         ]
+
+
+def _reaches(ratings: Array, least: float) -> Array:
+    """Compared as they are shown."""
+    return ratings.astype(float).round(DIGITS) >= least

@@ -1,5 +1,7 @@
 """A rating for any pair, from as much as is known of its user and its item."""
 
+import math
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +10,7 @@ from rbmrec_cli.data.ratings import Array, Ratings, stable_order
 from rbmrec_cli.data.texts import UNKNOWN
 from rbmrec_cli.rbm.model import ModelScorer
 from rbmrec_cli.scoring.scorer import Users, blocks
+from rbmrec_cli.serving.results import Prediction, rounded
 
 _BASES = np.array(["mean", "item", "user", "model", "rated"])
 
@@ -17,9 +20,16 @@ class Predicted(NamedTuple):
     likes: Array  # P(like) if the model is binary, else NaN
     bases: Array  # what each rests on
 
+    def results(self, users: Sequence[str | None], items: Sequence[str]) -> Iterator[Prediction]:
+        """With the ids of the pairs."""
+        columns = rounded(self.ratings), self.bases.tolist(), rounded(self.likes)
+        for user, item, rating, basis, like in zip(users, items, *columns, strict=True):
+            verdict = () if math.isnan(like) else (like >= 0.5, like)
+            yield Prediction(user, item, rating, basis, *verdict)
 
-def predict(scorer: ModelScorer, ratings: Ratings, users: Array, items: Array) -> Predicted:
-    """For pairs of indices, either of which may be UNKNOWN."""
+
+def predict(scorer: ModelScorer, everyone: Users, users: Array, items: Array) -> Predicted:
+    """For pairs of a row of `everyone` and an item's index, either of which may be UNKNOWN."""
     bias, units, scale = scorer.bias, scorer.model.units, scorer.model.scale
     assert bias and units and scale
     has_user, has_item = users != UNKNOWN, items != UNKNOWN
@@ -28,9 +38,9 @@ def predict(scorer: ModelScorer, ratings: Ratings, users: Array, items: Array) -
 
     order = np.flatnonzero(has_user)[stable_order(users[has_user])]
     indices, starts = np.unique(users[order], return_index=True)
-    asked = Ratings(np.append(starts, len(order)), items[order], values[order], ratings.n_columns)
+    asked = Ratings(np.append(starts, len(order)), items[order], values[order], len(bias.items))
     for rows in blocks(len(indices), 1):
-        people, pairs = Users.of(ratings, indices[rows]), asked.take(rows)
+        people, pairs = everyone.take(indices[rows]), asked.take(rows)
         at, known = order[asked.positions(rows)], pairs.indices != UNKNOWN
         values[at] = bias.users(people.histories)[pairs.rows]
         at, pairs = at[known], pairs.where(known)

@@ -15,6 +15,7 @@ from rbmrec_cli.readers.pairs import read_ids, read_pairs
 from rbmrec_cli.readers.personal import read_personal
 from rbmrec_cli.readers.ratings import Reading
 from rbmrec_cli.readers.sources import Bundle
+from rbmrec_cli.serving.people import Given
 
 FILMS = {
     "2571": ("Matrix, The", 1999, 133093),
@@ -48,8 +49,9 @@ EXPORTS = {
 
 def read(path, catalogue=LINKED, scale=HALVES):
     found = read_personal(path, catalogue, scale)
-    values = [None if math.isnan(value) else value for value in found.values.tolist()]
-    stars = dict(zip((catalogue.ids[item] for item in found.items), values, strict=True))
+    items, values, _ = Given(found.items, found.values, found.times).last_rated()
+    values = [None if math.isnan(value) else value for value in values.tolist()]
+    stars = dict(zip((catalogue.ids[item] for item in items), values, strict=True))
     return stars, found.unmatched, "\n".join(found.notes)
 
 
@@ -173,4 +175,4 @@ def test_half_a_pair_is_refused(write):
 
 def test_ids(write):
     path = write('\ufeff007\r\n\r\n 7 \r\n"Sea, The"\r\nE\u0301te\u0301')
-    assert read_ids(path) == ["007", "7", "Sea, The", "Été"]
+    assert read_ids(Bundle.at(path)) == ["007", "7", "Sea, The", "Été"]

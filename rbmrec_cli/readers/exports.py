@@ -1,0 +1,269 @@
+"""The rows of one person's file: an export of a site, or a list that they typed."""
+
+import math
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from rbmrec_cli.data.catalogue import Catalogue
+from rbmrec_cli.data.entries import Log
+from rbmrec_cli.data.matching import TitleIndex
+from rbmrec_cli.data.ratings import Array
+from rbmrec_cli.data.scale import Scale
+from rbmrec_cli.data.texts import UNKNOWN
+from rbmrec_cli.errors import RbmrecError
+from rbmrec_cli.readers import roles
+from rbmrec_cli.readers.mentions import Mention
+from rbmrec_cli.readers.sources import Bundle, Source
+from rbmrec_cli.readers.table import Cells, Table, key, shown
+from rbmrec_cli.readers.text import read_lines
+from rbmrec_cli.readers.titles import year_in
+from rbmrec_cli.readers.values import AmbiguousDatesError, number, plain_times, times
+
+_NAMES = {
+    "rating": (*roles.NAMES["rating"], "yourated"),
+    "imdb": ("imdb(id)?|t?const",),
+    "isbn13": ("isbn13",),
+    "isbn": ("isbn(10|uid)?",),
+    "title": ("title", roles.NAMES["item"][3], "name"),
+    "original": ("originaltitle",),
+    "item": (*roles.NAMES["item"][:3], "id"),
+    "tmdb": ("tmdbid",),
+    "author": ("(book)?authors?",),
+    "year": ("year|releaseyear|originalpublicationyear", "yearpublished"),
+    "kind": ("titletype",),
+    "shelf": ("exclusiveshelf|readstatus",),
+    "user": roles.NAMES["user"][:3],
+    "time": ("watcheddate|daterated|(last)?dateread", *roles.NAMES["time"]),
+    "added": ("dateadded|date",),
+    "position": ("position",),  # tells the films of a Letterboxd list from the table above them
+}
+_TYPED = {"item", "title", "year", "rating"}  # a file with other columns was written by a program
+_GOODREADS = frozenset({"myrating", "exclusiveshelf"})  # where a rating of 0 is none
+_TOP_OF_SITE = {  # the best rating there is, by the columns that mark a site's export
+    frozenset({"letterboxduri"}): 5,
+    frozenset({"const"}): 10,  # IMDb
+    frozenset({"tmdbid", "yourrating"}): 10,  # TMDB
+    frozenset({"tmdbid"}): 5,  # MovieLens
+    _GOODREADS: 5,
+}
+# Of a film in several of these, the first gives its date and the last its rating.
+_LETTERBOXD = ("diary.csv", "watched.csv", "likes/films.csv", "ratings.csv")
+_WISH = re.compile(r"to[- ]read|want[- ]to[- ]read|wish ?list", re.IGNORECASE)
+_OUT_OF = re.compile(r"(.*?) *(?:/|out of) *([1-9]\d*)\)?", re.IGNORECASE)
+_ENDS_IN_CELL = re.compile(r'(?:[,;\t|]|::) *"?-?\d[\d.,/: -]*(?:out of \d+)?[",;\t ]*$')
+_ENDS_IN_NUMBER = re.compile(r" -?\d[\d./]*$")
+_HOW = "Head the columns item or title, and rating; year may come too."
+
+
+class Row(NamedTuple):
+    mention: Mention
+    value: float  # on the model's scale; NaN is "seen, not rated"
+    time: float  # Unix seconds, or NaN
+    typed: bool  # by a person, who may have made a typo
+
+
+class ExportReader:
+    """Reads what was seen and, with `wished`, a watchlist or a to-read shelf too.
+
+    Without `rated`, it reads neither ratings nor dates.
+    """
+
+    def __init__(
+        self,
+        catalogue: Catalogue,
+        scale: Scale | None,
+        encoding: str,
+        log: Log,
+        *,
+        rated: bool = True,
+        wished: bool = False,
+    ) -> None:
+        self._catalogue, self._scale, self._encoding, self._log = catalogue, scale, encoding, log
+        self._rated, self._wished = rated, wished
+
+    def rows(self, bundle: Bundle) -> list[Row]:
+        if files := self._letterboxd_files(bundle):
+            return self._letterboxd_rows(bundle.name, files)
+        return self._table_rows(bundle.table(), self._log)
+
+    def _letterboxd_files(self, bundle: Bundle) -> dict[str, Source]:
+        """Those with any rows, if this is Letterboxd's whole export."""
+        mark = next(iter(bundle.named("watched.csv") or bundle.named("diary.csv")), None)
+        if mark is None:
+            return {}
+        folder = mark.rpartition("/")[0]
+        return {
+            name: source
+            for name in (*_LETTERBOXD, *["watchlist.csv"] * self._wished)
+            if (source := bundle.files.get(f"{folder}/{name}".lstrip("/")))
+            and sum(map(bool, read_lines(source, self._encoding))) > 1
+        }
+
+    def _letterboxd_rows(self, name: str, files: dict[str, Source]) -> list[Row]:
+        """A row for each film."""
+        films: dict[Mention, Row] = {}
+        for source in files.values():
+            earlier = dict(films)
+            for row in sorted(
+                self._table_rows(source, Log()), key=lambda it: np.nan_to_num(it.time)
+            ):
+                known = films.get(row.mention, row)
+                value = known.value if math.isnan(row.value) else row.value
+                time = earlier.get(row.mention, row).time
+                films[row.mention] = row._replace(value=value, time=time)
+        self._log.note(f"Reading Letterboxd's export {name}: {', '.join(files)}.")
+        return list(films.values())
+
+    def _table_rows(self, source: Source, log: Log) -> list[Row]:
+        table = self._open(source, log)
+        found = self._by_name(table) if table.header else _by_position(table)
+        if not self._rated:
+            found = {role: at for role, at in found.items() if role in (*Mention._fields, "shelf")}
+        table.announce(found)
+        cells = table.read(found)
+        if len(people := set(cells.texts("user")) - {""}) > 1:
+            raise RbmrecError(
+                f"{table.name} holds the ratings of {len(people):,} users. Keep one person's rows."
+            )
+        mentions = list(map(Mention, *map(cells.texts, Mention._fields)))
+        nameless = np.array([not str(it._replace(year="")) for it in mentions], bool)
+        cells.reject(nameless, "no item", lambda _: "the item is missing")
+        values = self._values(table, cells, found, log)
+        cells.settle(log)
+        typed = self._rated and found.keys() <= _TYPED and len(found) == table.width
+        columns = zip(mentions, values.tolist(), _dates(cells, log).tolist(), strict=True)
+        rows = [
+            Row(*row, typed)
+            for row, shelf in zip(columns, cells.texts("shelf"), strict=True)
+            if self._wished or not _WISH.fullmatch(shelf)
+        ]
+        if wishes := len(mentions) - len(rows):
+            log.note(f"Left out the to-read shelf: {wishes:,}.")
+        if (
+            self._scale
+            and "rating" in found
+            and (blank := sum(math.isnan(it.value) for it in rows))
+        ):
+            log.note(f"Rows without a rating count as seen: {blank:,}.")
+        return rows
+
+    def _open(self, source: Source, log: Log) -> Table:
+        """The file's table. In a bare list of titles, spaces and commas separate nothing."""
+
+        def table(log: Log, sep: str | None) -> Table:
+            return Table(source, roles.knows(_NAMES), log, self._encoding, sep)
+
+        lines = table(Log(), "\n")
+        is_list = lines.width == 1 and self._is_list(lines.column(0), table(Log(), None).header)
+        return table(log, "\n" if is_list else None)
+
+    def _is_list(self, lines: list[str], header: list[str] | None) -> bool:
+        """Whether lines are titles. "Scream 2" is one, or a rating: the catalogue tells which."""
+        named = list(map(roles.knows(_NAMES), header or []))
+        if header and (all(named) if " ".join(header) in lines else any(named)):
+            return False
+        if any(map(_ENDS_IN_CELL.search, lines)):
+            return False
+        if not all(map(_ENDS_IN_NUMBER.search, lines)):
+            return True
+        titles = TitleIndex(self._catalogue)
+        return 2 * sum(bool(titles.search(it, typos=False).items) for it in lines) >= len(lines)
+
+    def _by_name(self, table: Table) -> dict[str, int]:
+        found = roles.first_named(table, _NAMES)
+        taken = list(found.values())
+        found.pop("position", None)
+
+        def known(at: int) -> int:
+            return int(np.count_nonzero(self._catalogue.ids.find(table.column(at)) != UNKNOWN))
+
+        if (tmdb := found.pop("tmdb", None)) is not None and "item" in found:
+            found["item"] = max(found["item"], tmdb, key=known)  # a model's ids may be TMDB's
+        if "item" not in found and "title" not in found and "isbn" in found:
+            found["item"] = found["isbn"]
+        if not found.keys() & {"item", "title", "imdb", "isbn13"}:
+            raise table.unclear("cannot tell which column is the item", _HOW)
+        may_be_rated = self._rated and "rating" not in found and not _top(table, None)
+        if may_be_rated and (maybe := roles.unnamed_ratings(table, taken)):
+            raise table.unclear(f"cannot tell whether {table.label(maybe[0])} holds ratings", _HOW)
+        return found
+
+    def _values(self, table: Table, cells: Cells, found: dict[str, int], log: Log) -> Array:
+        if "rating" in found and self._scale:
+            texts = cells.texts("rating")
+            if {*map(key, table.header or [])} >= _GOODREADS:
+                texts = ["" if number(text) == 0 else text for text in texts]
+            return _stars(cells, texts, _top(table, found["rating"]), self._scale, log)
+        if "rating" in found:
+            log.note(
+                "The model knows no ratings, so each item counts as chosen, however it is rated."
+            )
+        elif self._rated:
+            log.note("There are no ratings, so each item counts as seen.")
+        return np.full(len(cells.lines), np.nan)
+
+
+def _by_position(table: Table) -> dict[str, int]:
+    """An item; or an item and a rating; or a title, a year and a rating."""
+    filled = [at for at in range(table.width) if table.column(at)]
+    kinds = ["year" if all(map(year_in, table.column(at))) else "rating" for at in filled[1:]]
+    if len(set(kinds)) < len(kinds):
+        raise table.unclear("there is no header to say which column is which", _HOW)
+    return dict(zip(["item", *kinds], filled, strict=True))
+
+
+def _top(table: Table, column: int | None) -> int | None:
+    """The best rating there is, where the header states it or shows which site wrote the file."""
+    if not table.header:
+        return None
+    if column is not None and (stated := _OUT_OF.fullmatch(table.header[column])):
+        return int(stated[2])
+    names = {*map(key, table.header)}
+    return next((top for marks, top in _TOP_OF_SITE.items() if marks <= names), None)
+
+
+def _stars(cells: Cells, texts: list[str], top: int | None, scale: Scale, log: Log) -> Array:
+    """Ratings out of `top`, or written as 8/10, are converted. Others are on the model's scale."""
+    fractions = [_OUT_OF.fullmatch(text) for text in texts]
+    given = np.array([number(f[1] if f else t) for f, t in zip(fractions, texts, strict=True)])
+    tops = np.array([f[2] if f else top for f in fractions], float)
+    zero, span = min(scale.low, 0), f"{scale.low:g} to {scale.high:g}"
+    values = np.where(np.isnan(tops), given, zero + given / tops * (scale.high - zero))
+
+    def explain(row: int) -> str:
+        if np.isnan(given[row]):
+            return f"the rating {shown(texts[row])} is not a plain number"
+        if np.isnan(tops[row]):
+            return (
+                f"the rating {given[row]:g} is off the model's scale of {span} "
+                "(a header such as 'rating out of 10' would have it converted)"
+            )
+        return f"the rating {given[row]:g} cannot be one out of {tops[row]:g}"
+
+    stored = values.astype(np.float32)  # as the scale's ends were
+    fits = (stored <= scale.high) & ((stored >= scale.low) | (stored > 0))
+    cells.reject(~fits & np.array([bool(text) for text in texts], bool), "bad rating", explain)
+    log.note(
+        f"Ratings out of {top} are put on the model's scale of {span}."
+        if top
+        else f"Ratings are read on the model's scale of {span}."
+    )
+    return values.clip(scale.low, scale.high)
+
+
+def _dates(cells: Cells, log: Log) -> Array:
+    """When each row's item was seen, or else added. What is no date is NaN, and no fault."""
+    seconds = np.full(len(cells.lines), np.nan)
+    for role in ("time", "added"):
+        if role in cells.columns and np.isnan(seconds).any():
+            column = cells.columns[role]
+            try:
+                own = plain_times(column)
+                own = times(column.combine_chunks()) if own is None else own
+            except AmbiguousDatesError:
+                log.note("The dates could have the day or the month first, so they are not used.")
+                continue
+            seconds = np.where(np.isfinite(seconds), seconds, own)
+    return np.where(np.isfinite(seconds), seconds, np.nan)

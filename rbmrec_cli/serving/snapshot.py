@@ -1,0 +1,82 @@
+"""What a model takes as known: all of its data, or what `eval` gives it before a part."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from rbmrec_cli.data.dataset import Dataset, Part
+from rbmrec_cli.data.ratings import Array, Ratings, offsets
+from rbmrec_cli.data.texts import UNKNOWN
+from rbmrec_cli.errors import RbmrecError, UsageError
+from rbmrec_cli.rbm.model import ModelScorer
+from rbmrec_cli.scoring.evaluator import Evaluator
+from rbmrec_cli.scoring.scorer import Users
+from rbmrec_cli.serving.lookup import Note
+from rbmrec_cli.store.model_file import Stored
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    dataset: Dataset
+    scorer: ModelScorer  # bound to `ratings`
+    ratings: Ratings
+    listable: Array  # (items,) bool: those that may be listed by default
+    everyone: Users  # a row for each of the dataset's users
+
+    @classmethod
+    def whole(cls, stored: Stored) -> "Snapshot":
+        dataset = stored.dataset
+        everyone = Users(np.arange(len(dataset.users)), dataset.ratings)
+        return cls(dataset, stored.scorer, dataset.ratings, dataset.listable, everyone)
+
+    @classmethod
+    def before(cls, stored: Stored, name: str, note: Note) -> "Snapshot":
+        """The input that `eval --split name` scores the model on."""
+        if name not in ("test", "valid"):
+            raise UsageError(f"--before takes test or valid, not {name!r}.")
+        dataset, part = stored.dataset, Part[name.upper()]
+        if stored.config["refit"] or not dataset.split_sizes()[name]:
+            raise RbmrecError(
+                f"{stored.name} has no {name} part that it has not learnt from. Leave out "
+                "--before, or train without --refit on data that has such a part."
+            )
+        if part == Part.VALID and stored.config["final_epochs"]:
+            note(
+                f"{stored.name} ended by learning from the validation part, so this flatters it, "
+                "and differs from `eval`. Use --before test, or train with --final-epochs 0."
+            )
+        evaluator, asked = Evaluator.of(dataset, part), None
+        if evaluator.users.asked is not None:
+            asked = np.full(len(dataset.users), evaluator.users.asked.max())
+            asked[evaluator.users.indices] = evaluator.users.asked
+        everyone = Users(np.arange(len(dataset.users)), dataset.histories(part), asked=asked)
+        listable = evaluator.candidates.allowed(len(dataset.catalogue))
+        return cls(dataset, stored.scorer_before(part), dataset.before(part), listable, everyone)
+
+    def users(self, indices: Array) -> Users:
+        """Those with these indices. UNKNOWN stands for a stranger, whose history is empty."""
+        known = indices != UNKNOWN
+        found = self.everyone.take(indices[known])
+        if known.all():
+            return found
+        lengths, asked = np.zeros(len(indices), np.int64), None
+        lengths[known] = found.histories.lengths
+        if found.asked is not None:
+            asked = np.full(len(indices), self.end)
+            asked[known] = found.asked
+        histories = found.histories.gather(offsets(lengths), np.arange(found.histories.size))
+        return Users(indices, histories, asked=asked)
+
+    @cached_property
+    def end(self) -> float:
+        """The time of the last entry, or 0 where there are no times."""
+        ratings = self.ratings
+        if ratings.times is None:
+            return 0.0
+        return float(ratings.times[ratings.indptr[1:][ratings.lengths > 0] - 1].max(initial=0))
+
+    @cached_property
+    def new_items(self) -> Array:
+        """(items,) bool: those that nobody has taken."""
+        return self.ratings.column_counts == 0
