@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from rbmrec_cli.errors import RbmrecError, UsageError
+from rbmrec_cli.errors import Note, RbmrecError, UsageError
 
 HOSTS = (
     "https://files.grouplens.org/datasets/movielens/{name}.zip",
@@ -22,6 +22,7 @@ TERMS = (
 PAUSES = (1.0, 3.0)  # seconds before each further try at one host
 MAX_DOWNLOAD_BYTES = 2_000_000_000
 _TIMEOUT_SECONDS = 20
+_CHUNK_BYTES = 1 << 16
 
 
 class Archive(NamedTuple):
@@ -64,7 +65,7 @@ def sha256_of(path: Path) -> str:
 class Download:
     name: str
     sha256: str
-    note: Callable[[str], None]
+    note: Note
     progress: Callable[[float, float | None], None]
 
     def to(self, target: Path, origin: str | None = None) -> None:
@@ -105,7 +106,6 @@ class Download:
 
     def _try_host(self, url: str, target: Path) -> str | None:
         """What went wrong, if anything. Only a fault that may pass is tried again."""
-        import pooch
         from requests import exceptions
 
         try:
@@ -114,14 +114,14 @@ class Download:
             raise UsageError(f"--from is not a valid URL ({error}). Check it.") from error
         self.note(f"Downloading {self.name} from {host}")
         for pause in (*PAUSES, None):
-            get = pooch.HTTPDownloader(progressbar=_Meter(self.progress), timeout=_TIMEOUT_SECONDS)
             try:
-                with target.open("wb") as file:
-                    get(url, file, None)
+                self._get(url, target)
                 mismatch = self._mismatch(target)
                 return f"the file from {host} {mismatch}" if mismatch else None
-            except exceptions.SSLError:
-                return f"{host} failed its TLS certificate check"
+            except exceptions.SSLError as error:
+                if "certificate" in str(error).lower():
+                    return f"{host} failed its TLS certificate check"
+                failure = f"the TLS connection to {host} broke off"
             except exceptions.HTTPError as error:
                 status = error.response.status_code
                 failure = f"{host} answered {status} {error.response.reason}"
@@ -136,26 +136,20 @@ class Download:
                 time.sleep(pause)
         return failure
 
+    def _get(self, url: str, target: Path) -> None:
+        import requests
 
-@dataclass
-class _Meter:
-    """The part of tqdm's interface that pooch calls."""
-
-    progress: Callable[[float, float | None], None]
-    total: int = 0
-    done: int = 0
-
-    def update(self, count: int) -> None:
-        self.done += count
-        if max(self.done, self.total) > MAX_DOWNLOAD_BYTES:
-            raise RbmrecError(
-                f"The download is over the limit of {MAX_DOWNLOAD_BYTES / 1e9:g} GB, "
-                "which no MovieLens archive is. Check --from."
-            )
-        self.progress(self.done, self.total or None)
-
-    def reset(self) -> None:
-        self.done = 0
-
-    def close(self) -> None:
-        self.progress(self.done, self.done)
+        with (
+            requests.get(url, stream=True, timeout=_TIMEOUT_SECONDS) as response,
+            target.open("wb") as file,
+        ):
+            response.raise_for_status()
+            promised = response.raw.length_remaining  # None without a usable Content-Length
+            for chunk in response.iter_content(_CHUNK_BYTES):
+                if max(file.tell() + len(chunk), promised or 0) > MAX_DOWNLOAD_BYTES:
+                    raise RbmrecError(
+                        f"The download is over the limit of {MAX_DOWNLOAD_BYTES / 1e9:g} GB, "
+                        "which no MovieLens archive is. Check --from."
+                    )
+                file.write(chunk)
+                self.progress(file.tell(), promised)

@@ -2,11 +2,13 @@ import hashlib
 import io
 import os
 import socket
+import ssl
 import subprocess
 import sys
 import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from socketserver import BaseRequestHandler, TCPServer
 
 import pytest
 
@@ -39,9 +41,9 @@ class Host(BaseHTTPRequestHandler):
             self.send_error(fault)
             return
         self.send_response(200)
-        self.send_header("Content-Length", str(len(GOOD)))
+        self.send_header("Content-Length", "plenty" if fault == "no length" else str(len(GOOD)))
         self.end_headers()
-        self.wfile.write({"cut": GOOD[:100], "corrupt": GOOD[::-1], None: GOOD}[fault])
+        self.wfile.write({"cut": GOOD[:100], "corrupt": GOOD[::-1]}.get(fault, GOOD))
 
     def log_message(self, *_):
         pass
@@ -99,6 +101,7 @@ def test_a_second_run_only_makes_the_set_the_default(cli, home, server):
     [
         ([503, "cut"], ["first"] * 3),
         ([500] * 3, ["first"] * 3 + ["mirror"]),
+        (["no length"], ["first"]),
         ([404], ["first", "mirror"]),
         (["corrupt"], ["first", "mirror"]),
     ],
@@ -127,6 +130,25 @@ def test_a_refused_connection_leaves_nothing(cli, home):
     assert "could not be reached" in error
     assert "--from FILE" in error
     assert kept(home) == []
+
+
+def test_a_dropped_handshake_is_tried_again_and_a_bad_certificate_is_not(cli, monkeypatch):
+    class Dropper(BaseRequestHandler):
+        def handle(self):
+            self.request.recv(1 << 16)
+
+    def distrust(*args, **options):
+        raise ssl.SSLCertVerificationError(1, "certificate verify failed: self-signed")
+
+    with TCPServer(("127.0.0.1", 0), Dropper) as host:
+        threading.Thread(target=host.serve_forever, args=[0.005], daemon=True).start()
+        flags = ("fetch", "ml-1m", "--from", f"https://127.0.0.1:{host.server_address[1]}")
+        dropped = cli.error(*flags)
+        monkeypatch.setattr(ssl.SSLSocket, "do_handshake", distrust)
+        distrusted = cli.error(*flags)
+        host.shutdown()
+    assert dropped.count("trying again") == 2 and "certificate" not in dropped
+    assert "trying again" not in distrusted and "certificate" in distrusted
 
 
 def test_an_oversized_download_is_refused(cli, home, monkeypatch):
@@ -169,7 +191,8 @@ def test_what_a_killed_download_left_is_cleared(cli, home):
     scratch = home / "downloads/.rbmrec-old"
     scratch.mkdir(parents=True)
     (scratch / "ml-1m.zip").write_bytes(GOOD[:100])
-    os.utime(scratch, (0, 0))
+    for path in (scratch / "ml-1m.zip", scratch):
+        os.utime(path, (0, 0))
     cli("fetch", "ml-1m")
     assert kept(home) == ONE_COPY
 
