@@ -20,8 +20,13 @@ from rbmrec_cli.files import atomic_write, check_output
 
 Tables = Callable[[], Iterable[Any]]
 Columns = Mapping[str, type]
-_EXTENSIONS = ("csv", "json", "jsonl", "parquet")
-_ID_COLUMNS = ("user", "item", "model", "data")
+_EXTENSIONS = {
+    **{kind: kind for kind in ("csv", "json", "jsonl", "parquet")},
+    "md": "markdown",
+    "tex": "latex",
+}
+_ENDINGS = ".csv, .json, .jsonl, .parquet, .md or .tex"
+_ID_COLUMNS = ("user", "item", "source", "model", "data")
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 
@@ -31,6 +36,8 @@ class Format(StrEnum):
     json = "json"
     jsonl = "jsonl"
     csv = "csv"
+    markdown = "markdown"
+    latex = "latex"
 
 
 @dataclass
@@ -41,7 +48,7 @@ class Output:
     as_json: Annotated[bool, typer.Option("--json", help="Short for --format json.")] = False
     out: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Write to a .csv, .json, .jsonl or .parquet file."),
+        typer.Option(metavar="FILE", help=f"Write to a {_ENDINGS} file."),
     ] = None
     raw: Annotated[
         bool, typer.Option("--raw", help="In CSV, leave text that looks like a formula as it is.")
@@ -50,9 +57,9 @@ class Output:
     def __post_init__(self) -> None:
         asked = {"--format": self.format, "--json": "json" if self.as_json else None}
         if self.out:
-            asked["--out"] = self.out.suffix.lower().removeprefix(".")
-            if asked["--out"] not in _EXTENSIONS:
-                raise UsageError("--out needs a name ending in .csv, .json, .jsonl or .parquet.")
+            asked["--out"] = _EXTENSIONS.get(self.out.suffix.lower().removeprefix("."))
+            if not asked["--out"]:
+                raise UsageError(f"--out needs a name ending in {_ENDINGS}.")
         given = {flag: str(kind) for flag, kind in asked.items() if kind}
         if len(set(given.values())) > 1:
             raise UsageError(f"{' and '.join(given)} ask for different formats. Keep one.")
@@ -64,10 +71,14 @@ class Output:
     def on_screen(self) -> bool:
         return self.out is None and sys.stdout.isatty()
 
+    @property
+    def for_people(self) -> bool:
+        return self.kind in ("table", "markdown", "latex")
+
     def report(self, document: Row, tables: Tables, rows: Sequence[Row] | None = None) -> None:
         """A small result: `document` in JSON, `tables()` for people, else `rows` or it alone."""
         rows = [document] if rows is None else rows
-        if self.kind == "table":
+        if self.for_people:
             self._print(tables())
         elif self.kind == "json":
             with self._text() as file:
@@ -86,7 +97,7 @@ class Output:
         table: Callable[[Sequence[Row]], Any] = terminal.table,
     ) -> None:
         """A result of any length, a block of rows at a time. JSON lists them under `key`."""
-        if self.kind == "table":
+        if self.for_people:
             self._print(table(block) for block in blocks if block)
         elif self.kind == "parquet":
             self._parquet(columns, blocks)
@@ -103,11 +114,21 @@ class Output:
                     file.write("]}\n")
 
     def _print(self, tables: Iterable[Any]) -> None:
+        if self.kind != "table":
+            self._print_markup(tables)
+            return
         console = terminal.console()
         for index, table in enumerate(tables):
             if index:
                 console.print()
             console.print(table, crop=False)
+
+    def _print_markup(self, tables: Iterable[Any]) -> None:
+        from rbmrec_cli.cli.markup import latex, markdown
+
+        render = latex if self.kind == "latex" else markdown
+        with self._text() as file:
+            file.writelines("\n" * bool(n) + render(it) + "\n" for n, it in enumerate(tables))
 
     @contextmanager
     def _file(self, path: Path) -> Iterator[Path]:

@@ -1,5 +1,6 @@
 """`--plot`: learning curves and comparisons, as PNG or SVG."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,11 +17,17 @@ from rbmrec_cli.files import atomic_write, check_output
 
 _STYLE: Any = {
     "text.parse_math": False,  # a $ in a name is only a $
+    "svg.fonttype": "none",  # text stays text, for the viewer to find a font
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlesize": "medium",
     "legend.frameon": False,
 }
+_CJK_FONTS = (  # for the letters that Matplotlib's own font lacks
+    "Noto Sans CJK JP", "Noto Sans CJK SC", "WenQuanYi Zen Hei",
+    "Hiragino Sans", "PingFang SC", "Arial Unicode MS",
+    "Microsoft YaHei", "Yu Gothic", "Malgun Gothic",
+)  # fmt: skip
 
 
 @dataclass
@@ -81,14 +88,22 @@ class Plot:
 def _figure(path: Path, title: str, panels: int) -> Iterator[Sequence[Any]]:
     from matplotlib import rc_context
     from matplotlib.figure import Figure
+    from matplotlib.font_manager import get_font_names
 
-    with rc_context(_STYLE):
+    kind, installed = path.suffix.lower()[1:], set(get_font_names())
+    fonts = ["sans-serif", *(name for name in _CJK_FONTS if name in installed)]
+    with rc_context(_STYLE | {"font.family": fonts}), warnings.catch_warnings(record=True) as seen:
+        warnings.simplefilter("always")
         figure = Figure(figsize=(4.2 * max(1, panels), 3.6), dpi=120, layout="constrained")
         figure.suptitle(terminal.printable(title))
         yield list(figure.subplots(1, max(1, panels), squeeze=False)[0])
         with atomic_write(path) as scratch:
-            figure.savefig(scratch, format=path.suffix.lower()[1:])
+            figure.savefig(scratch, format=kind)
     terminal.note(f"Wrote {path}")
+    if kind == "png" and any("missing from" in str(warning.message) for warning in seen):
+        terminal.note(
+            "No font here has some of its letters, which show as boxes. Use an .svg file."
+        )
 
 
 def _title(metric: str) -> str:

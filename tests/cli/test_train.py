@@ -174,6 +174,14 @@ def test_plots(cli, prepared_club, tmp_path, suffix, start):
         path.unlink()
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_plot_of_a_name_in_another_script_raises_no_warning(cli, trained, tmp_path):
+    trained.rename(trained.with_stem("映画𓀀"))  # no font of ours has the hieroglyph
+    assert "boxes" in cli("models", "show", "--plot", tmp_path / "plot.png").stderr
+    assert "boxes" not in cli("models", "show", "--plot", tmp_path / "plot.svg").stderr
+    assert "映画𓀀, trained on club</text>" in (tmp_path / "plot.svg").read_text("utf-8")
+
+
 def test_a_missing_extra_says_what_to_install(cli, monkeypatch, tmp_path):
     monkeypatch.setattr("importlib.util.find_spec", lambda _: None)
     assert "pip install '.[plot]'" in cli.error("train", "--plot", tmp_path / "plot.png")
