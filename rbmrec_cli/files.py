@@ -35,6 +35,10 @@ class Places:
             return cls(root / "downloads", root)
         return cls(platformdirs.user_cache_path("rbmrec"), platformdirs.user_data_path("rbmrec"))
 
+    def folders(self) -> tuple[Path, Path, Path, Path]:
+        """Those of the downloads, the datasets, the models and the runs."""
+        return self.downloads, self.data / "datasets", self.data / "models", self.data / "runs"
+
 
 def check_name(name: str) -> str:
     """Return `name` if it is a plain file name on every platform."""

@@ -2,13 +2,13 @@
 
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
-from rbmrec_cli.errors import RbmrecError
+from rbmrec_cli.errors import Note, RbmrecError, ignore
 from rbmrec_cli.files import SCRATCH_PREFIX, check_name, locked
 from rbmrec_cli.store.tensor_file import TensorFile
 
@@ -34,7 +34,7 @@ class Folder:
     def open(self, name: str) -> TensorFile:
         return TensorFile(self.existing(name), self.kind)
 
-    def files(self, on_error: Callable[[str], None] = lambda _: None) -> Iterator[TensorFile]:
+    def files(self, on_error: Note = ignore) -> Iterator[TensorFile]:
         """Each file that opens, in order of name. `on_error` hears of the others."""
         for path in sorted(self.root.glob(f"*{SUFFIX}")):
             try:
@@ -56,8 +56,10 @@ class Folder:
         freed = 0
         for scratch in self.root.glob(f"{SCRATCH_PREFIX}*/"):
             with suppress(FileNotFoundError):  # its writer has just finished
-                if time.time() - scratch.stat().st_mtime > _ABANDONED_SECONDS:
-                    freed += sum(path.stat().st_size for path in scratch.iterdir())
+                inside = [path.stat() for path in scratch.iterdir()]
+                written = max(it.st_mtime for it in [scratch.stat(), *inside])
+                if time.time() - written > _ABANDONED_SECONDS and not scratch.is_symlink():
+                    freed += sum(it.st_size for it in inside)
                     shutil.rmtree(scratch)
         return freed
 

@@ -1,6 +1,9 @@
 import json
+import os
+import shutil
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,7 +14,8 @@ from safetensors.numpy import load_file, save_file
 
 import rbmrec_cli
 from rbmrec_cli.errors import DamagedFileError, RbmrecError
-from rbmrec_cli.store import tensor_file
+from rbmrec_cli.files import check_writable
+from rbmrec_cli.store import checked_rows, tensor_file
 from rbmrec_cli.store.datasets import Datasets
 from rbmrec_cli.store.home import Home
 from rbmrec_cli.store.tensor_file import TensorFile, write_file
@@ -68,7 +72,7 @@ def test_a_bad_file_gets_a_clear_error_and_breaks_no_list(cli, trained, home, mo
 
 
 def test_a_large_model_is_verified_only_where_it_is_read(cli, club, monkeypatch):
-    monkeypatch.setattr(tensor_file, "BLOCK_BYTES", 256)
+    monkeypatch.setattr(checked_rows, "BLOCK_BYTES", 256)
     Home().datasets.save(club)
     Home().datasets.make_default("club")
     path = Path(cli.json("train", "--hidden", 16, "--epochs", 2)["path"])
@@ -89,6 +93,64 @@ def test_a_large_model_is_verified_only_where_it_is_read(cli, club, monkeypatch)
         rbmrec_cli.load().recommend("600")
 
 
+@pytest.mark.parametrize("lazy", [False, True])
+@pytest.mark.parametrize("portable", [False, True])
+@pytest.mark.parametrize("rows", [1, 4000])
+def test_a_file_written_over_gives_its_old_rows_or_an_error(
+    tmp_path, monkeypatch, lazy, portable, rows
+):
+    monkeypatch.setattr(tensor_file, "_LAZY_FILE_BYTES", 0)
+    monkeypatch.setattr(tensor_file, "_LAZY_TENSOR_BYTES", 0)
+    if portable:
+        monkeypatch.delattr(os, "preadv", raising=False)
+    write_file(old := tmp_path / "old", "model", {}, {"w": np.ones((4000, 8))})
+    write_file(new := tmp_path / "new", "model", {}, {"w": np.full((rows, 8), 2.0)})
+    os.utime(old, (0, 0))
+    tensor = TensorFile(old, "model").tensors(lazy=lazy)["w"]
+    first = tensor[0]
+    shutil.copyfile(new, old)
+    assert first.sum() == tensor[0].sum() == 8
+    if lazy:
+        with pytest.raises(RbmrecError, match="written over while it was open"):
+            tensor[3999]
+    else:
+        assert tensor[3999].sum() == 8
+
+
+@pytest.mark.skipif(not Path("/proc/self/fd").is_dir(), reason="lists open files through /proc")
+def test_a_file_that_was_read_whole_is_neither_open_nor_mapped(tmp_path):
+    """Windows could otherwise neither replace nor delete the file of a resumed run."""
+    write_file(path := tmp_path / "long", "run", {}, {"w": np.ones(3)})
+    tensors = TensorFile(path, "run").tensors()
+    assert str(path) not in Path("/proc/self/maps").read_text()
+    assert path not in [link.resolve() for link in Path("/proc/self/fd").iterdir()]
+    assert tensors["w"].sum() == 3
+
+
+def test_a_denied_folder_is_tried_once(tmp_path, monkeypatch):
+    """On Windows, `tempfile` would take the denial for a name that is in use, and try another."""
+    tries = []
+
+    def deny(*args):
+        tries.append(args)
+        assert len(tries) == 1
+        raise PermissionError(13, "Access is denied")
+
+    with monkeypatch.context() as patch, pytest.raises(RbmrecError, match="Access is denied"):
+        patch.setattr(tempfile, "_os", SimpleNamespace(**vars(os) | {"name": "nt", "open": deny}))
+        patch.setattr(os, "mkdir", deny)
+        check_writable(tmp_path)
+
+
+def test_a_sweep_spares_a_slow_writer(tmp_path):
+    (scratch := tmp_path / ".rbmrec-slow").mkdir()
+    (scratch / "part.zip").write_bytes(b"abc")
+    os.utime(scratch, (0, 0))
+    assert Datasets(tmp_path).sweep() == 0
+    os.utime(scratch / "part.zip", (0, 0))
+    assert Datasets(tmp_path).sweep() == 3
+
+
 def test_a_dataset_of_format_1_opens_whole():
     dataset = Datasets(FIXTURES).load("dataset")
     expected = json.loads((FIXTURES / "expected.json").read_text("utf-8"))["dataset"]
@@ -99,7 +161,8 @@ def test_a_dataset_of_format_1_opens_whole():
 def test_a_model_of_format_1_goes_on_giving_its_results(cli):
     def same(ours, theirs):
         if isinstance(theirs, dict):
-            return all(same(ours[name], value) for name, value in theirs.items())
+            held = theirs.keys() - {"like_error"}  # which 1.0 cut at the wrong rating
+            return all(same(ours[name], theirs[name]) for name in held)
         if isinstance(theirs, list):
             return len(ours) == len(theirs) and all(map(same, ours, theirs))
         return ours == pytest.approx(theirs, abs=2e-4)
