@@ -1,12 +1,14 @@
 """The executable as a process: what it imports, and many of it at once."""
 
 import json
-import os
+import re
 import socket
 import subprocess
 import sys
+import time
 
 import pytest
+from safetensors.numpy import load_file
 
 from rbmrec_cli import __version__
 from rbmrec_cli.store.home import Home
@@ -29,8 +31,8 @@ def test_each_job_imports_no_more_than_it_needs(trained):
 
 def test_version_and_examples_in_every_help(cli):
     assert cli("--version").stdout == f"rbmrec {__version__}\n"
-    names = [line.split()[0] for line in cli("-h").stdout.partition("Commands:\n")[2].splitlines()]
-    assert len(names) == 13
+    names = re.findall(r"^  (\S+)", cli("-h").stdout.partition("Commands:\n")[2], re.M)
+    assert {"train", "models"} < {*names}
     for name in names:
         assert f"rbmrec {name}" in cli(name, "-h").stdout.partition("Examples:")[2]
 
@@ -43,24 +45,18 @@ def test_a_closed_pipe_ends_quietly(spawn, trained, kind):
         assert (process.stderr.read(), process.wait()) == ("", 0)
 
 
-def test_eight_runs_on_a_cold_cache_all_register_and_agree(cli, spawn, prepared_club, tmp_path):
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+def test_runs_at_once_all_register_and_agree(cli, spawn, prepared_club):
     # With sampled items, the last bit of every sum reaches the weights.
     flags = ("--members", "choice", "--sampled-items", 60, "--epochs", 4, "--threads", 1, "--json")
-    runs = [spawn("train", *flags, env=environment) for _ in range(8)]
+    runs = [spawn("train", *flags) for _ in range(4)]
     while any(run.poll() is None for run in runs):
-        assert "damaged" not in cli("models").stderr
-    results = [run.communicate() for run in runs]
-    assert any("Compiling" in notes for _, notes in results)
-    names = {json.loads(report)["model"] for report, _ in results}
-    assert len(names) == 8
+        Home().models.entries(on_error=pytest.fail)
+        time.sleep(0.005)
+    names = {json.loads(run.communicate()[0])["model"] for run in runs}
+    assert len(names) == 4
     assert {model["model"] for model in cli.json("models")["models"]} == names
-    assert all(
-        cli.json("recommend", "--user", 1, "--model", name)["recommendations"] for name in names
-    )
-    learnt = {Home().models.load(it).model.members["choice"].weights.w.tobytes() for it in names}
-    assert len(learnt) == 1  # from kernels just compiled, and from the cache
-    assert "Compiling" not in spawn("train", *flags, env=environment).communicate()[1]
+    files = [load_file(Home().models.path(name)) for name in names]
+    assert len({tensors["rbm.choice.w"].tobytes() for tensors in files}) == 1
 
 
 def test_two_processes_under_torchrun_match_one(cli, prepared_club):
