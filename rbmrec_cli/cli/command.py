@@ -12,6 +12,8 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from rbmrec_cli.cli import terminal
+from rbmrec_cli.cli.overwriting import check_outputs
+from rbmrec_cli.cli.parsing import NOTES, Command, Group
 from rbmrec_cli.errors import RbmrecError
 from rbmrec_cli.interrupts import catch_signals as catch_signals
 from rbmrec_cli.interrupts import was_interrupted
@@ -42,6 +44,9 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
         here, outer = build(Verbosity), context.obj or Verbosity()
         terminal.state.quiet = here.quiet or outer.quiet
         with _reporting(here.debug or outer.debug):
+            for note in context.meta.get(NOTES, ()):
+                terminal.note(note)
+            check_outputs(context.command, flags)
             function(**{name: build(group) for name, group in groups.items()}, **flags)
             sys.stdout.flush()
 
@@ -54,24 +59,23 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
 
 def register(app: typer.Typer, name: str, function: Callable[..., None]) -> None:
     """The list of commands gets the docstring's first line, which Typer would cut short."""
-    app.command(name, short_help=(function.__doc__ or "").partition("\n")[0])(command(function))
+    summary = (function.__doc__ or "").partition("\n")[0]
+    app.command(name, cls=Command, short_help=summary)(command(function))
 
 
 def group(
     description: str, first: Callable[..., None], **others: Callable[..., None]
 ) -> typer.Typer:
     """A command with subcommands. By itself it runs `first`, which is named `list`."""
-    app, listing = typer.Typer(rich_markup_mode=None), command(first)
+    app, listing = typer.Typer(cls=Group, rich_markup_mode=None), command(first)
 
     def bare(context: typer.Context, **flags: Any) -> None:
         if context.invoked_subcommand is None:
             listing(context, **flags)
-        elif flags["quiet"] or flags["debug"]:
-            context.obj = Verbosity(flags["quiet"], flags["debug"])
 
     vars(bare).update(vars(listing))
     bare.__annotations__ = listing.__annotations__
-    app.callback(invoke_without_command=True, help=description)(bare)
+    app.callback(cls=Group, invoke_without_command=True, help=description)(bare)
     for name, function in {"list": first, **others}.items():
         register(app, name, function)
     return app

@@ -1,6 +1,5 @@
 """`rbmrec datasets`"""
 
-from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -8,9 +7,7 @@ import typer
 from rbmrec_cli.cli import preparing, terminal
 from rbmrec_cli.cli.command import group
 from rbmrec_cli.cli.output import Output
-from rbmrec_cli.errors import RbmrecError
-
-_LISTED = ("users", "items", "ratings", "mean_rating", "splits", "dated", "fingerprint")
+from rbmrec_cli.errors import ignore
 
 
 def list_datasets(output: Output) -> None:
@@ -21,19 +18,9 @@ def list_datasets(output: Output) -> None:
       rbmrec datasets list --json
     """
     from rbmrec_cli.store.home import Home
+    from rbmrec_cli.workflows import datasets
 
-    datasets, default = Home().datasets, None
-    with suppress(RbmrecError):
-        default = datasets.default()
-    found = [
-        {
-            "data": file.path.stem,
-            **{name: file.header[name] for name in _LISTED},
-            "bytes": file.size,
-            "default": file.path.stem == default,
-        }
-        for file in datasets.files(terminal.note)
-    ]
+    found = datasets.list_datasets(Home(), terminal.note)
     if not found:
         terminal.note("There is no dataset yet. Run `rbmrec fetch ml-1m` or `rbmrec prepare FILE`.")
     rows = [
@@ -58,11 +45,7 @@ def show(
     """
     from rbmrec_cli.store.home import Home
 
-    datasets = Home().datasets
-    if name is None:
-        name = datasets.default()
-        terminal.note(f"Dataset: {name}")
-    preparing.describe(datasets.load(name), output)
+    preparing.describe(Home().dataset(name, terminal.note if name is None else ignore), output)
 
 
 def rm(name: Annotated[str, typer.Argument(metavar="NAME")], output: Output) -> None:
@@ -73,17 +56,9 @@ def rm(name: Annotated[str, typer.Argument(metavar="NAME")], output: Output) -> 
       rbmrec datasets rm ml-100k
     """
     from rbmrec_cli.store.home import Home
+    from rbmrec_cli.workflows import datasets
 
-    datasets = Home().datasets
-    with datasets.lock(name):
-        freed = datasets.remove(name) + datasets.sweep()
-        default = None
-        with suppress(RbmrecError):
-            default = datasets.default()
-        if default == name and (others := list(datasets.files())):
-            newest = max(others, key=lambda file: file.path.stat().st_mtime).path.stem
-            datasets.make_default(newest)
-            terminal.note(f"The default dataset is now {newest}.")
+    freed = datasets.remove(Home(), name, terminal.note)
     message = f"Removed {terminal.printable(name)}, freeing {terminal.size(freed)}."
     output.report({"removed": name, "freed_bytes": freed}, lambda: [message])
 

@@ -7,13 +7,13 @@ import typer
 
 from rbmrec_cli.cli import epochs, terminal
 from rbmrec_cli.cli.command import group
-from rbmrec_cli.cli.options import Which, metric_named
+from rbmrec_cli.cli.options import Data, ModelChoice, metric_named
 from rbmrec_cli.cli.output import Output
 from rbmrec_cli.cli.plots import Plot
 from rbmrec_cli.cli.terminal import Row
 
 if TYPE_CHECKING:
-    from rbmrec_cli.store.models import Entry
+    from rbmrec_cli.workflows.models import Removal
 
 OfData = Annotated[
     str | None, typer.Option("--data", metavar="NAME", help="Only the models of this dataset.")
@@ -36,27 +36,14 @@ def list_models(
       rbmrec models list --data ml-1m --sort rmse
     """
     from rbmrec_cli.store.home import Home
+    from rbmrec_cli.workflows import models
 
     home, metric = Home(), metric_named(sort)
-    entries = home.models.entries(data, terminal.note)
-    defaults = {entry.data: entry.model for entry in reversed(entries) if entry.summary["default"]}
-    if metric:
-        entries.sort(key=lambda entry: entry.loss(metric))
-        if len({entry.fingerprint for entry in entries}) > 1:
-            terminal.note("These models are of different splits: compare only those of one.")
-        elif len({entry.summary["config"]["valid_users"] for entry in entries}) > 1:
-            terminal.note("Their --valid-users differ, so close scores may be in the wrong order.")
-    if not entries:
+    found = models.list_models(home, data, metric, terminal.note)
+    if not found:
         terminal.note(f"There is no model{f' of {data}' if data else ''} yet. Run `rbmrec train`.")
-    runs = [f.path.stem for f in home.runs.files(terminal.note) if data in (None, f.header["data"])]
-    if runs:
+    if runs := models.list_runs(home, data, terminal.note):
         terminal.note(f"Unfinished, for `train --resume` or `models rm`: {', '.join(runs)}")
-    found = [
-        {"model": entry.model, "data": entry.data, **entry.summary}
-        | {"default": defaults.get(entry.data) == entry.model}
-        | {"fingerprint": entry.fingerprint, "bytes": entry.bytes}
-        for entry in entries
-    ]
     output.report({"models": found, "unfinished": runs}, lambda: _table(found, metric), found)
 
 
@@ -67,15 +54,15 @@ def _table(found: Sequence[Row], metric: str | None) -> Iterator[Any]:
     given = {"preset"}.union(*(model["given"] for model in found))  # the rest follow from these
     differing = [
         name
-        for name, first in configs[0].items()
-        if name in given and any(config[name] != first for config in configs)
+        for name in dict.fromkeys(name for config in configs for name in config)
+        if name in given and any(config.get(name) != configs[0].get(name) for config in configs)
     ]
     metrics = dict.fromkeys([metric or "rmse", "rmse", "ndcg@10"])
     yield terminal.table(
         {
             "model": model["model"] + " *" * model["default"],
             "data": model["data"],
-            **{name: model["metrics"][name] for name in metrics},
+            **{name: model["metrics"].get(name) for name in metrics},
             "seconds": f"{model['seconds']:.1f}",
             **({"settings": _settings(model["config"], differing)} if differing else {}),
         }
@@ -86,7 +73,7 @@ def _table(found: Sequence[Row], metric: str | None) -> Iterator[Any]:
 
 
 def _settings(config: Row, names: Sequence[str]) -> str:
-    shown = [name for name in names if config[name] not in (None, [], "default")]
+    shown = [name for name in names if config.get(name) not in (None, [], "default")]
     return " ".join(f"{name}={_text(config[name])}" for name in shown)
 
 
@@ -100,6 +87,7 @@ def show(
     name: Annotated[
         str | None, typer.Argument(metavar="NAME", help="[default: the dataset's latest]")
     ] = None,
+    data: Data = None,
     *,
     plot: Plot,
     output: Output,
@@ -110,7 +98,7 @@ def show(
     Examples:
       rbmrec models show best --plot curves.png
     """
-    report = epochs.document(Which(name).load(lazy=True))
+    report = epochs.document(ModelChoice(name, data).load(lazy=True))
 
     def tables() -> Iterator[Any]:
         yield terminal.facts({name: _text(it) for name, it in report["config"].items()}, "Settings")
@@ -123,23 +111,20 @@ def show(
 def rm(names: Annotated[list[str], typer.Argument(metavar="NAME")], output: Output) -> None:
     """Remove models, or unfinished runs.
 
+    Where both have the name, the run alone goes.
+
     \b
     Examples:
       rbmrec models rm classic
     """
     from rbmrec_cli.store.home import Home
+    from rbmrec_cli.workflows import models
 
-    home, names = Home(), list(dict.fromkeys(names))
-    for name in names:
-        if name not in home.runs:
-            home.models.existing(name)
-    folders = (home.models, home.runs)
-    freed = sum(folder.remove(name) for name in names for folder in folders if name in folder)
-    _report_removal(names, freed, output)
+    _report_removal(models.remove(Home(), names, terminal.note), output, "Removed")
 
 
 def prune(
-    keep: Annotated[int, typer.Option(min=0, metavar="N", help="How many to keep of each split.")],
+    keep: Annotated[int, typer.Option(min=0, metavar="N", help="How many to keep of each group.")],
     data: OfData = None,
     sort: Annotated[
         str | None,
@@ -149,32 +134,23 @@ def prune(
     *,
     output: Output,
 ) -> None:
-    """Remove all but the best models, by validation, of each split.
+    """Remove all but the best models, by validation.
+
+    It compares only those of one split and one --valid-users, and keeps N of each such group.
 
     \b
     Examples:
       rbmrec models prune --keep 3
     """
-    from rbmrec_cli.scoring.metrics import default_metric
     from rbmrec_cli.store.home import Home
+    from rbmrec_cli.workflows import models
 
-    home, asked = Home(), metric_named(sort)
-    splits: dict[tuple[str, str], list[Entry]] = {}
-    for entry in home.models.entries(data, terminal.note):
-        splits.setdefault((entry.data, entry.fingerprint), []).append(entry)
-    doomed = []
-    for rivals in splits.values():
-        metric = asked or default_metric(entry.summary["metrics"] for entry in rivals)
-        doomed += sorted(rivals, key=lambda entry: entry.loss(metric))[keep:]
-    names = [entry.model for entry in doomed]
-    if dry_run:
-        freed = sum(entry.bytes for entry in doomed)
-    else:
-        freed = sum(map(home.models.remove, names)) + home.models.sweep() + home.runs.sweep()
-    _report_removal(names, freed, output, "Would remove" if dry_run else "Removed")
+    removal = models.prune(Home(), keep, data, metric_named(sort), terminal.note, dry_run=dry_run)
+    _report_removal(removal, output, "Would remove" if dry_run else "Removed")
 
 
-def _report_removal(names: list[str], freed: int, output: Output, verb: str = "Removed") -> None:
+def _report_removal(removal: "Removal", output: Output, verb: str) -> None:
+    names, freed = removal
     listed = terminal.printable(", ".join(names)) or "nothing"
     message = f"{verb} {listed}, freeing {terminal.size(freed)}."
     output.report({"removed": names, "freed_bytes": freed}, lambda: [message])

@@ -1,14 +1,14 @@
 """The registry of models. Listing and choosing read the files' headers alone."""
 
 import secrets
-from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rbmrec_cli.errors import RbmrecError
+from rbmrec_cli.errors import Note, RbmrecError, ignore
 from rbmrec_cli.files import locked
-from rbmrec_cli.scoring.metrics import as_loss
+from rbmrec_cli.scoring.metrics import as_loss, default_metric
 from rbmrec_cli.store.folder import SUFFIX, Folder
 from rbmrec_cli.store.model_file import Stored, read_model, write_model
 from rbmrec_cli.store.tensor_file import TensorFile
@@ -23,9 +23,53 @@ class Entry(NamedTuple):
     fingerprint: str
     bytes: int
     summary: dict[str, Any]
+    sample: int  # bounds the users that it was validated on: where equal, they are the same users
 
-    def loss(self, metric: str) -> float:
-        return as_loss(metric, self.summary["metrics"].get(metric))
+    @classmethod
+    def of(cls, file: TensorFile) -> "Entry":
+        dataset, summary = file.header["dataset"], file.header["summary"]
+        sample = min(summary["config"]["valid_users"], dataset["users"], dataset["splits"]["valid"])
+        name, size = file.path.stem, file.size
+        return cls(name, dataset["data"], dataset["fingerprint"], size, summary, sample)
+
+    @property
+    def updated(self) -> bool:
+        """Whether it has learnt from further entries, which leaves it no validation of its own."""
+        return bool(self.summary.get("parent"))
+
+    def score(self, metric: str) -> float | None:
+        return None if self.updated else self.summary["metrics"].get(metric)
+
+    def has(self, metric: str) -> bool:
+        return self.score(metric) is not None
+
+
+def usual_metric(rivals: list[Entry]) -> str:
+    return default_metric({"rmse": entry.score("rmse")} for entry in rivals)
+
+
+def comparable(entries: list[Entry]) -> list[list[Entry]]:
+    """Groups of models that were validated on the same ratings, and each dataset's updated ones.
+
+    The splits keep their order. Within one, the group with the larger sample comes first.
+    """
+    splits: dict[tuple[str, str | None], dict[int, list[Entry]]] = {}
+    for entry in entries:
+        split, sample = (None, 0) if entry.updated else (entry.fingerprint, entry.sample)
+        splits.setdefault((entry.data, split), {}).setdefault(sample, []).append(entry)
+    return [own[sample] for own in splits.values() for sample in sorted(own, reverse=True)]
+
+
+def ranked(rivals: list[Entry], metric: str | None = None) -> list[Entry]:
+    """The best first. A model refitted on the test part loses a tie, as `eval` cannot take it."""
+    name = metric or usual_metric(rivals)
+    return sorted(
+        rivals,
+        key=lambda it: (
+            as_loss(name, it.score(name)),
+            it.has(name) and it.summary["config"]["refit"],
+        ),
+    )
 
 
 @dataclass(frozen=True)
@@ -33,25 +77,16 @@ class Models(Folder):
     kind = "model"
     when_missing = "See `rbmrec models`, or make one with `rbmrec train`."
 
-    def entries(
-        self, data: str | None = None, on_error: Callable[[str], None] = lambda _: None
-    ) -> list[Entry]:
+    def entries(self, data: str | None = None, on_error: Note = ignore) -> list[Entry]:
         """The models of one dataset or of all, the latest to finish first."""
-        entries = [
-            Entry(
-                file.path.stem, own["data"], own["fingerprint"], file.size, file.header["summary"]
-            )
-            for file in self.files(on_error)
-            for own in [file.header["dataset"]]
-            if data in (None, own["data"])
-        ]
+        entries = [it for it in map(Entry.of, self.files(on_error)) if data in (None, it.data)]
         return sorted(entries, key=lambda entry: -entry.summary["finished"])
 
     def trained_on(self, data: str, fingerprint: str) -> list[str]:
         """The names of the models of one preparation of a dataset."""
         return [entry.model for entry in self.entries(data) if entry.fingerprint == fingerprint]
 
-    def latest(self, data: str, on_error: Callable[[str], None] = lambda _: None) -> Entry | None:
+    def latest(self, data: str, on_error: Note = ignore) -> Entry | None:
         """A dataset's default model, if it has one."""
         return next((it for it in self.entries(data, on_error) if it.summary["default"]), None)
 
@@ -74,9 +109,13 @@ class Models(Folder):
         name = f"{stem}-{secrets.token_hex(3)}"
         return self.new_name(stem) if name in self else name
 
+    def lock_all(self) -> AbstractContextManager[None]:
+        """Held by whoever adds or removes a model."""
+        return locked(self.root / "registry")
+
     def save(self, stored: Stored, *, force: bool = False) -> str:
         """Return the name that it got: a new one, if another run has taken its own meanwhile."""
-        with locked(self.root / "registry"):
+        with self.lock_all():
             self.sweep()
             name = stored.name if force or stored.name not in self else self.new_name(stored.name)
             write_model(self.path(name), stored)

@@ -1,5 +1,6 @@
 import shlex
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import optuna
@@ -7,6 +8,8 @@ import pytest
 
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.store.home import Home
+from rbmrec_cli.training.trainer import Trainer
+from rbmrec_cli.workflows import models
 
 
 @pytest.fixture
@@ -58,6 +61,78 @@ def test_rm_and_prune_say_what_they_free(cli, sweep, home):
     assert names(cli) == ["first"]
 
 
+@pytest.fixture
+def variant(trained):
+    """Registers a copy of "first" that claims other facts, each later than the one before."""
+    home = Home()
+    first = home.models.load("first")
+
+    def register(name, rmse=None, data="club", config=(), **summary):
+        summary |= {"metrics": first.summary["metrics"] | {"rmse": rmse}}
+        summary |= {"config": first.config | dict(config)}
+        summary |= {"finished": first.summary["finished"] + len(home.models.entries())}
+        dataset = replace(first.dataset, name=data)
+        home.models.save(
+            replace(first, name=name, dataset=dataset, summary=first.summary | summary)
+        )
+
+    return register
+
+
+def pruned(cli, *flags):
+    return sorted(cli.json("models", "prune", "--dry-run", *flags)["removed"])
+
+
+def test_the_data_flag_of_the_group_limits_a_prune(cli, variant):
+    variant("theirs", 0.5, data="other")
+    assert cli.json("models", "--data", "other", "prune", "--keep", 0)["removed"] == ["theirs"]
+    assert names(cli) == ["first"]
+
+
+def test_scores_of_different_samples_are_not_compared(cli, variant):
+    variant("lucky", 0.1, config={"valid_users": 100})
+    variant("unlucky", 0.2, config={"valid_users": 100})
+    variant("worse", 2.0, config={"valid_users": 5000})  # which is still every user
+    assert names(cli, "--sort", "rmse") == ["first", "worse", "lucky", "unlucky"]
+    assert pruned(cli, "--keep", 1) == ["unlucky", "worse"]
+    shown = cli("models", "show", "best")
+    assert "Model: first" in shown.stderr and "--valid-users" in shown.stderr
+
+
+def test_a_model_that_lacks_the_metric_does_not_lose_by_it(cli, variant):
+    variant("ranker")
+    assert pruned(cli, "--keep", 1) == pruned(cli, "--keep", 1, "--sort", "rmse") == []
+    assert len(pruned(cli, "--keep", 1, "--sort", "ndcg")) == 1
+    assert pruned(cli, "--keep", 0) == ["first", "ranker"]
+
+
+def test_updated_models_are_never_best_and_the_default_one_is_never_pruned(cli, variant):
+    variant("monday", 0.1, parent="first")
+    variant("tuesday", 0.2, parent="monday")
+    assert cli.json("models", "show", "best")["model"] == "first"
+    assert pruned(cli, "--keep", 1) == ["monday"]
+    assert pruned(cli, "--keep", 0) == ["first", "monday"]
+
+
+def test_prunes_at_once_remove_each_model_once(variant):
+    for number in range(6):
+        variant(f"worse-{number}", 2.0)
+    with ThreadPoolExecutor(4) as pool:
+        removals = [*pool.map(lambda _: models.prune(Home(), 1), range(4))]
+    assert sorted(len(removal.names) for removal in removals) == [0, 0, 0, 6]
+
+
+def test_rm_of_an_unfinished_run_leaves_the_model_of_its_name(cli, trained, monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Trainer, "finish", interrupt)
+    cli("train", "--epochs", 1, "--name", "first", "--force", code=130)
+    assert "To resume first" in cli("datasets", "rm", "club").stderr
+    assert "finished model of that name stays" in cli("models", "rm", "first", "first").stderr
+    assert names(cli) == ["first"] and cli.json("models")["unfinished"] == []
+
+
 def test_a_model_outlives_its_dataset_and_its_home(cli, trained, home, tmp_path):
     expected = cli.json("recommend", "--user", 1), cli.json("eval")
     cli("datasets", "rm", "club")
@@ -102,7 +177,23 @@ def test_a_stored_study_is_added_to(cli, prepared_club, tmp_path, storage):
         assert optuna.get_all_study_names(storage.format(tmp_path)) == ["ours"]
 
 
-def test_tune_leaves_a_foreign_file_alone(cli, prepared_club, tmp_path):
-    (path := tmp_path / "ratings.csv").write_text("user,item\n1,2\n")
-    assert "--storage" in cli.error("tune", "--storage", path)
-    assert path.read_text() == "user,item\n1,2\n"
+@pytest.mark.parametrize("text", ["user,item\n1,2\n", "one line\n", "no end", '{"a":1}\n'])
+@pytest.mark.parametrize("scheme", ["", "sqlite:///"])
+def test_tune_leaves_a_foreign_file_alone(cli, prepared_club, tmp_path, text, scheme):
+    (path := tmp_path / "notes.txt").write_text(text)
+    assert "--storage" in cli.error("tune", "--storage", f"{scheme}{path}")
+    assert path.read_text() == text
+
+
+def test_a_study_that_was_cut_short_goes_on(cli, prepared_club, tmp_path):
+    path = tmp_path / "study.log"
+    flags = ("tune", "--trials", 1, "--epochs", 1, "--members", "users", "--storage", path)
+    first = cli.json(*flags)["trials"]
+    whole = path.read_bytes()
+    path.write_bytes(whole + whole[:30])
+    assert cli.json(*flags)["trials"][:-1] == first
+    path.write_bytes(whole[:5])
+    assert cli.json(*flags)["trials"] == first
+    path.write_bytes(damaged := whole[:30] + whole)
+    assert "is damaged" in cli.error(*flags)
+    assert path.read_bytes() == damaged
