@@ -2,45 +2,32 @@
 
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from rbmrec_cli.baselines import selection
 from rbmrec_cli.baselines.bias import BiasScorer
 from rbmrec_cli.baselines.ease import Gram, default_penalty
+from rbmrec_cli.baselines.fitting import Fitted, Options
 from rbmrec_cli.baselines.means import Constant, ItemMean, UserMean, overall_mean
 from rbmrec_cli.baselines.popular import Popular
 from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.errors import RbmrecError, UsageError
 from rbmrec_cli.scoring.bias import Bias
-from rbmrec_cli.scoring.scorer import Scorer
 
 _SIMPLE = ("constant", "user-mean", "item-mean", "bias", "popular")
 _RANKERS = ("popular", "ease")  # they need no ratings
 _QUICK_EASE_ITEMS, _QUICK_EASE_USERS = 2000, 20_000
 
 
-@dataclass(frozen=True)
-class Options:
-    value: float | None = None  # of constant
-    factors: tuple[int, ...] = (16,)  # of mf, which gives a row for each
-    epochs: int | None = None  # exactly this many; else until validation stalls
-    seed: int = 0
-    device: str = "cpu"
-
-
-@dataclass(frozen=True, eq=False)
-class Fitted:
-    name: str
-    scorer: Scorer
-    settings: dict[str, Any] = field(default_factory=dict)
-    seconds: float = 0.0  # the search and the fit
-    curve: list[float] = field(default_factory=list)  # validation RMSE by epoch
-
-
 def fit(method: str, dataset: Dataset, part: Part, options: Options) -> Iterator[Fitted]:
     """The method's rows, ready to be scored on `part`. Each is fitted as it is asked for."""
+    check(method, dataset)
+    return _timed(_FITS[method](dataset, part, options))
+
+
+def check(method: str, dataset: Dataset) -> None:
+    """Refuse a method that there is not, or that the data cannot serve."""
     if method not in METHODS:
         raise UsageError(f"There is no baseline {method!r}. Choose from {', '.join(METHODS)}.")
     if not _applies(method, dataset):
@@ -48,12 +35,16 @@ def fit(method: str, dataset: Dataset, part: Part, options: Options) -> Iterator
             f"{method} predicts ratings, and {dataset.name} has none: it is implicit data. "
             f"Use {' or '.join(_RANKERS)}."
         )
-    return _timed(_FITS[method](dataset, part, options))
 
 
 def simple(dataset: Dataset) -> list[str]:
     """The methods that need no more than counts and means."""
     return [method for method in _SIMPLE if _applies(method, dataset)]
+
+
+def cheap(dataset: Dataset, *, include_rated: bool = False) -> list[str]:
+    """The methods that `eval` shows."""
+    return simple(dataset)
 
 
 def quick(dataset: Dataset) -> list[str]:
@@ -77,7 +68,7 @@ def _timed(rows: Iterator[Fitted]) -> Iterator[Fitted]:
 def _constant(dataset: Dataset, part: Part, options: Options) -> Iterator[Fitted]:
     value, scale = options.value, dataset.scale
     if value is None:
-        five_stars = scale and scale.low >= 0 and scale.high == 5
+        five_stars = scale and 0 <= scale.low < 3.5 and scale.high == 5
         value = 3.5 if five_stars else overall_mean(dataset.before(part))
     yield Fitted("constant", Constant(value), {"value": value})
 

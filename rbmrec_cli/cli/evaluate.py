@@ -1,6 +1,8 @@
 """`rbmrec eval`"""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -8,21 +10,43 @@ import typer
 from rbmrec_cli.cli import terminal
 from rbmrec_cli.cli.compute import Compute
 from rbmrec_cli.cli.judging import Judging
-from rbmrec_cli.cli.options import Which
+from rbmrec_cli.cli.options import ModelChoice, load_dataset
 from rbmrec_cli.cli.output import Output
 from rbmrec_cli.cli.terminal import Row
+from rbmrec_cli.errors import UsageError
 
 if TYPE_CHECKING:
     from rbmrec_cli.store.model_file import Stored
 
 
+def _file(text: str) -> Any:
+    return typer.Option(metavar="FILE", help=text)
+
+
+@dataclass
+class Files:
+    test: Annotated[Path | None, _file("Score the model on these later entries.")] = None
+    predictions: Annotated[
+        Path | None, _file("Score another tool's user,item,predicted_rating.")
+    ] = None
+    lists: Annotated[Path | None, _file("Score another tool's user,rank,item.")] = None
+    columns: Annotated[
+        str | None, typer.Option(metavar="LIST", help="Of --test, as in `prepare`.")
+    ] = None
+    encoding: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Of these files.  [default: utf-8]")
+    ] = None
+
+
 def evaluate(
-    which: Which,
+    choice: ModelChoice,
     judging: Judging,
     against: Annotated[
-        str | None, typer.Option(metavar="MODEL", help="Add the paired difference from this model.")
+        str | None,
+        typer.Option(metavar="NAME", help="Add the paired difference from this model or baseline."),
     ] = None,
     *,
+    files: Files,
     compute: Compute,
     output: Output,
 ) -> None:
@@ -31,72 +55,62 @@ def evaluate(
     \b
     Examples:
       rbmrec eval
+      rbmrec eval --top 5,10,20 --against ease
       rbmrec eval --model best --against classic --json
+      rbmrec eval --lists theirs.csv
     """
-    stored = which.load(compute)
-    judging.check(stored)
-    other = None if against is None else Which(against).load(compute)
-    if other:
-        judging.check(other, stored.dataset)
-    with terminal.progress("Scoring"):
-        document = judged(stored, judging, other)
+    from rbmrec_cli.store.home import Home
+    from rbmrec_cli.workflows import evaluate as workflow
+
+    given: dict[str, Any] = judging.given() | {"encoding": files.encoding, "note": terminal.note}
+    if files.predictions or files.lists:
+        if choice.model or files.test or files.columns:
+            raise UsageError(
+                "--predictions and --lists are scored on the split of --data. Leave out --model, "
+                "--test and --columns; --against MODEL compares them with a model."
+            )
+        dataset = load_dataset(choice.data)
+        given |= {"predictions": files.predictions, "lists": files.lists}
+        given["against"] = _rival(against, dataset.name, compute)
+        with terminal.progress("Scoring"):
+            document = workflow.evaluate_outputs(dataset, **given).document
+    else:
+        stored = choice.load(compute)
+        given |= {"test": files.test, "columns": files.columns, "home": Home()}
+        given["against"] = _rival(against, stored.dataset.name, compute)
+        with terminal.progress("Scoring"):
+            document = workflow.evaluate(stored, **given).document
     head = {name: document[name] for name in ("model", "data", "split", "metrics")}
-    output.report(document, lambda: tables(document), None if output.kind == "jsonl" else [head])
+    output.report(
+        document,
+        lambda: [*tables(document), *_breakdowns(document)],
+        None if output.kind == "jsonl" else [head],
+    )
 
 
-def judged(stored: "Stored", judging: Judging, other: "Stored | None" = None) -> dict[str, Any]:
-    from rbmrec_cli.baselines import methods
-    from rbmrec_cli.rbm.sampled import per_user_error
-    from rbmrec_cli.scoring import bootstrap
-    from rbmrec_cli.scoring.metrics import as_loss
+def _rival(name: str | None, data: str, compute: Compute) -> "Stored | str | None":
+    """What `--against` names. A model wins over a baseline of the same name."""
+    from rbmrec_cli.baselines.methods import METHODS
+    from rbmrec_cli.store.home import Home
+    from rbmrec_cli.workflows.evaluate import BASELINE_PREFIX
 
-    dataset = stored.dataset
-    evaluator = judging.evaluator(dataset, stored)
-    scores = judging.scores(stored, evaluator)
-    simple = {
-        fitted.name: evaluator.evaluate(fitted.scorer, judging.top).metrics
-        for method in methods.simple(dataset)
-        for fitted in methods.fit(method, dataset, judging.part, methods.Options())
-    }
-    if evaluator.scale and evaluator.rated.size:
-        simple["always like"] = {
-            "like_error": float((evaluator.rated.values < evaluator.scale.middle).mean()),
-            "sampled_loss": per_user_error(evaluator, yes=True).value(),
-        }
-    best = {
-        metric: {"name": name, "value": simple[name].get(metric)}
-        for metric in scores.metrics
-        for name in [min(simple, key=lambda name: as_loss(metric, simple[name].get(metric)))]
-        if simple[name].get(metric) is not None
-    }
-    document = {
-        "model": stored.name,
-        "data": dataset.name,
-        "split": judging.split,
-        "users": len(evaluator.users),
-        "ranked_users": len(evaluator.ranked),
-        "ratings": evaluator.held_out.size,
-        "metrics": scores.metrics,
-        "intervals": bootstrap.intervals(scores),
-        "baselines": best,
-        "always_like": simple.get("always like"),
-    }
-    if other:
-        theirs = judging.scores(other, evaluator)
-        intervals = bootstrap.differences(scores, theirs)
-        document["against"] = {
-            "model": other.name,
-            "metrics": theirs.metrics,
-            "differences": {
-                n: (scores.metrics[n] or 0) - (theirs.metrics[n] or 0) for n in intervals
-            },
-            "intervals": intervals,
-        }
-    return document
+    if name is None or name.startswith(BASELINE_PREFIX):
+        return name
+    if name in METHODS and name not in Home().models:
+        return name
+    return ModelChoice(name, data if name == "best" else None).load(compute)
+
+
+def judged(stored: "Stored", judging: Judging) -> dict[str, Any]:
+    from rbmrec_cli.workflows import evaluate as workflow
+
+    return workflow.evaluate(stored, **judging.given()).document
 
 
 def tables(document: Row) -> Iterator[Any]:
+    """The metrics, and their paired differences if there are any."""
     from rbmrec_cli.scoring.metrics import as_loss
+    from rbmrec_cli.workflows.evaluate import ALWAYS_LIKE
 
     metrics, rows = document["metrics"], []
     for name, value in metrics.items():
@@ -104,10 +118,11 @@ def tables(document: Row) -> Iterator[Any]:
             best = document["baselines"].get(name, {})
             own = {"metric": name, "model": value, "95% interval": _span(document, name, "")}
             rows.append(own | {"baseline": best.get("value"), "which": best.get("name")})
-            if name == "like_error" and "sampled_loss" in metrics and best["name"] != "always like":
-                always = {"baseline": document["always_like"][name], "which": "always like"}
+            if name == "like_error" and "sampled_loss" in metrics and best["name"] != ALWAYS_LIKE:
+                always = {"baseline": document["always_like"][name], "which": ALWAYS_LIKE}
                 rows.append(dict.fromkeys(own, "") | always)
-    title = "{model} on the {split} part of {data}: {ratings:,} ratings".format(**document)
+    part = "later entries" if document["split"] == "later" else f"the {document['split']} part"
+    title = "{model} on {part} of {data}: {ratings:,} ratings".format(part=part, **document)
     yield terminal.table(rows, title=title)
     if against := document.get("against"):
         rows = [
@@ -122,6 +137,22 @@ def tables(document: Row) -> Iterator[Any]:
             for ends in [[as_loss(name, end) for end in against["intervals"][name]]]
         ]
         yield terminal.table(rows, title=f"{document['model']} against {against['model']}")
+
+
+def _breakdowns(document: Row) -> Iterator[Any]:
+    top = document["top"][0]
+    shown = ["rmse", f"ndcg@{top}", f"recall@{top}", f"list_share@{top}"]
+    for key, title, span, size in (
+        ("by_history_length", "By the length of the user's history", "entries", "users"),
+        ("by_item_popularity", "By the item's popularity", "times chosen", "items"),
+    ):
+        rows = [
+            {span: "{from:,} to {to:,}".format(**group), size: group[size], **group["metrics"]}
+            for group in document[key]
+        ]
+        columns = [name for name in shown if any(row.get(name) is not None for row in rows)]
+        if len(rows) > 1:
+            yield terminal.table(rows, [span, size, *columns], title)
 
 
 def _span(result: Row, metric: str, sign: str) -> str | None:

@@ -1,6 +1,6 @@
 """The one evaluator. A scorer sees the ratings before a split, and never the split itself."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.data.ratings import Array, Ratings
 from rbmrec_cli.data.scale import Scale
+from rbmrec_cli.data.texts import UNKNOWN
 from rbmrec_cli.scoring import metrics
 from rbmrec_cli.scoring.lists import NOTHING
 from rbmrec_cli.scoring.metrics import PerUser
@@ -48,20 +49,14 @@ class Evaluator:
         """The evaluator of one part: of all its users, or of a fixed sample of at most `limit`."""
         held_out, inputs = dataset.part(part), dataset.before(part)
         indices = np.flatnonzero(held_out.lengths)
-        users = Users.of(inputs, indices[_sample(len(indices), limit)])
-        if dataset.has_dates and dataset.split_method != "time":
-            users = replace(users, asked=_last_times(users.histories, inputs))
-        if dataset.split_method == "new-items":
-            allowed = held_out.column_counts > 0
-        else:
-            allowed = np.arange(inputs.n_columns) < inputs.n_columns - dataset.new_items
+        indices = indices[_sample(len(indices), limit)]
         if dataset.repeats:
             held_out, inputs = held_out.distinct(), inputs.distinct()
         return cls(
-            users,
-            held_out.take(users.indices),
+            users_before(dataset, part, indices),
+            held_out.take(indices),
             dataset.scale,
-            Candidates.among(allowed, include_rated=include_rated),
+            candidates_of(dataset, part, include_rated),
             dataset.repeats,
             inputs.column_counts.clip(1) / max(1, np.count_nonzero(inputs.lengths)),
         )
@@ -155,17 +150,34 @@ class Evaluator:
         return float(np.mean(gap)) if np.isfinite(gap).all() else middle
 
 
+def users_before(dataset: Dataset, part: Part, indices: Array) -> Users:
+    """Some users as `part` is scored: their input, and the moment at which they ask."""
+    histories, asked = dataset.histories(part, indices), None
+    if dataset.has_dates and dataset.split_method != "time":
+        asked = _last_times(histories, dataset, part)
+    if dataset.fold_in is not None:  # a held-out user is new to whatever was fitted
+        indices = np.where(dataset.before(part).lengths[indices] > 0, indices, UNKNOWN)
+    return Users(indices, histories, asked=asked)
+
+
+def candidates_of(dataset: Dataset, part: Part, include_rated: bool = False) -> Candidates:
+    """The items that may be listed as `part` is scored."""
+    among_themselves = dataset.split_method == "new-items"
+    allowed = dataset.part(part).column_counts > 0 if among_themselves else dataset.listable
+    return Candidates.among(allowed, include_rated=include_rated)
+
+
 def _sample(count: int, limit: int | None) -> Array:
     """Evenly spread positions. No generator is involved, so the sample never changes."""
     size = min(count, limit or count)
     return np.arange(size) * count // max(1, size)
 
 
-def _last_times(histories: Ratings, inputs: Ratings) -> Array | None:
+def _last_times(histories: Ratings, dataset: Dataset, part: Part) -> Array:
     """The time of each history's last entry, and for an empty one the end of all the inputs."""
-    if histories.times is None or inputs.times is None:
-        return None
-    times, filled = np.full(histories.n_rows, inputs.times.max(initial=0)), histories.lengths > 0
+    assert histories.times is not None and dataset.ratings.times is not None
+    end = dataset.ratings.times.max(initial=0, where=dataset.parts < part)
+    times, filled = np.full(histories.n_rows, end), histories.lengths > 0
     times[filled] = histories.times[histories.indptr[1:][filled] - 1]
     return times
 
