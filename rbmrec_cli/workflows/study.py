@@ -1,6 +1,8 @@
 """Where a search keeps its trials: in memory, in a journal file or in a database."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import optuna
@@ -50,6 +52,18 @@ def open_study(search: Search, name: str, storage: str | None) -> optuna.Study:
     study.set_user_attr("terms", terms)
     study.enqueue_trial(search.start(), skip_if_exists=True)
     return study
+
+
+@contextmanager
+def writing_study() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, optuna.exceptions.StorageInternalError) as error:
+        cause = getattr(error, "strerror", None) or "the database refused"
+        raise RbmrecError(
+            f"Cannot write to --storage: {cause}. Check its permissions and free space, and run "
+            "this again: the finished trials are kept."
+        ) from error
 
 
 def _journal(path: Path) -> journal.JournalFileBackend:

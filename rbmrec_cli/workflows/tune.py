@@ -2,10 +2,12 @@
 
 import shlex
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import optuna
+from optuna.trial import TrialState
 
 from rbmrec_cli.data.dataset import Dataset
 from rbmrec_cli.errors import RbmrecError, ignore
@@ -14,7 +16,7 @@ from rbmrec_cli.store.home import Home
 from rbmrec_cli.training.backend import Backend
 from rbmrec_cli.training.config import Config, flag
 from rbmrec_cli.training.search import Search
-from rbmrec_cli.workflows.study import open_study
+from rbmrec_cli.workflows.study import open_study, writing_study
 from rbmrec_cli.workflows.train import SILENT, Callbacks, Naming, new_run, train_and_register
 
 
@@ -37,21 +39,31 @@ class Tuning:
     ) -> "Tuning":
         search = Search.of(dataset, fixed, metric, backend)
         name = study or f"{dataset.name}-{search.metric}-{dataset.fingerprint[:8]}"
-        return cls(dataset, search, open_study(search, name, storage))
+        with writing_study():
+            return cls(dataset, search, open_study(search, name, storage))
 
     def run_trials(self, count: int, progress: Callable[[float, float], None] = ignore) -> None:
         for done in range(count):
             progress(done, count)
-            try:
-                self.study.optimize(self.search.objective, n_trials=1)
-            except optuna.exceptions.StorageInternalError as error:
-                raise RbmrecError(
-                    "The database of --storage refused a write. Check it and its free space, and "
-                    "run this again: the finished trials are kept."
-                ) from error
+            with writing_study():
+                self._run_trial()
             check_interrupted()
         if all(_value(trial) is None for trial in self.study.trials):
             raise RbmrecError("Every trial diverged. Lower --lr and --choice-lr, or omit them.")
+
+    def _run_trial(self) -> None:
+        """Not by `Study.optimize`, which hides a failed write behind an AssertionError."""
+        trial = self.study.ask()
+        try:
+            value = self.search.objective(trial)
+        except optuna.TrialPruned:
+            self.study.tell(trial, state=TrialState.PRUNED)
+        except BaseException:
+            with suppress(Exception):  # the storage may be what failed
+                self.study.tell(trial, state=TrialState.FAIL)
+            raise
+        else:
+            self.study.tell(trial, value)
 
     def register_winner(
         self, home: Home, naming: Naming, callbacks: Callbacks = SILENT
@@ -86,4 +98,4 @@ def as_text(setting: Any) -> str:
 
 
 def _value(trial: optuna.trial.FrozenTrial) -> float | None:
-    return trial.value if trial.state.name == "COMPLETE" else None
+    return trial.value if trial.state == TrialState.COMPLETE else None

@@ -1,3 +1,5 @@
+import errno
+import os
 import shlex
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -197,3 +199,25 @@ def test_a_study_that_was_cut_short_goes_on(cli, prepared_club, tmp_path):
     path.write_bytes(damaged := whole[:30] + whole)
     assert "is damaged" in cli.error(*flags)
     assert path.read_bytes() == damaged
+
+
+def test_a_full_disk_costs_a_study_only_the_trial_at_hand(
+    cli, prepared_club, tmp_path, monkeypatch
+):
+    path = tmp_path / "study.log"
+    flags = ("tune", "--trials", 1, "--epochs", 1, "--members", "users", "--storage", path)
+    first, finish = cli.json(*flags)["trials"], Trainer.finish
+
+    def half_written(_):
+        os.truncate(path, path.stat().st_size - 9)
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    def fill_disk(trainer):
+        patch.setattr(os, "fsync", half_written)
+        return finish(trainer)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Trainer, "finish", fill_disk)
+        assert "--storage: No space left" in cli.error(*flags)
+    trials = cli.json(*flags)["trials"]
+    assert [trials[0], trials[-1]["state"]] == [*first, "complete"]
