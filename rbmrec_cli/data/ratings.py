@@ -1,5 +1,6 @@
 """A sparse matrix of ratings."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+_DENSE = 8  # cells for each value, below which adding up in place is quicker than sorting
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +41,31 @@ class Ratings:
             values[order].astype(np.float32, copy=False),
             shape[1],
         )
+
+    @classmethod
+    def summed(
+        cls, rows: Array, columns: Array, values: Array, shape: tuple[int, int]
+    ) -> "Ratings":
+        """The sum of each pair's values, where it is not 0, in order of row and column."""
+        keys, cells = rows * np.int64(shape[1]) + columns, shape[0] * shape[1]
+        if cells < _DENSE * len(keys):
+            sums = np.bincount(keys, values, cells)
+            keys = np.flatnonzero(sums != 0)
+            sums = sums[keys]
+        else:
+            order = stable_order(keys) if cells < 2**31 else np.argsort(keys, kind="stable")
+            first = np.diff(keys := keys[order], prepend=-1) != 0
+            sums = np.bincount(np.cumsum(first) - 1, values[order])
+            keys, sums = keys[first][sums != 0], sums[sums != 0]
+        indptr = np.searchsorted(keys, np.arange(shape[0] + 1) * shape[1])
+        return cls(indptr, (keys % shape[1]).astype(np.int32), sums.astype(np.float32), shape[1])
+
+    @classmethod
+    def stacked(cls, blocks: Sequence["Ratings"]) -> "Ratings":
+        """The rows of each block in turn, without times and weights."""
+        parts = zip(*((it.lengths, it.indices, it.values) for it in blocks), strict=True)
+        lengths, indices, values = map(np.concatenate, parts)
+        return cls(offsets(lengths), indices, values, blocks[0].n_columns)
 
     @property
     def n_rows(self) -> int:
@@ -85,6 +112,17 @@ class Ratings:
         starts[1:-1] = self.times[1:] != self.times[:-1]
         starts[self.indptr] = True
         return np.flatnonzero(starts)
+
+    @property
+    def basket_ages(self) -> tuple[Array, Array]:
+        """For each entry: how many of its row come after its basket, and that basket's size."""
+        sizes = np.diff(self.baskets)
+        return np.repeat(self.ages[self.baskets[1:] - 1], sizes), np.repeat(sizes, sizes)
+
+    @property
+    def strengths(self) -> Array:
+        """What each entry counts for: log₂(1 + weight), so that more events add less and less."""
+        return np.ones(self.size, np.float32) if self.weights is None else np.log2(1 + self.weights)
 
     def spans(self) -> list[slice]:
         """The entries of each row."""

@@ -1,0 +1,42 @@
+"""How much each item has been taken lately, at any moment."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from rbmrec_cli.data.ratings import Array, Ratings
+
+DAY = 86_400
+_STEPS = 4  # moments in each half-life, ...
+_MOST_CELLS = 1 << 25  # ... or as many as this allows
+
+
+@dataclass(frozen=True, eq=False)
+class Trend:
+    """Counts that halve with age, as they stood at some moments and at the end of the entries."""
+
+    moments: Array  # (S − 1,) Unix seconds, rising
+    counts: Array  # (S, items): of the entries before each moment, and then of all
+
+    @classmethod
+    def of(cls, events: Ratings, half_life: float, *, past: bool = True) -> "Trend":
+        """`half_life` is in days. Without `past` it can only answer for the end."""
+        assert events.times is not None
+        times, seconds, width = events.times, half_life * DAY, events.n_columns
+        start, end = times.min(), times.max()
+        step = max(seconds / _STEPS, (end - start) * width / _MOST_CELLS)
+        moments = start + step * np.arange(math.floor((end - start) / step) + 1 if past else 0)
+        ends, rows = np.append(moments, end), np.searchsorted(moments, times, side="right")
+        weights = events.strengths * 0.5 ** ((ends[rows] - times) / seconds)
+        counts = np.bincount(rows * width + events.indices, weights, len(ends) * width)
+        counts = counts.reshape(len(ends), width)
+        for row, gap in enumerate(np.diff(ends), 1):
+            counts[row] += 0.5 ** (gap / seconds) * counts[row - 1]
+        return cls(moments, counts.astype(np.float32))
+
+    def at(self, asked: Array | None) -> Array:
+        """(users, items), as of the last moment up to each of `asked`. For None, (items,)."""
+        if asked is None or not len(self.moments):
+            return self.counts[-1]
+        return self.counts[(np.searchsorted(self.moments, asked, side="right") - 1).clip(0)]

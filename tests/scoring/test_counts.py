@@ -1,0 +1,82 @@
+"""Links, trend and repeats, against loops over their definitions."""
+
+import numpy as np
+import pytest
+
+from rbmrec_cli.data.ratings import Ratings, offsets
+from rbmrec_cli.scoring import links
+from rbmrec_cli.scoring.repeats import own_counts
+from rbmrec_cli.scoring.trend import DAY, Trend
+
+ITEMS = 30
+
+
+@pytest.fixture(scope="module")
+def events():
+    """Histories of up to 40 events, with repeats, on whole days."""
+    rng = np.random.default_rng(0)
+    lengths = rng.integers(0, 40, 25)
+    times = np.concatenate([np.sort(rng.integers(0, 60, n)) for n in lengths]) * float(DAY)
+    items = rng.integers(0, ITEMS - 1, len(times)).astype("i4")
+    return Ratings(offsets(lengths), items, np.ones(len(times), "f4"), ITEMS, times)
+
+
+def dense(ratings):
+    matrix = np.zeros((ratings.n_rows, ratings.n_columns))
+    matrix[ratings.rows, ratings.indices] = ratings.values
+    return matrix
+
+
+@pytest.mark.parametrize("block", [50, 10_000])
+def test_links_follow_their_definition(events, monkeypatch, block):
+    monkeypatch.setattr(links, "_BLOCK_ENTRIES", block)
+    after = np.zeros((ITEMS, ITEMS))
+    for span in events.spans():
+        row = events.indices[span]
+        for at, item in enumerate(row):
+            for gap, later in enumerate(row[at + 1 : at + 16]):
+                after[item, later] += (item != later) * 0.8**gap * len(row) ** -0.25
+    counts = events.column_counts + 5.0
+    expected = (after + 0.5 * after.T) * np.outer(counts**-0.6, counts**-0.3)
+    assert dense(links.count_links(events)) == pytest.approx(expected, rel=1e-5)
+
+    monkeypatch.setattr(links, "_KEPT", 5)
+    kept = expected >= np.sort(expected)[:, -5:-4]
+    assert dense(links.count_links(events)) == pytest.approx(expected * kept, rel=1e-5)
+
+
+def test_a_baskets_entries_share_its_places():
+    same = Ratings(np.arange(5), np.arange(4, dtype="i4"), np.ones(4, "f4"), 4)
+    history = Ratings(np.array([0, 4]), same.indices, same.values, 4, np.array([1.0, 2, 2, 3]))
+    followed = links.follow_links(same, history, np.array([1, 1, 1, 2]), decay=0.5, floor=0.1)
+    assert followed.values == pytest.approx([0.225, 0.475, 0.475, 2.2])
+
+
+def test_a_trend_counts_only_what_came_before(events):
+    trend, days = Trend.of(events, half_life=8), events.times / DAY
+
+    def counts(day, among):
+        return events.column_sums(among * 0.5 ** ((day - days) / 8))
+
+    assert trend.at(None) == pytest.approx(counts(days.max(), True), rel=1e-5)
+    assert Trend.of(events, 8, past=False).at(None) == pytest.approx(trend.at(None), rel=1e-5)
+    asked = trend.at(np.array([-5, 20, 21.5]) * DAY)
+    assert not asked[0].any()
+    assert asked[1] == pytest.approx(counts(20, days < 20), rel=1e-5)
+    assert np.array_equal(asked[2], asked[1])
+
+
+@pytest.mark.parametrize("asked", [None, 70.0 * DAY])
+def test_own_counts_halve_with_age(events, asked):
+    expected = np.zeros((events.n_rows, ITEMS))
+    weights = 1 if asked is None else 0.5 ** ((asked - events.times) / (30 * DAY))
+    np.add.at(expected, (events.rows, events.indices), weights)
+    assert dense(own_counts(events, asked, 30)) == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize("width", [3, 10_000, 2**30])
+def test_pairs_add_up_alike_in_matrices_of_any_size(width):
+    rows, columns = np.array([2, 0, 2, 2, 0, 0]), np.array([1, 2, 0, 1, 1, 1])
+    sums = Ratings.summed(rows, columns, np.array([1, 2, 3, 4, 5, -5.0]), (4, width))
+    assert (sums.indptr.tolist(), sums.indices.tolist()) == ([0, 1, 1, 3, 3], [2, 0, 1])
+    assert sums.values.tolist() == [2, 3, 5]
