@@ -44,6 +44,7 @@ def fetch(
     """
     from rbmrec_cli.readers.download import ARCHIVES, TERMS
     from rbmrec_cli.store.home import Home
+    from rbmrec_cli.workflows.prepare import store
 
     home = Home()
     if name is None:
@@ -67,7 +68,7 @@ def fetch(
         else:
             terminal.note(TERMS)
             dataset = _obtain(home, name, origin, sha256, force)
-            preparing.store(home, dataset)
+            store(home, dataset)
     preparing.announce(dataset, output)
 
 
@@ -104,6 +105,7 @@ def _obtain(
     """Prepare the archive. A new one replaces the kept one only when it has proved usable."""
     from rbmrec_cli.readers.download import ARCHIVES, Download, sha256_of
     from rbmrec_cli.store.folder import Folder
+    from rbmrec_cli.workflows.prepare import check_replaceable
 
     kept = home.downloads / f"{name}.zip"
     wanted = sha256 or ARCHIVES[name].sha256
@@ -118,7 +120,7 @@ def _obtain(
         else:
             terminal.note(f"Used the copy in {kept}.")
             if not force:
-                preparing.check_replaceable(home, dataset)
+                check_replaceable(home, dataset, terminal.note)
             return dataset
     check_writable(home.downloads, create=True)
     Folder(home.downloads).sweep()
@@ -127,7 +129,7 @@ def _obtain(
             Download(name, wanted, terminal.note, progress).to(scratch, origin)
         dataset = _prepare(name, scratch, wanted)
         if not force:
-            preparing.check_replaceable(home, dataset)
+            check_replaceable(home, dataset, terminal.note)
     return dataset
 
 
@@ -144,6 +146,6 @@ def _prepare(name: str, archive: Path, sha256: str) -> "Dataset":
             "a ratings file goes to `rbmrec prepare`."
         )
     with terminal.progress(f"Preparing {name}"):
-        return DatasetFiles(bundle).prepare(
+        return DatasetFiles([bundle]).prepare(
             name, Reading(), Preparation(), Log(terminal.note), sha256
         )

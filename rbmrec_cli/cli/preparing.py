@@ -1,4 +1,4 @@
-"""What `fetch`, `prepare` and `datasets` share: replacing a set safely, and describing one."""
+"""What `fetch`, `prepare` and `datasets` share: describing a set."""
 
 import shlex
 from collections.abc import Iterator
@@ -6,40 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from rbmrec_cli.cli import terminal
 from rbmrec_cli.cli.output import Output
-from rbmrec_cli.errors import DamagedFileError, RbmrecError
 
 if TYPE_CHECKING:
     from rbmrec_cli.data.dataset import Dataset
-    from rbmrec_cli.store.home import Home
 
 _BAR_WIDTH = 30
-
-
-def check_replaceable(home: "Home", dataset: "Dataset") -> None:
-    """Refuse to replace a different set that models were trained on. The caller holds its lock."""
-    name = dataset.name
-    if name not in home.datasets:
-        return
-    try:
-        old = home.datasets.open(name).header["fingerprint"]
-    except DamagedFileError:
-        terminal.note(f"Replacing the damaged dataset {name}.")
-        return
-    if old == dataset.fingerprint:
-        return
-    if models := home.models.trained_on(name, old):
-        listed = ", ".join(models[:3]) + (", …" if len(models) > 3 else "")
-        raise RbmrecError(
-            f"A different dataset is named {name}, and models were trained on it ({listed}). "
-            "Prepare this one under another --name, or pass --force: `eval` will then refuse them."
-        )
-    terminal.note(f"Replacing the earlier dataset {name}, which no model was trained on.")
-
-
-def store(home: "Home", dataset: "Dataset") -> None:
-    home.datasets.sweep()
-    home.datasets.save(dataset)
-    home.datasets.make_default(dataset.name)
 
 
 def announce(dataset: "Dataset", output: Output) -> None:
@@ -60,6 +31,9 @@ def describe(dataset: "Dataset", output: Output) -> None:
 def _tables(document: dict[str, Any]) -> Iterator[Any]:
     scale, lengths = document["scale"], document["ratings_per_user"]
     facts = {name: document[name] for name in ("users", "items", "ratings")}
+    for name in ("new_items", "item_features"):
+        if document[name]:
+            facts[name.replace("_", " ")] = document[name]
     if scale and document["unrated"]:
         facts["seen, not rated"] = document["unrated"]
     facts["ratings per user"] = "{min:,} to {max:,}, median {median:,g}".format(**lengths)
@@ -69,7 +43,8 @@ def _tables(document: dict[str, Any]) -> Iterator[Any]:
         facts["scale"] = "{low:g} to {high:g}, relevant from {like_from:g}".format(**scale)
     else:
         facts["scale"] = "none: implicit feedback"
-    facts["dated"] = document["dated"]
+    only_order = document["dated"] and not document["has_dates"]
+    facts["dated"] = "in order, without dates" if only_order else document["dated"]
     facts["split"] = "{train:,} train, {valid:,} validation, {test:,} test".format(
         **document["splits"]
     )

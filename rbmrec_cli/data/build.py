@@ -1,25 +1,27 @@
 """From a list of events to a dataset: its entries, a subset, a catalogue, an order and a split."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from rbmrec_cli.data.catalogue import Catalogue, Details
+from rbmrec_cli.data.checks import check_whole
 from rbmrec_cli.data.dataset import Dataset, ItemState, Part
-from rbmrec_cli.data.entries import Entries, Log, natural
+from rbmrec_cli.data.entries import Entries, Log
 from rbmrec_cli.data.events import distinct_events, event_keys, merged
 from rbmrec_cli.data.features import DEFAULT_FEATURES
+from rbmrec_cli.data.new_items import only_in_titles
 from rbmrec_cli.data.ordering import order_within, ranks
 from rbmrec_cli.data.ratings import Array, Ratings, offsets
 from rbmrec_cli.data.scale import Scale
 from rbmrec_cli.data.splits import BY_LAST_ENTRIES, DEFAULT_RATIOS, Ratios, Split
 from rbmrec_cli.data.subsets import Subset
-from rbmrec_cli.data.texts import UNKNOWN, Texts
-from rbmrec_cli.errors import RbmrecError
-
-MAX_NEW_ITEMS = 20_000  # by default, or as many as are rated: each costs a model time and memory
+from rbmrec_cli.data.texts import Texts
+from rbmrec_cli.errors import RbmrecError, UsageError
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,14 @@ class Preparation:
     repeats: bool = False
     item_features: tuple[str, ...] = DEFAULT_FEATURES
     max_new_items: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.like_from is not None:
+            if not (isinstance(self.like_from, Real) and math.isfinite(self.like_from)):
+                raise UsageError("--like-from needs a rating, such as 4.")
+            vars(self)["like_from"] = float(self.like_from)
+        if self.max_new_items is not None:
+            vars(self)["max_new_items"] = check_whole("--max-new-items", self.max_new_items, 0)
 
 
 def build(
@@ -117,23 +127,13 @@ def _catalogue(
 ) -> Catalogue:
     """The `rated` items, then the new ones: those of `details` that the log never named."""
     ids, rows = list(details), [*details.values(), Details()]  # UNKNOWN picks the last
-    described = Texts.of(ids)
-    found = [rows[at] for at in described.find(rated)]
+    found = [rows[at] for at in Texts.of(ids).find(rated)]
     if untitled := [name for name, item in zip(rated, found, strict=True) if not any(item)]:
         log.note(
             f"{len(untitled):,} of {len(rated):,} items have no title and will show their id, "
             f"such as {untitled[0]!r}. The titles' ids are like {ids[0]!r}."
         )
-    is_new = np.ones(len(rows), bool)
-    is_new[described.find(ids_in_log)] = is_new[UNKNOWN] = False
-    limit = preparation.max_new_items
-    if (count := int(is_new.sum())) > (max(MAX_NEW_ITEMS, len(rated)) if limit is None else limit):
-        log.note(
-            f"Left out the {count:,} items that only the titles have: each would cost a model time "
-            f"and memory. --max-new-items {count} keeps them, to be recommended as new items."
-        )
-        is_new[:] = False
-    new = sorted((ids[at] for at in np.flatnonzero(is_new)), key=natural)
+    new = only_in_titles(ids, ids_in_log, len(rated), preparation.max_new_items, log)
     found += [details[name] for name in new]
     catalogue = Catalogue.described(rated + new, found)
     return catalogue.with_features(found, preparation.item_features, len(new))

@@ -25,6 +25,10 @@ class Details(NamedTuple):
     isbn: str = ""
     others: tuple[tuple[str, str], ...] = ()  # tags and further columns, each with its name
 
+    def or_else(self, other: "Details") -> "Details":
+        """These details, with the gaps filled from `other`."""
+        return Details._make(own or theirs for own, theirs in zip(self, other, strict=True))
+
     def features(self, columns: Collection[str]) -> list[str]:
         cells = {**self._asdict(), **dict(self.others)}
         return [name for it in columns for name in features_of(it, str(cells.get(it) or ""))]

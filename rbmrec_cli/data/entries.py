@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import SupportsInt
 
@@ -20,6 +20,7 @@ class Log:
 
     note: Callable[[str], None] = lambda _: None
     dropped: Counter[str] = field(default_factory=Counter)
+    settled: dict[str, bool] = field(default_factory=dict)  # reading flags that the data showed
 
     def drop(self, reason: str, count: SupportsInt) -> None:
         if int(count):
@@ -42,22 +43,8 @@ class Entries:
     given_test: Array | None = None  # bool: the entries that came from a test file
 
     @classmethod
-    def joined(cls, pieces: Sequence["Entries"]) -> "Entries":
-        """One piece after another. The result has times and weights if all have."""
-        if len(pieces) == 1:
-            return pieces[0]
-
-        def stacked(name: str) -> Array | None:
-            arrays = [getattr(piece, name) for piece in pieces]
-            return None if any(array is None for array in arrays) else np.concatenate(arrays)
-
-        user_ids, users = _joined_ids((piece.user_ids, piece.users) for piece in pieces)
-        item_ids, items = _joined_ids((piece.item_ids, piece.items) for piece in pieces)
-        values = np.concatenate([piece.values for piece in pieces])
-        has_dates = all(piece.has_dates for piece in pieces)
-        times = stacked("times") if has_dates or not any(it.has_dates for it in pieces) else None
-        events = stacked("weights"), stacked("kinds")
-        return cls(user_ids, item_ids, users, items, values, times, has_dates, *events)
+    def none(cls) -> "Entries":
+        return cls([], [], np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0, np.float32))
 
     def __len__(self) -> int:
         return len(self.users)
@@ -72,8 +59,26 @@ class Entries:
 
     def with_test(self, test: "Entries") -> "Entries":
         """These entries, then those of a test file. The result has times if both have."""
-        given_test = np.repeat([False, True], [len(self), len(test)])
-        return replace(Entries.joined([self, test]), given_test=given_test)
+        pieces = self, test
+
+        def stacked(name: str) -> Array | None:
+            arrays = [getattr(piece, name) for piece in pieces]
+            return None if any(array is None for array in arrays) else np.concatenate(arrays)
+
+        user_ids, users = _joined_ids((piece.user_ids, piece.users) for piece in pieces)
+        item_ids, items = _joined_ids((piece.item_ids, piece.items) for piece in pieces)
+        return Entries(
+            user_ids,
+            item_ids,
+            users,
+            items,
+            np.concatenate([self.values, test.values]),
+            stacked("times") if self.has_dates == test.has_dates else None,
+            self.has_dates and test.has_dates,
+            stacked("weights"),
+            stacked("kinds"),
+            np.repeat([False, True], [len(self), len(test)]),
+        )
 
     def renumbered(self) -> "Entries":
         """With only the ids in use, in their natural order: 2 before 10, a2 before a10."""

@@ -1,10 +1,12 @@
 """Which ratings are learned from, and which are held out."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from rbmrec_cli.data.checks import check_whole
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.data.entries import Entries
 from rbmrec_cli.data.ordering import order_within
@@ -21,8 +23,9 @@ _TOO_FEW = {"random": "ratings", "time": "dates", "new-users": "users", "new-ite
 _PARTS = np.array(list(Part), np.uint8)
 
 
-def parse_ratios(text: str) -> Ratios:
+def parse_ratios(given: str | Sequence[float]) -> Ratios:
     """`80/10/10`, or `0.8/0.1/0.1`, in per cent."""
+    text = "/".join(map(str, given)) if isinstance(given, list | tuple) else str(given)
     try:
         train, valid, test = map(float, text.split("/"))
     except ValueError:
@@ -42,6 +45,20 @@ class Split:
     method: str = "random"  # one of METHODS
     ratios: Ratios = DEFAULT_RATIOS
     seed: int = 0
+
+    @classmethod
+    def of(
+        cls, method: str, ratios: str | Sequence[float] | None, seed: int, *, test_given: bool
+    ) -> "Split":
+        """Checks the settings."""
+        if method not in METHODS:
+            raise UsageError(f"There is no --split {method}. Choose from {', '.join(METHODS)}.")
+        shares = RATIOS_BESIDE_TEST_FILE if test_given else DEFAULT_RATIOS
+        if ratios is not None:
+            shares = parse_ratios(ratios)
+        if test_given and shares[2]:
+            raise UsageError("The test part is given, so --ratios must end in 0, as in 97/3/0.")
+        return cls(str(method), shares, check_whole("--seed", seed, 0))
 
     def parts(self, entries: Entries) -> Array:
         """The `Part` of each entry. Entries are in order of user, and their times are ranks."""

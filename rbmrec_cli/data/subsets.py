@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rbmrec_cli.data.checks import check_whole
 from rbmrec_cli.data.entries import Entries
 from rbmrec_cli.data.ratings import Array
 from rbmrec_cli.errors import RbmrecError
@@ -16,6 +17,12 @@ class Subset:
     sample_users: int | None = None
     min_user_ratings: int = 1
     min_item_ratings: int = 1
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if value is not None or name.startswith("min"):
+                least = 0 if name.startswith("min") else 1
+                vars(self)[name] = check_whole(f"--{name.replace('_', '-')}", value, least)
 
     def of(self, entries: Entries, seed: int, dropped: Counter[str]) -> Entries:
         """The entries that stay. The others are counted in `dropped`, by reason.

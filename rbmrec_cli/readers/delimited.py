@@ -61,6 +61,10 @@ class Delimited:
                     rows = self._rows(chain(own, lines), before, lines.count)
                     yield Block.of(rows, wanted, width)
 
+    def rows(self, after: int) -> Iterator[Row]:
+        with open_lines(self._source, self._encoding) as lines:
+            yield from (row for row in self._rows(lines, 0) if row.line > after)
+
     def _regular(self, text: str, wanted: Sequence[int], width: int) -> list[pa.Array] | None:
         sep, quoted = _dialect(self.sep)
         text = text.replace(self.sep, sep)

@@ -4,6 +4,7 @@ import io
 import json
 import re
 import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from itertools import islice
@@ -32,9 +33,11 @@ _NOT_READ = {
 
 
 def open_grid(
-    source: Source, encoding: str, sep: str | None, is_name: Callable[[str], bool]
+    source: "Tabular", encoding: str, sep: str | None, is_name: Callable[[str], bool]
 ) -> Grid:
     """`source` as rows of text, whatever its format and its extension."""
+    if isinstance(source, Frame):
+        return source
     check_encoding(encoding)
     source = source.unpacked()
     start = source.start()
@@ -64,26 +67,44 @@ def _whole(source: Source, kind: str) -> Iterator[Any]:
             ) from error
 
 
-class Parquet:
+class _Typed(ABC):
+    """Named columns of typed values, which are written out as text for the one set of checks."""
+
     keyed = True
     unit = "row"
 
+    def __init__(self, names: list[str]) -> None:
+        self._names = names
+        self.head = [Row(0, names), *head_of(self.rows(0, HEAD_ROWS))]
+
+    @abstractmethod
+    def _batches(self, wanted: Sequence[int], size: int) -> Iterator[list[pa.Array]]:
+        """The `wanted` columns, `size` rows at a time."""
+
+    def blocks(self, wanted: Sequence[int], width: int, after: int) -> Iterator[Block]:
+        for columns in self._batches(wanted, BLOCK_ROWS):
+            lines = np.arange(after + 1, after + len(columns[0]) + 1, dtype=np.int32)
+            yield Block(list(map(_text, columns)), lines)
+            after += len(lines)
+
+    def rows(self, after: int, size: int = BLOCK_ROWS) -> Iterator[Row]:
+        for columns in self._batches(range(len(self._names)), size):
+            for cells in zip(*(_text(column).to_pylist() for column in columns), strict=True):
+                yield Row(after := after + 1, list(cells))
+
+
+class Parquet(_Typed):
     def __init__(self, source: Source) -> None:
         self._source = source
         with self._open() as file:
-            self._names = file.schema_arrow.names
-            batches = islice(file.iter_batches(HEAD_ROWS), 1)
-            columns = [self._text(c).to_pylist() for batch in batches for c in batch.columns]
-        rows = [self._names, *map(list, zip(*columns, strict=True))]
-        self.head = head_of(Row(line, cells) for line, cells in enumerate(rows))
+            names = file.schema_arrow.names
+        super().__init__(names)
 
-    def blocks(self, wanted: Sequence[int], width: int, after: int) -> Iterator[Block]:
+    def _batches(self, wanted: Sequence[int], size: int) -> Iterator[list[pa.Array]]:
         names = [self._names[at] for at in wanted]
         with self._open() as file:
-            for batch in file.iter_batches(BLOCK_ROWS, columns=names):
-                lines = np.arange(after + 1, after + len(batch) + 1, dtype=np.int32)
-                yield Block([self._text(batch[name]) for name in names], lines)
-                after += len(batch)
+            for batch in file.iter_batches(size, columns=names):
+                yield [batch[name] for name in names]
 
     @contextmanager
     def _open(self) -> Iterator[Any]:
@@ -92,17 +113,30 @@ class Parquet:
         with _whole(self._source, "Parquet") as file:
             yield ParquetFile(file)
 
+
+class Frame(_Typed):
+    """A pandas DataFrame. An index that has a name is a column too."""
+
+    def __init__(self, frame: Any, name: str = "the frame") -> None:
+        hidden = [it for it in frame.index.names if it is not None and it not in frame.columns]
+        self.name, self._frame = name, frame.reset_index(hidden) if hidden else frame
+        super().__init__([str(column) for column in self._frame.columns])
+
+    def _batches(self, wanted: Sequence[int], size: int) -> Iterator[list[pa.Array]]:
+        for start in range(0, len(self._frame), size):
+            yield [self._array(self._frame.iloc[start : start + size, at]) for at in wanted]
+
     @staticmethod
-    def _text(column: pa.Array) -> pa.Array:
-        """Whole floats are written out as integers, since ids become floats beside a null."""
-        if pa.types.is_timestamp(column.type):
-            column = column.cast(pa.timestamp(column.type.unit))
-        if pa.types.is_floating(column.type):
-            with suppress(*_UNCASTABLE):
-                column = column.cast(pa.int64())
-        with suppress(*_UNCASTABLE):
-            return column.cast(pa.string()).fill_null("")
-        return pa.array(map(_cell, column.to_pylist()), pa.string())
+    def _array(series: Any) -> pa.Array:
+        with suppress(*_UNCASTABLE, pa.ArrowTypeError, OverflowError, UnicodeError):
+            array = pa.array(series, from_pandas=True)
+            if not isinstance(array.type, pa.BaseExtensionType):
+                return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+        cells = zip(series, series.isna(), strict=True)  # of mixed types, or periods
+        return pa.array(["" if missing else _cell(value) for value, missing in cells], pa.string())
+
+
+Tabular = Source | Frame
 
 
 class Workbook:
@@ -125,8 +159,11 @@ class Workbook:
         self.head = heads.get(self.title, [])
 
     def blocks(self, wanted: Sequence[int], width: int, after: int) -> Iterator[Block]:
+        return blocks_of(self.rows(after), wanted)
+
+    def rows(self, after: int) -> Iterator[Row]:
         with self._open() as book:
-            yield from blocks_of(self._rows(book[self.title]), wanted, after)
+            yield from (row for row in self._rows(book[self.title]) if row.line > after)
 
     @contextmanager
     def _open(self) -> Iterator[Any]:
@@ -160,7 +197,10 @@ class JsonLines:
         self.head = head_of([Row(0, list(self._keys.values())), *rows])
 
     def blocks(self, wanted: Sequence[int], width: int, after: int) -> Iterator[Block]:
-        return blocks_of((self._row(line, found) for line, found in self._objects()), wanted, after)
+        return blocks_of(self.rows(after), wanted)
+
+    def rows(self, after: int) -> Iterator[Row]:
+        return (self._row(line, found) for line, found in self._objects())
 
     def _row(self, line: int, found: dict[str, Any]) -> Row:
         values = {key.lower(): value for key, value in found.items()}
@@ -182,6 +222,20 @@ class JsonLines:
                             "has one on each line; `jq -c '.[]'` makes that of an array."
                         )
                     yield number, found
+
+
+def _text(column: pa.Array) -> pa.Array:
+    """Whole floats are written out as integers, since ids become floats beside a null."""
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    if pa.types.is_timestamp(column.type):
+        column = column.cast(pa.timestamp("us"), safe=False)
+    if pa.types.is_floating(column.type):
+        with suppress(*_UNCASTABLE):
+            column = column.cast(pa.int64())
+    with suppress(*_UNCASTABLE):
+        return column.cast(pa.string()).fill_null("")
+    return pa.array(map(_cell, column.to_pylist()), pa.string())
 
 
 def _cell(value: Any) -> str:

@@ -56,12 +56,14 @@ class Grid(Protocol):
     def blocks(self, wanted: Sequence[int], width: int, after: int) -> Iterator[Block]:
         """The `wanted` columns of the rows after line `after`, in a table of `width` columns."""
 
+    def rows(self, after: int) -> Iterator[Row]:
+        """The whole rows after line `after`."""
+
 
 def head_of(rows: Iterable[Row]) -> list[Row]:
     return list(islice((row for row in rows if row.filled), HEAD_ROWS))
 
 
-def blocks_of(rows: Iterable[Row], wanted: Sequence[int], after: int) -> Iterator[Block]:
-    body = (row for row in rows if row.line > after)
-    while some := list(islice(body, BLOCK_ROWS)):
+def blocks_of(rows: Iterator[Row], wanted: Sequence[int]) -> Iterator[Block]:
+    while some := list(islice(rows, BLOCK_ROWS)):
         yield Block.of(some, wanted)

@@ -1,19 +1,25 @@
-"""Published sets, known by the names of their files; and any other source as one table."""
+"""Published sets, known by the names of their files; folders of exports; and single tables."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
-from rbmrec_cli.data.build import Log, Preparation, build
+from rbmrec_cli.data.build import Preparation, build
 from rbmrec_cli.data.catalogue import Details
 from rbmrec_cli.data.dataset import Dataset
-from rbmrec_cli.data.entries import Entries
+from rbmrec_cli.data.entries import Entries, Log, natural
 from rbmrec_cli.errors import RbmrecError
-from rbmrec_cli.readers.ratings import Reading, read_ratings
+from rbmrec_cli.readers.formats import Frame, Tabular
+from rbmrec_cli.readers.names import key
+from rbmrec_cli.readers.options import Reading
+from rbmrec_cli.readers.ratings import open_table, read_ratings
 from rbmrec_cli.readers.sources import Bundle, Source
-from rbmrec_cli.readers.table import Table, key
+from rbmrec_cli.readers.table import NoRowsError, Table
 from rbmrec_cli.readers.text import read_lines
 from rbmrec_cli.readers.titles import details_of, imdb_number, read_titles
 
+_NAMES_LISTED = 5
 _TITLES_BESIDE = {
     "u.data": "u.item",  # ML-100K
     "ratings.dat": "movies.dat",  # ML-1M and ML-10M
@@ -28,12 +34,12 @@ _GENRES_100K = (
 
 @dataclass(frozen=True)
 class DatasetFiles:
-    """The files that one dataset is made of."""
+    """The files and frames that one dataset is made of."""
 
-    bundle: Bundle
-    test: Source | None = None
+    sources: Sequence[Bundle | Frame]
+    test: Sequence[Tabular] = ()
     fold: str | None = None
-    titles: Source | None = None
+    titles: Sequence[Tabular] = ()
 
     def prepare(
         self,
@@ -42,66 +48,130 @@ class DatasetFiles:
         preparation: Preparation,
         log: Log,
         sha256: str | None = None,
+        flags: dict[str, Any] | None = None,
     ) -> Dataset:
-        """Read the files and build the dataset. `sha256` is recorded for a fetched archive."""
-        details = self._details(reading, log)
-        source = {"source": self.bundle.name, "fold": self.fold, "sha256": sha256}
-        source["test"] = self.test.name if self.test else None
-        return build(
-            name,
-            self._entries(reading, log),
-            preparation,
-            log,
-            details,
-            source,
+        """Read the files and build the dataset.
+
+        It records the `flags` that gave `reading`, and the `sha256` of a fetched archive.
+        """
+        details = self.details(reading, log, preparation.item_features)
+        source = {"source": _listed([source.name for source in self.sources]), "fold": self.fold}
+        source |= {"sha256": sha256, "test": _listed([test.name for test in self.test]) or None}
+        dataset = build(name, self.entries(reading, log), preparation, log, details, source)
+        dataset.origin["reading"] = {**(flags or {}), **log.settled}
+        return dataset
+
+    def entries(self, reading: Reading, log: Log, *, test: bool = False) -> Entries:
+        """With `test`, nothing is concluded from the ratings of the sources either."""
+        train, given = self._fold() if self.fold else (self._tables(reading, log), self.test)
+        entries = read_ratings(train, reading, log, test=test)
+        if not given:
+            return entries
+        reading = replace(reading, day_first=log.settled.get("day_first", reading.day_first))
+        held_out = read_ratings(given, reading, log, test=True)
+        both = entries.with_test(held_out)
+        if both.times is None and not (entries.times is None and held_out.times is None):
+            log.note("Only one of the two files has dates, so none are used.")
+        return both
+
+    def details(self, reading: Reading, log: Log, features: Collection[str]) -> dict[str, Details]:
+        """From the titles files, or else from those of a published set. The first to say wins."""
+        bundles = [source for source in self.sources if isinstance(source, Bundle)]
+        found = [read_titles(source, reading, log, features) for source in self.titles]
+        found = found or [_titles_beside(bundle, reading, log, features) for bundle in bundles]
+        details = found[0] if found else {}
+        for more in found[1:]:
+            details |= {it: details.get(it, Details()).or_else(item) for it, item in more.items()}
+        return details
+
+    def _fold(self) -> tuple[Sequence[Tabular], Sequence[Tabular]]:
+        bundle, names = self.sources[0], [f"{self.fold}.{part}" for part in ("base", "test")]
+        if len(self.sources) == 1 and isinstance(bundle, Bundle) and (path := _layout(bundle)[1]):
+            base, test = (bundle.beside(path, name) for name in names)
+            if base and test:
+                return [base], [test]
+        raise RbmrecError(
+            f"{bundle.name} has no {' and '.join(names)}. --fold is for ML-100K alone; "
+            "give any other test file with --test."
         )
 
-    def _layout(self) -> tuple[str, str]:
-        """The known name of the ratings file and its path in the bundle, or empty strings."""
-        found = [(name, path) for name in _TITLES_BESIDE for path in self.bundle.named(name)]
-        if len({path.rpartition("/")[0] for _, path in found}) > 1:
-            paths = ", ".join(path for _, path in found[:5])
-            raise RbmrecError(f"{self.bundle.name} holds several sets ({paths}). Name one folder.")
-        return found[0] if found else ("", "")
+    def _tables(self, reading: Reading, log: Log) -> list[Tabular]:
+        tables: list[Tabular] = []
+        for source in self.sources:
+            tables += [source] if isinstance(source, Frame) else self._logs_in(source, reading, log)
+        return tables
 
-    def _entries(self, reading: Reading, log: Log) -> Entries:
-        layout, path = self._layout()
-        train, test = self.bundle.files[path] if layout else self.bundle.table(), self.test
-        if self.fold:
-            names = [f"{self.fold}.{part}" for part in ("base", "test")]
-            base, test = (self.bundle.beside(path, name) if layout else None for name in names)
-            if not (base and test):
-                raise RbmrecError(
-                    f"{self.bundle.name} has no {' and '.join(names)}. --fold is for ML-100K; "
-                    "give any other test file with --test."
-                )
-            train = base
-        entries = read_ratings(train, reading, log)
-        if test is None:
-            return entries
-        held_out = read_ratings(test, reading, log, test=True)
-        if (entries.times is None) != (held_out.times is None):
-            log.note("Only one of the two files has dates, so none are used.")
-        return entries.with_test(held_out)
+    def _logs_in(self, bundle: Bundle, reading: Reading, log: Log) -> list[Source]:
+        """The table of ratings that a bundle has, or else all those of a folder of exports."""
+        if bundle.alone:
+            return [bundle.table()]
+        layout, path = _layout(bundle)
+        given = {source.name for source in (*self.titles, *self.test)}
+        tables = [it for it in bundle.tables() if bundle.files[it].name not in given]
+        main = path if layout else bundle.main_table()
+        if main is None and bundle.is_folder and tables:
+            sources = [bundle.files[table] for table in sorted(tables, key=natural)]
+            _check_alike(bundle, sources, reading)
+            return sources
+        if main is None:
+            return [bundle.table()]
+        used = {main.rpartition("/")[2], *([_TITLES_BESIDE[layout], "links.csv"] if layout else [])}
+        others = [
+            table for table in tables if table != main and table.rpartition("/")[2] not in used
+        ]
+        if others and bundle.is_folder:
+            log.note(
+                f"Left out {_listed(others)}. To read several files as one log, name them all."
+            )
+        return [bundle.files[main]]
 
-    def _details(self, reading: Reading, log: Log) -> dict[str, Details]:
-        encoding = reading.encoding or "utf-8"
-        if self.titles:
-            return read_titles(self.titles, encoding, log, reading.skip_bad_rows)
-        layout, path = self._layout()
-        titles = self.bundle.beside(path, _TITLES_BESIDE[layout]) if layout else None
-        if titles is None:
-            return {}
-        if layout in ("u.data", "ratings.dat"):  # Latin-1, but for ML-10M, which alone has tags
-            is_10m = self.bundle.beside(path, "tags.dat") or "ml-10m" in titles.name.lower()
-            encoding = reading.encoding or ("utf-8" if is_10m else "latin-1")
-            log.note(f"Reading {titles.name}: MovieLens titles, in {encoding}.")
-            return (_movies_100k if layout == "u.data" else _movies_1m)(titles, encoding)
-        details = read_titles(titles, encoding, log, reading.skip_bad_rows)
-        if links := self.bundle.beside(path, "links.csv"):
-            for item_id, imdb in _links(links, encoding).items():
-                details[item_id] = details.get(item_id, Details())._replace(imdb=imdb)
-        return details
+
+def _listed(names: Sequence[str]) -> str:
+    more = len(names) - _NAMES_LISTED
+    return ", ".join(names[:_NAMES_LISTED]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def _layout(bundle: Bundle) -> tuple[str, str]:
+    """The known name of the ratings file and its path in the bundle, or empty strings."""
+    found = [(name, path) for name in _TITLES_BESIDE for path in bundle.named(name)]
+    if len({path.rpartition("/")[0] for _, path in found}) > 1:
+        paths = _listed([path for _, path in found])
+        raise RbmrecError(f"{bundle.name} holds several sets ({paths}). Name one folder.")
+    return found[0] if found else ("", "")
+
+
+def _check_alike(folder: Bundle, sources: list[Source], reading: Reading) -> None:
+    by_columns: dict[object, str] = {}
+    for source in sources:
+        try:
+            table = open_table(source, reading, Log())
+        except NoRowsError:
+            continue
+        by_columns.setdefault(frozenset(table.keys) or table.width, source.name)
+        if len(by_columns) > 1 and reading.layout in (None, "long"):
+            raise RbmrecError(
+                f"{folder.name} holds several tables with different columns "
+                f"({_listed(list(by_columns.values()))}). Name the files to read."
+            )
+
+
+def _titles_beside(
+    bundle: Bundle, reading: Reading, log: Log, features: Collection[str]
+) -> dict[str, Details]:
+    layout, path = _layout(bundle)
+    titles = bundle.beside(path, _TITLES_BESIDE[layout]) if layout else None
+    if titles is None:
+        return {}
+    if layout in ("u.data", "ratings.dat"):  # Latin-1, but for ML-10M, which alone has tags
+        is_10m = bundle.beside(path, "tags.dat") or "ml-10m" in titles.name.lower()
+        encoding = reading.encoding or ("utf-8" if is_10m else "latin-1")
+        log.note(f"Reading {titles.name}: MovieLens titles, in {encoding}.")
+        return (_movies_100k if layout == "u.data" else _movies_1m)(titles, encoding)
+    details = read_titles(titles, reading, log, features)
+    if links := bundle.beside(path, "links.csv"):
+        for item_id, imdb in _links(links, reading.encoding or "utf-8").items():
+            details[item_id] = details.get(item_id, Details())._replace(imdb=imdb)
+    return details
 
 
 def _fields(source: Source, encoding: str, sep: str, least: int) -> list[list[str]]:
@@ -139,7 +209,7 @@ def _movies_1m(source: Source, encoding: str) -> dict[str, Details]:
 def _links(source: Source, encoding: str) -> dict[str, int]:
     names = ["movieid", "imdbid"]
     table = Table(source, lambda cell: key(cell) in names, Log(), encoding)
-    if [key(name) for name in table.header or []][:2] != names:
+    if table.keys[:2] != names:
         return {}
     cells = table.read({"item": 0, "imdb": 1})
     return dict(zip(cells.texts("item"), map(imdb_number, cells.texts("imdb")), strict=True))

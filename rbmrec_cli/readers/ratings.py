@@ -1,89 +1,168 @@
-"""A ratings file, checked cell by cell."""
+"""A log of ratings or events, checked cell by cell."""
 
 import re
-import unicodedata
-from dataclasses import dataclass, field
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from rbmrec_cli.data.build import Log
-from rbmrec_cli.data.entries import Entries
+from rbmrec_cli.data.entries import Entries, Log
 from rbmrec_cli.data.ratings import Array
+from rbmrec_cli.data.texts import normal_form
 from rbmrec_cli.errors import RbmrecError
+from rbmrec_cli.readers import plausibility, reshaping
 from rbmrec_cli.readers import values as parse
-from rbmrec_cli.readers.roles import HOW_TO_NAME, Columns, unnamed_ratings
-from rbmrec_cli.readers.sources import Source
-from rbmrec_cli.readers.table import Cells, Table, shown
-from rbmrec_cli.readers.text import tidy
+from rbmrec_cli.readers.cells import Cells
+from rbmrec_cli.readers.formats import Tabular
+from rbmrec_cli.readers.names import QUANTITY
+from rbmrec_cli.readers.options import Reading
+from rbmrec_cli.readers.roles import HOW_TO_NAME, unnamed_ratings
+from rbmrec_cli.readers.table import NoRowsError, Table, check_rows, shown
 
 MAX_ID_CHARACTERS = 1000
 MAX_IDS = 20_000_000
 MAX_RATING = 1_000_000
-_AS_NUMBER = re.compile(r"\d[.,]\d+[eE]\+\d\d|\d+[.,]0+|\d{1,3}([,.\s]\d{3})+")
-_NOT_STARS = (
-    "Pass --implicit to take each row as a choice, "
-    "or name the column as the rating with --columns if it is one."
-)
 
 
-@dataclass(frozen=True)
-class Reading:
-    """What the user has said about a file. The rest is worked out."""
+def read_ratings(
+    source: Tabular | Sequence[Tabular], reading: Reading, log: Log, *, test: bool = False
+) -> Entries:
+    """The good rows of a file, or of several as one log.
 
-    columns: Columns = field(default_factory=Columns)
-    sep: str | None = None
-    encoding: str | None = None
-    implicit: bool = False
-    unrated: str | None = None
-    date_format: str | None = None
-    skip_bad_rows: bool = False
-
-
-def read_ratings(source: Source, reading: Reading, log: Log, *, test: bool = False) -> Entries:
-    """The good rows of a file. Nothing is concluded from the ratings of a `test` file."""
-    table = Table(source, reading.columns.is_name, log, reading.encoding or "utf-8", reading.sep)
-    roles = _roles(table, reading, log)
-    cells = table.read(roles, repeating=roles.keys() - {"time"})
+    Nothing is concluded from the ratings of a `test`: a test file, or a model's update.
+    """
+    table, roles, cells = _body(source if isinstance(source, Sequence) else [source], reading, log)
     user_ids, users = read_id_column(cells, "user")
     item_ids, items = read_id_column(cells, "item")
-    if "rating" not in roles:
+    if "rating" not in cells.columns:
+        log.note("Without ratings this is implicit feedback: each row is an item that was chosen.")
         values = np.full(len(users), np.nan, np.float32)
     else:
         values = _ratings(cells, reading.unrated)
         if not test:
-            _check_scale(table, roles["rating"], cells, values, reading, log)
-    times = _times(cells, reading.date_format, log) if "time" in roles else None
+            plausibility.check_scale(table, roles, cells, values, "rating" in reading.columns, log)
+    times, has_dates = _times(cells, reading, log) if "time" in cells.columns else (None, False)
+    weights, kinds = _events(cells, reading.weights) if reading.weights else (None, None)
     cells.settle(log, reading.skip_bad_rows)
-    if "count" in roles:
+    if "count" in cells.columns:
         texts, codes = cells.distinct("count")
-        if (none := (parse.numbers(texts) <= 0)[codes] & cells.good).any():
-            log.dropped["a count of 0 or less"] += int(none.sum())
-            cells.good &= ~none
-    if not cells.good.any():
+        cells.drop((parse.numbers(texts) <= 0)[codes], "a count of 0 or less", log)
+    if weights is not None:
+        cells.drop(weights == 0, "events of weight 0", log)
+    if not cells.good.any() and (cells.bad or not test):
         raise table.unclear("no usable row is left", HOW_TO_NAME)
-    for kind, ids in (("user", user_ids), ("item", item_ids)):
-        _note_lookalikes(kind, ids, log)
     pa.default_memory_pool().release_unused()
-    has_dates = times is not None and any(map(parse.looks_like_time, table.column(roles["time"])))
-    return Entries(user_ids, item_ids, users, items, values, times, has_dates).take(cells.good)
+    entries = Entries(user_ids, item_ids, users, items, values, times, has_dates, weights, kinds)
+    for kind, ids in (("user", user_ids), ("item", item_ids)):
+        plausibility.note_lookalikes(kind, ids, log)
+    if roles and not (test or table.header or reading.columns.positions):
+        plausibility.note_swap(table, roles, entries, log)
+    return entries.take(cells.good)
 
 
-def _roles(table: Table, reading: Reading, log: Log) -> dict[str, int]:
-    """The columns to read, which the user is told."""
-    wanted = ["user", "item", *["rating"] * (not reading.implicit), "count", "time"]
-    roles = reading.columns.find(table, wanted)
-    if "rating" not in roles and not reading.implicit and "rating" not in reading.columns:
-        if "count" in roles:
+def open_table(source: Tabular, reading: Reading, log: Log) -> Table:
+    is_name, encoding = reading.columns.is_name, reading.encoding or "utf-8"
+    return Table(source, is_name, log, encoding, reading.sep, headed=reading.layout == "wide")
+
+
+def _tables(sources: Sequence[Tabular], reading: Reading, log: Log) -> Iterator[Table]:
+    """Of several files, those without rows are passed over: a day may have no orders."""
+    empty = []
+    for source in sources:
+        try:
+            yield open_table(source, reading, log)
+        except NoRowsError:
+            empty.append(source.name)
+            if len(empty) == len(sources):
+                raise
+    if empty:
+        log.note(f"Files without rows: {len(empty):,}. The first is {empty[0]}.")
+
+
+def _body(
+    sources: Sequence[Tabular], reading: Reading, log: Log
+) -> tuple[Table, dict[str, int], Cells]:
+    """The first table, the columns of its roles if it has a row per entry, and all the cells."""
+    first: tuple[Table, dict[str, int]] | None = None
+    files: list[Cells] = []
+    for table in _tables(sources, reading, log):
+        roles = {}
+        if reading.layout == "wide":
+            cells = reshaping.read_wide(table, reading, log)
+        elif reading.layout == "lists":
+            cells = reshaping.read_lists(table, reading, log)
+        else:
+            if not first:
+                reshaping.check_long(table, reading)
+            roles = _roles(table, reading)
+            if not first or (table.header, roles) != (first[0].header, first[1]):
+                _announce(table, roles, reading, log)
+            cells = table.read(_in_use(roles, reading), repeating=roles.keys() - {"time"})
+        first = first or (table, roles)
+        if files and (odd := files[0].columns.keys() ^ cells.columns.keys()):
+            raise RbmrecError(
+                f"Only one of {first[0].name} and {table.name} has a {min(odd)} column. Give "
+                f"all the files the same columns, or ignore it with --columns {min(odd)}=_."
+            )
+        files.append(cells)
+        check_rows("The log", sum(len(file.lines) for file in files))
+    assert first  # `_tables` raises an error unless it yields one
+    if len(files) > 1:
+        log.note(f"Read {len(files):,} files as one log.")
+    return *first, Cells.joined(files)
+
+
+def _roles(table: Table, reading: Reading) -> dict[str, int]:
+    """The columns to read. One that may or may not hold ratings is an error."""
+    columns = reading.columns
+    wanted = ["user", "item", *["rating"] * (not reading.implicit), "count", "time", "event"]
+    roles = columns.find(table, wanted)
+    if reading.weights and "event" not in roles:
+        step = "Name it with --columns event=NAME, or by position, as in --columns user,item,event."
+        raise table.unclear("--weights needs a column with each row's kind of event", step)
+    if "rating" in roles or "rating" in columns or "count" in columns or columns.positions:
+        return roles
+    unnamed = unnamed_ratings(table, roles.values())
+    if reading.implicit:  # a signed strength is the file's only other column, and says dislike
+        only = unnamed if len(roles) + 1 == table.width and "count" not in roles else []
+        rated = columns.find(table, ["rating"]) if only else {}
+        if only and not rated and _is_signed(table, only[0]):
+            return {**roles, "count": only[0]}
+    elif "count" in roles and not reading.weights:
+        if not ("time" in roles and re.fullmatch(QUANTITY, table.keys[roles["count"]])):
             problem = f"{table.label(roles['count'])} holds counts, not ratings"
-            raise table.unclear(problem, _NOT_STARS)
-        if not reading.columns.positions and (maybe := unnamed_ratings(table, roles.values())):
-            problem = f"cannot tell whether {table.label(maybe[0])} holds ratings"
-            raise table.unclear(problem, _NOT_STARS)
-    table.announce(roles)
-    if "rating" not in roles:
-        log.note("Without ratings this is implicit feedback: each row is an item that was chosen.")
+            raise table.unclear(problem, plausibility.not_stars(table, roles, roles["count"]))
+    elif unnamed and not reading.weights:
+        problem = f"cannot tell whether {table.label(unnamed[0])} holds ratings"
+        raise table.unclear(problem, plausibility.not_stars(table, roles, unnamed[0]))
     return roles
+
+
+def _in_use(roles: dict[str, int], reading: Reading) -> dict[str, int]:
+    return {role: at for role, at in roles.items() if role != "event" or reading.weights}
+
+
+def _is_signed(table: Table, at: int) -> bool:
+    return any(parse.number(cell) < 0 for cell in table.column(at))
+
+
+def _announce(table: Table, roles: dict[str, int], reading: Reading, log: Log) -> None:
+    """Tell the user which column is taken for what, and of those that might matter too."""
+    table.announce(_in_use(roles, reading))
+    if "event" in roles and not reading.weights:
+        kinds = ",".join(f"{kind}=1" for kind in sorted(set(table.column(roles["event"])))[:8])
+        log.note(f"All events count alike. --weights {kinds} gives each kind a weight; 0 drops it.")
+    if reading.implicit and "count" not in roles:
+        unused = [at for at in range(table.width) if at not in roles.values()]
+        if signed := [at for at in unused if _is_signed(table, at)]:
+            flag = plausibility.naming(table, roles, count=signed[0])
+            log.note(
+                f"Rows with a negative number in {table.label(signed[0])} count as choices too. "
+                f"If they are dislikes, {flag} drops them."
+            )
 
 
 def read_id_column(cells: Cells, role: str) -> tuple[list[str], Array]:
@@ -92,7 +171,7 @@ def read_id_column(cells: Cells, role: str) -> tuple[list[str], Array]:
     if len(texts) > MAX_IDS:
         raise RbmrecError(f"There are more {role}s than the limit of {MAX_IDS:,}. Use fewer.")
     index: dict[str, int] = {}
-    merged = [index.setdefault(tidy(text), len(index)) for text in texts.to_pylist()]
+    merged = [index.setdefault(normal_form(text), len(index)) for text in texts.to_pylist()]
     if len(index) < len(merged):
         codes = np.array(merged, np.int32)[codes]
     ids = list(index)
@@ -116,27 +195,6 @@ def _id_fault(name: str) -> str | None:
     return None
 
 
-def _note_lookalikes(kind: str, ids: list[str], log: Log) -> None:
-    """Ids stay as they were written, so say when that may not be what was meant."""
-    seen: dict[str, str] = {}
-    for name in ids:
-        plain = name
-        if not (name.isascii() and name.isdigit()):
-            if _AS_NUMBER.fullmatch(name):
-                log.note(
-                    f"The {kind} id {shown(name)} stays as written, but looks like a number that "
-                    "a spreadsheet has reformatted. If so, save the ids as text."
-                )
-                return
-            plain = re.sub(r"\.0*$", "", unicodedata.normalize("NFKC", name).casefold())
-        if (other := seen.setdefault(plain, name)) != name:
-            log.note(
-                f"Ids stay as written, so {shown(other)} and {shown(name)} are different {kind}s. "
-                "If they are one, spell them alike."
-            )
-            return
-
-
 def _ratings(cells: Cells, unrated: str | None) -> Array:
     texts, codes = cells.distinct("rating")
     levels = parse.numbers(texts)
@@ -144,7 +202,7 @@ def _ratings(cells: Cells, unrated: str | None) -> Array:
     if unrated is not None:
         seen = levels == parse.number(unrated)
         seen |= np.array(
-            [tidy(text).lower() == unrated.lower() for text in texts.to_pylist()], bool
+            [normal_form(text).lower() == unrated.lower() for text in texts.to_pylist()], bool
         )
     bad = ~(np.abs(levels) <= MAX_RATING) & ~seen
 
@@ -161,82 +219,47 @@ def _ratings(cells: Cells, unrated: str | None) -> Array:
     return (np.where(bad | seen, np.nan, levels).astype(np.float32) + 0)[codes]  # + 0 mends -0
 
 
-def _check_scale(
-    table: Table, column: int, cells: Cells, values: Array, reading: Reading, log: Log
-) -> None:
-    """Refuse counts and mark slips such as 45 for 4.5, unless `--columns` vouches for them."""
-    levels, counts = np.unique(values[cells.good & ~np.isnan(values)], return_counts=True)
-    if not len(levels):
-        return
-    top = _top_of_stars(levels, counts)
-    if "rating" in reading.columns:
-        if top is not None:
-            log.note(
-                f"Nearly all ratings are {top:g} or less, and one is {levels[-1]:g}. Check it."
-            )
-    elif top is not None:
-        cells.reject(
-            values > top,
-            "a rating far off the scale",
-            lambda row: (
-                f"the rating {values[row]:g} is far above the others, which end at {top:g} "
-                "(--columns takes ratings as they are, --implicit ignores them)"
-            ),
-        )
-    elif _are_counts(levels, counts, named=table.header is not None):
-        span = f"whole numbers from {levels[0]:,.0f} to {levels[-1]:,.0f}"
-        raise table.unclear(f"{table.label(column)} looks like counts: {span}", _NOT_STARS)
-    if levels[0] == 0 and len(levels) > 2 and counts[0] > 2 * counts[1:].max():
-        log.note(
-            f"{counts[0] / counts.sum():.0%} of the ratings are 0. "
-            'If 0 means "seen, not rated", pass --unrated 0.'
-        )
+def _events(cells: Cells, weights: dict[str, float]) -> tuple[Array, Array]:
+    """Each row's weight, and a code for its kind of event."""
+    texts, codes = cells.distinct("event")
+    kinds = [normal_form(text).casefold() for text in texts.to_pylist()]
+    found = np.array([weights.get(kind, np.nan) for kind in kinds], np.float32)[codes]
+
+    def explain(row: int) -> str:
+        if not kinds[codes[row]]:
+            return "the event is missing"
+        unknown = ", ".join(map(shown, sorted(set(kinds) - {"", *weights})[:8]))
+        return f"--weights has no weight for {unknown} (a weight of 0 drops a kind of event)"
+
+    cells.reject(np.isnan(found), "an event without a weight", explain)
+    return found, np.array([zlib.crc32(kind.encode()) for kind in kinds], np.uint32)[codes]
 
 
-def _top_of_stars(levels: Array, counts: Array) -> float | None:
-    """The end of a scale of up to 10 stars, if a very few values lie far beyond it."""
-    within = int(np.searchsorted(levels, 10, side="right"))
-    if not 1 < within < len(levels) or levels[within] < max(2 * levels[within - 1], 11):
-        return None
-    total = counts.sum()
-    return (
-        float(levels[within - 1])
-        if total >= 5 and counts[within:].sum() <= max(1, total / 100)
-        else None
-    )
-
-
-def _are_counts(levels: Array, counts: Array, *, named: bool) -> bool:
-    """Counts are whole, and either pass any usual scale or crowd at their low end."""
-    if levels[0] < 0 or (levels % 1).any():
-        return False
-    median = levels[np.searchsorted(np.cumsum(counts), counts.sum() / 2)]
-    if levels[-1] > 100:
-        return not named or median < levels[-1] / 4
-    if named:
-        return False
-    mostly_ones = median == levels[0] == 1 and len(levels) > 2 and (np.diff(counts[:4]) < 0).all()
-    return bool(
-        (mostly_ones and counts.sum() >= 20) or (levels[-1] > 10 and 0 < median <= levels[-1] / 5)
-    )
-
-
-def _times(cells: Cells, date_format: str | None, log: Log) -> Array | None:
-    seconds = None if date_format else parse.plain_times(cells.columns["time"])
+def _times(cells: Cells, reading: Reading, log: Log) -> tuple[Array | None, bool]:
+    """Each row's time, and whether those are dates: small numbers only give an order."""
+    column = cells.columns["time"]
+    sample = [text for cell in column[:200].to_pylist() if (text := cell.strip())]
+    if sample and all(map(parse.COMPACT_DATE.fullmatch, sample)) and not reading.date_format:
+        reading = replace(reading, date_format="%Y%m%d")
+    has_dates = bool(reading.date_format) or any(map(parse.looks_like_time, sample))
+    if sample and sample[0].endswith(" UTC"):
+        column = pc.replace_substring(column, " UTC", "")
+    seconds = None if reading.date_format else parse.plain_times(column)
     if seconds is not None and np.isfinite(seconds).all():
         del cells.columns["time"]
-        return seconds
+        return seconds, has_dates
     texts, codes = cells.distinct("time")
     if all(not text.as_py().strip() for text in texts):
         log.note("The time column is empty, so the ratings have no dates.")
-        return None
+        return None, False
     try:
-        seconds = parse.times(texts, date_format)[codes]
+        seconds = parse.times(texts, reading.date_format, reading.day_first, log)[codes]
     except parse.AmbiguousDatesError as error:
-        line, text = cells.lines[(codes == error.index).argmax()], texts[error.index].as_py()
+        place, text = cells.place(int((codes == error.index).argmax())), texts[error.index].as_py()
+        day, month = parse.formats_of(text)
         raise RbmrecError(
-            f"{cells.place} {line}: {shown(text)} could have the day or the month first. "
-            "Say which, as in --date-format %d/%m/%Y or --date-format '%m/%d/%Y %H:%M'."
+            f"{place}: {shown(text)} could have the day or the month first. "
+            f"Say which, with --date-format '{day}' or --date-format '{month}'."
         ) from error
 
     def explain(row: int) -> str:
@@ -245,4 +268,4 @@ def _times(cells: Cells, date_format: str | None, log: Log) -> Array | None:
         return f"the time {what}; --columns time=_ would ignore all times"
 
     cells.reject(~np.isfinite(seconds), "no usable time", explain)
-    return seconds
+    return seconds, has_dates

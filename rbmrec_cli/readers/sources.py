@@ -25,6 +25,7 @@ _COMPRESSIONS: dict[bytes, Callable[..., Any]] = {
 }
 _DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError)
 _TABLES = {".csv", ".tsv", ".txt", ".dat", ".data", ".json", ".jsonl", ".parquet", ".xlsx", ".gz"}
+_RARER_TABLES = {".xz", ".bz2", ".ndjson", ".inter"}
 
 
 @dataclass(frozen=True)
@@ -131,12 +132,14 @@ class Bundle:
     name: str
     files: dict[str, Source]
     alone: bool = False
+    is_folder: bool = False
 
     @classmethod
     def at(cls, path: Path) -> "Bundle":
         if str(path) != STDIN and path.is_dir():
             found = [file for file in (*path.glob("*"), *path.glob("*/*")) if file.is_file()]
-            return cls(str(path), {f.relative_to(path).as_posix(): Source.at(f) for f in found})
+            files = {file.relative_to(path).as_posix(): Source.at(file) for file in found}
+            return cls(str(path), files, is_folder=True)
         return cls.of(Source.at(path))
 
     @classmethod
@@ -156,19 +159,28 @@ class Bundle:
         """The file called `name` in the folder of `path`."""
         return self.files.get(str(PurePosixPath(path).with_name(name)))
 
-    def table(self) -> Source:
-        """The only table, or else the only one that has "rating" in its name."""
-        if self.alone:
-            return self.files[""]
+    def tables(self) -> list[str]:
+        """The paths of the files that may be tables."""
         paths = [path for path in self._visible() if not path.name.lower().startswith("readme")]
-        tables = [str(path) for path in paths if path.suffix.lower() in _TABLES or len(paths) == 1]
-        for found in (
-            tables,
-            self.named("ratings.csv"),
-            [t for t in tables if "rating" in t.lower()],
-        ):
-            if len(found) == 1:
-                return self.files[found[0]]
+        usual, rarer = (
+            [str(path) for path in paths if path.suffix.lower() in suffixes or len(paths) == 1]
+            for suffixes in (_TABLES, _RARER_TABLES)
+        )
+        return usual + rarer if len(usual) != 1 else usual
+
+    def main_table(self) -> str | None:
+        """The path of the only table, or else of the only one that has "rating" in its name."""
+        if self.alone:
+            return ""
+        tables = self.tables()
+        rated = [path for path in tables if "rating" in path.lower()]
+        choices = (found for found in (tables, self.named("ratings.csv"), rated) if len(found) == 1)
+        return next((found[0] for found in choices), None)
+
+    def table(self) -> Source:
+        if (path := self.main_table()) is not None:
+            return self.files[path]
+        tables = self.tables()
         if not tables:
             raise RbmrecError(f"{self.name} holds no table that rbmrec reads. Name a CSV file.")
         raise RbmrecError(

@@ -1,16 +1,17 @@
 """Text files, as blocks of whole lines."""
 
 import io
-import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
+from rbmrec_cli.data.texts import normal_form
 from rbmrec_cli.errors import RbmrecError, UsageError
 from rbmrec_cli.readers.sources import Source
 
 MAX_LINE_CHARACTERS = 100_000
 BLOCK_CHARACTERS = 1 << 22
+tidy = normal_form
 
 
 class Lines:
@@ -76,11 +77,6 @@ def open_lines(source: Source, encoding: str) -> Iterator[Lines]:
 def read_lines(source: Source, encoding: str) -> list[str]:
     with open_lines(source, encoding) as lines:
         return split_lines("".join(iter(lambda: lines.read(BLOCK_CHARACTERS), "")))
-
-
-def tidy(text: str) -> str:
-    """Without surrounding spaces, and with accents composed, as a keyboard types them."""
-    return unicodedata.normalize("NFC", text.strip().strip("\ufeff"))
 
 
 def split_lines(text: str) -> list[str]:

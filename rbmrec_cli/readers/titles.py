@@ -1,31 +1,26 @@
-"""Files that describe items: titles, and genres, years and IMDb numbers where they have them."""
+"""Files that describe items: titles, and genres, years, tags and more where they have them."""
 
 import re
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 
-from rbmrec_cli.data.build import Log
-from rbmrec_cli.data.catalogue import Details
+from rbmrec_cli.data.catalogue import Details, normal_isbn
+from rbmrec_cli.data.entries import Log
+from rbmrec_cli.data.features import DEFAULT_FEATURES
+from rbmrec_cli.data.texts import normal_form
 from rbmrec_cli.readers import roles
-from rbmrec_cli.readers.sources import Source
+from rbmrec_cli.readers.formats import Tabular
+from rbmrec_cli.readers.names import TITLE_NAMES
+from rbmrec_cli.readers.options import Reading
 from rbmrec_cli.readers.table import Table, shown
 
-_NAMES = {
-    "item": (*roles.NAMES["item"][:2], "id|code|key|no|number", roles.NAMES["item"][2]),
-    "title": (
-        "title",
-        roles.NAMES["item"][3],
-        "name|primarytitle",
-        roles.NAMES["item"][2],
-        "label|description",
-    ),
-    "genres": ("genres?", "(item|product|main)?categor(y|ies)(name)?", "tags|type|department"),
-    "year": ("year", "(release|publication|start)year|yearof(release|publication)", "releasedate"),
-    "imdb": ("imdb(id)?|t?const",),
-}
 _YEAR_IN_TITLE = re.compile(r"\((\d{4})(?:[-–]\d{0,4} ?)?\)\)?$")
 _YEAR = re.compile(r"\b(1[0-9]|20)\d\d\b")
 _NO_GENRE = ("", "(no genres listed)", "unknown")
-_HOW = "Head the columns item and title, and genres or year if there are any."
+_SHARING = ("isbn", "tags")  # roles whose column may be the item's, or the genres', as well
+_HOW = (
+    "Name the columns, as in --title-columns item=NAME,title=NAME or --title-columns item,_,title."
+)
 
 
 def details_of(title: str, genres: Iterable[str], year: str = "", imdb: str = "") -> Details:
@@ -53,46 +48,98 @@ def imdb_number(text: str) -> int:
 
 
 def read_titles(
-    source: Source, encoding: str, log: Log, skip_bad_rows: bool = False
+    source: Tabular, reading: Reading, log: Log, features: Collection[str] = DEFAULT_FEATURES
 ) -> dict[str, Details]:
-    """The details of each item id. Of an id's several rows, the first stays."""
+    """The details of each item id, with the further columns that `features` names.
+
+    Of an id's several rows, the first that fills a cell gives it; but all give their tags.
+    """
     own = Log(log.note)  # these rows are not ratings, so they are counted apart
-    table = Table(source, roles.knows(_NAMES), own, encoding)
-    found = _by_name(table) if table.header else _by_position(table)
+    is_name = reading.title_columns.knows(TITLE_NAMES)
+    table = Table(source, is_name, own, reading.encoding or "utf-8")
+    found = _roles(table, reading.title_columns, features)
     table.announce(found)
     cells = table.read(found)
-    cells.settle(own, skip_bad_rows)
-    genre_cells = cells.texts("genres")
-    mark = next((mark for mark in "|;" if any(mark in cell for cell in genre_cells)), ",")
+    cells.settle(own, reading.skip_bad_rows)
+    further = [role for role in found if role == "tags" or role not in TITLE_NAMES]
+    rows = dict.fromkeys(zip(*(cells.columns[role].to_pylist() for role in found), strict=True))
+    marks = {
+        role: _mark(table, found[role], [row[at] for row in rows])
+        for at, role in enumerate(found)
+        if role in ("genres", "authors", *further)
+    }
     details: dict[str, Details] = {}
+    values: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
     clashes = []
-    columns = [cells.texts(role) for role in ("item", "title", "year", "imdb")]
-    for item_id, title, year, imdb, genres in zip(*columns, genre_cells, strict=True):
-        described = details_of(title, genres.split(mark), year, imdb)
-        if details.setdefault(item_id, described).title != described.title:
-            clashes.append(item_id)
-    if nameless := columns[0].count(""):
-        log.note(f"Skipped the rows of {table.name} that have no item id: {nameless:,}.")
-    if clashes := [item_id for item_id in clashes if item_id]:
+    for row in rows:
+        cell = defaultdict(str, zip(found, map(normal_form, row), strict=True))
+        lists = defaultdict(list, {role: _split(cell[role], mark) for role, mark in marks.items()})
+        item = details_of(cell["title"], lists["genres"], cell["year"], cell["imdb"])
+        item = item._replace(authors="|".join(lists["authors"]), isbn=normal_isbn(cell["isbn"]))
+        if earlier := details.get(item_id := cell["item"]):
+            if item_id and item.title and earlier.title not in ("", item.title):
+                clashes.append(item_id)
+            item = earlier.or_else(item)
+        details[item_id] = item
+        for role in further:
+            values[item_id][role].update(lists[role])
+    for item_id, columns in values.items():
+        others = tuple((role, "|".join(sorted(them))) for role, them in columns.items() if them)
+        details[item_id] = details[item_id]._replace(others=others)
+    if details.pop("", None):
+        log.note(f"Skipped the rows of {table.name} that have no item id.")
+    if clashes:
         log.note(
             f"Skipped the rows that give an item a second title: {len(clashes):,}, "
             f"the first for {shown(clashes[0])}."
         )
-    details.pop("", None)
     return details
 
 
-def _by_name(table: Table) -> dict[str, int]:
-    found = roles.first_named(table, _NAMES)
+def _mark(table: Table, at: int, cells: list[str]) -> str:
+    """What separates the values in the cells of a column."""
+    if table.header and table.header[at].endswith(":token_seq"):  # RecBole's
+        return " "
+    return next((mark for mark in "|;" if any(mark in cell for cell in cells)), ",")
+
+
+def _split(cell: str, mark: str) -> list[str]:
+    """The values in a cell, which may be written as a list of Python's: ['a', 'b']"""
+    edges = " []'\"" if cell.startswith("[") and cell.endswith("]") else None
+    return [value for part in cell.replace("\0", "").split(mark) if (value := part.strip(edges))]
+
+
+def _roles(table: Table, columns: roles.Columns, features: Collection[str]) -> dict[str, int]:
+    found = columns.given(table, "--title-columns")
+    further = {
+        it: roles.named(table, it, "--item-features") for it in features if it not in TITLE_NAMES
+    }
+    if not table.header:
+        return found or _by_position(table)
+    if not columns.positions:
+        names = {role: it for role, it in TITLE_NAMES.items() if role not in columns}
+        found = roles.first_named(table, {r: names[r] for r in names if r not in _SHARING}, found)
+        for role in names.keys() & _SHARING:
+            found |= roles.first_named(table, {role: names[role]})
+        found = _completed(table, {**found, **further}, "title" in columns)
+    if "tags" not in features or (
+        found.get("tags") == found.get("genres") and "genres" in features
+    ):
+        found.pop("tags", None)
+    return {role: found[role] for role in TITLE_NAMES if role in found} | further
+
+
+def _completed(table: Table, found: dict[str, int], title_settled: bool) -> dict[str, int]:
+    """With the item and the title, where the columns that are left over can only be those."""
     rest = [at for at in range(table.width) if at not in found.values() and table.column(at)]
-    missing = [role for role in ("item", "title") if role not in found]
-    if missing == ["item"] and "year" in found and not rest:  # the ratings name items by title
-        return {"item": found["title"], **found}
-    if missing == ["title"] and "genres" in found and not rest:
-        return found
-    if missing and len(missing) != len(rest):
+    missing = [role for role in ("item", "title")[: 2 - title_settled] if role not in found]
+    if missing == ["item"] and {"title", "year"} <= found.keys() and not rest:
+        return {"item": found["title"], **found}  # the ratings name items by title
+    if len(missing) == len(rest):
+        return {**dict(zip(missing, rest, strict=True)), **found}
+    if "item" in missing or (missing and len(set(found.values())) < 2):
         raise table.unclear(f"cannot tell which column is the {missing[0]}", _HOW)
-    return {**dict(zip(missing, rest, strict=False)), **found}
+    return found
 
 
 def _by_position(table: Table) -> dict[str, int]:

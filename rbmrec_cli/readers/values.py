@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rbmrec_cli.data.entries import Log
 from rbmrec_cli.data.ratings import Array
 
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.ASCII)
@@ -23,6 +24,7 @@ _DATE = re.compile(
     re.IGNORECASE,
 )
 _YEAR_LAST = r"^(\d{1,2})([-/.])(\d{1,2})[-/.](\d{4}|\d{2})\b(.*)$"
+COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[012])([012]\d|3[01])")  # 20230115
 _FIRST_EPOCH = 1e8  # 1973; a smaller number is no date unless its column says so
 
 
@@ -34,12 +36,16 @@ def number(text: str) -> float:
     return _VERDICTS.get(text, math.nan)
 
 
+def is_number(text: str) -> bool:
+    return not math.isnan(number(text))
+
+
 def numbers(texts: pa.Array) -> Array:
     """The `number` of each text. `1,125` is a decimal where others have a decimal comma."""
     with suppress(pa.ArrowInvalid):
         return texts.cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)
     cells = texts.to_pylist()
-    if any("," in cell and not math.isnan(number(cell)) for cell in cells):
+    if any("," in cell and is_number(cell) for cell in cells):
         cells = [cell.replace(",", ".") for cell in cells]
     return np.array([number(cell) for cell in cells], np.float64)
 
@@ -71,8 +77,16 @@ def plain_times(column: pa.ChunkedArray) -> Array | None:
     return None
 
 
-def times(texts: pa.Array, date_format: str | None = None) -> Array:
-    """Seconds for each text: an epoch or a date in any usual spelling, or in `date_format`."""
+def times(
+    texts: pa.Array,
+    date_format: str | None = None,
+    day_first: bool | None = None,
+    log: Log | None = None,
+) -> Array:
+    """Seconds for each text: an epoch or a date in any usual spelling, or in `date_format`.
+
+    `day_first` settles dates that do not show it. `log` hears of it from those that do.
+    """
     texts = pc.utf8_trim_whitespace(texts)
     if date_format:
         return _parsed(texts.to_pylist(), date_format)
@@ -83,7 +97,7 @@ def times(texts: pa.Array, date_format: str | None = None) -> Array:
     if dated.any():
         seconds[seconds < _FIRST_EPOCH] = np.nan  # among dates, such a number has no known unit
         try:
-            seconds[dated] = _dates(texts.filter(dated).to_pylist())
+            seconds[dated] = _dates(texts.filter(dated).to_pylist(), day_first, log or Log())
         except AmbiguousDatesError as error:
             raise AmbiguousDatesError(int(np.flatnonzero(dated)[error.index])) from None
     return seconds
@@ -98,7 +112,7 @@ def _seconds(values: Array) -> Array:
     return values
 
 
-def _dates(cells: list[str]) -> Array:
+def _dates(cells: list[str], day_first: bool | None, log: Log) -> Array:
     """Dates with the year last are read whichever way round makes more of them valid."""
     found = [re.match(_YEAR_LAST, cell) for cell in cells]
 
@@ -106,17 +120,34 @@ def _dates(cells: list[str]) -> Array:
         texts = [_iso(m, day, month) if m else cell for m, cell in zip(found, cells, strict=True)]
         return _parsed(texts, "ISO8601", "mixed")
 
-    day_first = read(1, 3)
+    by_day = read(1, 3)
     if all(match is None or match[2] == "." for match in found):
-        return day_first
-    month_first = read(3, 1)
-    failures = np.isnan(day_first).sum() - np.isnan(month_first).sum()
-    if failures:
-        return day_first if failures < 0 else month_first
-    if (day_first.argsort(kind="stable") != month_first.argsort(kind="stable")).any():
-        differs = ~np.isclose(day_first, month_first, rtol=0, equal_nan=True)
-        raise AmbiguousDatesError(int(differs.argmax()))
-    return day_first
+        return by_day
+    by_month = read(3, 1)
+    differs = ~np.isclose(by_day, by_month, rtol=0, equal_nan=True)
+    if failures := np.isnan(by_day).sum() - np.isnan(by_month).sum():
+        day_first = log.settled["day_first"] = bool(failures < 0)
+    elif day_first is None and differs.any():
+        if (by_day.argsort(kind="stable") != by_month.argsort(kind="stable")).any():
+            raise AmbiguousDatesError(int(differs.argmax()))
+        date = cells[differs.argmax()]
+        log.note(
+            f"Dates such as {date!r} are read with the day first. If the month is first, pass "
+            f"--date-format '{formats_of(date)[1]}'."
+        )
+    return by_month if day_first is False else by_day
+
+
+def formats_of(date: str) -> tuple[str, str]:
+    """The `--date-format` of a date with its year last, if the day is first and if the month is."""
+    found = re.match(_YEAR_LAST, date.strip())
+    assert found
+    clock = re.sub(r"\d\d?:\d\d:\d\d", "%H:%M:%S", found[5])
+    clock = re.sub(r"\d\d?:\d\d", "%H:%M", clock)
+    if re.search("(?i)[ap]m", clock):
+        clock = re.sub("(?i)[ap]m", "%p", clock.replace("%H", "%I"))
+    mark, year = found[2], ("%Y" if len(found[4]) == 4 else "%y") + clock
+    return mark.join(["%d", "%m", year]), mark.join(["%m", "%d", year])
 
 
 def _iso(date: re.Match[str], day: int, month: int) -> str:

@@ -4,7 +4,6 @@ import os
 import signal
 import subprocess
 import sys
-import tempfile
 
 import pytest
 
@@ -178,7 +177,7 @@ def test_a_set_with_models_is_replaced_only_by_force(cli, shop, monkeypatch):
 
 @pytest.mark.parametrize(
     ("module", "name", "code"),
-    [(os, "fsync", errno.ENOSPC), (os, "replace", errno.EIO), (tempfile, "mkdtemp", errno.EROFS)],
+    [(os, "fsync", errno.ENOSPC), (os, "replace", errno.EIO), (os, "mkdir", errno.EROFS)],
     ids=["full disk", "failed rename", "read-only folder"],
 )
 def test_a_failed_write_leaves_the_earlier_set(cli, home, shop, monkeypatch, module, name, code):

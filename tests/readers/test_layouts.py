@@ -41,7 +41,7 @@ LAYOUTS = {
 
 def prepare(path, reading=None, **inputs):
     whole = Preparation(Split(ratios=(100, 0, 0)))
-    return DatasetFiles(Bundle.at(path), **inputs).prepare(
+    return DatasetFiles([Bundle.at(path)], **inputs).prepare(
         "set", reading or Reading(), whole, Log()
     )
 
@@ -91,7 +91,7 @@ def test_a_folder_of_several_sets_is_refused(folder):
 def titles(write):
     def titles(text):
         notes = []
-        return read_titles(Source.at(write(text)), "utf-8", Log(notes.append)), "\n".join(notes)
+        return read_titles(Source.at(write(text)), Reading(), Log(notes.append)), "\n".join(notes)
 
     return titles
 

@@ -1,0 +1,147 @@
+"""Where the reader has guessed, it says so if the data looks wrong for the guess."""
+
+import re
+import shlex
+import unicodedata
+
+import numpy as np
+
+from rbmrec_cli.data.entries import Entries, Log
+from rbmrec_cli.data.ratings import Array
+from rbmrec_cli.readers.cells import Cells
+from rbmrec_cli.readers.table import Table, shown
+
+_AS_NUMBER = re.compile(r"\d[.,]\d+[eE]\+\d\d|\d+[.,]0+|\d{1,3}([,.\s]\d{3})+")
+_PRODUCT_CODE = re.compile(r"B0[0-9A-Z]{8}|\d{9}[\dX]|97[89]\d{10}")  # an ASIN or an ISBN
+_MOST_STARS = 10
+_FAR = 3  # a lone level this many spans from all the others is a code, such as -999
+
+
+def naming(table: Table, roles: dict[str, int], **changed: int) -> str:
+    """The `--columns` that gives some roles other columns."""
+    if table.header and all(re.fullmatch("[^,]+", table.header[at]) for at in changed.values()):
+        text = ",".join(f"{role}={table.header[at]}" for role, at in changed.items())
+    else:
+        kept = {at: role for role, at in roles.items() if role not in changed}
+        by_column = kept | {at: role for role, at in changed.items()}
+        text = ",".join(by_column.get(at, "_") for at in range(max(by_column) + 1))
+    return f"--columns {shlex.quote(text)}"
+
+
+def not_stars(table: Table, roles: dict[str, int], column: int) -> str:
+    """What to do about a column that may not hold ratings."""
+    return (
+        "Pass --implicit to take each row as a choice, "
+        f"or {naming(table, roles, rating=column)} if they are ratings."
+    ) + ("" if table.header else " Check first that the user and the item are in front.")
+
+
+def check_scale(
+    table: Table, roles: dict[str, int], cells: Cells, values: Array, vouched: bool, log: Log
+) -> None:
+    """Refuse counts, and mark slips such as 45 for 4.5, unless the ratings are `vouched` for."""
+    levels, counts = np.unique(values[cells.good & ~np.isnan(values)], return_counts=True)
+    if not len(levels):
+        return
+    low, high = -_end(-levels[::-1], counts[::-1]), _end(levels, counts)
+    far = levels[(levels < low) | (levels > high)]
+
+    def explain(row: int) -> str:
+        return (
+            f"the rating {values[row]:g} is far from the others, which go from {low:g} to {high:g} "
+            f'(--unrated {values[row]:g} takes it for "seen, not rated", --columns takes ratings '
+            "as they are, --implicit ignores them)"
+        )
+
+    if len(far) and vouched:
+        log.note(f"Nearly all ratings are {low:g} to {high:g}, and one is {far[0]:g}. Check it.")
+    elif len(far):
+        cells.reject((values < low) | (values > high), "a rating far off the scale", explain)
+    elif "rating" in roles and not vouched:
+        _check_counts(table, roles, levels, counts, log)
+    _note_unrated(levels[(low <= levels) & (levels <= high)], counts[low <= levels], log)
+
+
+def _end(levels: Array, counts: Array) -> float:
+    """The last of the rising `levels` that is not far beyond the rest."""
+    within, total = int(np.searchsorted(levels, _MOST_STARS, side="right")), counts.sum()
+    if total < 5:
+        return float(levels[-1])
+    few_beyond = 1 < within < len(levels) and counts[within:].sum() <= max(1, total / 100)
+    if few_beyond and levels[within] >= max(2 * levels[within - 1], _MOST_STARS + 1):
+        return float(levels[within - 1])
+    is_code = len(levels) > 3 and levels[-1] - levels[-2] > _FAR * (levels[-2] - levels[0])
+    return float(levels[-2 if is_code and abs(levels[-1]) > _MOST_STARS else -1])
+
+
+def _check_counts(
+    table: Table, roles: dict[str, int], levels: Array, counts: Array, log: Log
+) -> None:
+    """Counts are whole, and either pass any usual scale or crowd at their low end."""
+    if levels[0] < 0 or (levels % 1).any():
+        return
+    top, median = levels[-1], levels[np.searchsorted(np.cumsum(counts), counts.sum() / 2)]
+    falling = len(levels) > 2 and (np.diff(counts[:4]) < 0).all()
+    mostly_ones = median == levels[0] == 1 and falling and counts.sum() >= 20
+    if top > 100:
+        are_counts = not table.header or median < top / 4
+    elif top > _MOST_STARS:
+        are_counts = 0 < median <= top / 5
+    else:
+        are_counts = mostly_ones and not table.header and 5 < top < _MOST_STARS
+    label = table.label(roles["rating"])
+    if are_counts:
+        problem = f"{label} looks like counts: whole numbers from {levels[0]:,.0f} to {top:,.0f}"
+        raise table.unclear(problem, not_stars(table, roles, roles["rating"]))
+    if mostly_ones:
+        log.note(f"Most ratings in {label} are 1. If they are counts, pass --implicit.")
+
+
+def _note_unrated(levels: Array, counts: Array, log: Log) -> None:
+    """Of a lone negative level below a scale, or of a crowd of zeros."""
+    if len(levels) < 3:
+        return
+    lone_negative = levels[0] < 0 <= levels[1] and levels[-1] >= 3
+    if lone_negative or (levels[0] == 0 and counts[0] > 2 * counts[1:].max()):
+        log.note(
+            f"{counts[0]:,} of {counts.sum():,} ratings are {levels[0]:g}. "
+            f'If that means "not rated", pass --unrated {levels[0]:g}.'
+        )
+
+
+def note_swap(table: Table, roles: dict[str, int], entries: Entries, log: Log) -> None:
+    """Without a header the user is taken to come first, as is usual. Amazon's sets differ."""
+    users, items = len(entries.user_ids), len(entries.item_ids)
+    coded_users, coded_items = (
+        all(map(_PRODUCT_CODE.fullmatch, ids[:20])) for ids in (entries.user_ids, entries.item_ids)
+    )
+    lopsided = len(entries) >= 10 and items > max(3 * users, len(entries) / 2)
+    if (lopsided or coded_users) and not coded_items:
+        swapped = naming(table, roles, user=roles["item"], item=roles["user"])
+        log.note(
+            f"There are {users:,} users, such as {shown(entries.user_ids[0])}, and {items:,} "
+            f"items. If the two columns are swapped, pass {swapped}."
+        )
+
+
+def note_lookalikes(kind: str, ids: list[str], log: Log) -> None:
+    """Ids stay as they were written, so say when that may not be what was meant."""
+    if all(name.endswith(".0") for name in ids):  # as pandas writes whole numbers beside a null
+        return
+    seen: dict[str, str] = {}
+    for name in ids:
+        plain = name
+        if not (name.isascii() and name.isdigit()):
+            if _AS_NUMBER.fullmatch(name):
+                log.note(
+                    f"The {kind} id {shown(name)} stays as written, but looks like a number that "
+                    "a spreadsheet has reformatted. If so, save the ids as text."
+                )
+                return
+            plain = re.sub(r"\.0*$", "", unicodedata.normalize("NFKC", name).casefold())
+        if (other := seen.setdefault(plain, name)) != name:
+            log.note(
+                f"Ids stay as written, so {shown(other)} and {shown(name)} are different {kind}s. "
+                "If they are one, spell them alike."
+            )
+            return
