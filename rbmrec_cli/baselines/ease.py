@@ -1,10 +1,17 @@
 """EASE (Steck 2019): a ridge regression of each item on all the others, in closed form."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
 
 import numpy as np
 
+from rbmrec_cli.baselines import recency
+from rbmrec_cli.baselines.fitting import Fitted, Options
+from rbmrec_cli.baselines.recency import Recency
+from rbmrec_cli.baselines.search import Build, Range, tuned
+from rbmrec_cli.baselines.sparse import choices, tie_break
+from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.data.ratings import Array, Ratings
 from rbmrec_cli.errors import RbmrecError
 from rbmrec_cli.scoring.lists import Lists
@@ -13,20 +20,29 @@ from rbmrec_cli.scoring.scorer import UNRATED, Candidates, Scorer, Users, blocks
 
 _BYTES_PER_CELL = 40  # of the item matrix, at the peak of inverting it
 _ASSUMED_MEMORY = 16e9  # where the system does not say
-_TIE_BREAK = 1e-6  # the score of the most popular item to an empty history
+_DOUBLINGS = range(-6, 7)  # of the default penalty, which are tried
 
 
 @dataclass(frozen=True, eq=False)
 class Ease(Scorer):
-    weights: Array  # (items, items): what choosing the row's item adds to the column's
-    prior: Array
+    weights: Array  # (n, n): what choosing the row's item adds to the column's, of the first n
+    prior: Array  # (items,)
+    recency: Recency = field(default_factory=Recency)
 
     def scores(self, users: Users) -> Array:
-        """(users, items)"""
-        histories = users.histories
-        emphasis = np.ones(histories.size) if users.emphasis is None else users.emphasis
-        factors = emphasis.astype(np.float32)[:, None]
-        return Products().row_sums(histories, factors, self.weights[:, None]) + self.prior
+        """(users, items). The users' `emphasis` takes the place of recency."""
+        histories, n, scores = (
+            users.histories,
+            len(self.weights),
+            np.tile(self.prior, (len(users), 1)),
+        )
+        if users.emphasis is None:
+            inputs = self.recency.weighed(histories)
+        else:
+            inputs = histories.with_values(users.emphasis)
+        inputs = inputs.where(inputs.indices < n)
+        scores[:, :n] += Products().row_sums(inputs, inputs.values[:, None], self.weights[:, None])
+        return scores
 
     def rank(self, users: Users, top: int, candidates: Candidates = UNRATED) -> Lists:
         return candidates.best(self.scores(users), users, top)
@@ -39,8 +55,10 @@ class Gram:
     """
 
     def __init__(self, inputs: Ratings, device: str = "cpu") -> None:
-        _check_memory(inputs.n_columns)
-        self.device, self.popularity = device, inputs.column_counts.astype(np.float32)
+        self.device, self.prior = device, tie_break(inputs)
+        n_items = int(inputs.indices.max()) + 1  # new items, at the end, need no weights
+        _check_memory(n_items)
+        inputs = replace(choices(inputs), n_columns=n_items)
         self.chosen = _dense(inputs) if 2 * inputs.n_rows < inputs.n_columns else None
         if self.chosen is not None:
             self.counts = self.chosen @ self.chosen.T
@@ -59,7 +77,7 @@ class Gram:
             np.fill_diagonal(weights, weights.diagonal() - 1)
         weights /= -weights.diagonal()
         np.fill_diagonal(weights, 0)
-        return Ease(weights, _TIE_BREAK * self.popularity / self.popularity.max(initial=1))
+        return Ease(weights, self.prior)
 
     def _inverse(self, matrix: Array) -> Array:
         if self.device == "cpu":
@@ -69,13 +87,21 @@ class Gram:
         return torch.tensor(matrix, device=self.device).inverse().contiguous().cpu().numpy()
 
 
-def default_penalty(inputs: Ratings) -> float:
-    return float(round(inputs.size**0.5) or 1)
+def fit(dataset: Dataset, part: Part, options: Options) -> Fitted:
+    default = float(round(dataset.split_sizes()["train"] ** 0.5) or 1)
+    ranges = recency.RANGES if recency.asks_what_comes_next(dataset) else {}
+    ranges = ranges | {"lambda": Range([default * 2.0**power for power in _DOUBLINGS], default)}
+    return Fitted("ease", *tuned(partial(_count, options.device), ranges, dataset, part, options))
+
+
+def _count(device: str, inputs: Ratings) -> Build:
+    solve = lru_cache(1)(Gram(inputs, device).solve)
+    return lambda settings: replace(solve(settings["lambda"]), recency=Recency.of(settings))
 
 
 def _dense(rows: Ratings) -> Array:
     chosen = np.zeros((rows.n_rows, rows.n_columns), np.float32)
-    chosen[rows.rows, rows.indices] = 1
+    chosen[rows.rows, rows.indices] = rows.values
     return chosen
 
 

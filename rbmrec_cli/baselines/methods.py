@@ -4,138 +4,168 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
-from rbmrec_cli.baselines import selection
+import numpy as np
+
+from rbmrec_cli.baselines import (
+    content,
+    ease,
+    favourites,
+    item_knn,
+    selection,
+    transitions,
+    trending,
+)
 from rbmrec_cli.baselines.bias import BiasScorer
-from rbmrec_cli.baselines.ease import Gram, default_penalty
 from rbmrec_cli.baselines.fitting import Fitted, Options
 from rbmrec_cli.baselines.means import Constant, ItemMean, UserMean, overall_mean
 from rbmrec_cli.baselines.popular import Popular
+from rbmrec_cli.baselines.recency import asks_what_comes_next
 from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.errors import RbmrecError, UsageError
 from rbmrec_cli.scoring.bias import Bias
 
 _SIMPLE = ("constant", "user-mean", "item-mean", "bias", "popular")
-_RANKERS = ("popular", "ease")  # they need no ratings
+# The largest sets on which a method takes a few seconds, search and all.
 _QUICK_EASE_ITEMS, _QUICK_EASE_USERS = 2000, 20_000
+_QUICK_ENTRIES, _QUICK_CELLS = 2_000_000, 1e9  # of the counting methods; cells are users × items
+_QUICK_KNN_PAIRS, _QUICK_KNN_ITEMS = 2e7, 20_000  # pairs of entries that have the same user
+
+
+class Need(NamedTuple):
+    """What a method cannot do without."""
+
+    is_met: Callable[[Dataset], object]
+    problem: str
+
+
+class Method(NamedTuple):
+    fit: Callable[[Dataset, Part, Options], Fitted]
+    need: Need | None = None
 
 
 def fit(method: str, dataset: Dataset, part: Part, options: Options) -> Iterator[Fitted]:
     """The method's rows, ready to be scored on `part`. Each is fitted as it is asked for."""
     check(method, dataset)
-    return _timed(_FITS[method](dataset, part, options))
+    if method != "mf" or len(options.factors) == 1:
+        return map(partial(_timed, method, dataset, part), [options])
+    return (
+        replace(_timed(method, dataset, part, replace(options, factors=(n,))), name=f"mf-{n}")
+        for n in options.factors
+    )
 
 
 def check(method: str, dataset: Dataset) -> None:
     """Refuse a method that there is not, or that the data cannot serve."""
     if method not in METHODS:
         raise UsageError(f"There is no baseline {method!r}. Choose from {', '.join(METHODS)}.")
-    if not _applies(method, dataset):
-        raise RbmrecError(
-            f"{method} predicts ratings, and {dataset.name} has none: it is implicit data. "
-            f"Use {' or '.join(_RANKERS)}."
-        )
+    if (need := METHODS[method].need) and not need.is_met(dataset):
+        others = " or ".join(it for it in METHODS if applies(it, dataset))
+        raise RbmrecError(f"{method} {need.problem.format(dataset.name)}. Use {others}.")
+
+
+def applies(method: str, dataset: Dataset) -> bool:
+    need = METHODS[method].need
+    return need is None or bool(need.is_met(dataset))
 
 
 def simple(dataset: Dataset) -> list[str]:
     """The methods that need no more than counts and means."""
-    return [method for method in _SIMPLE if _applies(method, dataset)]
+    return [method for method in _SIMPLE if applies(method, dataset)]
 
 
-def cheap(dataset: Dataset, *, include_rated: bool = False) -> list[str]:
-    """The methods that `eval` shows."""
-    return simple(dataset)
+def quick(dataset: Dataset, *, include_rated: bool = False) -> list[str]:
+    """Those, and the strongest for this kind of split that take a few seconds at most."""
+    ratings, n_items = dataset.ratings, len(dataset.catalogue) - dataset.new_items
+    countable = ratings.size <= _QUICK_ENTRIES and ratings.n_rows * n_items <= _QUICK_CELLS
+    invertible = n_items <= _QUICK_EASE_ITEMS and ratings.n_rows <= _QUICK_EASE_USERS
+    sparse = np.square(ratings.lengths).sum() <= _QUICK_KNN_PAIRS and n_items <= _QUICK_KNN_ITEMS
+    if dataset.split_method == "new-items":
+        wanted = {"content": countable}
+    elif asks_what_comes_next(dataset):
+        wanted = {"trending": countable, "transitions": countable, "ease": invertible}
+    else:
+        wanted = {"ease": invertible, "item-knn": countable and sparse and not invertible}
+    wanted["favourites"] = countable and include_rated
+    return simple(dataset) + [it for it in wanted if wanted[it] and applies(it, dataset)]
 
 
-def quick(dataset: Dataset) -> list[str]:
-    """The methods that take a few seconds at most on a set of this shape."""
-    ratings = dataset.ratings
-    small = ratings.n_columns <= _QUICK_EASE_ITEMS and ratings.n_rows <= _QUICK_EASE_USERS
-    return simple(dataset) + ["ease"] * small
+def ease_penalty(dataset: Dataset) -> float:
+    """The λ with the best validation nDCG."""
+    return ease.fit(dataset, Part.VALID, Options()).settings["lambda"]
 
 
-def _applies(method: str, dataset: Dataset) -> bool:
-    return dataset.scale is not None or method in _RANKERS
-
-
-def _timed(rows: Iterator[Fitted]) -> Iterator[Fitted]:
+def _timed(method: str, dataset: Dataset, part: Part, options: Options) -> Fitted:
     started = time.perf_counter()
-    for row in rows:
-        yield replace(row, seconds=time.perf_counter() - started)
-        started = time.perf_counter()
+    fitted = METHODS[method].fit(dataset, part, options)
+    return replace(fitted, seconds=time.perf_counter() - started)
 
 
-def _constant(dataset: Dataset, part: Part, options: Options) -> Iterator[Fitted]:
+def _constant(dataset: Dataset, part: Part, options: Options) -> Fitted:
     value, scale = options.value, dataset.scale
     if value is None:
         five_stars = scale and 0 <= scale.low < 3.5 and scale.high == 5
         value = 3.5 if five_stars else overall_mean(dataset.before(part))
-    yield Fitted("constant", Constant(value), {"value": value})
+    return Fitted("constant", Constant(value), {"value": value})
 
 
-def _user_mean(dataset: Dataset, part: Part, options: Options) -> Iterator[Fitted]:
-    yield Fitted("user-mean", UserMean(dataset.before(part)))
+def _user_mean(dataset: Dataset, part: Part, options: Options) -> Fitted:
+    return Fitted("user-mean", UserMean(dataset.before(part)))
 
 
-def _item_mean(dataset: Dataset, part: Part, options: Options) -> Iterator[Fitted]:
-    yield Fitted("item-mean", ItemMean(dataset.before(part)))
+def _item_mean(dataset: Dataset, part: Part, options: Options) -> Fitted:
+    return Fitted("item-mean", ItemMean(dataset.before(part)))
 
 
-def _bias(dataset: Dataset, part: Part, options: Options) -> Iterator[Fitted]:
+def _bias(dataset: Dataset, part: Part, options: Options) -> Fitted:
     shrink = Bias.fit(dataset.part(Part.TRAIN), valid=dataset.part(Part.VALID)).shrink
     scorer = BiasScorer(Bias.fit(dataset.before(part), shrink))
-    yield Fitted("bias", scorer, {"user_shrink": shrink[0], "item_shrink": shrink[1]})
+    return Fitted("bias", scorer, {"user_shrink": shrink[0], "item_shrink": shrink[1]})
 
 
-def _popular(dataset: Dataset, part: Part, options: Options) -> Iterator[Fitted]:
-    yield Fitted("popular", Popular(dataset.before(part)))
+def _popular(dataset: Dataset, part: Part, options: Options) -> Fitted:
+    return Fitted("popular", Popular(dataset.before(part)))
 
 
-def _mf(dataset: Dataset, part: Part, options: Options) -> Iterator[Fitted]:
+def _mf(dataset: Dataset, part: Part, options: Options) -> Fitted:
     from rbmrec_cli.baselines import mf
 
-    for factors in options.factors:
-        learn = partial(mf.learn, factors=factors, seed=options.seed, device=options.device)
-        best = selection.best_epoch(learn, dataset, part, options.epochs)
-        name = f"mf-{factors}" if len(options.factors) > 1 else "mf"
-        settings = {"factors": factors, "epochs": best.epochs}
-        yield Fitted(name, best.scorer, settings, curve=best.curve)
+    (factors,) = options.factors
+    learn = partial(mf.learn, factors=factors, seed=options.seed, device=options.device)
+    best = selection.best_epoch(learn, dataset, part, options.epochs)
+    return Fitted("mf", best.scorer, {"factors": factors, "epochs": best.epochs}, curve=best.curve)
 
 
-def _autoencoder(dataset: Dataset, part: Part, options: Options) -> Iterator[Fitted]:
+def _autoencoder(dataset: Dataset, part: Part, options: Options) -> Fitted:
     from rbmrec_cli.baselines import autoencoder
 
     learn = partial(autoencoder.learn, seed=options.seed, device=options.device)
     best = selection.best_epoch(learn, dataset, part, options.epochs)
     settings = {"hidden": autoencoder.HIDDEN, "epochs": best.epochs}
-    yield Fitted("autoencoder", best.scorer, settings, curve=best.curve)
+    return Fitted("autoencoder", best.scorer, settings, curve=best.curve)
 
 
-def _ease(dataset: Dataset, part: Part, options: Options) -> Iterator[Fitted]:
-    penalty = ease_penalty(dataset, options.device)
-    scorer = Gram(dataset.before(part), options.device).solve(penalty)
-    yield Fitted("ease", scorer, {"lambda": penalty})
+_RATINGS = Need(lambda it: it.scale, "predicts ratings, and {} has none: it is implicit data")
+_DATES = Need(lambda it: it.has_dates, "needs dates, and {} was prepared without any")
+_ORDER = Need(lambda it: it.dated, "needs dates or positions, and {} was prepared without any")
+_REPEATS = Need(lambda it: it.repeats, "counts repeats, and {} was prepared without --repeats")
+_FEATURES = Need(
+    lambda it: it.catalogue.features, "needs item features, and {} has none: see prepare --titles"
+)
 
-
-def ease_penalty(dataset: Dataset, device: str = "cpu") -> float:
-    """The λ with the best validation nDCG."""
-    train, evaluator = dataset.part(Part.TRAIN), selection.validation(dataset)
-    if not evaluator.relevant.size:
-        return default_penalty(train)
-    gram = Gram(train, device)
-    return selection.climb(
-        lambda it: selection.ndcg(evaluator, gram.solve(it)), default_penalty(train)
-    )
-
-
-_FITS: dict[str, Callable[[Dataset, Part, Options], Iterator[Fitted]]] = {
-    "constant": _constant,
-    "user-mean": _user_mean,
-    "item-mean": _item_mean,
-    "bias": _bias,
-    "popular": _popular,
-    "mf": _mf,
-    "autoencoder": _autoencoder,
-    "ease": _ease,
+METHODS = {
+    "constant": Method(_constant, _RATINGS),
+    "user-mean": Method(_user_mean, _RATINGS),
+    "item-mean": Method(_item_mean, _RATINGS),
+    "bias": Method(_bias, _RATINGS),
+    "popular": Method(_popular),
+    "mf": Method(_mf, _RATINGS),
+    "autoencoder": Method(_autoencoder, _RATINGS),
+    "ease": Method(ease.fit),
+    "item-knn": Method(item_knn.fit),
+    "trending": Method(trending.fit, _DATES),
+    "transitions": Method(transitions.fit, _ORDER),
+    "favourites": Method(favourites.fit, _REPEATS),
+    "content": Method(content.fit, _FEATURES),
 }
-METHODS = tuple(_FITS)

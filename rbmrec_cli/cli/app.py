@@ -11,6 +11,7 @@ from rbmrec_cli import __version__
 from rbmrec_cli.cli import datasets, models
 from rbmrec_cli.cli.baseline import baseline
 from rbmrec_cli.cli.command import Verbosity, catch_signals, register
+from rbmrec_cli.cli.crossval import crossval
 from rbmrec_cli.cli.demo import demo
 from rbmrec_cli.cli.evaluate import evaluate
 from rbmrec_cli.cli.export import export
@@ -60,7 +61,8 @@ def root(
 
 
 for function in (
-    demo, fetch, prepare, train, evaluate, baseline, recommend, predict, similar, export, tune,
+    demo, fetch, prepare, train, evaluate, baseline, crossval, recommend, predict, similar, export,
+    tune,
 ):  # fmt: skip
     register(app, "eval" if function is evaluate else function.__name__, function)
 app.add_typer(models.app, name="models")

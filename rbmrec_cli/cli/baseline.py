@@ -6,7 +6,7 @@ import typer
 
 from rbmrec_cli.cli import terminal
 from rbmrec_cli.cli.compute import Compute
-from rbmrec_cli.cli.judging import Judging
+from rbmrec_cli.cli.judging import Judging, headline_metrics
 from rbmrec_cli.cli.options import Data, ModelChoice, load_dataset, whole_numbers
 from rbmrec_cli.cli.output import Output
 from rbmrec_cli.cli.plots import Plot
@@ -18,7 +18,8 @@ def baseline(
         list[str] | None,
         typer.Argument(
             metavar="METHOD",
-            help="constant, user-mean, item-mean, bias, popular, mf, autoencoder or ease.  "
+            help="constant, user-mean, item-mean, bias, popular, mf, autoencoder, ease, item-knn, "
+            "trending, transitions, favourites or content.  "
             "[default: the quick ones, and the current model]",
         ),
     ] = None,
@@ -90,7 +91,5 @@ def _table(document: Row) -> Any:
         {"method": result["name"], **result["metrics"], "seconds": f"{result['seconds']:.1f}"}
         for result in document["results"]
     ]
-    ranking = [f"{name}@{top}" for top in document["top"] for name in ("ndcg", "recall")]
-    shown = ["method", "rmse", "mse", "like_error", *ranking, "seconds"]
-    columns = [name for name in shown if any(row[name] is not None for row in rows)]
+    columns = ["method", *headline_metrics(document["top"], rows), "seconds"]
     return terminal.table(rows, columns, "The {split} part of {data}".format(**document))

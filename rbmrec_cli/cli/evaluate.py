@@ -25,7 +25,7 @@ def _file(text: str) -> Any:
 
 @dataclass
 class Files:
-    test: Annotated[Path | None, _file("Score the model on these later entries.")] = None
+    test: Annotated[list[Path] | None, _file("Score the model on these later entries.")] = None
     predictions: Annotated[
         Path | None, _file("Score another tool's user,item,predicted_rating.")
     ] = None

@@ -88,7 +88,7 @@ def _features(
     from rbmrec_cli.rbm.features import features
     from rbmrec_cli.scoring.scorer import blocks
 
-    if output.kind == "table":
+    if output.for_people:
         raise UsageError("Features are too many for a table. Add --out FILE, or --format csv.")
     stored = choice.load(compute)
     dataset, layers = stored.dataset, 1 + len(stored.model.stacks.get(side, ()))

@@ -1,11 +1,13 @@
 """The flags that say what is scored, shared by `eval`, `baseline` and `crossval`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 import typer
 
 from rbmrec_cli.cli.options import whole_numbers
+from rbmrec_cli.cli.terminal import Row
 
 
 @dataclass
@@ -32,3 +34,10 @@ class Judging(Ranking):
 
     def given(self) -> dict[str, Any]:
         return super().given() | {"split": self.split}
+
+
+def headline_metrics(tops: Sequence[int], results: Sequence[Row]) -> list[str]:
+    """The metrics that a table of methods shows: a few, of those that any of `results` has."""
+    ranking = [f"{name}@{top}" for top in tops for name in ("ndcg", "recall")]
+    names = ["rmse", "mse", "like_error", *ranking]
+    return [name for name in names if any(own[name] is not None for own in results)]

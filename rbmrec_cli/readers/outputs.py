@@ -7,9 +7,9 @@ import numpy as np
 from rbmrec_cli.data.entries import Entries, Log
 from rbmrec_cli.data.ratings import Array
 from rbmrec_cli.readers import values as parse
+from rbmrec_cli.readers.formats import Tabular
 from rbmrec_cli.readers.ratings import read_id_column
 from rbmrec_cli.readers.roles import NAMES, columns_named, knows
-from rbmrec_cli.readers.sources import Source
 from rbmrec_cli.readers.table import Cells, Table, shown
 
 _MAX_RANK = 10_000_000
@@ -26,7 +26,7 @@ _NAMES = {
 }
 
 
-def read_predictions(source: Source, encoding: str, log: Log) -> Entries:
+def read_predictions(source: Tabular, encoding: str, log: Log) -> Entries:
     """Each row's pair, with its predicted rating as the value. An empty cell is NaN."""
     entries, cells, texts = _read(source, ("user", "item", "predicted_rating"), encoding, log)
     bad = ~np.isfinite(entries.values)
@@ -40,7 +40,7 @@ def read_predictions(source: Source, encoding: str, log: Log) -> Entries:
     return entries
 
 
-def read_lists(source: Source, encoding: str, log: Log) -> Entries:
+def read_lists(source: Tabular, encoding: str, log: Log) -> Entries:
     """Each row's pair, with its place on the user's list as the value, counting from 0."""
     entries, cells, texts = _read(source, ("user", "rank", "item"), encoding, log)
     ranks = entries.values
@@ -59,7 +59,7 @@ def read_lists(source: Source, encoding: str, log: Log) -> Entries:
 
 
 def _read(
-    source: Source, roles: tuple[str, ...], encoding: str, log: Log
+    source: Tabular, roles: tuple[str, ...], encoding: str, log: Log
 ) -> tuple[Entries, Cells, Array]:
     """The pairs with the number in the third of `roles`, and that column's texts by row."""
     table = Table(source, knows({role: _NAMES[role] for role in roles}), log, encoding)

@@ -63,9 +63,12 @@ def baseline(
     if model:
         holdout.check_unseen(model)
         holdout.check_trained_on(model, dataset)
-    names = method_names(names) or methods.quick(dataset) + ["mf"] * (factors is not None)
+    quick = methods.quick(dataset, include_rated=include_rated)
+    names = method_names(names) or quick + ["mf"] * (factors is not None)
     for name in names:
         methods.check(name, dataset)
+    if "favourites" in names and not include_rated:
+        note("Without --include-rated no repeat may be listed, so favourites is only popularity.")
     part = Holdout.of(dataset, model, split=split, top=top, include_rated=include_rated, note=note)
     results = []
     for name in names:

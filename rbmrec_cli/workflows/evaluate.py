@@ -21,6 +21,8 @@ from rbmrec_cli.workflows.later import Later
 if TYPE_CHECKING:
     import pandas as pd
 
+    from rbmrec_cli.workflows.inputs import Inputs
+
 Rival = Stored | str  # a model, or the name of a baseline
 BASELINE_PREFIX = "baseline:"
 ALWAYS_LIKE = "always like"
@@ -70,7 +72,7 @@ def evaluate(
     top: Top = TOP,
     include_rated: bool = False,
     against: Rival | None = None,
-    test: Any = None,
+    test: "Inputs" = None,
     columns: str | None = None,
     encoding: str | None = None,
     home: Home | None = None,
@@ -82,7 +84,7 @@ def evaluate(
     dataset has been prepared differently there.
     """
     if test is not None:
-        from rbmrec_cli.workflows.outputs import read_later
+        from rbmrec_cli.workflows.later_file import read_later
 
         if split != "test":
             raise UsageError("--test takes the place of the test part. Leave out --split.")
@@ -102,8 +104,8 @@ def evaluate(
 def evaluate_outputs(
     dataset: Dataset,
     *,
-    predictions: Any = None,
-    lists: Any = None,
+    predictions: "Inputs" = None,
+    lists: "Inputs" = None,
     split: str = "test",
     top: Top = TOP,
     include_rated: bool = False,
@@ -166,8 +168,8 @@ def _check_rival(rival: Rival | None, dataset: Dataset, *, may_be_refitted: bool
 
 def _document(name: str, part: Holdout, scored: Scored, rival: Rival | None) -> dict[str, Any]:
     evaluator, (predictions, scores) = part.evaluator, scored
-    cheap = methods.cheap(part.dataset, include_rated=part.include_rated)
-    simple = {method: _baseline_scores(method, part).metrics for method in cheap}
+    quick = methods.quick(part.dataset, include_rated=part.include_rated)
+    simple = {method: _baseline_scores(method, part).metrics for method in quick}
     if evaluator.scale and evaluator.rated.size:
         simple[ALWAYS_LIKE] = {
             "like_error": float((evaluator.rated.values < evaluator.scale.middle).mean()),

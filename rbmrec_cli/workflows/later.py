@@ -5,9 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rbmrec_cli.data.dataset import Dataset, Part
-from rbmrec_cli.data.entries import Entries
-from rbmrec_cli.data.ratings import Array, Ratings, offsets, stable_order
-from rbmrec_cli.data.texts import UNKNOWN, Texts
+from rbmrec_cli.data.ratings import Array, Ratings, stable_order
 from rbmrec_cli.store.model_file import Stored
 
 
@@ -59,28 +57,6 @@ def split_by(dataset: Dataset, method: str) -> Dataset:
     """The dataset, saying that its parts were made by `method`."""
     split = dataset.origin["split"] | {"method": method}
     return replace(dataset, origin=dataset.origin | {"split": split})
-
-
-def matrix_of(entries: Entries, dataset: Dataset) -> Ratings:
-    """`entries` by the dataset's indices, oldest first. Ids that it lacks follow its own."""
-    users, n_users = _indices(entries.user_ids, dataset.users)
-    items, n_items = _indices(entries.item_ids, dataset.catalogue.ids)
-    rows, columns, times = users[entries.users], items[entries.items], entries.times
-    order = np.lexsort((rows,) if times is None else (times, rows))
-    return Ratings(
-        offsets(np.bincount(rows, minlength=n_users)),
-        columns[order].astype(np.int32),
-        entries.values[order],
-        n_items,
-        None if times is None else times[order].astype(float),
-    )
-
-
-def _indices(ids: list[str], known: Texts) -> tuple[Array, int]:
-    indices = known.find(ids)
-    new = np.flatnonzero(indices == UNKNOWN)
-    indices[new] = len(known) + np.arange(len(new))
-    return indices, len(known) + len(new)
 
 
 def _held(entries: Ratings, among: Ratings, dataset: Dataset) -> Array:

@@ -1,24 +1,20 @@
 """Another tool's output as `Predictions`. What it leaves out counts against it."""
 
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from rbmrec_cli.data.dataset import Dataset
 from rbmrec_cli.data.entries import Entries, Log
-from rbmrec_cli.data.ratings import Array, Ratings
+from rbmrec_cli.data.ratings import Array
 from rbmrec_cli.data.texts import UNKNOWN
-from rbmrec_cli.errors import Note, RbmrecError, UsageError
+from rbmrec_cli.errors import RbmrecError, UsageError
+from rbmrec_cli.readers.formats import Tabular
 from rbmrec_cli.readers.outputs import read_lists, read_predictions
-from rbmrec_cli.readers.ratings import Reading, read_ratings
-from rbmrec_cli.readers.roles import Columns
-from rbmrec_cli.readers.sources import Bundle, Source
+from rbmrec_cli.readers.text import check_encoding
 from rbmrec_cli.scoring.evaluator import Predictions
 from rbmrec_cli.scoring.lists import NOTHING
 from rbmrec_cli.workflows.holdout import Holdout
-from rbmrec_cli.workflows.later import matrix_of
+from rbmrec_cli.workflows.inputs import Inputs, listed, tables
 
 Counts = dict[str, int]
 _NOTES = {
@@ -38,15 +34,16 @@ class Outputs:
     counts: dict[str, Counts]  # what was amiss with the "predictions" and with the "lists"
 
     @classmethod
-    def read(cls, part: Holdout, predictions: Any, lists: Any, encoding: str) -> "Outputs":
+    def read(cls, part: Holdout, predictions: Inputs, lists: Inputs, encoding: str) -> "Outputs":
         if predictions is None and lists is None:
             raise UsageError("There is nothing to score. Give --predictions, --lists or both.")
+        check_encoding(encoding)
         names, counts, ratings, items, log = [], {}, None, None, Log(part.note)
         if predictions is not None:
-            names.append((source := _source(predictions)).name)
+            names.append((source := _source(predictions, "--predictions")).name)
             ratings, counts["predictions"] = _ratings(read_predictions(source, encoding, log), part)
         if lists is not None:
-            names.append((source := _source(lists)).name)
+            names.append((source := _source(lists, "--lists")).name)
             items, counts["lists"] = _lists(read_lists(source, encoding, log), part)
         for own in counts.values():
             for fault in filter(own.get, own):
@@ -54,16 +51,10 @@ class Outputs:
         return cls(" and ".join(dict.fromkeys(names)), Predictions(ratings, None, items), counts)
 
 
-def read_later(
-    test: Any, dataset: Dataset, columns: str | None, encoding: str | None, note: Note
-) -> Ratings:
-    """The entries of a test file, as `Later.of` takes them."""
-    reading = Reading(Columns.parse(columns), encoding=encoding, implicit=not dataset.scale)
-    return matrix_of(read_ratings(_source(test), reading, Log(note), test=True), dataset)
-
-
-def _source(given: Any) -> Source:
-    return Bundle.at(Path(given)).table()
+def _source(given: Inputs, flag: str) -> Tabular:
+    if len(sources := listed(given)) != 1:
+        raise UsageError(f"{flag} takes one path or DataFrame.")
+    return tables(sources)[0]
 
 
 def _ratings(entries: Entries, part: Holdout) -> tuple[Array, Counts]:

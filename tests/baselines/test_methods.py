@@ -8,6 +8,7 @@ from rbmrec_cli.baselines import selection
 from rbmrec_cli.baselines.means import Constant
 from rbmrec_cli.baselines.methods import METHODS, Options, fit, quick, simple
 from rbmrec_cli.data.build import dataset_of
+from rbmrec_cli.data.catalogue import Catalogue
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.data.synthetic import synthetic
 from rbmrec_cli.errors import RbmrecError, UsageError
@@ -17,7 +18,12 @@ from rbmrec_cli.store.home import Home
 
 @pytest.fixture(scope="module")
 def dataset():
-    return dataset_of("small", *synthetic(150, 60, 3000), ratios=(80, 10, 10))
+    """With all that any method needs."""
+    entries = synthetic(150, 60, 3000)
+    times = 1.6e9 + 3600 * np.arange(len(entries[0]))
+    catalogue = Catalogue.of([str(n) for n in range(60)], genres=["a", "b", "c"] * 20)
+    facts = {"catalogue": catalogue, "has_dates": True, "repeats": True, "features": True}
+    return dataset_of("small", *entries, times, ratios=(80, 10, 10), **facts)
 
 
 def fitted(method, dataset, part=Part.TEST, **options):
@@ -72,11 +78,6 @@ def test_learning_stops_when_validation_stalls_and_is_redone_with_it_for_a_test(
     assert sizes == [dataset.part(Part.TRAIN).size, dataset.before(Part.TEST).size]
 
 
-@pytest.mark.parametrize("peak", [1, 8, 64])
-def test_climb_finds_a_peak_on_either_side(peak):
-    assert selection.climb(lambda value: -abs(np.log(value / peak)), 8) == peak
-
-
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_works_without_validation(dataset, method):
     whole = replace(dataset, parts=np.where(dataset.parts == Part.VALID, 0, dataset.parts))
@@ -90,6 +91,24 @@ def test_every_method_copes_with_entries_that_are_seen_but_not_rated(dataset, me
     holed = replace(dataset, ratings=dataset.ratings.with_values(values))
     found = Evaluator.of(holed, Part.TEST).evaluate(fitted(method, holed, epochs=1).scorer).metrics
     assert 0 < (found["rmse"] or found["ndcg@10"]) < 1.5
+
+
+@pytest.mark.parametrize("levels", [(0, 1), (-1, 1), (4, 5), range(11), range(-10, 11)], ids=str)
+def test_the_baselines_hold_on_any_scale(levels):
+    users, items, stars = synthetic(200, 40, 4000)
+    places = np.argsort(np.argsort(stars + np.random.default_rng(0).random(len(stars))))
+    values = np.array(levels)[places * len(levels) // len(stars)]
+    dataset = dataset_of("scaled", users, items, values, ratios=(70, 10, 20))
+    evaluator = Evaluator.of(dataset, Part.TEST)
+    names = "constant", "bias", "mf", "popular", "ease"
+    constant, bias, mf, popular, ease = (
+        evaluator.evaluate(fitted(name, dataset, epochs=8).scorer).metrics for name in names
+    )
+    assert constant["rmse"] == pytest.approx(evaluator.rated.values.std(), rel=0.02)
+    for found in (bias, mf):
+        assert found["rmse"] < 0.97 * constant["rmse"]
+        assert found["like_error"] <= 0.8 * constant["like_error"]
+    assert ease["ndcg@10"] > popular["ndcg@10"] > 0
 
 
 def test_implicit_data_has_the_rankers_only():

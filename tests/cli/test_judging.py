@@ -1,11 +1,17 @@
+import shutil
 from dataclasses import replace
+from itertools import pairwise
 
+import numpy as np
 import pytest
 
 from rbmrec_cli.data.dataset import Part
+from rbmrec_cli.errors import RbmrecError
 from rbmrec_cli.scoring.evaluator import Evaluator
 from rbmrec_cli.scoring.products import Products
 from rbmrec_cli.store.home import Home
+from rbmrec_cli.workflows.baseline import baseline
+from rbmrec_cli.workflows.evaluate import evaluate
 
 QUICK = ("--hidden", 8, "--epochs", 2)
 
@@ -23,7 +29,7 @@ def test_eval_shows_intervals_and_the_best_simple_baseline(cli, trained):
         assert report["intervals"][name][0] < report["metrics"][name] < report["intervals"][name][1]
     bias = cli.json("baseline", "bias")["results"][0]["metrics"]["rmse"]
     assert report["baselines"]["rmse"] == {"name": "bias", "value": bias}
-    assert report["baselines"]["ndcg@5"]["name"] == "popular"
+    assert report["baselines"]["ndcg@5"]["name"] == "ease"
     assert "95% interval" in cli("eval").stdout
 
 
@@ -41,6 +47,60 @@ def test_against_gives_a_paired_difference(cli, trained):
     assert against["intervals"]["rmse"][0] < difference < against["intervals"]["rmse"][1] < 0
     assert "better" in cli("eval", "--against", weak).stdout
     assert cli.json("eval", "--against", "first")["against"]["intervals"]["rmse"] == [0, 0]
+
+
+def test_against_takes_a_baseline_unless_a_model_has_its_name(cli, trained):
+    ours, bias = cli.json("eval", "--against", "bias"), cli.json("baseline", "bias")["results"][0]
+    assert ours["against"]["metrics"] == bias["metrics"]
+    assert ours["against"]["differences"]["mae"] == ours["metrics"]["mae"] - bias["metrics"]["mae"]
+    shutil.copy(trained, trained.with_stem("bias"))
+    for name, kind in (("bias", "model"), ("baseline:bias", "baseline")):
+        assert cli.json("eval", "--against", name)["against"]["kind"] == kind
+
+
+def test_several_lengths_score_as_each_does_alone(cli, trained):
+    together = cli.json("eval", "--top", "5,10", "--top", 20)["metrics"]
+    assert together.items() > cli.json("eval", "--top", 5)["metrics"].items()
+    assert together["recall@5"] < together["recall@10"] < together["recall@20"]
+
+
+def test_the_breakdowns_add_up_to_the_whole(trained, club):
+    result = evaluate(Home().models.load("first"))
+    users, items = (result.document[f"by_{it}"] for it in ("history_length", "item_popularity"))
+    assert len(users) == len(items) == 4
+    assert all(a["to"] < b["from"] for groups in (users, items) for a, b in pairwise(groups))
+    assert sum(group["users"] for group in users) == result.document["users"]
+    lengths, test = club.before(Part.TEST).lengths, club.part(Part.TEST)
+    sizes = [test.lengths[(it["from"] <= lengths) & (lengths <= it["to"])].sum() for it in users]
+    for groups, weights in ((users, sizes), (items, [group["ratings"] for group in items])):
+        mse = np.average([group["metrics"]["rmse"] ** 2 for group in groups], weights=weights)
+        assert mse == pytest.approx(result.metrics["mse"])
+    assert sum(group["metrics"]["list_share@10"] for group in items) == pytest.approx(1)
+    assert items[0]["metrics"]["recall@10"] < items[-1]["metrics"]["recall@10"]
+    assert result.to_frame().set_index("metric").value.to_dict() == result.metrics
+
+
+def test_thumbs_are_judged_by_the_likelier_side(cli, inputs):
+    train, test = (inputs / f"thumbs-{it}.csv" for it in ("train", "test"))
+    cli("prepare", train, "--test", test, "--ratios", "100/0/0")
+    cli("train", *QUICK)
+    report = cli.json("eval")
+    assert max(report["metrics"]["like_error"], report["baselines"]["like_error"]["value"]) <= 0.2
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"split": "train"}, "--split must be"),
+        ({"top": [5, 0]}, "--top takes"),
+        ({"include_rated": True}, "Prepare it with --repeats"),
+        ({"epochs": 0}, "--epochs must be"),
+        ({"names": "content"}, "needs item features"),
+    ],
+)
+def test_the_workflow_checks_its_own_settings(club, settings, cause):
+    with pytest.raises(RbmrecError, match=cause):
+        baseline(club, **settings)
 
 
 def test_a_binary_model_is_shown_beside_always_like(cli, prepared_club):

@@ -8,7 +8,9 @@ from rbmrec_cli.baselines.popular import Popular
 from rbmrec_cli.data.build import dataset_of
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.data.synthetic import synthetic
+from rbmrec_cli.data.texts import UNKNOWN
 from rbmrec_cli.scoring.evaluator import Evaluator
+from rbmrec_cli.scoring.lists import NOTHING
 from rbmrec_cli.scoring.scorer import PredictedRatings, Scorer
 
 
@@ -78,6 +80,51 @@ def test_implicit_data_has_ranking_metrics_only():
     assert evaluator.relevant.size == dataset.split_sizes()["test"]
     assert found["rmse"] is None
     assert found["ndcg@10"] > 0
+
+
+def small_log(split="leave-one-out", **facts):
+    """User 0 takes the items 0 1 2 0, and user 1 takes 1 2 0 3, at the times 1 to 8."""
+    users, items = np.repeat([0, 1], 4), np.array([0, 1, 2, 0, 1, 2, 0, 3])
+    entries = users, items, np.full(8, np.nan), np.arange(1, 9)
+    return dataset_of("log", *entries, split=split, ratios=(50, 25, 25), repeats=True, **facts)
+
+
+def test_a_repeat_is_relevant_only_where_it_may_be_listed():
+    dataset = small_log(new_items=2)
+    popular = Popular(dataset.before(Part.TEST))
+    new, both = (Evaluator.of(dataset, Part.TEST, include_rated=it) for it in (False, True))
+    assert (new.ranked.tolist(), both.ranked.tolist()) == ([1], [0, 1])
+    assert new.lists(popular, 2).tolist() == [[NOTHING, NOTHING], [3, NOTHING]]
+    found = both.evaluate(popular, 1, 6).metrics
+    assert (found["hit_rate@1"], found["mrr@6"], found["coverage@6"]) == (0.5, (1 + 1 / 4) / 2, 1)
+
+
+def test_a_pair_that_is_held_out_twice_counts_once():
+    dataset = replace(small_log(), parts=np.array([2, 0, 0, 2, 0, 0, 0, 0]))
+    assert Evaluator.of(dataset, Part.TEST).chosen.indices.tolist() == [0]
+
+
+def test_users_ask_at_their_last_input_or_at_the_cut():
+    by_user, by_time = small_log(has_dates=True), small_log("time", has_dates=True)
+    assert Evaluator.of(by_user, Part.VALID).users.asked.tolist() == [2, 6]
+    assert Evaluator.of(by_user, Part.TEST).users.asked.tolist() == [3, 7]
+    assert Evaluator.of(by_time, Part.TEST).users.asked is None
+    assert Evaluator.of(small_log(), Part.TEST).users.asked is None
+
+
+def test_new_items_are_ranked_among_themselves():
+    dataset = dataset_of("cold", *synthetic(100, 50, 1500), split="new-items", ratios=(80, 10, 10))
+    lists = Evaluator.of(dataset, Part.TEST).lists(Popular(dataset.before(Part.TEST)))
+    assert set(lists.ravel()) == {*dataset.part(Part.TEST).indices, NOTHING}
+
+
+def test_new_users_are_strangers_with_the_rest_of_their_entries_as_input():
+    dataset = dataset_of("cold", *synthetic(100, 50, 1500), split="new-users")
+    evaluator = Evaluator.of(dataset, Part.TEST)
+    inputs, held_out = evaluator.users.histories, evaluator.held_out
+    assert (evaluator.users.indices == UNKNOWN).all()
+    assert inputs.size + held_out.size == dataset.split_sizes()["test"]
+    assert not entries(inputs) & entries(held_out)
 
 
 def test_an_empty_part_has_no_metrics(planted):

@@ -33,6 +33,18 @@ def test_rating_metrics_agree_with_scikit_learn(evaluator):
     assert ours["ndcg@10"] is None
 
 
+@pytest.mark.parametrize(
+    ("levels", "threshold"),
+    [((0, 1), 0.5), ((-1, 1), 0), (range(11), 4.5), (range(-10, 11), -0.5), (range(1, 6), 2.5)],
+)
+def test_a_like_is_predicted_from_midway_between_two_levels(sparse, levels, threshold):
+    values = np.array(levels, np.float32)
+    truth = sparse(np.ones((1, len(values)))).with_values(values)
+    evaluator = Evaluator(Users.new(truth.where(values > 99)), truth, Scale.of(values))
+    guesses = threshold + 0.01 * np.sign(values - threshold)
+    assert evaluator.score(Predictions(guesses, None, None)).metrics["like_error"] == 0
+
+
 def test_a_binary_model_is_judged_by_its_probability_of_a_like(evaluator):
     ones = np.ones(evaluator.rated.size)
     ours = evaluator.score(Predictions(ones, 0.6 * ones, None)).metrics

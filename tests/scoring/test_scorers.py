@@ -26,8 +26,10 @@ MODELS = {
     "rbm-dense": Config.of("dense", hidden=32, batch_size=20, epochs=20),
     "rbm-softmax": Config.of("softmax", hidden=32, batch_size=20, epochs=15),
 }
-SCORERS = [*METHODS, *MODELS]
-RATERS = [name for name in SCORERS if name not in ("popular", "ease", "rbm-choice")]
+# The others need dates, repeats or features: see tests/baselines/test_counting.py.
+BASELINES = [it for it in METHODS if it not in ("trending", "transitions", "favourites", "content")]
+SCORERS = [*BASELINES, *MODELS]
+RATERS = [name for name in SCORERS if name not in ("popular", "ease", "item-knn", "rbm-choice")]
 RANKERS = [name for name in SCORERS if name not in ("constant", "user-mean")]
 # Each scorer, and the simpler one that it must beat.
 RATES_BETTER = {
@@ -38,7 +40,7 @@ RATES_BETTER = {
     "rbm-softmax": "item-mean",
     **dict.fromkeys(["mf", "autoencoder", "rbm", "rbm-fast", "rbm-users", "rbm-items"], "bias"),
 }
-CHOOSERS = ["ease", "rbm", "rbm-fast", "rbm-choice"]
+CHOOSERS = ["ease", "item-knn", "rbm", "rbm-fast", "rbm-choice"]
 
 
 def build(name, dataset, epochs=None):
@@ -122,7 +124,7 @@ def test_blocks_of_users_score_as_single_users_do(scorer, planted, name, new):
         np.testing.assert_allclose(scorer(name).rank(users, 5).scores, alone, atol=1e-4)
 
 
-@pytest.mark.parametrize("name", [*METHODS, "rbm"])
+@pytest.mark.parametrize("name", [*BASELINES, "rbm"])
 def test_the_test_ratings_change_no_answer(planted, evaluator, name):
     ratings = planted.ratings
     flipped = np.where(planted.parts == Part.TEST, 6 - ratings.values, ratings.values)

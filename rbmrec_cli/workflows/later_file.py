@@ -1,0 +1,66 @@
+"""Reading the later entries of `eval --test`."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from rbmrec_cli.data.dataset import Dataset
+from rbmrec_cli.data.entries import Entries, Log
+from rbmrec_cli.data.ratings import Array, Ratings, offsets
+from rbmrec_cli.data.texts import UNKNOWN, Texts
+from rbmrec_cli.errors import Note, RbmrecError, UsageError
+from rbmrec_cli.readers.formats import Tabular
+from rbmrec_cli.readers.options import Reading
+from rbmrec_cli.readers.ratings import read_ratings
+from rbmrec_cli.readers.table import Table
+from rbmrec_cli.workflows.export import SplitTable
+from rbmrec_cli.workflows.inputs import Inputs, listed, tables
+
+
+def read_later(
+    test: Inputs, dataset: Dataset, columns: str | None, encoding: str | None, note: Note
+) -> Ratings:
+    """The entries of some files or frames, as `Later.of` takes them.
+
+    They are read with the flags that the dataset was, unless they are as `export split` writes.
+    """
+    if not (sources := tables(listed(test))):
+        raise UsageError("--test names no file.")
+    flags = dataset.origin.get("reading", {})
+    if all(_is_exported(source, dataset) for source in sources):
+        flags = {"unrated": ""} if dataset.scale else {}
+    given = {"columns": columns, "encoding": encoding}
+    reading = Reading.of(**flags | {name: value for name, value in given.items() if value})
+    if dataset.scale is None and reading.unrated is None:
+        reading = replace(reading, implicit=True)
+    return _matrix(read_ratings(sources, reading, Log(note), test=True), dataset)
+
+
+def _is_exported(source: Tabular, dataset: Dataset) -> bool:
+    header = [*SplitTable(dataset, dataset.ratings.take(np.arange(0))).columns]
+    with suppress(RbmrecError):  # the reader proper will name the cause, or have the right flags
+        return Table(source, header.__contains__, Log()).header == header
+    return False
+
+
+def _matrix(entries: Entries, dataset: Dataset) -> Ratings:
+    """`entries` by the dataset's indices, oldest first. Ids that it lacks follow its own."""
+    users, n_users = _indices(entries.user_ids, dataset.users)
+    items, n_items = _indices(entries.item_ids, dataset.catalogue.ids)
+    rows, columns, times = users[entries.users], items[entries.items], entries.times
+    order = np.lexsort((rows,) if times is None else (times, rows))
+    return Ratings(
+        offsets(np.bincount(rows, minlength=n_users)),
+        columns[order].astype(np.int32),
+        entries.values[order],
+        n_items,
+        None if times is None else times[order].astype(float),
+    )
+
+
+def _indices(ids: list[str], known: Texts) -> tuple[Array, int]:
+    indices = known.find(ids)
+    new = np.flatnonzero(indices == UNKNOWN)
+    indices[new] = len(known) + np.arange(len(new))
+    return indices, len(known) + len(new)
