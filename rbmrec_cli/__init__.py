@@ -1,6 +1,7 @@
 """A recommender built on Restricted Boltzmann Machines.
 
-    model = rbmrec_cli.load()
+    data = rbmrec_cli.prepare("ratings.csv")
+    model = rbmrec_cli.train(data)
     model.recommend("42", top=10)
 
 The names in `__all__` are the whole public interface. They load on first use, which keeps the
@@ -13,21 +14,54 @@ from typing import TYPE_CHECKING, Any
 from rbmrec_cli.errors import RbmrecError
 
 if TYPE_CHECKING:
-    from rbmrec_cli.api import Filters, Neighbour, Prediction, Recommendation, Recommender, load
+    from rbmrec_cli.api import baseline, evaluate, export_split, load, prepare, train
+    from rbmrec_cli.data.dataset import Dataset
+    from rbmrec_cli.recommender import Recommender
+    from rbmrec_cli.result_list import ResultList
+    from rbmrec_cli.serving.filters import Filters
+    from rbmrec_cli.serving.results import Neighbour, Prediction, Recommendation, SourcedNeighbour
+    from rbmrec_cli.workflows.baseline import Comparison
+    from rbmrec_cli.workflows.evaluate import Evaluation
 
 __version__ = "1.0.0"
 __all__ = [
+    "Comparison",
+    "Dataset",
+    "Evaluation",
     "Filters",
     "Neighbour",
     "Prediction",
     "RbmrecError",
     "Recommendation",
     "Recommender",
+    "ResultList",
+    "SourcedNeighbour",
+    "baseline",
+    "evaluate",
+    "export_split",
     "load",
+    "prepare",
+    "train",
 ]
+_MODULES = {  # of the classes. The functions are in `api`
+    "Comparison": "workflows.baseline",
+    "Dataset": "data.dataset",
+    "Evaluation": "workflows.evaluate",
+    "Filters": "serving.filters",
+    "Neighbour": "serving.results",
+    "Prediction": "serving.results",
+    "Recommendation": "serving.results",
+    "Recommender": "recommender",
+    "ResultList": "result_list",
+    "SourcedNeighbour": "serving.results",
+}
 
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module("rbmrec_cli.api"), name)
+    return getattr(import_module(f"{__name__}.{_MODULES.get(name, 'api')}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,13 +1,33 @@
-"""The names that `rbmrec_cli` exports."""
+"""The functions that `rbmrec_cli` exports. Their keywords are the flags of the commands.
 
+None of them prints. `note` hears what the command would say on stderr. Each imports its workflow
+when it is called, so that a program that only serves a model loads no pandas and no Numba.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from rbmrec_cli.recommender import Note, Recommender
-from rbmrec_cli.serving.filters import Filters
-from rbmrec_cli.serving.results import Neighbour, Prediction, Recommendation
+from rbmrec_cli.data.dataset import Dataset
+from rbmrec_cli.errors import Note, RbmrecError, UsageError, file_fault, ignore
+from rbmrec_cli.keywords import checked
+from rbmrec_cli.recommender import Recommender
 from rbmrec_cli.store.home import Home
+from rbmrec_cli.store.model_file import Stored
+from rbmrec_cli.training.config import MEMBERS, Config
+from rbmrec_cli.workflows.compute import Compute
 
-__all__ = ["Filters", "Neighbour", "Prediction", "Recommendation", "Recommender", "load"]
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from rbmrec_cli.workflows.baseline import Comparison
+    from rbmrec_cli.workflows.evaluate import Evaluation
+    from rbmrec_cli.workflows.inputs import Inputs
+
+Model: TypeAlias = Recommender | str | Path  # or a registered name, "best", or a file
+Data: TypeAlias = "Dataset | str | Recommender | DataFrame | Path | None"  # see `_dataset`
 
 
 def load(model: str | Path | None = None, *, note: Note | None = None) -> Recommender:
@@ -15,5 +35,183 @@ def load(model: str | Path | None = None, *, note: Note | None = None) -> Recomm
 
     `note` hears of every guess, such as the film that a title was taken for.
     """
-    home = Home()
-    return Recommender(home.models.load(home.choose(model), lazy=True), note)
+    return Recommender(_stored(model, lazy=True), note)
+
+
+def prepare(
+    source: "Inputs", *, name: str | None = None, note: Note | None = None, **flags: Any
+) -> Dataset:
+    """Read ratings and split them. `source`, `titles` and `test` are paths or DataFrames.
+
+    With a `name`, the dataset is stored under it and becomes the default one.
+    """
+    from rbmrec_cli.workflows import prepare as workflow
+
+    given = checked(flags | {"name": name}, workflow.prepare, withheld={"save", "note"})
+    with _file_faults():
+        return workflow.prepare(source, save=name is not None, note=note or ignore, **given)
+
+
+def train(
+    data: Data = None,
+    *,
+    name: str | None = None,
+    force: bool = False,
+    no_default: bool = False,
+    resume: str | None = None,
+    device: str | None = None,
+    threads: int | None = None,
+    on_epoch: Callable[[dict[str, Any]], object] | None = None,
+    note: Note | None = None,
+    **settings: Any,
+) -> Recommender:
+    """Train a model. `on_epoch` gets each epoch, as in the JSON of `rbmrec train`.
+
+    With a `name`, the model is registered under it and becomes its dataset's default.
+    """
+    from rbmrec_cli.workflows import train as workflow
+
+    config, home, note = _config(settings), Home(), note or ignore
+    named = {"name": name, "force": force, "no_default": no_default}
+    naming = workflow.Naming(**checked(named, workflow.Naming))
+    if not callable(on_epoch or ignore):
+        raise UsageError(f"on_epoch must be a function, such as print, not {on_epoch!r}.")
+    callbacks = workflow.Callbacks(note, on_epoch or ignore)
+    with Compute.of(device, threads).backend(note) as backend:
+        if resume is not None:
+            workflow.check_nothing_set(settings)
+            data = None if data is None else _dataset(data).name
+            dataset, run = workflow.resumed_run(home, str(resume), data, naming, note)
+        elif name is None:
+            return Recommender(
+                workflow.train(_dataset(data, note), config, backend, callbacks), note
+            )
+        else:
+            naming.check(home)
+            dataset = _dataset(data, note)
+            run = workflow.new_run(home, dataset, config, naming, note)
+        stored = workflow.train_and_register(home, dataset, run, backend, callbacks)
+    return Recommender(stored, note)
+
+
+def evaluate(
+    model: Model | None = None,
+    *,
+    data: Data = None,
+    against: Model | None = None,
+    predictions: "Inputs" = None,
+    lists: "Inputs" = None,
+    device: str | None = None,
+    threads: int | None = None,
+    note: Note | None = None,
+    **flags: Any,
+) -> "Evaluation":
+    """Score a model on held-out ratings, or another tool's `predictions` or `lists` on `data`.
+
+    `against` adds the paired difference from another model, or from a baseline by its name.
+    """
+    from rbmrec_cli.workflows import evaluate as workflow
+
+    compute, note = Compute.of(device, threads), note or ignore
+    with _file_faults(), compute.limited():
+        if predictions is not None or lists is not None:
+            if model is not None:
+                raise UsageError("predictions and lists are scored alone. Pass a model as against.")
+            given = checked(flags, workflow.evaluate_outputs)
+            dataset = _dataset(data, note)
+            given |= {"predictions": predictions, "lists": lists, "note": note}
+            rival = _rival(against, dataset, compute)
+            return workflow.evaluate_outputs(dataset, against=rival, **given)
+        given = checked(flags, workflow.evaluate, withheld={"home"})
+        stored = _scoring_on(compute, _stored(model, data))
+        rival = _rival(against, stored.dataset, compute)
+        home = None if isinstance(model, Recommender) else Home()
+        return workflow.evaluate(stored, against=rival, home=home, note=note, **given)
+
+
+def baseline(
+    data: Data = None,
+    methods: str | Iterable[str] | None = None,
+    *,
+    model: Model | None = None,
+    device: str | None = None,
+    threads: int | None = None,
+    note: Note | None = None,
+    **flags: Any,
+) -> "Comparison":
+    """Score simpler methods, by default the quick ones. `model` adds a row of its own."""
+    from rbmrec_cli.workflows import baseline as workflow
+
+    compute, note = Compute.of(device, threads), note or ignore
+    given = checked(flags | {"names": methods}, workflow.baseline, withheld={"progress"})
+    stored = None if model is None else _scoring_on(compute, _stored(model))
+    dataset = stored.dataset if stored and data is None else _dataset(data, note)
+    with compute.limited():
+        gpu = compute.gpu(note)
+        return workflow.baseline(dataset, model=stored, device=gpu or "cpu", note=note, **given)
+
+
+def export_split(data: Data = None) -> dict[str, "DataFrame"]:
+    """The parts of a dataset by their names, as `rbmrec export split` writes them."""
+    from rbmrec_cli.workflows.export import split_frames
+
+    return split_frames(_dataset(data))
+
+
+def _dataset(data: Data, note: Note = ignore) -> Dataset:
+    """Text is a stored dataset's name, and None the default one. A frame or a Path is prepared."""
+    if isinstance(data, Dataset):
+        return data
+    if isinstance(data, Recommender):
+        return data.stored.dataset
+    if data is None or isinstance(data, str):
+        with _file_faults():
+            return Home().dataset(data, note)
+    return prepare(data, note=note)
+
+
+def _stored(model: Model | None, data: Data = None, *, lazy: bool = False) -> Stored:
+    if not isinstance(model, Model | None):
+        raise UsageError(
+            f"A {type(model).__name__} is no model. Give what `train` returns, or a name."
+        )
+    dataset, home = None if data is None else _dataset(data), Home()
+    with _file_faults():
+        if isinstance(model, Recommender):
+            stored = model.stored
+        else:
+            stored = home.models.load(home.choose(model, dataset and dataset.name), lazy=lazy)
+    if dataset and dataset.fingerprint != stored.dataset.fingerprint:
+        raise RbmrecError(f"{stored.name} was trained on other data, or another split. Omit data.")
+    return stored
+
+
+def _scoring_on(compute: Compute, stored: Stored) -> Stored:
+    return replace(stored, scorer=replace(stored.scorer, products=compute.products()))
+
+
+def _rival(against: Model | None, dataset: Dataset, compute: Compute) -> Stored | str | None:
+    """A model wins over a baseline of the same name."""
+    from rbmrec_cli.baselines.methods import METHODS
+    from rbmrec_cli.workflows.evaluate import BASELINE_PREFIX
+
+    if against is None or (isinstance(against, str) and against.startswith(BASELINE_PREFIX)):
+        return against
+    if isinstance(against, str) and against in METHODS and against not in Home().models:
+        return against
+    return _scoring_on(compute, _stored(against, dataset if against == "best" else None))
+
+
+def _config(settings: dict[str, Any]) -> Config:
+    given = checked(settings, Config)
+    if named := [name.lower() for name in given.get("members", ())]:  # in the one usual order
+        given["members"] = tuple(dict.fromkeys([it for it in MEMBERS if it in named] + named))
+    return Config.of(**given)
+
+
+@contextmanager
+def _file_faults() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise RbmrecError(file_fault(error)) from error

@@ -29,3 +29,8 @@ class DivergedError(RbmrecError):
 
 class DamagedFileError(RbmrecError):
     """A stored file is cut short, altered or not one of ours."""
+
+
+def file_fault(error: OSError) -> str:
+    where = f"{error.filename}: " if error.filename else ""
+    return f"{where}{error.strerror or error}. Check the path, permissions and free space."

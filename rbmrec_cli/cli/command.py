@@ -14,7 +14,7 @@ import typer
 from rbmrec_cli.cli import terminal
 from rbmrec_cli.cli.overwriting import check_outputs
 from rbmrec_cli.cli.parsing import NOTES, Command, Group
-from rbmrec_cli.errors import RbmrecError
+from rbmrec_cli.errors import RbmrecError, file_fault
 from rbmrec_cli.interrupts import catch_signals as catch_signals
 from rbmrec_cli.interrupts import was_interrupted
 
@@ -118,8 +118,7 @@ def _fail(error: BaseException) -> NoReturn:
     if isinstance(error, RbmrecError):
         message = str(error)
     elif isinstance(error, OSError):
-        where = f"{error.filename}: " if error.filename else ""
-        message = f"{where}{error.strerror or error}. Check the path, permissions and free space."
+        message = file_fault(error)
     elif isinstance(error, MemoryError) or _is_torch_out_of_memory(error):
         message = "Out of memory. Lower --hidden or --batch-size, or prepare a subset of the data."
     else:

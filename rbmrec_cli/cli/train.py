@@ -12,8 +12,7 @@ from rbmrec_cli.cli.options import Data
 from rbmrec_cli.cli.output import Output
 from rbmrec_cli.cli.plots import Plot
 from rbmrec_cli.cli.settings import Settings
-from rbmrec_cli.errors import UsageError
-from rbmrec_cli.training.config import Config, flag
+from rbmrec_cli.training.config import Config
 
 if TYPE_CHECKING:
     from rbmrec_cli.store.home import Home
@@ -65,8 +64,6 @@ def train(
     if refit:
         given["refit"] = True
     config = Config.of(**given)
-    if resume is not None and given:
-        raise UsageError(f"--resume keeps the run's own settings. Leave out {flag(min(given))}.")
     with compute.backend(shared=True) as backend:
         from rbmrec_cli.cli import running
         from rbmrec_cli.store.home import Home
@@ -77,6 +74,7 @@ def train(
             named, dataset = naming.checked(home), home.dataset(data, note)
             run = workflow.new_run(home, dataset, config, named, note)
         else:
+            workflow.check_nothing_set(given)
             named = workflow.Naming(**vars(naming))
             dataset, run = workflow.resumed_run(home, resume, data, named, note)
         note(f"Training {run.name} on {backend.device}")

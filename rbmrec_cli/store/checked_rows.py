@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from rbmrec_cli.data.ratings import Array
 from rbmrec_cli.errors import DamagedFileError, RbmrecError
@@ -56,12 +57,12 @@ class Source:
         return self._file.readinto(buffer)
 
 
-class CheckedRows:
-    """Stands in for an array that is only indexed by row or taken whole."""
+class CheckedRows(NDArrayOperatorsMixin):
+    """Stands in for an array. Indexing by row reads those rows, and any other use reads all."""
 
     def __init__(self, source: Source, start: int, like: Array, sums: Array, damage: str) -> None:
         """`like` has the tensor's shape and type, and `damage` is what to say if a block fails."""
-        self.shape, self.nbytes = like.shape, like.nbytes
+        self.shape, self.dtype, self.nbytes = like.shape, like.dtype, like.nbytes
         self._source, self._start, self._sums, self._damage = source, start, sums, damage
         self._pending = np.ones(len(sums), bool)
         # A page of this takes no memory until it is written.
@@ -73,12 +74,27 @@ class CheckedRows:
     def __len__(self) -> int:
         return len(self._array)
 
-    def __getitem__(self, rows: int | slice | Array) -> Array:
+    def __getitem__(self, key: Any) -> Array:
         if self._pending.any():
-            indices = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else rows
-            wanted = np.atleast_1d(indices) % len(self) // _rows_per_block(self._array)
+            rows = key[0] if isinstance(key, tuple) else key
+            rows = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else rows
+            if (rows := np.atleast_1d(rows)).dtype.kind not in "iu":  # a mask, say
+                return np.asarray(self)[key]
+            wanted = rows % len(self) // _rows_per_block(self._array)
             self._load(wanted[self._pending[wanted]])
-        return self._array[rows]
+        return self._array[key]
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(np.asarray(self), name)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        arrays = [np.asarray(it) if isinstance(it, CheckedRows) else it for it in inputs]
+        return getattr(ufunc, method)(*arrays, **options)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return np.asarray, (np.asarray(self),)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         self._load(np.flatnonzero(self._pending))

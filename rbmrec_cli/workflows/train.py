@@ -2,7 +2,7 @@
 
 import shlex
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -19,7 +19,7 @@ from rbmrec_cli.store.model_file import Stored
 from rbmrec_cli.store.models import BEST
 from rbmrec_cli.store.run_file import Run, read_run, write_run
 from rbmrec_cli.training.backend import Backend
-from rbmrec_cli.training.config import Config
+from rbmrec_cli.training.config import Config, flag
 from rbmrec_cli.training.trainer import Epoch, Trainer
 
 Record = dict[str, Any]  # an epoch, as in the JSON of `train`
@@ -80,6 +80,12 @@ def new_run(
         note(f"Starting {name} afresh, in place of its unfinished run.")
     default, given = not naming.no_default, config.overridden()
     return Run(name, dataset.name, dataset.fingerprint, config, naming.force, default, given)
+
+
+def check_nothing_set(settings: Mapping[str, Any]) -> None:
+    """For a resumed run."""
+    if given := [name for name, value in settings.items() if value is not None]:
+        raise UsageError(f"--resume keeps the run's own settings. Leave out {flag(min(given))}.")
 
 
 def resumed_run(
