@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from rbmrec_cli.cli import terminal
@@ -71,8 +70,10 @@ def _cells(epoch: Row) -> dict[str, Any]:
 
 def document(stored: "Stored") -> dict[str, Any]:
     """What `train` and `models show` give as JSON."""
+    from rbmrec_cli.store.blend_json import blend_json
+
     head = {"model": stored.name, "data": stored.dataset.name}
-    return {**head, **stored.summary, "blend": asdict(stored.model.blend), **stored.curves}
+    return {**head, **stored.summary, "blend": blend_json(stored.model), **stored.curves}
 
 
 def row(report: Row) -> dict[str, Any]:

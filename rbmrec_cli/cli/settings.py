@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from rbmrec_cli.cli.options import whole_numbers
-from rbmrec_cli.training.config import MEMBERS, Config
+from rbmrec_cli.training.config import Config
 
 _DEFAULT = Config()
 
@@ -23,9 +23,9 @@ class Settings:
         str | None,
         _option("NAME", "default, fast, or a textbook RBM: binary, dense, softmax.", "default"),
     ] = None
-    members: Annotated[str | None, _option("LIST", "Which RBMs to train.", ",".join(MEMBERS))] = (
-        None
-    )
+    members: Annotated[
+        str | None, _option("LIST", "Which RBMs to train, of users, items, choice and next.")
+    ] = None
     hidden: Annotated[int | None, _option("H", "Hidden units in each RBM.")] = None
     k: Annotated[int | None, _option("K", "Gibbs steps in contrastive divergence.", 1)] = None
     k_schedule: Annotated[
@@ -53,6 +53,10 @@ class Settings:
     ] = None
     choice_lr: Annotated[float | None, _option("X", "The choice RBM's step.", "from H")] = None
     choice_weight_decay: Annotated[float | None, _option("X", "The choice RBM's decay.")] = None
+    next_lr: Annotated[float | None, _option("X", "The next RBM's step.")] = None
+    next_dropout: Annotated[
+        float | None, _option("X", "The share of its inputs' elements that the next RBM drops.")
+    ] = None
     units: Annotated[
         Literal["ordinal", "softmax", "binary"] | None,
         _option(None, "The rating RBMs' visible units.", _DEFAULT.units),
@@ -61,7 +65,7 @@ class Settings:
         int | None, _option("F", "Statistics of an ordinal unit: 1 or 2.", _DEFAULT.features)
     ] = None
     sampled_items: Annotated[
-        int | None, _option("N", "Items that the choice RBM draws in each step, on the CPU.")
+        int | None, _option("N", "Items that the choice and next RBMs draw in each step.")
     ] = None
     valid_users: Annotated[
         int | None, _option("N", "Validate on at most this many users.", _DEFAULT.valid_users)
@@ -75,7 +79,4 @@ class Settings:
         given = asdict(self)
         given["k_schedule"] = whole_numbers(self.k_schedule, "--k-schedule")
         given["stack"] = whole_numbers(self.stack, "--stack")
-        if self.members is not None:
-            named = [name.strip() for name in self.members.lower().split(",")]
-            given["members"] = tuple(dict.fromkeys([m for m in MEMBERS if m in named] + named))
         return {name: value for name, value in given.items() if value is not None}

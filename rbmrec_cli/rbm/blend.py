@@ -1,60 +1,74 @@
-"""How the members' opinions become one rating and one ranking."""
+"""How the members' predictions become one rating and one ranking."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from rbmrec_cli.data.ratings import Array, Ratings
-from rbmrec_cli.rbm.tastes import Opinion
 
+POPULARITY = "popularity"  # the one term that every model has
 _LEAST_LIKELY = 1e-6
-_FAME = 2.5  # in log odds, either way
+_POPULARITY_RANGE = 2.5  # in log odds, either way
+_LEAST_RATING_FACTOR = 0.5  # that of the foot of the scale, and of any rating given below it
+
+
+class MemberPrediction(NamedTuple):
+    ratings: Array  # the expected rating of each pair
+    likes: Array  # its probability of a level from `like_from` up
 
 
 @dataclass(frozen=True)
 class Blend:
-    weights: dict[str, float]  # of each rating member's departure from the bias baseline
-    leans: dict[str, float]  # what each weight gains for a unit of the item's `fame`
-    usual: float  # the popularity at which that is 0
+    rating_weights: dict[str, float]  # of each rater's departure from the bias baseline
+    popularity_slopes: dict[str, float]  # what each gains for a unit of `centred_popularity`
+    mean_popularity: float
+    ranking: dict[str, float]  # the weight of each ranker and each term
+    repeat_ranking: dict[str, float] | None = None  # the same, for lists that may hold repeats
     like_power: float = 1.5  # β
-    trust: float = 1.0  # in the choice RBM, where 0 leaves popularity alone
-    crowd: float = 0.0  # popularity added back, since what is widely chosen is more often liked
-    slope: float = 0.0  # an input weighs this much more for each point of its rating ...
-    pivot: float = 0.0  # ... above this one
+    rating_slope: float = 0.0  # an input weighs this much more for each point of its rating ...
+    rating_pivot: float = 0.0  # ... above this one
     half_life: float | None = None  # an input's weight halves for every this many newer ones ...
     memory: float = 0.0  # ... on its way down to this
 
-    def fame(self, popularity: Array) -> Array:
-        return (popularity - self.usual).clip(-_FAME, _FAME)
+    def centred_popularity(self, popularity: Array) -> Array:
+        return (popularity - self.mean_popularity).clip(-_POPULARITY_RANGE, _POPULARITY_RANGE)
 
-    def ratings(self, baseline: Array, opinions: Mapping[str, Opinion], popularity: Array) -> Array:
-        """A much-rated item has a well-trained column over users; a rare one is better as a row."""
-        fame = self.fame(popularity)
+    def ratings(
+        self, baseline: Array, predictions: Mapping[str, MemberPrediction], popularity: Array
+    ) -> Array:
+        centred = self.centred_popularity(popularity)
         shifts = (
-            (self.weights[name] + self.leans[name] * fame) * (own.ratings - baseline)
-            for name, own in opinions.items()
+            (self.rating_weights[name] + self.popularity_slopes[name] * centred)
+            * (own.ratings - baseline)
+            for name, own in predictions.items()
         )
         return sum(shifts, baseline)
 
-    def likes(self, opinions: Mapping[str, Opinion]) -> Array:
-        """P(like), as the members' weighted mean."""
-        weights = np.array([self.weights[name] + _LEAST_LIKELY for name in opinions], np.float32)
-        return weights / weights.sum() @ np.array([own.likes for own in opinions.values()])
+    def likes(self, predictions: Mapping[str, MemberPrediction]) -> Array:
+        """P(like), as the raters' weighted mean."""
+        weights = np.array([self.rating_weights[n] + _LEAST_LIKELY for n in predictions], "f4")
+        return weights / weights.sum() @ np.array([own.likes for own in predictions.values()])
+
+    def ranking_weights(self, *, include_rated: bool) -> dict[str, float]:
+        weights = (include_rated and self.repeat_ranking) or self.ranking
+        return {name: weight for name, weight in weights.items() if weight}
 
     def scores(self, logits: Array, likes: Array | None) -> Array:
         """The log odds of being chosen, + β log P(like)."""
-        if likes is None:
-            return logits
-        return logits + np.float32(self.like_power) * np.log(likes.clip(_LEAST_LIKELY))
+        return logits if likes is None else logits + np.float32(self.like_power) * log(likes)
 
-    def inputs(self, histories: Ratings, emphasis: Array | None) -> Array:
-        """The weight of each entry as input to the choice RBM. `emphasis` replaces recency."""
-        fondness = 1 + np.nan_to_num(np.float32(self.slope) * (histories.values - self.pivot))
-        return fondness * (self.recency(histories) if emphasis is None else emphasis)
+    def rating_factors(self, ratings: Array) -> Array:
+        """The weight of each entry as a ranker's input, by its rating. 1 where it has none."""
+        factors = 1 + np.nan_to_num(np.float32(self.rating_slope) * (ratings - self.rating_pivot))
+        return factors.clip(_LEAST_RATING_FACTOR)
 
     def recency(self, histories: Ratings) -> Array:
         if self.half_life is None:
             return np.ones(histories.size, np.float32)
-        newer = np.repeat(histories.indptr[1:], histories.lengths) - np.arange(histories.size) - 1
-        return self.memory + (1 - self.memory) * 0.5 ** (newer / self.half_life)
+        return self.memory + (1 - self.memory) * 0.5 ** (histories.ages / self.half_life)
+
+
+def log(likes: Array) -> Array:
+    return np.log(likes.clip(_LEAST_LIKELY))

@@ -1,9 +1,6 @@
 """Learned features of users and items: hidden probabilities, layer by layer."""
 
-import numpy as np
-
 from rbmrec_cli.data.ratings import Array, Ratings
-from rbmrec_cli.rbm.machine import Visibles, sigmoid
 from rbmrec_cli.rbm.model import ModelScorer
 from rbmrec_cli.scoring.scorer import Users
 
@@ -17,14 +14,9 @@ def features(scorer: ModelScorer, ratings: Ratings, side: str, rows: Array, laye
 
 
 def first_layer(scorer: ModelScorer, ratings: Ratings, side: str, rows: Array) -> Array:
-    """From the RBM whose rows they are. Failing that, their own weights in one, squashed."""
-    members = scorer.model.members
-    if side == "items" and scorer.item_hidden is not None:
-        return scorer.item_hidden[rows][:, 0] + np.float32(members["items"].centre)
-    if side == "users" and (rbm := members.get("users") or members.get("choice")):
-        users = Users.of(ratings, rows)
-        chosen = Visibles.weighted(users.histories, np.ones(users.histories.size))
-        visibles = scorer.visibles(users) if "users" in members else chosen
-        return rbm.hidden(visibles, scorer.products) + np.float32(rbm.centre)
-    rbm = members.get("choice") or members.get("users") or members["items"]
-    return sigmoid(4 * rbm.weights.w[rows][:, 0])
+    """From the first RBM whose rows they are. Failing that, their own weights in the last."""
+    members = list(scorer.model.members.values())
+    member = next((it for it in members if it.rows == side), members[-1])
+    if side == "items":
+        return member.item_features(rows)
+    return member.user_features(scorer.query(Users.of(ratings, rows)))

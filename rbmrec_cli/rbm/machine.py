@@ -1,6 +1,6 @@
 """One trained RBM, and its upward pass."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -49,6 +49,10 @@ class Rbm:
     weights: Weights
     gain: Gain
     centre: float  # taken off the hidden units on the way down: ½, or 0 with sigmoid visibles
+
+    @classmethod
+    def of(cls, weights: Mapping[str, Array], constants: Mapping[str, Any]) -> "Rbm":
+        return cls(Weights(**weights), Gain(*constants["gain"]), constants["centre"])
 
     def hidden(self, visibles: Visibles, products: Products) -> Array:
         """(rows, H): p(h | v) − centre."""

@@ -1,159 +1,186 @@
-"""A model is a few RBMs and their blend. Bound to an input matrix, it is a Scorer."""
+"""A model is a few RBMs, some counts and their blend. Bound to its inputs, it is a Scorer."""
 
+import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
+from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.data.ratings import Array, Ratings
 from rbmrec_cli.data.scale import Scale
-from rbmrec_cli.data.texts import UNKNOWN
-from rbmrec_cli.rbm.blend import Blend
-from rbmrec_cli.rbm.machine import Rbm, Visibles
-from rbmrec_cli.rbm.tastes import Sides, Tastes, fold_in
+from rbmrec_cli.rbm.blend import POPULARITY, Blend, MemberPrediction
+from rbmrec_cli.rbm.inputs import Inputs
+from rbmrec_cli.rbm.machine import Rbm
+from rbmrec_cli.rbm.member import Member, Ranker, Rater
+from rbmrec_cli.rbm.query import Query
+from rbmrec_cli.rbm.terms import Term
 from rbmrec_cli.rbm.units import Units
 from rbmrec_cli.scoring.bias import Bias, Shrink
 from rbmrec_cli.scoring.lists import Lists
+from rbmrec_cli.scoring.logits import Logits
 from rbmrec_cli.scoring.products import Products
 from rbmrec_cli.scoring.scorer import UNRATED, Candidates, PredictedRatings, Scorer, Users
 
 SHORTLIST = 100  # items per user, the likeliest to be chosen, that P(like) then reorders
+# A share of the typical length is added to each item vector's: a barely trained one says little.
+_LENGTH_PRIOR = 0.5
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    members: dict[str, Rbm]  # any of "users", "items" and "choice"
+    members: dict[str, Member]
+    terms: dict[str, Term]
     blend: Blend
     scale: Scale | None
-    units: Units | None  # of the rating members, if there are any
+    units: Units | None  # of the raters, if there are any
     shrink: Shrink  # of the bias baseline that they start from
-    fold_in_decay: float
     stacks: dict[str, list[Rbm]] = field(default_factory=dict)  # further layers, by side
 
     @property
     def binary(self) -> bool:
         return self.units is not None and self.units.kind == "binary"
 
-    def bind(self, inputs: Ratings, products: Products) -> "ModelScorer":
-        """The scorer that knows `inputs`, a matrix of all the dataset's users, and nothing else."""
-        bias = Bias.fit(inputs, self.shrink) if self.units else None
-        item_hidden = None
-        if self.units and bias and "items" in self.members:
-            visibles = self.units.visibles(*self.units.cases(inputs, bias, over_items=True))
-            item_hidden = self.members["items"].hidden(visibles, products)[:, None]
-        return ModelScorer(self, popularity(inputs), bias, item_hidden, products)
+    @property
+    def raters(self) -> dict[str, Rater]:
+        return {name: it for name, it in self.members.items() if isinstance(it, Rater)}
 
+    @property
+    def rankers(self) -> dict[str, Ranker]:
+        return {name: it for name, it in self.members.items() if isinstance(it, Ranker)}
 
-def popularity(ratings: Ratings) -> Array:
-    """The log odds that a user has chosen each item."""
-    counts = ratings.column_counts
-    return np.log((counts + 0.5) / (ratings.n_rows - counts + 0.5)).astype(np.float32)
+    def with_new_items(self, inputs: Inputs, products: Products) -> "Model":
+        members = {name: it.with_new_items(inputs, products) for name, it in self.members.items()}
+        return replace(self, members=members)
+
+    def inputs(self, dataset: Dataset, before: Part | None = None) -> Inputs:
+        return Inputs.of(dataset, before, self.units, self.shrink)
+
+    def scorer(
+        self, dataset: Dataset, before: Part | None = None, products: Products | None = None
+    ) -> "ModelScorer":
+        """The scorer that knows what comes before a part of `dataset`, or all of it."""
+        return self.bind(self.inputs(dataset, before), products or Products())
+
+    def bind(self, inputs: Inputs, products: Products) -> "ModelScorer":
+        bound = replace(
+            self,
+            members={name: it.bind(inputs, products) for name, it in self.members.items()},
+            terms={name: it.bind(inputs) for name, it in self.terms.items()},
+        )
+        return ModelScorer(bound, inputs.popularity, inputs.bias, inputs.repeats, products)
 
 
 @dataclass(frozen=True, eq=False)
 class ModelScorer(Scorer):
-    model: Model
+    model: Model  # its members and terms are bound
     popularity: Array
     bias: Bias | None
-    item_hidden: Array | None  # (items, 1, H) of the RBM over items, which has heard everyone
+    repeats: bool
     products: Products
 
     def predict(self, users: Users, pairs: Ratings) -> PredictedRatings | None:
-        tastes = self.tastes(users)
-        return self.forecast(tastes, pairs) if tastes else None
+        if not self.model.raters:
+            return None
+        query = self.query(users)
+        return self.blended(query, pairs, self.predictions(query, pairs))
 
     def rank(self, users: Users, top: int, candidates: Candidates = UNRATED) -> Lists:
-        reorders = self.model.units is not None and self.model.blend.like_power > 0
-        size = max(SHORTLIST, 2 * top) if reorders else top
-        shortlist = self.shortlist(
-            self.choice_hidden(users), candidates.skipped(users), size, candidates.offsets
+        query, blend = self.query(users), self.model.blend
+        reorders = bool(self.model.raters) and blend.like_power > 0
+        logits = self.logits(query, blend.ranking_weights(include_rated=candidates.include_rated))
+        shortlist = self.best(
+            query, logits, max(SHORTLIST, 2 * top) if reorders else top, candidates
         )
-        likes = self.likes(self.tastes(users), shortlist) if reorders else None
-        return Lists.ranked(shortlist.items, self.model.blend.scores(shortlist.scores, likes), top)
+        likes = self.likes(query, shortlist) if reorders else None
+        return Lists.ranked(shortlist.items, blend.scores(shortlist.scores, likes), top)
 
-    def scores(self, users: Users, items: Array) -> Array:
-        """(users, items): what `rank` would score each of a few items."""
-        vectors, table = self.choice_hidden(users), self._choice_table[items]
-        logits = vectors @ table.T + self._choice_bias[items]
-        asked = Lists(np.broadcast_to(items.astype(np.int32), logits.shape), logits)
-        return self.model.blend.scores(logits, self.likes(self.tastes(users), asked))
+    def scores(self, users: Users, items: Array, *, include_rated: bool = False) -> Array:
+        """(users, items): what `rank` would score each of some items."""
+        shape, width = (len(users), len(items)), len(self.popularity)
+        asked = Lists(np.broadcast_to(items.astype(np.int32), shape), np.zeros(shape, np.float32))
+        parts = self.contributions(users, asked.pairs(width), include_rated=include_rated)
+        return sum(parts.values(), asked.scores.ravel()).reshape(shape)
+
+    def contributions(
+        self, users: Users, pairs: Ratings, *, include_rated: bool = False
+    ) -> dict[str, Array]:
+        """What each ranker, each term and P(like) add to the score of each entry of `pairs`."""
+        query, blend = self.query(users), self.model.blend
+        parts = {
+            name: self.logits(query, {name: weight}).at(pairs, self.products)
+            for name, weight in blend.ranking_weights(include_rated=include_rated).items()
+        }
+        if self.model.raters and blend.like_power:
+            likes = blend.likes(self.predictions(query, pairs))
+            parts["like"] = blend.scores(np.zeros_like(likes), likes)
+        return parts
+
+    @cached_property
+    def item_vectors(self) -> Array:
+        """(items, n): their dot products say how alike items are, from −1 to 1."""
+        members = self.model.members.values()
+        shares = [it.similarity for it in members] if any(it.similarity for it in members) else [1]
+        scaled = []
+        for member, share in zip(members, shares, strict=False):
+            if share:
+                vectors = member.item_vectors()
+                lengths = np.sqrt(np.vecdot(vectors, vectors))
+                lengths = np.hypot(lengths, _LENGTH_PRIOR * lengths.mean()) + 1e-12
+                scaled.append(vectors * (math.sqrt(share / sum(shares)) / lengths)[:, None])
+        return np.hstack(scaled)
 
     def with_blend(self, blend: Blend) -> "ModelScorer":
         return replace(self, model=replace(self.model, blend=blend))
 
+    def query(self, users: Users) -> Query:
+        """The last one is kept, since a list's ratings and reasons are asked for next."""
+        query = self._last_query.get("query")
+        if query is None or query.users is not users:
+            model = self.model
+            facts = model.blend, model.scale, model.units, self.bias, self.repeats, self.products
+            self._last_query["query"] = query = Query(users, *facts)
+        return query
+
+    @cached_property
+    def _last_query(self) -> dict[str, Query]:
+        return {}
+
     # How would they rate it?
 
-    def visibles(self, users: Users) -> Visibles:
-        assert self.model.units and self.bias
-        units = self.model.units
-        return units.visibles(*units.cases(users.histories, self.bias, over_items=False))
+    def predictions(
+        self, query: Query, pairs: Ratings, rng: np.random.Generator | None = None
+    ) -> dict[str, MemberPrediction]:
+        return {name: it.predict(query, pairs, rng) for name, it in self.model.raters.items()}
 
-    def tastes(self, users: Users, hidden: Array | None = None) -> Tastes | None:
-        """`hidden` is theirs in the RBM over users, if that is known already."""
-        model = self.model
-        if not (model.units and model.scale and self.bias):
-            return None
-        sides = {}
-        if rbm := model.members.get("users"):
-            hidden = rbm.hidden(self.visibles(users), self.products) if hidden is None else hidden
-            sides["users"] = Sides(hidden[:, None], rbm.weights.w, rbm.weights.b)
-        if self.item_hidden is not None:
-            sides["items"] = self._columns(users, self.item_hidden)
-        means = self.bias.users(users.histories)
-        return Tastes(model.units, model.scale, self.bias, means, sides, self.products)
+    def blended(
+        self, query: Query, pairs: Ratings, predictions: dict[str, MemberPrediction]
+    ) -> PredictedRatings:
+        blend, scale = self.model.blend, self.model.scale
+        assert scale
+        ratings = blend.ratings(query.baseline(pairs), predictions, self.popularity[pairs.indices])
+        likes = blend.likes(predictions) if self.model.binary else None
+        return PredictedRatings(ratings.clip(scale.low, scale.high), likes)
 
-    def forecast(self, tastes: Tastes, pairs: Ratings) -> PredictedRatings:
-        blend, opinions = self.model.blend, tastes.opinions(pairs)
-        ratings = blend.ratings(tastes.baseline(pairs), opinions, self.popularity[pairs.indices])
-        likes = blend.likes(opinions) if self.model.binary else None
-        return PredictedRatings(ratings.clip(tastes.scale.low, tastes.scale.high), likes)
-
-    def likes(self, tastes: Tastes | None, lists: Lists) -> Array | None:
-        """P(like) of each place in `lists`."""
-        if tastes is None:
+    def likes(self, query: Query, lists: Lists) -> Array | None:
+        """P(like) of each place in `lists`, if the model has raters."""
+        if not self.model.raters:
             return None
         likes = np.ones(lists.items.shape, np.float32)
-        opinions = tastes.opinions(lists.pairs(len(self.popularity)))
-        likes[lists.filled] = self.model.blend.likes(opinions)
+        predictions = self.predictions(query, lists.pairs(len(self.popularity)))
+        likes[lists.filled] = self.model.blend.likes(predictions)
         return likes
-
-    def _columns(self, users: Users, item_hidden: Array) -> Sides:
-        """The users' own columns of the RBM over items: as trained, or fitted for someone new."""
-        weights, new = self.model.members["items"].weights, users.indices == UNKNOWN
-        w, b = weights.w[users.indices.clip(0)], weights.b[users.indices.clip(0)]
-        if new.any():
-            visibles = self.visibles(users.take(np.flatnonzero(new)))
-            fitted = fold_in(visibles, item_hidden, self.model.fold_in_decay)
-            w[new, : fitted.shape[1]], b[new] = fitted, 0
-        return Sides(w, item_hidden, b)
 
     # Would they pick it at all?
 
-    def choice_hidden(self, users: Users) -> Array:
-        """Weighted by the trust in them. With no choice RBM, popularity is all that is left."""
-        blend, rbm = self.model.blend, self.model.members.get("choice")
-        if rbm is None:
-            return np.zeros((len(users), 1), np.float32)
-        weights = blend.inputs(users.histories, users.emphasis)
-        hidden = rbm.hidden(Visibles.weighted(users.histories, weights), self.products)
-        return hidden * np.float32(blend.trust)
+    def logits(self, query: Query, weights: dict[str, float]) -> Logits:
+        """The weighted sum of some rankers and terms."""
+        parts: dict[str, Ranker | Term] = {**self.model.rankers, **self.model.terms}
+        total = Logits(self.popularity) * weights.get(POPULARITY, 0)
+        for name, weight in weights.items():
+            if name != POPULARITY:
+                total += parts[name].logits(query) * weight
+        return total
 
-    def shortlist(
-        self, hidden: Array, skip: Ratings, size: int, offsets: Array | None = None
-    ) -> Lists:
-        """The items with the highest log odds of being chosen."""
-        bias = self._choice_bias if offsets is None else self._choice_bias + offsets
-        return self.products.best(hidden, self._choice_table, bias, skip, size)
-
-    @cached_property
-    def _choice_table(self) -> Array:
-        rbm = self.model.members.get("choice")
-        return np.asarray(rbm.weights.w)[:, 0] if rbm else np.zeros((len(self.popularity), 1), "f4")
-
-    @cached_property
-    def _choice_bias(self) -> Array:
-        rbm, blend = self.model.members.get("choice"), self.model.blend
-        if rbm is None:
-            return self.popularity
-        own = blend.trust * np.asarray(rbm.weights.b)[:, 0]
-        return own + (1 - blend.trust + blend.crowd) * self.popularity
+    def best(self, query: Query, logits: Logits, size: int, candidates: Candidates) -> Lists:
+        return logits.best(candidates.skipped(query.users), size, candidates.offsets, self.products)

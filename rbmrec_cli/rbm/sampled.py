@@ -1,7 +1,5 @@
 """The loss that tutorials report for a binary RBM."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from rbmrec_cli.data.ratings import Array
@@ -12,15 +10,8 @@ from rbmrec_cli.scoring.metrics import PerUser
 
 def sampled_loss(scorer: ModelScorer, evaluator: Evaluator, seed: int) -> PerUser:
     """One Gibbs step from each user's history, compared with their held-out likes."""
-    rng, tastes = np.random.default_rng(seed), scorer.tastes(evaluator.users)
-    assert tastes
-    sides = dict(tastes.sides)
-    for name, side in sides.items():
-        centre = np.float32(scorer.model.members[name].centre)
-        centred = getattr(side, name)  # its hidden units are on the side that it is named for
-        states = rng.random(centred.shape) < centred + centre
-        sides[name] = side._replace(**{name: states - centre})
-    likes = scorer.model.blend.likes(replace(tastes, sides=sides).opinions(evaluator.rated))
+    rng, query = np.random.default_rng(seed), scorer.query(evaluator.users)
+    likes = scorer.model.blend.likes(scorer.predictions(query, evaluator.rated, rng))
     return per_user_error(evaluator, rng.random(len(likes)) < likes)
 
 

@@ -13,6 +13,8 @@ from rbmrec_cli.scoring.bias import Bias
 
 _CONTINUOUS_LEVELS = 10
 _PRIORS = 1024
+_X_STD = 1.117  # that of MovieLens' stars, on which the steps were tuned
+_FARTHEST = 4.0  # in units of that, from the mean: a rare level any farther out derails learning
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +38,8 @@ class Units:
         values = np.where(counts, np.bincount(level, ratings, len(counts)) / counts.clip(1), lowest)
         shares = (counts + 1) / (counts + 1).sum()
         mean = shares @ values
-        x = 1.117 * (values - mean) / (np.sqrt(shares @ (values - mean) ** 2) or 1)
+        spread = max(np.sqrt(shares @ (values - mean) ** 2), abs(values - mean).max() / _FARTHEST)
+        x = _X_STD * (values - mean) / (spread or 1)
         phi = {
             "ordinal": np.stack([x, 0.35 * (x.clip(-3, 3) ** 2 - 2)], axis=1)[:, :features],
             "softmax": np.eye(len(values)),

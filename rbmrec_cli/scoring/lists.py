@@ -30,6 +30,13 @@ class Lists:
         items, scores = zip(*((block.items, block.scores) for block in blocks), strict=True)
         return cls(np.concatenate(items), np.concatenate(scores))
 
+    @classmethod
+    def pooled(cls, lists: Iterable["Lists"]) -> "Lists":
+        """Each user's items of all the lists, once each and in no order, with scores of 0."""
+        items = np.sort(np.hstack([each.items for each in lists]), axis=1)
+        items[:, 1:][items[:, 1:] == items[:, :-1]] = NOTHING
+        return cls(items, np.where(items == NOTHING, -np.inf, 0).astype(np.float32))
+
     @property
     def filled(self) -> Array:
         return self.items != NOTHING

@@ -1,23 +1,26 @@
 """A model file: the RBMs, and all that it takes to use and judge them without the dataset."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from rbmrec_cli.data.dataset import Dataset, Part
-from rbmrec_cli.data.ratings import Array
-from rbmrec_cli.rbm.blend import Blend
-from rbmrec_cli.rbm.machine import Gain, Rbm, Weights
+from rbmrec_cli.rbm.machine import Rbm
+from rbmrec_cli.rbm.member import Member
+from rbmrec_cli.rbm.members import kind_of
 from rbmrec_cli.rbm.model import Model, ModelScorer
+from rbmrec_cli.rbm.problem import Tensors
+from rbmrec_cli.rbm.terms import TERMS, Term
 from rbmrec_cli.rbm.units import Units
 from rbmrec_cli.scoring.bias import Bias
 from rbmrec_cli.scoring.evaluator import Predictions
 from rbmrec_cli.scoring.products import Products
+from rbmrec_cli.store.blend_json import blend_from, blend_json
 from rbmrec_cli.store.datasets import dataset_from, dataset_header, dataset_tensors
+from rbmrec_cli.store.migration import from_format_1
 from rbmrec_cli.store.tensor_file import TensorFile, write_file
 
 _UNITS = ("edges", "values", "phi", "log_prior")
@@ -43,69 +46,82 @@ class Stored:
 
     def scorer_before(self, part: Part) -> ModelScorer:
         """The model as `part` is scored by: nothing from that part on is among its inputs."""
-        return self.model.bind(self.dataset.before(part), self.scorer.products)
+        return self.model.scorer(self.dataset, part, self.scorer.products)
 
 
 def write_model(path: Path, stored: Stored) -> None:
     model, scorer, units = stored.model, stored.scorer, stored.model.units
-    rbms = dict(model.members)
+    rbms = {name: (member.weights, member.constants) for name, member in model.members.items()}
     for side, layers in model.stacks.items():
-        rbms |= {f"{side}.{number}": rbm for number, rbm in enumerate(layers, 2)}
-    structure = {
-        "rbms": {name: {"gain": rbm.gain, "centre": rbm.centre} for name, rbm in rbms.items()},
-        "blend": asdict(model.blend),
+        for number, rbm in enumerate(layers, 2):
+            constants = {"gain": rbm.gain, "centre": rbm.centre}
+            rbms[f"{side}.{number}"] = rbm.weights._asdict(), constants
+    header = {
+        "dataset": dataset_header(stored.dataset),
+        "summary": stored.summary,
+        "rbms": {name: constants for name, (_, constants) in rbms.items()},
+        "terms": {name: term.constants for name, term in model.terms.items()},
+        "blend": blend_json(model),
         "units": units and units.kind,
         "shrink": model.shrink,
-        "fold_in_decay": model.fold_in_decay,
         "mean": scorer.bias and scorer.bias.mean,
     }
     tensors = {
         **dataset_tensors(stored.dataset),
-        **{k: v for n, rbm in rbms.items() for k, v in named(f"rbm.{n}", rbm.weights).items()},
         **{f"units.{name}": units and getattr(units, name) for name in _UNITS},
         **{f"valid.{name}": getattr(stored.predictions, name) for name in _PREDICTIONS},
         "serving.popularity": scorer.popularity,
         "serving.item_bias": scorer.bias and scorer.bias.items,
-        "serving.item_hidden": scorer.item_hidden,
         "curves": np.frombuffer(json.dumps(stored.curves).encode(), np.uint8),
     }
-    header = {"dataset": dataset_header(stored.dataset), "summary": stored.summary, **structure}
+    for name, (weights, _) in rbms.items():
+        tensors |= prefixed(f"rbm.{name}", weights)
+    parts: dict[str, Member | Term] = {**model.members, **model.terms}
+    for name, part in parts.items():
+        tensors |= prefixed(f"bound.{name}", part.bound)
     write_file(path, "model", header, {k: v for k, v in tensors.items() if v is not None})
 
 
 def read_model(file: TensorFile, *, lazy: bool = False) -> Stored:
     """With `lazy`, large tensors are only good for serving: see `CheckedRows`."""
     header, tensors = file.header, file.tensors(lazy=lazy)
+    if "terms" not in header:
+        header, tensors = from_format_1(header, tensors)
     dataset = dataset_from(header["dataset"], tensors)
-    members: dict[str, Rbm] = {}
+    members: dict[str, Member] = {}
     stacks: dict[str, list[Rbm]] = {}
-    for name, own in header["rbms"].items():
-        rbm = Rbm(weights_from(f"rbm.{name}", tensors), Gain(*own["gain"]), own["centre"])
+    for name, constants in header["rbms"].items():
+        weights = under(f"rbm.{name}", tensors)
         if "." in name:
-            stacks.setdefault(name.partition(".")[0], []).append(rbm)
+            stacks.setdefault(name.partition(".")[0], []).append(Rbm.of(weights, constants))
         else:
-            members[name] = rbm
+            members[name] = kind_of(name)(weights, constants, under(f"bound.{name}", tensors))
+    terms = {
+        name: TERMS[name](constants, under(f"bound.{name}", tensors))
+        for name, constants in header["terms"].items()
+    }
     units = bias = None
     shrink = tuple(header["shrink"])
     if header["units"]:
         units = Units(header["units"], *(np.asarray(tensors[f"units.{name}"]) for name in _UNITS))
         bias = Bias(header["mean"], np.asarray(tensors["serving.item_bias"]), shrink)
-    blend, decay = Blend(**header["blend"]), header["fold_in_decay"]
-    model = Model(members, blend, dataset.scale, units, shrink, decay, stacks)
+    model = Model(members, terms, blend_from(header["blend"]), dataset.scale, units, shrink, stacks)
     popularity = np.asarray(tensors["serving.popularity"])
     return Stored(
         file.path.stem,
         header["summary"],
         json.loads(np.asarray(tensors["curves"]).tobytes()),
         dataset,
-        ModelScorer(model, popularity, bias, tensors.get("serving.item_hidden"), Products()),
+        ModelScorer(model, popularity, bias, dataset.repeats, Products()),
         Predictions(*(tensors.get(f"valid.{name}") for name in _PREDICTIONS)),
     )
 
 
-def named(prefix: str, weights: Weights) -> dict[str, Array]:
-    return {f"{prefix}.{name}": array for name, array in weights._asdict().items()}
+def prefixed(prefix: str, tensors: Tensors) -> Tensors:
+    return {f"{prefix}.{name}": array for name, array in tensors.items()}
 
 
-def weights_from(prefix: str, tensors: Mapping[str, Array]) -> Weights:
-    return Weights(*(tensors[f"{prefix}.{name}"] for name in Weights._fields))
+def under(prefix: str, tensors: Tensors) -> Tensors:
+    """The inverse of `prefixed`."""
+    named = ((name.rpartition("."), array) for name, array in tensors.items())
+    return {own: array for (start, _, own), array in named if start == prefix}

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from rbmrec_cli.store.model_file import named, weights_from
+from rbmrec_cli.store.model_file import prefixed, under
 from rbmrec_cli.store.tensor_file import TensorFile, write_file
 from rbmrec_cli.training.config import Config
 from rbmrec_cli.training.learner import Progress
@@ -34,7 +34,7 @@ def write_run(path: Path, run: Run) -> None:
         written: dict[int, str] = {}  # the same weights often play several parts
         for part in filter(own.get, _WEIGHTS):
             own[part] = written.setdefault(id(own[part]), f"{member}.{part}")
-            tensors |= named(own[part], getattr(progress, part))
+            tensors |= prefixed(own[part], getattr(progress, part))
     epochs = [asdict(epoch) for epoch in run.checkpoint.epochs]
     checkpoint = {"epochs": epochs, "members": members}
     header = vars(run) | {"config": run.config.as_json(), "checkpoint": checkpoint}
@@ -45,9 +45,8 @@ def read_run(file: TensorFile) -> Run:
     header, tensors = file.header, file.tensors()
 
     def progress(own: dict[str, Any]) -> Progress:
-        parts: dict[str, Any] = {
-            part: own[part] and weights_from(own[part], tensors) for part in _WEIGHTS
-        }
+        own = {"velocity" if name == "speeds" else name: it for name, it in own.items()}  # format 1
+        parts: dict[str, Any] = {part: own[part] and under(own[part], tensors) for part in _WEIGHTS}
         return Progress(**own | parts)
 
     checkpoint = Checkpoint(

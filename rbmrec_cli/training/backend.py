@@ -1,15 +1,36 @@
 """Where a run's work is done: on which device, and by how many processes."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, Protocol, TypeVar
 
 from rbmrec_cli.data.ratings import Array
 from rbmrec_cli.errors import RbmrecError
-from rbmrec_cli.rbm.machine import Weights
+from rbmrec_cli.rbm.problem import Adagrad, Cases, NextCases, Rule, Sgd, Tensors
 from rbmrec_cli.scoring.products import Products
-from rbmrec_cli.training.problem import Cases, Engine, Rule
 
 T = TypeVar("T")
+
+
+class Engine(Protocol):
+    """One RBM's weights on one device, and the two halves of a CD-k step."""
+
+    def batches(self, batches: Sequence[Array], key: int, length: float = 1.0) -> Iterator[Any]:
+        """An epoch's batches of rows, in the form that `chain` takes.
+
+        `key` seeds the epoch's chains, and `length` multiplies its steps.
+        """
+
+    def chain(self, batch: Any, k: int) -> Any:
+        """Statistics of the data less those after k Gibbs steps, with `.error`: Σ |v0 − vk|."""
+
+    def update(self, statistics: Any) -> None: ...
+
+    def weights(self) -> Tensors:
+        """A copy, in NumPy."""
+
+    def velocity(self) -> Tensors | None:
+        """A copy of the momentum, if the rule has any."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +46,12 @@ class Backend:
         """With the engine that is fastest there."""
         return cls("numba" if device == "cpu" else "torch", device)
 
-    def start(self, cases: Cases, rule: Rule, weights: Weights, velocity: Weights | None) -> Engine:
+    def start(self, cases: Cases, rule: Rule, weights: Tensors, velocity: Tensors | None) -> Engine:
+        """The engine for these cases. Only that one is imported: each takes a while."""
+        if isinstance(cases, NextCases):
+            assert isinstance(rule, Adagrad)
+            return self._next_engine(cases, rule, weights)
+        assert isinstance(rule, Sgd)
         if self.engine == "torch":
             from rbmrec_cli.training.torch_engine import TorchEngine
 
@@ -33,6 +59,15 @@ class Backend:
         from rbmrec_cli.training.cpu.engine import CpuEngine
 
         return CpuEngine(cases, rule, weights, velocity)
+
+    def _next_engine(self, cases: NextCases, rule: Adagrad, weights: Tensors) -> Engine:
+        if self.engine == "torch":
+            from rbmrec_cli.training.torch_next_engine import TorchNextEngine
+
+            return TorchNextEngine(cases, rule, weights, self.device)
+        from rbmrec_cli.training.cpu.next_engine import CpuNextEngine
+
+        return CpuNextEngine(cases, rule, weights)
 
     def products(self) -> Products:
         if self.engine == "torch":

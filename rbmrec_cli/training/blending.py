@@ -8,90 +8,125 @@ import numpy as np
 
 from rbmrec_cli.data.ratings import Array, Ratings
 from rbmrec_cli.data.scale import Scale
-from rbmrec_cli.rbm.blend import Blend
-from rbmrec_cli.rbm.model import SHORTLIST, ModelScorer, popularity
-from rbmrec_cli.rbm.tastes import Opinion
+from rbmrec_cli.rbm.blend import POPULARITY, Blend, MemberPrediction
+from rbmrec_cli.rbm.inputs import Inputs
+from rbmrec_cli.rbm.member import Ranker, Rater
+from rbmrec_cli.rbm.members import KINDS
+from rbmrec_cli.rbm.model import SHORTLIST, ModelScorer
+from rbmrec_cli.rbm.query import Query
+from rbmrec_cli.rbm.terms import TERMS
 from rbmrec_cli.scoring import metrics
 from rbmrec_cli.scoring.evaluator import Evaluator
 from rbmrec_cli.scoring.lists import Lists
 from rbmrec_cli.scoring.scorer import blocks
+from rbmrec_cli.training.ranking import fit_ranking
 
-_SHARES = {"users": 0.35, "items": 0.65}
-_LEANS = {"users": 0.1, "items": -0.12}
-_PRIOR_STD = (0.3, 0.1)  # the prior's standard deviations about those two
-_CROWD, _FONDNESS = 0.15, 0.8  # the latter: an input's weight at the top of the scale less the foot
+# Tuned on the validation parts of MovieLens 100K, 1M and latest-small, FilmTrust and Last.fm.
+_PRIOR_STD = (0.3, 0.1)  # about a rater's first weight, and its first slope
+_LIKED_POPULARITY = 0.15  # added back, since what is widely chosen is more often liked
+_RATING_RISE = 0.8  # an input's weight at the top of the scale, less that at the foot
+_RATING_PIVOT = 0.625  # the share of the way up at which that weight is 1
 _LIKE_POWERS = (0.0, 0.5, 1.0, 2.0, 3.0, 5.0)
-_TRUSTS = (0.0, 0.4, 0.7)
+_RANKER_WEIGHTS = (0.0, 0.4, 0.7)
 _HALF_LIVES, _MEMORIES = (1.5, 3.0, 8.0, 20.0, 60.0), (0.0, 0.1)
 _DEPTH = 20  # lists are compared on this many places, which is steadier than ten
 
 
-def default_blend(members: Sequence[str], scale: Scale | None, train: Ratings) -> Blend:
-    raters = [name for name in _SHARES if name in members]
+def default_blend(members: Sequence[str], terms: Sequence[str], inputs: Inputs) -> Blend:
+    raters = [kind for kind in map(KINDS.__getitem__, members) if issubclass(kind, Rater)]
+    rankers = [name for name in members if issubclass(KINDS[name], Ranker)]
     blend = Blend(
-        {name: _SHARES[name] / sum(_SHARES[it] for it in raters) for name in raters},
-        {name: _LEANS[name] if len(raters) > 1 else 0.0 for name in raters},
-        usual=float(np.average(popularity(train), weights=train.column_counts)),
+        {kind.name: kind.share / sum(it.share for it in raters) for kind in raters},
+        {kind.name: kind.popularity_slope if len(raters) > 1 else 0.0 for kind in raters},
+        float(np.average(inputs.popularity, weights=inputs.pairs.column_counts)),
+        default_ranking(rankers, terms, inputs.scale),
     )
-    if scale is None:
+    if inputs.scale is None:
         return blend
-    span = scale.high - scale.low
-    return replace(blend, crowd=_CROWD, slope=_FONDNESS / span, pivot=scale.low + 0.625 * span)
+    low, span = inputs.scale.low, inputs.scale.high - inputs.scale.low
+    return replace(blend, rating_slope=_RATING_RISE / span, rating_pivot=low + _RATING_PIVOT * span)
 
 
-def fit_weights(
-    scorer: ModelScorer, baseline: Array, opinions: Mapping[str, Opinion], truth: Ratings
+def default_ranking(
+    rankers: Sequence[str], terms: Sequence[str], scale: Scale | None, weight: float = 1.0
+) -> dict[str, float]:
+    """The rankers share `weight`, and popularity has what they leave."""
+    popularity = 1 - weight + _LIKED_POPULARITY * bool(scale) if rankers else 1.0
+    return {
+        **{name: weight / len(rankers) for name in rankers},
+        **{name: TERMS[name].weight for name in terms},
+        POPULARITY: round(popularity, 4),
+    }
+
+
+def fit_blend(scorer: ModelScorer, evaluator: Evaluator, inputs: Inputs) -> Blend:
+    model, query, truth = scorer.model, scorer.query(evaluator.users), evaluator.rated
+    if model.raters and truth.size:
+        blend = fit_rating_weights(scorer, query, scorer.predictions(query, truth), truth)
+        scorer = scorer.with_blend(blend)
+    if model.terms or len(model.rankers) > 1:
+        scorer = scorer.with_blend(fit_ranking(scorer, evaluator))
+    elif model.rankers:
+        scorer = scorer.with_blend(_fit_one_ranker(scorer, evaluator, inputs))
+    return _fit_like_power(scorer, evaluator, query) if model.raters else scorer.model.blend
+
+
+def fit_rating_weights(
+    scorer: ModelScorer, query: Query, predictions: Mapping[str, MemberPrediction], truth: Ratings
 ) -> Blend:
-    """Ridge regression of the baseline's errors on the members' departures from it.
+    """Ridge regression of the baseline's errors on the raters' departures from it.
 
     It pulls towards the scorer's blend, and keeps the weights from going below 0.
     """
-    blend, count = scorer.model.blend, len(opinions)
-    shifts = np.array([own.ratings - baseline for own in opinions.values()], float)
-    shifts = np.vstack([shifts, shifts * blend.fame(scorer.popularity[truth.indices])])
+    blend, baseline, count = scorer.model.blend, query.baseline(truth), len(predictions)
+    shifts = np.array([own.ratings - baseline for own in predictions.values()], float)
+    shifts = np.vstack(
+        [shifts, shifts * blend.centred_popularity(scorer.popularity[truth.indices])]
+    )
     errors = (truth.values - baseline).astype(float)
-    found = np.array([own[name] for own in (blend.weights, blend.leans) for name in opinions])
+    first = blend.rating_weights, blend.popularity_slopes
+    found = np.array([own[name] for own in first for name in predictions])
     ridge = errors.var() / np.repeat(_PRIOR_STD, count) ** 2 + 1e-9
     gram, target = shifts @ shifts.T + np.diag(ridge), shifts @ errors + ridge * found
     for at in list(range(2 * count)) * 100:
         found[at] += (target[at] - gram[at] @ found) / gram[at, at]
         found[:count] = found[:count].clip(0)
-    weights, leans = (
-        dict(zip(opinions, own, strict=True)) for own in found.round(4).reshape(2, -1).tolist()
+    weights, slopes = (
+        dict(zip(predictions, own, strict=True)) for own in found.round(4).reshape(2, -1).tolist()
     )
-    return replace(blend, weights=weights, leans=leans)
+    return replace(blend, rating_weights=weights, popularity_slopes=slopes)
 
 
-def fit_blend(scorer: ModelScorer, evaluator: Evaluator, *, dated: bool) -> Blend:
-    blend, tastes, truth = scorer.model.blend, scorer.tastes(evaluator.users), evaluator.rated
-    if tastes and truth.size:
-        blend = fit_weights(scorer, tastes.baseline(truth), tastes.opinions(truth), truth)
+def _fit_one_ranker(scorer: ModelScorer, evaluator: Evaluator, inputs: Inputs) -> Blend:
+    """How fast its inputs fade, and then how far it may depart from popularity."""
 
-    def shortlist(blend: Blend, size: int) -> Lists:
-        bound = scorer.with_blend(blend)
-        groups = map(evaluator.users.take, blocks(len(evaluator.users), len(scorer.popularity)))
-        return Lists.joined(
-            bound.shortlist(bound.choice_hidden(users), users.histories, size) for users in groups
-        )
+    def best(options: list[Blend]) -> Blend:
+        lists = [_shortlist(scorer.with_blend(it), evaluator, _DEPTH).items for it in options]
+        return options[_clear_best(lists, evaluator.chosen)]
 
-    def best_at_choice(options: list[Blend]) -> Blend:
-        lists = [shortlist(option, _DEPTH).items for option in options]
-        return options[_clear_best(lists, evaluator.held_out)]
+    blend, rankers = scorer.model.blend, scorer.model.rankers
+    if inputs.ordered and not any(ranker.hears_order for ranker in rankers.values()):
+        fadings = product(_HALF_LIVES, _MEMORIES)
+        blend = best([blend, *(replace(blend, half_life=h, memory=m) for h, m in fadings)])
+    rankings = (default_ranking(list(rankers), [], inputs.scale, it) for it in _RANKER_WEIGHTS)
+    return best([blend, *(replace(blend, ranking=ranking) for ranking in rankings)])
 
-    if "choice" in scorer.model.members:
-        if dated:
-            fadings = product(_HALF_LIVES, _MEMORIES)
-            blend = best_at_choice(
-                [blend, *(replace(blend, half_life=h, memory=m) for h, m in fadings)]
-            )
-        blend = best_at_choice([blend, *(replace(blend, trust=trust) for trust in _TRUSTS)])
-    if tastes:
-        found = shortlist(blend, SHORTLIST)
-        likes = scorer.with_blend(blend).likes(tastes, found)
-        options = [blend, *(replace(blend, like_power=power) for power in _LIKE_POWERS)]
-        lists = [Lists.ranked(found.items, o.scores(found.scores, likes), _DEPTH) for o in options]
-        blend = options[_clear_best([ranked.items for ranked in lists], evaluator.relevant)]
-    return blend
+
+def _fit_like_power(scorer: ModelScorer, evaluator: Evaluator, query: Query) -> Blend:
+    blend, found = scorer.model.blend, _shortlist(scorer, evaluator, SHORTLIST)
+    likes = scorer.likes(query, found)
+    options = [blend, *(replace(blend, like_power=power) for power in _LIKE_POWERS)]
+    lists = [Lists.ranked(found.items, it.scores(found.scores, likes), _DEPTH) for it in options]
+    return options[_clear_best([ranked.items for ranked in lists], evaluator.relevant)]
+
+
+def _shortlist(scorer: ModelScorer, evaluator: Evaluator, size: int) -> Lists:
+    weights = scorer.model.blend.ranking_weights(include_rated=False)
+    users = map(evaluator.users.take, blocks(len(evaluator.users), len(scorer.popularity)))
+    return Lists.joined(
+        scorer.best(query, scorer.logits(query, weights), size, evaluator.candidates)
+        for query in map(scorer.query, users)
+    )
 
 
 def _clear_best(lists: Sequence[Array], wanted: Ratings) -> int:

@@ -1,13 +1,17 @@
 """The settings of a run. A preset is only a set of them."""
 
+import difflib
 import math
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, fields
+from numbers import Integral, Real
 from typing import Any
 
 from rbmrec_cli.errors import UsageError
 
-MEMBERS = ("users", "items", "choice")
-_MOST_STEPS, _MOST_EPOCHS = 1000, 100_000
+_MOST_STEPS, _MOST_EPOCHS, _MOST_FLOAT = 1000, 100_000, 1e12
+_CHOICES = {"keep": ("best", "last"), "units": ("ordinal", "softmax", "binary", "sigmoid")}
+_SWITCHES = ("textbook", "conditional", "refit")
 _WHOLE_NUMBERS = {
     "hidden": (1, math.inf),  # its limit is one of memory, and depends on the data
     "stack": (1, math.inf),
@@ -22,6 +26,9 @@ _WHOLE_NUMBERS = {
     "sampled_items": (1, math.inf),
     "valid_users": (1, math.inf),
     "seed": (0, math.inf),
+    "next_hidden": (1, math.inf),
+    "next_batch_size": (1, math.inf),
+    "next_sampled_items": (1, math.inf),
 }
 
 
@@ -47,6 +54,11 @@ class Config:
     momentum: float = 0.0
     choice_lr: float | None = None
     choice_weight_decay: float | None = None
+    next_lr: float | None = None
+    next_dropout: float | None = None
+    next_hidden: int | None = None  # these three follow `hidden` and the rest, where given
+    next_batch_size: int | None = None
+    next_sampled_items: int | None = None
     units: str = "ordinal"
     features: int = 1
     textbook: bool = False  # no prior and no gain; step and decay apply to batch means
@@ -60,17 +72,15 @@ class Config:
     @classmethod
     def of(cls, preset: str = "default", **given: Any) -> "Config":
         """A preset's settings, overridden by those of `given` that are not None."""
-        if preset not in PRESETS:
+        if str(preset) not in PRESETS:
             raise UsageError(f"There is no preset {preset!r}. Choose from {', '.join(PRESETS)}.")
-        given = {name: value for name, value in given.items() if value is not None}
+        given = {name: _checked(name, it) for name, it in given.items() if it is not None}
         if "k" in given and given.setdefault("k_schedule", ()):
             raise UsageError("--k and --k-schedule conflict. Keep one.")
         if "epochs" in given and (stoppers := sorted(given.keys() & {"max_epochs", "patience"})):
             raise UsageError(f"--epochs and {flag(stoppers[0])} conflict. Keep one.")
         if given.get("refit") and given.get("final_epochs") == 0:
             raise UsageError("--refit learns in the final epochs, so --final-epochs cannot be 0.")
-        for name, value in given.items():
-            _check(name, value)
         unless_stopping = {"epochs": None} if given.keys() & {"max_epochs", "patience"} else {}
         return cls.from_json({"preset": preset, **PRESETS[preset], **unless_stopping, **given})
 
@@ -92,24 +102,56 @@ def flag(setting: str) -> str:
     return "--" + setting.replace("_", "-")
 
 
-def _check(name: str, value: Any) -> None:
-    values = value if isinstance(value, tuple | list) else [value]
-    if name in _WHOLE_NUMBERS:
-        low, high = _WHOLE_NUMBERS[name]
-        fits = all(low <= number <= high for number in values)
+def _checked(name: str, value: Any) -> Any:
+    """`value` as the plain Python type of its setting, if it is one that the setting can have."""
+    names = [field.name for field in fields(Config)]
+    if name not in names:
+        guess = "".join(f" Is it {near}?" for near in difflib.get_close_matches(name, names, 1))
+        raise UsageError(f"There is no setting {name!r}.{guess}")
+    if name == "members":
+        return _members(value)
+    if name in ("stack", "k_schedule"):
+        return tuple(_plain(name, it) for it in (value if _is_list(value) else [value]))
+    return _plain(name, value)
+
+
+def _plain(name: str, value: Any) -> Any:
+    number = isinstance(value, Real) and not isinstance(value, bool)
+    kind: type = float
+    if name in _CHOICES:
+        kind, fits, wanted = str, str(value) in _CHOICES[name], " or ".join(_CHOICES[name])
+    elif name in _SWITCHES:
+        kind, fits, wanted = bool, str(value) in ("True", "False"), "True or False"
+    elif name in _WHOLE_NUMBERS:
+        kind, (low, high) = int, _WHOLE_NUMBERS[name]
+        fits = number and isinstance(value, Integral) and low <= int(value) <= high
         wanted = f"{low} or more" if high == math.inf else f"from {low} to {high:,}"
-    elif name.endswith("lr"):
-        fits, wanted = 0 < value < math.inf, "a number above 0"
+        wanted = wanted if isinstance(value, Integral) else f"a whole number, {wanted}"
     elif name.endswith("weight_decay"):
-        fits, wanted = 0 <= value < math.inf, "a number, 0 or more"
-    elif name == "momentum":
-        fits, wanted = 0 <= value < 1, "from 0 up to, but not including, 1"
-    elif name == "members":
-        fits, wanted = bool(values) and {*values} <= {*MEMBERS}, f"some of {','.join(MEMBERS)}"
+        fits, wanted = number and 0 <= value <= _MOST_FLOAT, f"a number from 0 to {_MOST_FLOAT:g}"
+    elif name in ("momentum", "next_dropout"):
+        fits, wanted = number and 0 <= value < 1, "from 0 up to, but not including, 1"
     else:
-        return
+        fits = number and 0 < value <= _MOST_FLOAT
+        wanted = f"a number above 0, and up to {_MOST_FLOAT:g}"
     if not fits:
-        raise UsageError(f"{flag(name)} must be {wanted}, not {','.join(map(str, values))}.")
+        raise UsageError(f"{flag(name)} must be {wanted}, not {value}.")
+    return kind(value)
+
+
+def _members(value: Any) -> tuple[str, ...]:
+    """In the order of their kinds, whatever order they were named in."""
+    from rbmrec_cli.rbm.members import KINDS
+
+    named = value if _is_list(value) else str(value).split(",")
+    named = [str(name).strip().lower() for name in named]
+    if not named or not {*named} <= {*KINDS}:
+        raise UsageError(f"--members must be some of {','.join(KINDS)}, not {','.join(named)}.")
+    return tuple(name for name in KINDS if name in named)
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str)
 
 
 _TEXTBOOK = {

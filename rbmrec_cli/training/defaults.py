@@ -1,83 +1,109 @@
 """The settings that follow from the data's shape, and the limit on a model's size."""
 
 import math
-from dataclasses import replace
 from typing import TypeVar
 
 from rbmrec_cli.data.ratings import Ratings
 from rbmrec_cli.errors import RbmrecError
-from rbmrec_cli.rbm.units import Units
-from rbmrec_cli.training.config import MEMBERS, Config
+from rbmrec_cli.rbm.inputs import Inputs
+from rbmrec_cli.rbm.members import KINDS
+from rbmrec_cli.rbm.settings import Settings
+from rbmrec_cli.training.config import Config, flag
 
 _WEIGHT_BUDGET = 0.6e9  # bytes, for the default size. Training holds about `_COPIES` of them
 _COPIES = 6
 _MEMORY_LIMIT = 64e9
 _SMALLEST, _LARGEST = 32, 320
 _TOO_FEW = 100
+# The next RBM's, tuned on the validation parts of Amazon Beauty, MovieLens 1M and Online Retail.
+_NEXT_LARGEST, _NEXT_SAMPLED_ITEMS, _NEXT_LR = 128, 480, 0.04
+_NEXT_BATCH_ENTRIES, _NEXT_LEAST_BATCHES = 2000, 40
 Number = TypeVar("Number", int, float)
 
 
-def _members(config: Config, train: Ratings) -> tuple[str, ...]:
-    if not train.size:
+def members(config: Config, inputs: Inputs) -> tuple[str, ...]:
+    """Those named, or else those that can learn from the data and are known to pay on it."""
+    if not inputs.events.size:
         raise RbmrecError("The training part is empty. Prepare the data with other --ratios.")
-    if train.rated().size:
-        return config.members or MEMBERS
-    if config.members not in (None, ("choice",)):
-        raise RbmrecError(
-            "This data has no ratings, so only the choice RBM can learn from it. "
-            "Leave out --members and --preset."
-        )
-    return ("choice",)
+    able = [name for name, kind in KINDS.items() if not kind.obstacle(inputs)]
+    for name in config.members or ():
+        if name not in able:
+            raise RbmrecError(
+                f"This data {KINDS[name].obstacle(inputs)}, so only the {' and '.join(able)} RBMs "
+                "can learn from it. Leave out --members and --preset."
+            )
+    return config.members or tuple(name for name in able if KINDS[name].is_default(inputs))
 
 
-def resolve(config: Config, train: Ratings, units: Units | None) -> tuple[Config, list[str]]:
+def resolve(config: Config, inputs: Inputs) -> tuple[Settings, list[str]]:
     """`config` with every blank filled in, and what the user should be told of it."""
-    chosen, notes = _members(config, train), []
-    groups = units.features + 1 if units else 0
-    # Bytes per hidden unit. The RBM over items also keeps every item's hidden state.
-    sizes = {
-        "users": groups * train.n_columns,
-        "items": groups * train.n_rows,
-        "choice": train.n_columns,
-    }
-    sizes = {name: 4 * (sizes[name] + train.n_columns * (name == "items")) for name in chosen}
-    smallest = config.hidden or _SMALLEST
-    budget = _WEIGHT_BUDGET if config.hidden is None else _MEMORY_LIMIT / _COPIES
-    if config.members is None and "items" in sizes and sum(sizes.values()) * smallest > budget:
-        del sizes["items"]
-        notes.append("The RBM over items is left out: with so many users it would be too large.")
-    natural = min(_LARGEST, 16 * math.ceil(math.sqrt(train.size) / 24))
-    affordable = int(_WEIGHT_BUDGET / sum(sizes.values())) // 16 * 16
-    hidden = config.hidden or max(_SMALLEST, min(natural, affordable))
-    if config.hidden is None and hidden < natural:
-        notes.append(f"Each RBM has {hidden} hidden units, to fit in memory. --hidden sets more.")
-    _check_memory(hidden, sum(sizes.values()), config.stack)
+    names, hidden, notes = _sized(config, inputs)
+    train = inputs.pairs
     if train.size < _TOO_FEW or train.size < 2 * train.n_rows:
         notes.append(
             f"{train.size:,} ratings from {train.n_rows:,} users are too little to learn from: "
             "expect about what averages and popularity give."
         )
     stops = config.epochs is None and not config.textbook
-    batch = _batch_size(train, tuple(sizes))
+    batch = _batch_size(train, names)
     # A step follows a batch's sum, so a batch far larger than the default would overshoot.
     caution = math.sqrt(min(1, max(100, batch) / (config.batch_size or batch)))
-    config = replace(
-        config,
-        members=tuple(sizes),
-        hidden=hidden,
+    sampled_items = config.sampled_items or _sampled_items(train, config.effort)
+    settings = Settings(
+        members=names,
         k=max(config.k_schedule, default=config.k),
         max_epochs=config.epochs or config.max_epochs or _max_epochs(train, config.effort),
-        final_epochs=_either(config.final_epochs, 3 * stops) or 3 * config.refit,
-        batch_size=config.batch_size or batch,
         patience=config.patience or round(min(8, max(3, 3 * (5e5 / train.size) ** 0.4))),
+        final_epochs=_either(config.final_epochs, 3 * stops) or 3 * config.refit,
+        average=config.average,
+        hidden=hidden,
+        batch_size=config.batch_size or batch,
         lr=config.lr or _rounded(0.01 * caution * (192 / max(32, hidden)) ** 0.45),
+        weight_decay=config.weight_decay,
+        momentum=config.momentum,
+        textbook=config.textbook,
+        conditional=config.conditional,
         choice_lr=config.choice_lr or _rounded(0.02 * (256 / max(32, hidden)) ** 0.5),
         choice_weight_decay=_either(config.choice_weight_decay, _choice_decay(train)),
-        sampled_items=min(
-            train.n_columns, config.sampled_items or _sampled_items(train, config.effort)
-        ),
+        sampled_items=min(train.n_columns, sampled_items),
+        next_hidden=config.next_hidden or config.hidden or min(hidden, _NEXT_LARGEST),
+        next_batch_size=config.next_batch_size or config.batch_size or _next_batch(inputs.events),
+        next_sampled_items=config.next_sampled_items or config.sampled_items or _NEXT_SAMPLED_ITEMS,
+        next_lr=config.next_lr or _NEXT_LR,
+        next_dropout=_either(config.next_dropout, _next_dropout(train)),
     )
-    return config, notes
+    return settings, notes
+
+
+def unread(config: Config, settings: Settings) -> list[str]:
+    """A note on each setting that was given, and that none of the members reads."""
+    read = {setting for name in settings.members for setting in KINDS[name].reads}
+    others = {setting for kind in KINDS.values() for setting in kind.reads} - read
+    return [
+        f"{flag(setting)} has no effect: it is not a setting of {' or '.join(settings.members)}."
+        for setting in config.overridden()
+        if setting in others
+    ]
+
+
+def _sized(config: Config, inputs: Inputs) -> tuple[tuple[str, ...], int, list[str]]:
+    """The members that fit in memory, and their number of hidden units."""
+    sizes, notes = {name: 4 * KINDS[name].size(inputs) for name in members(config, inputs)}, []
+    smallest = config.hidden or _SMALLEST
+    budget = _WEIGHT_BUDGET if config.hidden is None else _MEMORY_LIMIT / _COPIES
+    if config.members is None and sum(sizes.values()) * smallest > budget:
+        for name in [name for name in sizes if KINDS[name].rows == "items"]:
+            del sizes[name]
+            notes.append(
+                f"The RBM over {name} is left out: with so many users it would be too large."
+            )
+    natural = min(_LARGEST, 16 * math.ceil(math.sqrt(inputs.pairs.size) / 24))
+    affordable = int(_WEIGHT_BUDGET / sum(sizes.values())) // 16 * 16
+    hidden = config.hidden or max(_SMALLEST, min(natural, affordable))
+    if config.hidden is None and hidden < natural:
+        notes.append(f"Each RBM has {hidden} hidden units, to fit in memory. --hidden sets more.")
+    _check_memory(hidden, sum(sizes.values()), config.stack)
+    return tuple(sizes), hidden, notes
 
 
 def _check_memory(hidden: int, bytes_per_unit: int, stack: tuple[int, ...]) -> None:
@@ -96,9 +122,9 @@ def _max_epochs(train: Ratings, effort: float) -> int:
     return round(min(60, max(2, effort * max(8, 30 * (1e6 / train.size) ** 0.4))))
 
 
-def _batch_size(train: Ratings, members: tuple[str, ...]) -> int:
+def _batch_size(train: Ratings, names: tuple[str, ...]) -> int:
     """An epoch of few steps is unstable, and one of very many is slow."""
-    rows = [train.n_columns if name == "items" else train.n_rows for name in members]
+    rows = [train.n_columns if KINDS[name].rows == "items" else train.n_rows for name in names]
     return round(max(10, min(100, min(rows) / 40), min(1000, max(rows) / 1000)))
 
 
@@ -109,6 +135,17 @@ def _choice_decay(train: Ratings) -> float:
 def _sampled_items(train: Ratings, effort: float) -> int:
     """How many items the choice RBM draws per batch: enough to keep its cost with the ratings."""
     return round(max(256, math.sqrt(effort) * max(25 * train.size, 3e7) / train.n_rows))
+
+
+def _next_batch(events: Ratings) -> int:
+    entries = min(_NEXT_BATCH_ENTRIES, events.size / _NEXT_LEAST_BATCHES)
+    return max(1, round(entries / events.mean_length))
+
+
+def _next_dropout(train: Ratings) -> float:
+    """More where an item has few entries to learn from."""
+    per_item = train.size / max(1, int((train.column_counts > 0).sum()))
+    return _rounded(min(0.6, max(0.15, 0.6 * (per_item / 12) ** -0.33)))
 
 
 def _either(given: Number | None, default: Number) -> Number:

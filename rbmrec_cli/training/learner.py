@@ -6,11 +6,8 @@ import numpy as np
 
 from rbmrec_cli.data.ratings import Array
 from rbmrec_cli.errors import DivergedError
-from rbmrec_cli.rbm.machine import Weights
+from rbmrec_cli.rbm.problem import ChoiceCases, Problem, Tensors
 from rbmrec_cli.training.backend import Backend
-from rbmrec_cli.training.config import Config
-from rbmrec_cli.training.problem import RatingCases
-from rbmrec_cli.training.recipes import Recipe
 
 _RUNAWAY = 1e6  # no sound run has a weight this large
 
@@ -19,10 +16,10 @@ _RUNAWAY = 1e6  # no sound run has a weight this large
 class Progress:
     """A member after a whole number of epochs: all that it takes to go on from there."""
 
-    weights: Weights
-    velocity: Weights | None
-    average: Weights  # of recent epochs. This, not `weights`, is what predicts
-    kept: Weights  # the average as it stood after `kept_epoch`
+    weights: Tensors
+    velocity: Tensors | None
+    average: Tensors  # of recent epochs. This, not `weights`, is what predicts
+    kept: Tensors  # the average as it stood after `kept_epoch`
     epoch: int = 0
     kept_epoch: int = 0
     best: float | None = None  # the lowest validation loss so far ...
@@ -31,71 +28,78 @@ class Progress:
     done: bool = False
 
     @classmethod
-    def at(cls, weights: Weights, epoch: int = 0) -> "Progress":
+    def at(cls, weights: Tensors, epoch: int = 0) -> "Progress":
         return cls(weights, None, weights, weights, epoch)
 
 
 class Learner:
     def __init__(
-        self, name: str, recipe: Recipe, config: Config, backend: Backend, progress: Progress | None
+        self,
+        name: str,
+        problem: Problem,
+        seed: int,
+        backend: Backend,
+        progress: Progress | None = None,
+        remedy: str = "",
     ) -> None:
-        self.name, self.recipe, self.config, self.backend = name, recipe, config, backend
-        self.progress = progress or Progress.at(recipe.start(self._random(0)))
-        start = self.progress
-        self.engine = backend.start(recipe.cases, recipe.rule, start.weights, start.velocity)
-        rows = recipe.cases.rows
-        self._rows = np.flatnonzero(rows.lengths)
-        dense = not isinstance(recipe.cases, RatingCases)
-        self._visible_units = len(self._rows) * rows.n_columns if dense else rows.size
+        """`remedy` is the advice to give if it diverges."""
+        self.name, self.problem, self.seed, self.backend = name, problem, seed, backend
+        self.remedy = remedy
+        self.progress = start = progress or Progress.at(problem.start(self._random(0)))
+        self.engine = backend.start(problem.cases, problem.rule, start.weights, start.velocity)
 
-    def learn(self, k: int) -> None:
-        """One epoch of CD-k."""
+    def learn(self, k: int, rows: Array | None = None) -> None:
+        """One epoch of CD-k, over all the rows or over some."""
         engine, backend, epoch = self.engine, self.backend, self.progress.epoch + 1
-        random, error = self._random(epoch), 0
-        batches = [backend.share(batch) for batch in self._shuffled(random)]
+        lengths, random, error = self.problem.cases.rows.lengths, self._random(epoch), 0
+        rows = np.flatnonzero(lengths) if rows is None else rows[lengths[rows] > 0]
+        if not len(rows):
+            return
+        batches = np.array_split(random.permutation(rows), -(-len(rows) // self.problem.batch_size))
+        batches = [backend.share(batch) for batch in batches]
         key = int(random.integers(2**62)) + (backend.rank if backend.engine == "torch" else 0)
 
-        for batch in engine.batches(batches, key, self.recipe.rule.length(epoch - 1)):
+        for batch in engine.batches(batches, key, self.problem.rule.length(epoch - 1)):
             statistics = backend.pooled(engine.chain(batch, k))
             engine.update(statistics)
             error += statistics.error.sum()
 
         weights = self._checked(engine.weights(), epoch)
-        # Early epochs are soon forgotten, and from then on the average spans `config.average`.
-        share = max(1 / self.config.average, 2 / (epoch + 1))
+        # Early epochs are soon forgotten, and from then on the average spans `problem.average`.
+        share = max(1 / self.problem.average, 2 / (epoch + 1))
         self.progress = replace(
             self.progress,
             weights=weights,
             velocity=engine.velocity(),
             average=_towards(self.progress.average, weights, share),
             epoch=epoch,
-            loss=float(error) / self._visible_units,
+            loss=float(error) / self._visible_units(rows),
         )
 
     def _random(self, epoch: int) -> np.random.Generator:
         """Depends on nothing but its arguments, so a resumed run needs no generator's state."""
-        return np.random.default_rng([self.config.seed, epoch, *self.name.encode()])
+        return np.random.default_rng([self.seed, epoch, *self.name.encode()])
 
-    def _shuffled(self, random: np.random.Generator) -> list[Array]:
-        assert self.config.batch_size
-        count = -(-len(self._rows) // self.config.batch_size)
-        return np.array_split(random.permutation(self._rows), count)
+    def _visible_units(self, rows: Array) -> int:
+        cases = self.problem.cases
+        dense = isinstance(cases, ChoiceCases)
+        return len(rows) * cases.rows.n_columns if dense else int(cases.rows.lengths[rows].sum())
 
-    def _checked(self, weights: Weights, epoch: int) -> Weights:
-        if all(array.min() > -_RUNAWAY and array.max() < _RUNAWAY for array in weights):
+    def _checked(self, weights: Tensors, epoch: int) -> Tensors:
+        learnt = (array for name, array in weights.items() if not name.endswith("_squares"))
+        if all(it.min(initial=0) > -_RUNAWAY and it.max(initial=0) < _RUNAWAY for it in learnt):
             return weights
-        prefix = "--choice-" if self.name == "choice" else "--"
         raise DivergedError(
             f"Training diverged: the {self.name} RBM's weights ran away in epoch {epoch}. "
-            f"Lower {prefix}lr or {prefix}weight-decay."
+            + self.remedy
         )
 
 
-def _towards(old: Weights, new: Weights, share: float) -> Weights:
+def _towards(old: Tensors, new: Tensors, share: float) -> Tensors:
     if share >= 1:
         return new
-    moved = Weights(*(b - a for a, b in zip(old, new, strict=True)))
-    for step, start in zip(moved, old, strict=True):
+    moved = {name: new[name] - old[name] for name in new}
+    for name, step in moved.items():
         step *= np.float32(share)
-        step += start
+        step += old[name]
     return moved

@@ -5,29 +5,31 @@ from dataclasses import replace
 import numpy as np
 
 from rbmrec_cli.data.ratings import Array, Ratings
+from rbmrec_cli.rbm import sgd
 from rbmrec_cli.rbm.features import first_layer
+from rbmrec_cli.rbm.inputs import Inputs
 from rbmrec_cli.rbm.machine import Rbm, Weights
 from rbmrec_cli.rbm.model import Model
-from rbmrec_cli.training import recipes
+from rbmrec_cli.rbm.problem import Problem
 from rbmrec_cli.training.backend import Backend
 from rbmrec_cli.training.config import Config
 from rbmrec_cli.training.learner import Learner
 
 Losses = list[list[float | None]]
-_ROWS, _EPOCHS, _BATCH = 20_000, 30, 20
+_ROWS, _EPOCHS, _BATCH, _LR, _SPREAD = 20_000, 30, 20, 0.1, 0.1
 
 
 def train_stack(
-    model: Model, inputs: Ratings, config: Config, backend: Backend
+    model: Model, inputs: Inputs, config: Config, backend: Backend
 ) -> tuple[Model, dict[str, Losses]]:
     """A stack on the users' features and one on the items', with each layer's losses."""
     if not config.stack:
         return model, {}
     scorer, stacks, losses = model.bind(inputs, backend.products()), {}, {}
-    for side, count in (("users", inputs.n_rows), ("items", inputs.n_columns)):
+    for side, count in (("users", inputs.events.n_rows), ("items", inputs.n_items)):
         rows = np.arange(0, count, -(-count // _ROWS))
         stacks[side], losses[side] = _layers(
-            side, first_layer(scorer, inputs, side, rows), config, backend
+            side, first_layer(scorer, inputs.events, side, rows), config, backend
         )
     return replace(model, stacks=stacks), losses
 
@@ -38,16 +40,25 @@ def _layers(
     layers: list[Rbm] = []
     losses: Losses = []
     for hidden in config.stack:
-        recipe = recipes.layer(activations > activations.mean(0), hidden, _BATCH)
-        settings = replace(config, batch_size=_BATCH)
-        learner = Learner(f"{side} layer {len(layers) + 2}", recipe, settings, backend, None)
+        problem = _problem(activations > activations.mean(0), hidden, config.average)
+        learner = Learner(f"{side} layer {len(layers) + 2}", problem, config.seed, backend)
         losses.append([])
         for _ in range(_EPOCHS):
             learner.learn(1)
             losses[-1].append(learner.progress.loss)
-        layers.append(recipe.rbm(_stretched(learner.progress.average, activations)))
+        rbm = Rbm.of(learner.progress.average, problem.constants)
+        layers.append(replace(rbm, weights=_stretched(rbm.weights, activations)))
         activations = layers[-1].above(activations)
     return layers, losses
+
+
+def _problem(states: Array, hidden: int, average: float) -> Problem:
+    """One more RBM, on the hidden states of the one below."""
+    n_rows, n_columns = states.shape
+    indptr, indices = np.arange(n_rows + 1) * n_columns, np.tile(np.arange(n_columns), n_rows)
+    rows = Ratings(indptr, indices.astype(np.int32), states.astype("f4").ravel(), n_columns)
+    rule = sgd.plain_rule(n_columns, _BATCH, _LR, [1, 1])
+    return sgd.sigmoid_problem(rows, rule, hidden, _BATCH, average, _SPREAD)
 
 
 def _stretched(weights: Weights, activations: Array) -> Weights:

@@ -13,7 +13,8 @@ from torch import Tensor
 
 from rbmrec_cli.data.ratings import Array, offsets
 from rbmrec_cli.rbm.machine import Weights
-from rbmrec_cli.training.problem import LONGEST_SHIFT, Cases, ChoiceCases, RatingCases, Rule
+from rbmrec_cli.rbm.problem import LONGEST_SHIFT, ChoiceCases, RatingCases, Sgd, Tensors
+from rbmrec_cli.training.torch_device import OnDevice, to_numpy
 
 
 class Batch(NamedTuple):
@@ -32,20 +33,27 @@ class Statistics(NamedTuple):
     error: Tensor
 
 
-class TorchEngine:
+class TorchEngine(OnDevice):
     def __init__(
-        self, cases: Cases, rule: Rule, weights: Weights, velocity: Weights | None, device: str
+        self,
+        cases: RatingCases | ChoiceCases,
+        rule: Sgd,
+        weights: Tensors,
+        velocity: Tensors | None,
+        device: str,
     ) -> None:
-        self.cases, self.rule, self.device = cases, rule, device
-        self.generator, self.length = torch.Generator(device), 1.0
-        self.live = weights.map(self.put)
-        self.moving = velocity.map(self.put) if velocity else self.live.map(torch.zeros_like)
+        super().__init__(torch.Generator(device))
+        self.cases, self.rule, self.length = cases, rule, 1.0
+        self.live = Weights(**weights).map(self.put)
+        self.moving = (
+            Weights(**velocity).map(self.put) if velocity else self.live.map(torch.zeros_like)
+        )
         self.gains, self.lengths = self.put(cases.gains), self.put(cases.rows.lengths)
         self.indptr, self.indices = self.put(cases.rows.indptr), self.put(cases.rows.indices)
         self.visible = (
-            RatingVisibles(self, cases)
+            RatingVisibles(self.generator, self.live, cases)
             if isinstance(cases, RatingCases)
-            else ChoiceVisibles(self, cases)
+            else ChoiceVisibles(self.generator, self.live, cases)
         )
         steps, decay = rule.steps[:, None] * rule.lr_scale, rule.decay
         self.steps = Weights(steps[:, :-1, None], steps[:, -1:], rule.hidden_step).map(self.floats)
@@ -96,30 +104,19 @@ class TorchEngine:
             )
             weight.add_(velocity)
 
-    def weights(self) -> Weights:
-        return self.live.map(_to_numpy)
+    def weights(self) -> Tensors:
+        return to_numpy(self.live._asdict())
 
-    def velocity(self) -> Weights | None:
-        return self.moving.map(_to_numpy) if self.rule.momentum else None
-
-    def bernoulli(self, p: Tensor) -> Tensor:
-        return (self.uniform(p) < p).float()
-
-    def uniform(self, like: Tensor) -> Tensor:
-        return torch.rand(like.shape, generator=self.generator, device=self.device)
-
-    def put(self, array: Array) -> Tensor:
-        return torch.tensor(array, device=self.device)
-
-    def floats(self, array: Array | float) -> Tensor:
-        return self.put(np.asarray(array, np.float32))
+    def velocity(self) -> Tensors | None:
+        return to_numpy(self.moving._asdict()) if self.rule.momentum else None
 
 
-class RatingVisibles:
+class RatingVisibles(OnDevice):
     """A softmax unit for each rating that exists. `v` holds the level of each."""
 
-    def __init__(self, engine: TorchEngine, cases: RatingCases) -> None:
-        self.engine, put, units = engine, engine.put, cases.units
+    def __init__(self, generator: torch.Generator, live: Weights, cases: RatingCases) -> None:
+        super().__init__(generator)
+        self.live, put, units = live, self.put, cases.units
         self.levels, self.priors = put(cases.levels), put(cases.priors.astype(np.int32))
         self.phi, self.psi, self.log_prior = put(units.phi), put(units.psi), put(units.log_prior)
         self.points = put(cases.points)
@@ -129,39 +126,40 @@ class RatingVisibles:
 
     def features(self, batch: Batch, v: Tensor) -> Tensor:
         """(B, columns · G): ψ(v), and a 1 for D, where there is a rating. Zero elsewhere."""
-        w = self.engine.live.w
+        w = self.live.w
         x = w.new_zeros(len(batch.gains), *w.shape[:2])
         x[batch.cells] = self.psi[self.priors[batch.entries], v]
         return x.flatten(1)
 
     def probabilities(self, batch: Batch, centred: Tensor) -> Tensor:
         """(n, K): p(v = k | h) ∝ prior[k] · exp(b[k] + φ(k) · W (h − ½))"""
-        w, b, _ = self.engine.live
+        w, b, _ = self.live
         fields = (centred @ w.flatten(0, 1).T).unflatten(1, w.shape[:2])[batch.cells][:, :-1]
         resting = self.log_prior[self.priors[batch.entries]] + b[batch.cells[1]]
         return torch.softmax(resting + fields @ self.phi.T, dim=1)
 
     def sample(self, batch: Batch, centred: Tensor) -> Tensor:
         below = self.probabilities(batch, centred).cumsum(1)
-        return (below[:, :-1] <= self.engine.uniform(below[:, :1])).sum(1)
+        return (below[:, :-1] <= self.uniform(below[:, :1])).sum(1)
 
     def compare(self, batch: Batch, v0: Tensor, vk: Tensor) -> tuple[Tensor, Tensor]:
         """The statistic of b, and the reconstruction error."""
-        b = torch.zeros_like(self.engine.live.b)
+        b = torch.zeros_like(self.live.b)
         one_hot = torch.eye(b.shape[1], device=b.device)
         b.index_add_(0, batch.cells[1], one_hot[v0] - one_hot[vk])
         return b, (self.points[v0] - self.points[vk]).abs().sum()
 
 
-class ChoiceVisibles:
+class ChoiceVisibles(OnDevice):
     """A Bernoulli unit for every column. `v` is (B, columns)."""
 
-    def __init__(self, engine: TorchEngine, cases: ChoiceCases) -> None:
-        self.engine, self.rounds = engine, cases.shift_rounds
-        self.values = engine.put(cases.rows.values)
+    def __init__(self, generator: torch.Generator, live: Weights, cases: ChoiceCases) -> None:
+        super().__init__(generator)
+        self.live, self.rounds = live, cases.shift_rounds
+        self.values = self.put(cases.rows.values)
 
     def data(self, batch: Batch) -> Tensor:
-        v = self.values.new_zeros(len(batch.gains), len(self.engine.live.b))
+        v = self.values.new_zeros(len(batch.gains), len(self.live.b))
         v[batch.cells] = self.values[batch.entries]
         return v
 
@@ -170,7 +168,7 @@ class ChoiceVisibles:
 
     def probabilities(self, batch: Batch, centred: Tensor) -> Tensor:
         """p(v | h) = σ(a + b + W (h − ½)), where the shift `a` keeps each row's length."""
-        w, b, _ = self.engine.live
+        w, b, _ = self.live
         logits = b.T + centred @ w[:, 0].T
         for _ in range(self.rounds):  # Newton's method on log Σ p
             p = torch.sigmoid(logits)
@@ -180,11 +178,7 @@ class ChoiceVisibles:
         return torch.sigmoid(logits)
 
     def sample(self, batch: Batch, centred: Tensor) -> Tensor:
-        return self.engine.bernoulli(self.probabilities(batch, centred))
+        return self.bernoulli(self.probabilities(batch, centred))
 
     def compare(self, batch: Batch, v0: Tensor, vk: Tensor) -> tuple[Tensor, Tensor]:
         return (v0 - vk).sum(0)[:, None], (v0 - vk).abs().sum()
-
-
-def _to_numpy(tensor: Tensor) -> Array:
-    return tensor.to("cpu", copy=True).numpy()

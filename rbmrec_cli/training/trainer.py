@@ -1,28 +1,30 @@
 """The one trainer. Its members advance in step, and each keeps its own best epoch."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from rbmrec_cli.data.dataset import Dataset, Part
-from rbmrec_cli.data.ratings import Ratings
-from rbmrec_cli.rbm.machine import Rbm, Weights
-from rbmrec_cli.rbm.model import Model
+from rbmrec_cli.rbm.inputs import Inputs
+from rbmrec_cli.rbm.member import Member, Ranker, Rater
+from rbmrec_cli.rbm.members import KINDS
+from rbmrec_cli.rbm.model import Model, ModelScorer
+from rbmrec_cli.rbm.problem import Tensors
+from rbmrec_cli.rbm.settings import Settings
+from rbmrec_cli.rbm.terms import TERMS
 from rbmrec_cli.rbm.units import Units
-from rbmrec_cli.scoring.bias import DEFAULT_SHRINK, Bias
+from rbmrec_cli.scoring.bias import Bias
 from rbmrec_cli.scoring.evaluator import Evaluator, Metrics, Predictions
-from rbmrec_cli.training import defaults
+from rbmrec_cli.training import defaults, soundness
 from rbmrec_cli.training.backend import Backend
 from rbmrec_cli.training.blending import default_blend, fit_blend
-from rbmrec_cli.training.config import Config
+from rbmrec_cli.training.config import Config, flag
 from rbmrec_cli.training.learner import Learner, Progress
-from rbmrec_cli.training.recipes import recipe
 from rbmrec_cli.training.stacking import train_stack
 from rbmrec_cli.training.validation import Validation
 
 STORED_TOP = 50  # places kept of each validation list
 _GAIN = 2e-4  # the share by which a validation loss must fall to count as still falling
-_FOLD_IN = 0.5  # the share of the decay that suits one column fitted alone
 
 
 @dataclass(frozen=True)
@@ -65,22 +67,23 @@ class Trainer:
     def __init__(
         self, dataset: Dataset, config: Config, backend: Backend, resume: Checkpoint | None = None
     ) -> None:
-        self.dataset, self.backend = dataset, backend
+        self.dataset, self.backend, self.products = dataset, backend, backend.products()
         self.checkpoint = resume or Checkpoint()
-        train, self.units, bias = dataset.part(Part.TRAIN), None, None
-        if dataset.scale and config.members != ("choice",) and train.rated().size:
-            kind, tilt = config.units, not config.textbook
-            self.units = Units.fit(
-                train.rated().values, dataset.scale, kind, config.features, tilt=tilt
-            )
-            bias = Bias.fit(train, Bias.fit(train, valid=dataset.part(Part.VALID)).shrink)
-        self.config, self.notes = defaults.resolve(config, train, self.units)
-        self.bias, self.shrink = bias, bias.shrink if bias else DEFAULT_SHRINK
-        self.blend = default_blend(self.config.members or (), dataset.scale, train)
-        self.learners = self._learners(train, bias, self.checkpoint.members)
-        self.evaluator = Evaluator.of(dataset, Part.VALID, self.config.valid_users)
-        items = self.learners["items"].recipe.visibles() if "items" in self.learners else None
-        self.validation = Validation(self.evaluator, train, bias, items, backend.products())
+        self.inputs = inputs = _training_inputs(dataset, config)
+        self.units, self.bias = inputs.units, inputs.bias
+        self.settings, self.notes = defaults.resolve(config, inputs)
+        if not self.checkpoint.epochs:
+            self.notes += defaults.unread(config, self.settings)
+        self.config = replace(config, **vars(self.settings))
+        self.learners = {
+            name: learner(name, inputs, self.settings, config.seed, backend, progress)
+            for name in self.settings.members
+            for progress in [self.checkpoint.members.get(name)]
+        }
+        self.evaluator = Evaluator.of(dataset, Part.VALID, config.valid_users)
+        self._bound: dict[str, Member] = {}
+        self._empty = _empty_model(self.settings.members, inputs).bind(inputs, self.products)
+        self.validation = Validation(self.evaluator, self._empty)
 
     def epochs(self) -> Iterator[Checkpoint]:
         learners = self.learners
@@ -90,17 +93,17 @@ class Trainer:
                 learners[name].learn(self._k(number))
             seconds = time.perf_counter() - started
 
-            model = self._model({name: it.progress.average for name, it in learners.items()})
-            scores = self.validation.scores(model, fit_blend=not self.config.textbook)
+            scorer = self._scorer({name: it.progress.average for name, it in learners.items()})
+            scores = self.validation.scores(scorer, fit_blend=not self.config.textbook)
             scores = self.backend.agreed(scores)
             for name in active:
                 learners[name].progress = self._judged(
                     learners[name].progress, scores.losses.get(name)
                 )
 
-            members = {name: learner.progress for name, learner in learners.items()}
+            members = {name: it.progress for name, it in learners.items()}
             losses = {name: progress.loss for name, progress in members.items()}
-            own = {name: abs(loss) for name, loss in scores.losses.items() if name in members}
+            own = {name: abs(loss) for name, loss in scores.losses.items()}
             epoch = Epoch(
                 number, self._k(number), losses, active, own, scores.rmse, scores.ndcg, seconds
             )
@@ -109,41 +112,31 @@ class Trainer:
 
     def finish(self) -> Trained:
         """Fit the blend, score it, and then learn from the ratings that were held out to do so."""
-        config, members = self.config, self.checkpoint.members
-        best_epoch = {name: progress.kept_epoch for name, progress in members.items()}
-        model = self._model({name: progress.kept for name, progress in members.items()})
+        config, progress = self.config, self.checkpoint.members
+        best_epoch = {name: it.kept_epoch for name, it in progress.items()}
+        scorer = self._scorer({name: it.kept for name, it in progress.items()})
+        scorer = replace(scorer, model=scorer.model.with_new_items(self.inputs, self.products))
         if len(self.evaluator.users) and not config.textbook:
-            blend = fit_blend(
-                self.validation.scorer(model), self.evaluator, dated=self.dataset.dated
-            )
-            model = replace(model, blend=blend)
-        predictions = self.evaluator.predict(self.validation.scorer(model), STORED_TOP)
-        del self.learners, self.validation  # the run is over, and their memory is needed
+            scorer = scorer.with_blend(fit_blend(scorer, self.evaluator, self.inputs))
+        model, predictions = scorer.model, self.evaluator.predict(scorer, STORED_TOP)
+        # The run is over, and their memory is needed.
+        del self.learners, self.validation, self.inputs, self._bound, self._empty, scorer
 
-        inputs = self.dataset.ratings if config.refit else self.dataset.before(Part.TEST)
-        if config.final_epochs and inputs.size > self.dataset.split_sizes()["train"]:
-            model = replace(model, members=self._final_pass(model, inputs, best_epoch))
+        inputs, earlier = model.inputs(self.dataset, None if config.refit else Part.TEST), {}
+        if config.final_epochs and inputs.events.size > self.dataset.split_sizes()["train"]:
+            earlier = model.members
+            model = continued(model, inputs, self.settings, config.seed, self.backend, best_epoch)
+        if not config.textbook:
+            model, notes = soundness.checked(model, earlier, inputs, self.products)
+            self.notes += notes
         model, stack_losses = train_stack(model, inputs, config, self.backend)
-        return Trained(
-            model, predictions, self.evaluator.score(predictions).metrics, best_epoch, stack_losses
-        )
-
-    def _learners(
-        self, inputs: Ratings, bias: Bias | None, progress: Mapping[str, Progress]
-    ) -> dict[str, Learner]:
-        config = self.config
-        recipes = {
-            name: recipe(name, config, inputs, self.units, bias) for name in config.members or ()
-        }
-        return {
-            n: Learner(n, it, config, self.backend, progress.get(n)) for n, it in recipes.items()
-        }
+        metrics = self.evaluator.score(predictions).metrics
+        return Trained(model, predictions, metrics, best_epoch, stack_losses)
 
     def _k(self, epoch: int) -> int:
         """Each k of a schedule has an equal share of the epochs."""
-        assert self.config.max_epochs
         schedule = self.config.k_schedule or (self.config.k,)
-        return schedule[(epoch - 1) * len(schedule) // self.config.max_epochs]
+        return schedule[(epoch - 1) * len(schedule) // self.settings.max_epochs]
 
     def _judged(self, progress: Progress, loss: float | None) -> Progress:
         """Keep the epoch if it is the best so far, and stop the member if it has stalled."""
@@ -154,7 +147,7 @@ class Trainer:
             progress = replace(progress, kept=progress.average, kept_epoch=progress.epoch)
         stalled = 0 if gaining or self._k(progress.epoch) != config.k else progress.stalled + 1
         done = progress.epoch == config.max_epochs or (
-            not config.epochs and stalled >= (config.patience or 1)
+            not config.epochs and stalled >= self.settings.patience
         )
         if done:  # the rest is no longer worth its memory
             progress = replace(
@@ -162,20 +155,68 @@ class Trainer:
             )
         return replace(progress, best=loss if better else best, stalled=stalled, done=done)
 
-    def _model(self, weights: Mapping[str, Weights]) -> Model:
-        members = {name: self.learners[name].recipe.rbm(own) for name, own in weights.items()}
-        decay = max(1, _FOLD_IN * self.config.weight_decay)
-        return Model(members, self.blend, self.dataset.scale, self.units, self.shrink, decay)
+    def _scorer(self, weights: Mapping[str, Tensors]) -> ModelScorer:
+        """Bound to the training part. A member that has stopped is bound only once."""
+        for name, own in weights.items():
+            if name not in self._bound or self._bound[name].weights is not own:
+                member = KINDS[name](own, self.learners[name].problem.constants)
+                self._bound[name] = member.bind(self.inputs, self.products)
+        return replace(self._empty, model=replace(self._empty.model, members=dict(self._bound)))
 
-    def _final_pass(self, model: Model, inputs: Ratings, epochs: dict[str, int]) -> dict[str, Rbm]:
-        config, members = self.config, {}
-        bias = Bias.fit(inputs, self.shrink) if self.units else None
-        for name, rbm in model.members.items():
-            own = recipe(name, config, inputs, self.units, bias)
-            learner = Learner(
-                name, own, config, self.backend, Progress.at(rbm.weights, epochs[name])
-            )
-            for _ in range(config.final_epochs or 0):
-                learner.learn(config.k)
-            members[name] = own.rbm(learner.progress.average)
-        return members
+
+def learner(
+    name: str,
+    inputs: Inputs,
+    settings: Settings,
+    seed: int,
+    backend: Backend,
+    progress: Progress | None = None,
+) -> Learner:
+    kind = KINDS[name]
+    steps = [flag(setting) for setting in kind.reads if setting.endswith(("lr", "weight_decay"))]
+    remedy = f"Lower {' or '.join(steps)}." if steps else ""
+    return Learner(name, kind.problem(inputs, settings), seed, backend, progress, remedy)
+
+
+def continued(
+    model: Model,
+    inputs: Inputs,
+    settings: Settings,
+    seed: int,
+    backend: Backend,
+    epochs: Mapping[str, int],
+) -> Model:
+    """The model after `settings.final_epochs` more on `inputs`. Its members have had `epochs`."""
+    members = {}
+    for name, member in model.members.items():
+        own = learner(
+            name, inputs, settings, seed, backend, Progress.at(member.weights, epochs[name])
+        )
+        for _ in range(settings.final_epochs):
+            own.learn(settings.k)
+        members[name] = type(member)(own.progress.average, own.problem.constants)
+    return replace(model, members=members).with_new_items(inputs, backend.products())
+
+
+def _training_inputs(dataset: Dataset, config: Config) -> Inputs:
+    """The training part, with the units and the bias baseline of the raters if there are any."""
+    inputs = Inputs.of(dataset, Part.VALID)
+    if not any(issubclass(KINDS[name], Rater) for name in defaults.members(config, inputs)):
+        return inputs
+    assert dataset.scale
+    train, tilt = inputs.pairs, not config.textbook
+    units = Units.fit(train.rated().values, dataset.scale, config.units, config.features, tilt=tilt)
+    return replace(
+        inputs, units=units, shrink=Bias.fit(train, valid=dataset.part(Part.VALID)).shrink
+    )
+
+
+def _empty_model(members: Sequence[str], inputs: Inputs) -> Model:
+    """All of a model but its members."""
+    kinds = [KINDS[name] for name in members]
+    wanted = {term for kind in kinds if issubclass(kind, Ranker) for term in kind.terms}
+    terms = {
+        n: kind(kind.tuned) for n, kind in TERMS.items() if n in wanted and kind.applies(inputs)
+    }
+    blend = default_blend(members, list(terms), inputs)
+    return Model({}, terms, blend, inputs.scale, inputs.units, inputs.shrink)

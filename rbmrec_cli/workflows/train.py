@@ -149,7 +149,7 @@ def _completed(
     callbacks.on_finishing()
     told = len(trainer.notes)
     result = trainer.finish()
-    scorer = result.model.bind(dataset.ratings, backend.products())
+    scorer = result.model.scorer(dataset, products=backend.products())
     for note in [*trainer.notes[told:], *_losses_to_baselines(trainer, result.metrics)]:
         callbacks.note(note)
     summary = {

@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 import pytest
 import torch
+from rbmrec_cli.training.problem import ChoiceCases, RatingCases, Rule
 
 from rbmrec_cli.data.ratings import Ratings
 from rbmrec_cli.data.scale import Scale
@@ -13,7 +14,6 @@ from rbmrec_cli.rbm.machine import Gain, Rbm, Visibles, Weights
 from rbmrec_cli.rbm.units import Units
 from rbmrec_cli.scoring.products import Products
 from rbmrec_cli.training.backend import Backend
-from rbmrec_cli.training.problem import ChoiceCases, RatingCases, Rule
 
 HIDDEN, COLUMNS, CHAINS = 3, 4, 30_000
 RATED = np.array([0, 1, 3])  # a rating RBM has no unit for column 2

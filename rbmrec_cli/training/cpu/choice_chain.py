@@ -4,11 +4,11 @@ import numpy as np
 from numba import prange
 
 from rbmrec_cli.data.ratings import Array
+from rbmrec_cli.rbm.problem import LONGEST_SHIFT
 from rbmrec_cli.training.cpu.jit import helper, kernel
 from rbmrec_cli.training.cpu.linear import TILE, add_rows, dense_dots, dots
 from rbmrec_cli.training.cpu.sampling import activate, draw_hidden, exp, f32, fork, sigmoid, uniform
 from rbmrec_cli.training.cpu.simd import LANES, load, splat, total
-from rbmrec_cli.training.problem import LONGEST_SHIFT
 
 
 @kernel

@@ -8,10 +8,10 @@ import numpy as np
 
 from rbmrec_cli.data.ratings import Array, offsets
 from rbmrec_cli.rbm.machine import Weights
+from rbmrec_cli.rbm.problem import ChoiceCases, RatingCases, Sgd, Tensors
 from rbmrec_cli.training.cpu import choice_chain, rating_chain
 from rbmrec_cli.training.cpu.jit import padded_copy, shares, zeros
 from rbmrec_cli.training.cpu.update import advance
-from rbmrec_cli.training.problem import Cases, ChoiceCases, RatingCases, Rule
 
 
 class Statistics(NamedTuple):
@@ -33,14 +33,13 @@ class Statistics(NamedTuple):
 
 class CpuEngine:
     def __init__(
-        self, cases: Cases, rule: Rule, weights: Weights, velocity: Weights | None
+        self, cases: RatingCases | ChoiceCases, rule: Sgd, first: Tensors, moving: Tensors | None
     ) -> None:
-        self.cases, self.rule = cases, rule
+        self.cases, self.rule, weights = cases, rule, Weights(**first)
         self._hidden = len(weights.c)
         self._weights = Weights(padded_copy(weights.w), weights.b.copy(), weights.c.copy())
-        velocity = velocity or weights.map(
-            lambda array: np.broadcast_to(np.float32(0), array.shape)
-        )
+        still = weights.map(lambda array: np.broadcast_to(np.float32(0), array.shape))
+        velocity = Weights(**moving) if moving else still
         w_velocity = padded_copy(velocity.w if rule.momentum else velocity.w[:0])
         self._velocity = Weights(w_velocity, velocity.b.copy(), velocity.c.copy())
         self._now = 0
@@ -64,19 +63,19 @@ class CpuEngine:
     def update(self, statistics: Statistics) -> None:
         self._advance(statistics, learn=True)
         self._now += 1
-        c, speed, ends = self._weights.c, self._velocity.c, statistics.ends[:, : self._hidden]
-        speed *= self.rule.momentum
-        speed += self._length * self.rule.hidden_step * (ends[0::2] - ends[1::2]).sum(0)
-        c += speed
+        c, velocity, ends = self._weights.c, self._velocity.c, statistics.ends[:, : self._hidden]
+        velocity *= self.rule.momentum
+        velocity += self._length * self.rule.hidden_step * (ends[0::2] - ends[1::2]).sum(0)
+        c += velocity
 
-    def weights(self) -> Weights:
+    def weights(self) -> Tensors:
         return self._unpadded(self._weights)
 
-    def velocity(self) -> Weights | None:
+    def velocity(self) -> Tensors | None:
         return self._unpadded(self._velocity) if self.rule.momentum else None
 
-    def _unpadded(self, live: Weights) -> Weights:
-        return Weights(live.w[:, :, : self._hidden].copy(), live.b.copy(), live.c.copy())
+    def _unpadded(self, live: Weights) -> Tensors:
+        return {"w": live.w[:, :, : self._hidden].copy(), "b": live.b.copy(), "c": live.c.copy()}
 
     def _rating_chain(
         self, cases: RatingCases, rows: Array, starts: Array, columns: Array, k: int

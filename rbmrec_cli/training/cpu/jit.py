@@ -36,16 +36,16 @@ def kernel(function: Function) -> Function:
     return compiled
 
 
-def zeros(*shape: int) -> Array:
+def zeros(*shape: int, multiple: int = LANES) -> Array:
     """Zeros that start on a cache line, with the last axis rounded up to whole vectors."""
-    shape = (*shape[:-1], -(-shape[-1] // LANES) * LANES)
+    shape = (*shape[:-1], -(-shape[-1] // multiple) * multiple)
     memory = np.zeros(math.prod(shape) + _CACHE_LINE, np.float32)
     start = -(memory.ctypes.data // 4) % _CACHE_LINE
     return memory[start : start + math.prod(shape)].reshape(shape)
 
 
-def padded_copy(array: Array) -> Array:
-    result = zeros(*array.shape)
+def padded_copy(array: Array, multiple: int = LANES) -> Array:
+    result = zeros(*array.shape, multiple=multiple)
     result[..., : array.shape[-1]] = array
     return result
 

@@ -1,4 +1,4 @@
-"""The three products that every kernel is made of. Matrices are padded to whole vectors."""
+"""The products that every kernel is made of. Matrices are padded to whole vectors."""
 
 import numpy as np
 
@@ -7,10 +7,14 @@ from rbmrec_cli.training.cpu.jit import helper, inline
 from rbmrec_cli.training.cpu.simd import LANES, load, splat, store, total
 
 TILE = 2 * LANES  # vectors that `dense_dots` takes at once
+_DEPTH = 128  # rows of a tile that `add_product` holds in the first-level cache
+f32 = np.float32
+u64 = np.uint64
+Index = int | np.int64
 
 
 @helper
-def add_rows(out: Array, at: int, matrix: Array, rows: Array, factors: Array, count: int) -> None:
+def add_rows(out: Array, at: Index, matrix: Array, rows: Array, factors: Array, count: int) -> None:
     """out[at] += Σ factors[n] · matrix[rows[n]], over n < count."""
     whole = count - count % 4
     for n in range(0, whole, 4):
@@ -76,3 +80,55 @@ def _four_by_tile(
     for offset, (left, right) in enumerate(((a0, b0), (a1, b1), (a2, b2), (a3, b3))):
         store(out, n + offset, 0, left)
         store(out, n + offset, LANES, right)
+
+
+@helper
+def add_product(out: Array, left: Array, right: Array) -> None:
+    """out += left @ right. `left` may have any strides, and `right` is padded to whole tiles."""
+    panel = np.empty((_DEPTH, TILE), np.float32)
+    for first in range(0, len(right), _DEPTH):
+        depth = min(_DEPTH, len(right) - first)
+        for j in range(0, right.shape[1], TILE):
+            for n in range(depth):
+                store(panel, n, 0, load(right, first + n, j))
+                store(panel, n, LANES, load(right, first + n, j + LANES))
+            for row in range(0, len(out), 6):
+                _add_six_by_tile(out, row, j, left, first, panel, depth)
+
+
+@inline
+def _add_six_by_tile(
+    out: Array, row: int, j: int, left: Array, first: int, panel: Array, depth: int
+) -> None:
+    last = len(out) - 1
+    r0, r1, r2 = u64(row), u64(min(row + 1, last)), u64(min(row + 2, last))
+    r3, r4, r5 = u64(min(row + 3, last)), u64(min(row + 4, last)), u64(min(row + 5, last))
+    a0 = a1 = a2 = a3 = a4 = a5 = b0 = b1 = b2 = b3 = b4 = b5 = splat(0)
+    for n in range(depth):
+        a, b, at = load(panel, n, 0), load(panel, n, LANES), u64(first + n)
+        a0, b0 = a0 + left[r0, at] * a, b0 + left[r0, at] * b
+        a1, b1 = a1 + left[r1, at] * a, b1 + left[r1, at] * b
+        a2, b2 = a2 + left[r2, at] * a, b2 + left[r2, at] * b
+        a3, b3 = a3 + left[r3, at] * a, b3 + left[r3, at] * b
+        a4, b4 = a4 + left[r4, at] * a, b4 + left[r4, at] * b
+        a5, b5 = a5 + left[r5, at] * a, b5 + left[r5, at] * b
+    sums = (a0, b0), (a1, b1), (a2, b2), (a3, b3), (a4, b4), (a5, b5)
+    for n in range(min(6, len(out) - row)):
+        store(out, row + n, j, load(out, row + n, j) + sums[n][0])
+        store(out, row + n, j + LANES, load(out, row + n, j + LANES) + sums[n][1])
+
+
+@inline
+def dot(left: Array, row: Index, right: Array, other: Index) -> f32:
+    """left[row] · right[other]"""
+    sums = splat(0)
+    for j in range(0, left.shape[1], LANES):
+        sums += load(left, row, j) * load(right, other, j)
+    return total(sums)
+
+
+@inline
+def mix(out: Array, row: Index, kept: f32, matrix: Array, other: Index, factor: f32) -> None:
+    """out[row] = kept · out[row] + factor · matrix[other]"""
+    for j in range(0, out.shape[1], LANES):
+        store(out, row, j, kept * load(out, row, j) + factor * load(matrix, other, j))

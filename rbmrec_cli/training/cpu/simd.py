@@ -86,16 +86,22 @@ def total(_typing: Any, vector: Any) -> Any:
     return types.float32(_lanes), generate
 
 
-@intrinsic
-def rounded(_typing: Any, value: Any) -> Any:
-    """The nearest whole number to a float32, or to each lane."""
+def _unary(function: str) -> Any:
+    """One of LLVM's functions, of a float32 or of each lane."""
 
-    def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        kind, name = args[0].type, "llvm.rint." + f"v{LANES}" * (value == _lanes) + "f32"
-        rint = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind]), name)
-        return builder.call(rint, args)
+    @intrinsic
+    def apply(_typing: Any, value: Any) -> Any:
+        def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+            kind = ir.FunctionType(args[0].type, [args[0].type])
+            name = f"llvm.{function}." + f"v{LANES}" * (value == _lanes) + "f32"
+            return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
 
-    return value(value), generate
+        return value(value), generate
+
+    return apply
+
+
+rounded, square_root = _unary("rint"), _unary("sqrt")
 
 
 def _elementwise(emit: Callable[[Any, Any, Any], Any]) -> Any:

@@ -1,0 +1,75 @@
+"""The choice RBM: which items a user has taken at all, in any order and with any rating.
+
+p(h_j | v) = σ(c_j + s Σ_i v_i W_ij)
+p(v_i | h) = σ(b_i + W_i · (h − ½))
+"""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from rbmrec_cli.data.ratings import Array
+from rbmrec_cli.rbm import sgd
+from rbmrec_cli.rbm.imputation import imputed
+from rbmrec_cli.rbm.inputs import Inputs
+from rbmrec_cli.rbm.machine import Gain, Rbm, Visibles
+from rbmrec_cli.rbm.member import Ranker
+from rbmrec_cli.rbm.problem import ChoiceCases, Problem, inclusion
+from rbmrec_cli.rbm.query import Query
+from rbmrec_cli.rbm.settings import Settings
+from rbmrec_cli.scoring.logits import Logits
+from rbmrec_cli.scoring.products import Products
+
+# Tuned on the validation parts of MovieLens 100K and 1M, and Last.fm.
+_MOMENTUM = 0.9  # without it, popular items' weights oscillate under long chains
+_GAIN_OFFSET, _GAIN_POWER = 5, -0.75
+_SHIFT_ROUNDS = 4
+
+
+class Choice(Ranker):
+    name, similarity = "choice", 0.6
+    reads = ("choice_lr", "choice_weight_decay", "sampled_items")
+    terms = ("repeats",)
+
+    @classmethod
+    def is_default(cls, inputs: Inputs) -> bool:
+        return not inputs.sequential and inputs.split_method != "new-items"
+
+    @classmethod
+    def size(cls, inputs: Inputs) -> int:
+        return inputs.n_items
+
+    @classmethod
+    def problem(cls, inputs: Inputs, settings: Settings) -> Problem:
+        rows, size = inputs.pairs.with_values(np.ones(inputs.pairs.size)), settings.batch_size
+        gain = Gain(_GAIN_OFFSET, rows.mean_length + _GAIN_OFFSET, _GAIN_POWER)
+        decays = [settings.choice_weight_decay, 0]
+        rule = sgd.tuned_rule(rows, size, settings.choice_lr, _MOMENTUM, [1, 1], decays)
+        chances = inclusion(rows.column_counts + 1.0, settings.sampled_items)
+        cases = ChoiceCases(rows, gain.of(rows.lengths), sgd.CENTRE, chances, _SHIFT_ROUNDS)
+        b = inputs.popularity[:, None]
+        return sgd.problem(cases, rule, gain, b, settings.hidden, size, settings.average)
+
+    @cached_property
+    def rbm(self) -> Rbm:
+        return Rbm.of(self.weights, self.constants)
+
+    def with_new_items(self, inputs: Inputs, products: Products) -> Self:
+        w, b, _ = self.rbm.weights
+        rows = imputed(np.hstack([b, w[:, 0]]), inputs, products)
+        if rows is None:
+            return self
+        return replace(self, weights=self.weights | {"w": rows[:, None, 1:], "b": rows[:, :1]})
+
+    def logits(self, query: Query) -> Logits:
+        hidden = query.once(self.name, self, lambda: self.rbm.hidden(query.choices, query.products))
+        return Logits(np.asarray(self.rbm.weights.b)[:, 0], ((hidden, self.item_vectors()),))
+
+    def user_features(self, query: Query) -> Array:
+        chosen = Visibles.weighted(query.pairs, np.ones(query.pairs.size))
+        return self.rbm.hidden(chosen, query.products) + np.float32(self.rbm.centre)
+
+    def item_vectors(self) -> Array:
+        return np.asarray(self.rbm.weights.w)[:, 0]

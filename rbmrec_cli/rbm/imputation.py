@@ -1,0 +1,48 @@
+"""Weights for the items that have no entry, from those of the items that share their features."""
+
+import numpy as np
+
+from rbmrec_cli.data.ratings import Array, Ratings
+from rbmrec_cli.rbm.inputs import Inputs
+from rbmrec_cli.scoring.products import Products
+
+_RIDGE = 1.0  # in items' worth
+_ITERATIONS = 12
+
+
+def imputed(table: Array, inputs: Inputs, products: Products) -> Array | None:
+    """`table` (items, n) with such items' rows filled in by a ridge regression on the features.
+
+    The first column is a bias. It stays as low as the least that any item has learnt, on average,
+    so that a guess does not pass what is known. None if there is nothing to fill in, or from.
+    """
+    x, seen = inputs.features, inputs.events.column_counts > 0
+    unseen = np.flatnonzero(~seen & (x.lengths > 0))
+    if not len(unseen):
+        return None
+    known, mean = table[seen], table[seen].mean(0)
+    coefficients = _ridge(x.take(np.flatnonzero(seen)), known - mean, products)
+    mean[0] = known[:, 0].min()
+    table = table.copy()
+    table[unseen] = mean + times(x.take(unseen), coefficients, products)
+    return table
+
+
+def times(sparse: Ratings, dense: Array, products: Products) -> Array:
+    """The matrix product."""
+    return products.row_sums(sparse, sparse.values[:, None], dense[:, None])
+
+
+def _ridge(x: Ratings, targets: Array, products: Products) -> Array:
+    """By conjugate gradients on each column, with the diagonal as preconditioner."""
+    across, diagonal = x.transposed(), (x.column_sums(x.values**2) + _RIDGE).astype("f4")[:, None]
+    residual = times(across, targets, products)
+    solution, direction = np.zeros_like(residual), np.zeros_like(residual)
+    before = np.ones(targets.shape[1], np.float32)
+    for _ in range(_ITERATIONS):
+        now = (residual**2 / diagonal).sum(0) + 1e-20
+        direction, before = residual / diagonal + now / before * direction, now
+        change = times(across, times(x, direction, products), products) + _RIDGE * direction
+        step = now / ((direction * change).sum(0) + 1e-20)
+        solution, residual = solution + step * direction, residual - step * change
+    return solution

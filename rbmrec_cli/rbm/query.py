@@ -1,0 +1,86 @@
+"""Some users, as the members and the terms read them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from rbmrec_cli.data.ratings import Array, Ratings
+from rbmrec_cli.data.scale import Scale
+from rbmrec_cli.rbm.blend import Blend
+from rbmrec_cli.rbm.machine import Visibles
+from rbmrec_cli.rbm.units import Units
+from rbmrec_cli.scoring.bias import Bias
+from rbmrec_cli.scoring.products import Products
+from rbmrec_cli.scoring.scorer import Users
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class Query:
+    """Each part is worked out when it is first needed, and only once."""
+
+    users: Users
+    blend: Blend
+    scale: Scale | None
+    units: Units | None
+    bias: Bias | None
+    repeats: bool
+    products: Products
+    _memory: dict[str, tuple[object, Any]] = field(default_factory=dict, init=False)
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    @property
+    def events(self) -> Ratings:
+        return self.users.histories
+
+    @cached_property
+    def pairs(self) -> Ratings:
+        """The newest event of each pair."""
+        return self.events.distinct() if self.repeats else self.events
+
+    @cached_property
+    def amounts(self) -> Array:
+        """(events,) how much each says about what its user would choose, whatever its age."""
+        amounts = self.events.strengths * self.blend.rating_factors(self.events.values)
+        return amounts if self.users.emphasis is None else amounts * self.users.emphasis
+
+    @cached_property
+    def choices(self) -> Visibles:
+        """The pairs as chosen, weighing more when liked, when recent and when often repeated."""
+        events, emphasis = self.events, self.users.emphasis
+        factors = self.blend.rating_factors(events.values)
+        weights = factors * (self.blend.recency(events) if emphasis is None else emphasis)
+        if not self.repeats and events.weights is None:
+            return Visibles.weighted(events, weights)
+        counts = np.ones(events.size, np.float32) if events.weights is None else events.weights
+        pairs = replace(events, values=weights, weights=counts).distinct()
+        mean_strengths = pairs.row_sums(pairs.strengths) / pairs.lengths.clip(1)
+        return Visibles.weighted(pairs, pairs.values * pairs.strengths / mean_strengths[pairs.rows])
+
+    @cached_property
+    def ratings(self) -> Visibles:
+        """The pairs as rated."""
+        assert self.units and self.bias
+        return self.units.visibles(*self.units.cases(self.pairs, self.bias, over_items=False))
+
+    def baseline(self, pairs: Ratings) -> Array:
+        """The bias baseline's rating of each entry of `pairs`, which has a row for each user."""
+        assert self.bias and self.scale
+        return self.bias.predict(self._user_means, pairs).clip(self.scale.low, self.scale.high)
+
+    def once(self, name: str, owner: object, work: Callable[[], T]) -> T:
+        """`work()`, remembered under `name` for as long as the same `owner` asks."""
+        if name not in self._memory or self._memory[name][0] is not owner:
+            self._memory[name] = owner, work()
+        return self._memory[name][1]
+
+    @cached_property
+    def _user_means(self) -> Array:
+        assert self.bias
+        return self.bias.users(self.pairs)

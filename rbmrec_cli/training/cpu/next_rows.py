@@ -1,0 +1,92 @@
+"""The next RBM's rows: made from own weights and features, and their statistics on the way back."""
+
+import numpy as np
+from numba import prange
+
+from rbmrec_cli.data.ratings import Array
+from rbmrec_cli.training.cpu.jit import helper, kernel
+from rbmrec_cli.training.cpu.linear import add_product, add_rows, dot, mix
+from rbmrec_cli.training.cpu.sampling import f32
+
+_TINY = 1e-12
+
+
+@kernel
+def compose(
+    items: Array,  # (M,)
+    kept: Array,  # (M,) 1, or 0 where the item's own weights are dropped
+    own: Array,
+    t: Array,
+    indptr: Array,  # these three are x
+    indices: Array,
+    values: Array,
+    length: f32,
+    w: Array,  # out, from zeros: (M, H) own + x T, scaled to `length` ...
+    scales: Array,  # out: (M,) ... by this factor
+) -> None:
+    for n in prange(len(items)):
+        slot, item = np.int64(n), items[n]
+        at = slice(indptr[item], indptr[item + 1])
+        mix(w, slot, f32(0), own, item, kept[slot])
+        add_rows(w, slot, t, indices[at], values[at], indptr[item + 1] - indptr[item])
+        scales[slot] = length / np.sqrt(dot(w, slot, w, slot) + f32(_TINY))
+        mix(w, slot, scales[slot], w, slot, f32(0))
+
+
+@kernel
+def collect(
+    threads: int,
+    slots: Array,  # these five are as `run_chains` has them
+    q: Array,
+    ends: Array,
+    targets: Array,
+    inputs: Array,
+    w: Array,  # and these as `compose` has them
+    scales: Array,
+    length: f32,
+    of_rows: Array,  # out, from zeros: (M, H) the statistic of own + x T ...
+    of_u: Array,  # ... and of U
+) -> None:
+    for thread in prange(threads):
+        _collect(
+            thread, threads, slots, q, ends, targets, inputs, w, scales, length, of_rows, of_u
+        )  # fmt: skip
+
+
+@helper
+def _collect(
+    thread: int, threads: int, slots: Array, q: Array, ends: Array, targets: Array, inputs: Array,
+    w: Array, scales: Array, length: f32, of_rows: Array, of_u: Array,
+) -> None:  # fmt: skip
+    """A thread has its share of the candidates, and its share of the other items."""
+    count, others = q.shape[1], len(w) - q.shape[1]
+    low, high = thread * count // threads, (thread + 1) * count // threads
+    first, last = count + thread * others // threads, count + (thread + 1) * others // threads
+    add_product(of_rows[low:high], q[:, low:high].T, ends)
+    for case in range(len(slots)):
+        if low <= slots[case] < high or first <= slots[case] < last:
+            mix(of_rows, slots[case], f32(1), targets, case, f32(1))
+            mix(of_u, slots[case], f32(1), inputs, case, f32(1))
+    for slot in range(len(w)):
+        if low <= slot < high or first <= slot < last:
+            mix(of_rows, slot, f32(1), of_u, slot, f32(1))
+            along = dot(of_rows, slot, w, slot) / (length * length)  # which scaling would undo
+            mix(of_rows, slot, scales[slot], w, slot, -along * scales[slot])
+
+
+@kernel
+def adagrad(
+    table: Array,
+    squares: Array,
+    rows: Array,  # distinct
+    statistics: Array,  # (rows, H)
+    width: int,  # of the table without its padding
+    step: f32,
+    retention: f32,
+    epsilon: f32,
+) -> None:
+    for n in prange(len(rows)):
+        at = np.int64(n)
+        squares[rows[n]] *= retention
+        squares[rows[n]] += dot(statistics, at, statistics, at) / f32(width)
+        mix(table, rows[n], f32(1), statistics, at, step / np.sqrt(squares[rows[n]] + epsilon))
