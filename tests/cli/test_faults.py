@@ -20,7 +20,7 @@ posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
 
 def weights(name):
     rbms = Home().models.load(name).model.members.values()
-    return np.concatenate([array.ravel() for rbm in rbms for array in rbm.weights])
+    return np.concatenate([array.ravel() for rbm in rbms for array in rbm.weights.values()])
 
 
 def raising(error):

@@ -8,7 +8,6 @@ import pytest
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.errors import RbmrecError
 from rbmrec_cli.scoring.evaluator import Evaluator
-from rbmrec_cli.scoring.products import Products
 from rbmrec_cli.store.home import Home
 from rbmrec_cli.workflows.baseline import baseline
 from rbmrec_cli.workflows.evaluate import evaluate
@@ -18,7 +17,7 @@ QUICK = ("--hidden", 8, "--epochs", 2)
 
 def test_eval_binds_the_model_to_the_ratings_before_the_split(cli, trained, club):
     stored, evaluator = Home().models.load("first"), Evaluator.of(club, Part.TEST)
-    honest = evaluator.evaluate(stored.model.bind(club.before(Part.TEST), Products())).metrics
+    honest = evaluator.evaluate(stored.model.scorer(club, Part.TEST)).metrics
     assert cli.json("eval")["metrics"] == pytest.approx(honest)
     assert evaluator.evaluate(stored.scorer).metrics["rmse"] != pytest.approx(honest["rmse"])
 

@@ -12,7 +12,7 @@ QUICK = ("--hidden", 8, "--epochs", 2)
 
 def weights(name):
     rbms = Home().models.load(name).model.members.values()
-    return np.concatenate([array.ravel() for rbm in rbms for array in rbm.weights])
+    return np.concatenate([array.ravel() for rbm in rbms for array in rbm.weights.values()])
 
 
 def names(cli):

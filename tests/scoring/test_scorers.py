@@ -10,7 +10,6 @@ from rbmrec_cli.baselines.methods import METHODS, Options, fit
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.data.synthetic import GENRES, genre_of
 from rbmrec_cli.scoring.evaluator import Evaluator
-from rbmrec_cli.scoring.products import Products
 from rbmrec_cli.scoring.scorer import Users
 from rbmrec_cli.training.config import Config
 from rbmrec_cli.training.trainer import train
@@ -47,7 +46,7 @@ def build(name, dataset, epochs=None):
     if name in METHODS:
         return next(fit(name, dataset, Part.TEST, Options(epochs=epochs or 20))).scorer
     config = replace(MODELS[name], epochs=epochs) if epochs else MODELS[name]
-    return train(dataset, config).model.bind(dataset.before(Part.TEST), Products())
+    return train(dataset, config).model.scorer(dataset, Part.TEST)
 
 
 @pytest.fixture(scope="module")

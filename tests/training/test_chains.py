@@ -6,11 +6,11 @@ from itertools import product
 import numpy as np
 import pytest
 import torch
-from rbmrec_cli.training.problem import ChoiceCases, RatingCases, Rule
 
 from rbmrec_cli.data.ratings import Ratings
 from rbmrec_cli.data.scale import Scale
 from rbmrec_cli.rbm.machine import Gain, Rbm, Visibles, Weights
+from rbmrec_cli.rbm.problem import ChoiceCases, RatingCases, Sgd
 from rbmrec_cli.rbm.units import Units
 from rbmrec_cli.scoring.products import Products
 from rbmrec_cli.training.backend import Backend
@@ -128,15 +128,15 @@ class Tiny:
                 rows, gains, self.centre, self.units, levels, priors, self.units.values
             )
         groups = self.psi.shape[2] + 1
-        rule = Rule(np.full(COLUMNS, 1 / CHAINS), np.ones(groups), np.zeros(groups), 1 / CHAINS, 0)
-        return backend.start(cases, rule, self.weights, None)
+        rule = Sgd(np.full(COLUMNS, 1 / CHAINS), np.ones(groups), np.zeros(groups), 1 / CHAINS, 0)
+        return backend.start(cases, rule, self.weights._asdict(), None)
 
     def statistics(self, backend, k):
         """The mean CD-k statistics, as one step of length 1 leaves them in the weights."""
         engine = self.engine(backend)
         for batch in engine.batches([np.arange(CHAINS)], key=7):
             engine.update(engine.chain(batch, k))
-        moved = zip(engine.weights(), self.weights, strict=True)
+        moved = zip(Weights(**engine.weights()), self.weights, strict=True)
         return np.concatenate([(new - old).ravel() for new, old in moved])
 
     def frequencies(self, backend, k):

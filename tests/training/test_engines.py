@@ -22,20 +22,20 @@ def test_the_lazy_update_equals_the_dense_one(club, member, momentum):
     settings = {"momentum": momentum, "sampled_items": 10}
     config = Config.of(members=[member], hidden=10, batch_size=3, **settings)
     learner = Trainer(club, config, Backend()).learners[member]
-    lazy, recipe, start = learner.engine, learner.recipe, learner.progress.weights
-    dense = Backend("torch").start(recipe.cases, recipe.rule, start, None)
-    rows = np.flatnonzero(recipe.cases.rows.lengths)[:60]
+    lazy, problem, start = learner.engine, learner.problem, learner.progress.weights
+    dense = Backend("torch").start(problem.cases, problem.rule, start, None)
+    rows = np.flatnonzero(problem.cases.rows.lengths)[:60]
     for batch in lazy.batches(np.split(rows, 20), key=1):
         found = lazy.chain(batch, 1)
         lazy.update(found)
-        w, b, ends = np.zeros_like(start.w), np.zeros_like(start.b), found.ends[:, :10]
+        w, b, ends = np.zeros_like(start["w"]), np.zeros_like(start["b"]), found.ends[:, :10]
         np.add.at(w, found.columns, found.factors[:, :, None] * ends[found.sources, None])
         np.add.at(b, (found.columns, found.levels), found.factors[:, -1])
         c = (ends[0::2] - ends[1::2]).sum(0)
         dense.update(torch_engine.Statistics(*map(torch.tensor, (w, b, c, 0))))
-    for ours, theirs, before in zip(lazy.weights(), dense.weights(), start, strict=True):
-        assert ours == pytest.approx(theirs, abs=1e-5)
-        assert abs(ours - before).max() > 1e-4
+    for name, ours in lazy.weights().items():
+        assert ours == pytest.approx(dense.weights()[name], abs=1e-5)
+        assert abs(ours - start[name]).max() > 1e-4
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
@@ -44,9 +44,9 @@ def test_pytorch_learns_as_well_as_the_kernels_and_scores_the_same(club, device)
     ours, theirs = train(club, config), train(club, config, Backend("torch", device))
     assert theirs.metrics["rmse"] == pytest.approx(ours.metrics["rmse"], abs=0.015)
     assert theirs.metrics["ndcg@10"] == pytest.approx(ours.metrics["ndcg@10"], rel=0.12)
-    evaluator, inputs = Evaluator.of(club, Part.TEST), club.before(Part.TEST)
+    evaluator = Evaluator.of(club, Part.TEST)
     here, there = (
-        evaluator.evaluate(theirs.model.bind(inputs, products)).metrics
+        evaluator.evaluate(theirs.model.scorer(club, Part.TEST, products)).metrics
         for products in (Products(), TorchProducts(device))
     )
     assert there == pytest.approx(here, abs=1e-3)

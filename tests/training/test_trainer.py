@@ -11,8 +11,8 @@ from rbmrec_cli.data.ratings import Ratings
 from rbmrec_cli.data.synthetic import synthetic
 from rbmrec_cli.errors import DivergedError, RbmrecError
 from rbmrec_cli.rbm.features import features
+from rbmrec_cli.rbm.inputs import Inputs
 from rbmrec_cli.scoring.evaluator import Evaluator
-from rbmrec_cli.scoring.products import Products
 from rbmrec_cli.training import defaults
 from rbmrec_cli.training.backend import Backend
 from rbmrec_cli.training.config import Config
@@ -23,7 +23,7 @@ SMALL = {"hidden": 16, "max_epochs": 4}
 
 def weights(trained):
     return np.concatenate(
-        [a.ravel() for rbm in trained.model.members.values() for a in rbm.weights]
+        [a.ravel() for rbm in trained.model.members.values() for a in rbm.weights.values()]
     )
 
 
@@ -31,7 +31,7 @@ def scores(dataset, model=None, method=None):
     if method:
         scorer = next(methods.fit(method, dataset, Part.TEST, methods.Options())).scorer
     else:
-        scorer = model.bind(dataset.before(Part.TEST), Products())
+        scorer = model.scorer(dataset, Part.TEST)
     return Evaluator.of(dataset, Part.TEST).evaluate(scorer).metrics
 
 
@@ -57,9 +57,7 @@ def test_test_ratings_reach_neither_the_weights_nor_the_predictions(club, preset
     assert np.array_equal(weights(ours), weights(theirs))
     assert ours.model.blend == theirs.model.blend
     first, second = (
-        Evaluator.of(data, Part.TEST).predict_ratings(
-            it.model.bind(data.before(Part.TEST), Products())
-        )[0]
+        Evaluator.of(data, Part.TEST).predict_ratings(it.model.scorer(data, Part.TEST))[0]
         for data, it in ((club, ours), (other, theirs))
     )
     assert np.array_equal(first, second)
@@ -161,7 +159,8 @@ def test_recent_ratings_weigh_more_only_where_that_helps(drifts):
         ]
     users, items, times = np.array(rows).T
     dataset = dataset_of("dated", users, items, np.full(len(rows), np.nan), times, split="latest")
-    assert (train(dataset, Config.of(hidden=32)).model.blend.half_life is not None) == drifts
+    blend = train(dataset, Config.of(members="choice", hidden=32)).model.blend
+    assert (blend.half_life is not None) == drifts
 
 
 def test_without_validation_the_epochs_and_the_blend_are_fixed():
@@ -169,12 +168,12 @@ def test_without_validation_the_epochs_and_the_blend_are_fixed():
     trained = train(dataset, Config.of(hidden=8))
     assert set(trained.metrics.values()) == {None}
     assert len(set(trained.best_epoch.values())) == 1
-    assert sum(trained.model.blend.weights.values()) == pytest.approx(1)
+    assert sum(trained.model.blend.rating_weights.values()) == pytest.approx(1)
 
 
 def test_each_layer_of_a_stack_learns_the_one_below(club):
     trained = train(club, Config.of(stack=[12, 6], hidden=32, epochs=10))
-    scorer = trained.model.bind(club.ratings, Products())
+    scorer = trained.model.scorer(club)
     for side, layers in trained.stack_losses.items():
         assert [features(scorer, club.ratings, side, np.arange(5), n).shape for n in (1, 2, 3)] == [
             (5, 32), (5, 12), (5, 6),
@@ -192,9 +191,10 @@ def test_divergence_names_the_step_to_lower(club, flag, setting):
 def test_sizes_follow_a_memory_budget(club):
     units = Trainer(club, Config(), Backend()).units
     starts = np.arange(3_000_001)
-    crowd = Ratings(starts, starts[1:] % 500, np.ones(3_000_000, "f4"), 500)
-    config, notes = defaults.resolve(Config(), crowd, units)
-    assert config.members == ("users", "choice")
+    events = Ratings(starts, starts[1:] % 500, np.ones(3_000_000, "f4"), 500)
+    inputs = Inputs(events, scale=club.scale, units=units)
+    settings, notes = defaults.resolve(Config(), inputs)
+    assert settings.members == ("users", "choice")
     assert "over items is left out" in notes[0]
     with pytest.raises(RbmrecError, match=r"GB of memory.*Lower --hidden"):
-        defaults.resolve(Config.of(hidden=10**8), crowd, units)
+        defaults.resolve(Config.of(hidden=10**8), inputs)
