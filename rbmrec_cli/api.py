@@ -16,7 +16,7 @@ from rbmrec_cli.keywords import checked
 from rbmrec_cli.recommender import Recommender
 from rbmrec_cli.store.home import Home
 from rbmrec_cli.store.model_file import Stored
-from rbmrec_cli.training.config import MEMBERS, Config
+from rbmrec_cli.training.config import Config
 from rbmrec_cli.workflows.compute import Compute
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ def train(
     """
     from rbmrec_cli.workflows import train as workflow
 
-    config, home, note = _config(settings), Home(), note or ignore
+    config, home, note = Config.of(**checked(settings, Config)), Home(), note or ignore
     named = {"name": name, "force": force, "no_default": no_default}
     naming = workflow.Naming(**checked(named, workflow.Naming))
     if not callable(on_epoch or ignore):
@@ -200,13 +200,6 @@ def _rival(against: Model | None, dataset: Dataset, compute: Compute) -> Stored 
     if isinstance(against, str) and against in METHODS and against not in Home().models:
         return against
     return _scoring_on(compute, _stored(against, dataset if against == "best" else None))
-
-
-def _config(settings: dict[str, Any]) -> Config:
-    given = checked(settings, Config)
-    if named := [name.lower() for name in given.get("members", ())]:  # in the one usual order
-        given["members"] = tuple(dict.fromkeys([it for it in MEMBERS if it in named] + named))
-    return Config.of(**given)
 
 
 @contextmanager
