@@ -113,6 +113,22 @@ def dataset_of(
     return _assemble(name, entries, catalogue, preparation, Log(), asdict(preparation))
 
 
+def split_again(dataset: Dataset) -> Dataset:
+    """A grown dataset with its split drawn afresh, by the same method, ratios and seed."""
+    ratings, split = dataset.ratings, Split(**dataset.origin["split"])
+    times = ratings.times
+    if dataset.dated and times is None:  # format 1 keeps only each user's order
+        times = np.arange(ratings.size, dtype=np.float64)
+        split = replace(split, method="latest") if split.method == "time" else split
+    items, values, weights = ratings.indices, ratings.values, ratings.weights
+    entries = Entries(
+        dataset.users.tolist(), [], ratings.rows, items, values, times, weights=weights
+    )
+    ordered, parts, fold_in = _split(entries, split, len(dataset.catalogue))
+    ordered = replace(ordered, times=None) if ratings.times is None else ordered
+    return replace(dataset, ratings=ordered, parts=parts, fold_in=fold_in)
+
+
 def _among(events: Entries, entries: Entries) -> Entries:
     """The events of the users and items that `entries` have."""
     return events.take(np.isin(events.users, entries.users) & np.isin(events.items, entries.items))
@@ -147,20 +163,7 @@ def _assemble(
     log: Log,
     origin: dict[str, Any],
 ) -> Dataset:
-    """Split entries that are in order of user and item, and put each user's in order of time."""
-    split = preparation.split
-    times = None if entries.times is None else ranks(entries.times)
-    parts = split.parts(replace(entries, times=times))
-    fold_in = split.fold_in(entries, parts)
-    indptr = offsets(np.bincount(entries.users, minlength=len(entries.user_ids)))
-    ratings = Ratings(
-        indptr, entries.items, entries.values, len(catalogue), entries.times, entries.weights
-    )
-    if times is not None:
-        ties = [parts] if split.method in BY_LAST_ENTRIES else []
-        order = order_within(entries.users, times, *ties, entries.shuffle_keys(split.seed))
-        ratings, parts = ratings.gather(indptr, order), parts[order]
-        fold_in = None if fold_in is None else fold_in[order]
+    ratings, parts, fold_in = _split(entries, preparation.split, len(catalogue))
     scale = _scale(ratings.values, parts, preparation.like_from, log)
     if scale is None:
         ratings = ratings.with_values(np.full_like(ratings.values, np.nan))
@@ -173,13 +176,29 @@ def _assemble(
         ratings,
         parts,
         scale,
-        dated=times is not None,
+        dated=entries.times is not None,
         origin=origin,
         has_dates=entries.has_dates,
         repeats=preparation.repeats,
         item_states=item_states if item_states.any() else None,
         fold_in=fold_in,
     )
+
+
+def _split(entries: Entries, split: Split, n_items: int) -> tuple[Ratings, Array, Array | None]:
+    """Entries that are in order of user as a matrix in order of time, its parts and its fold-in."""
+    times = None if entries.times is None else ranks(entries.times)
+    parts = split.parts(replace(entries, times=times))
+    fold_in = split.fold_in(entries, parts)
+    indptr = offsets(np.bincount(entries.users, minlength=len(entries.user_ids)))
+    ratings = Ratings(
+        indptr, entries.items, entries.values, n_items, entries.times, entries.weights
+    )
+    if times is None:
+        return ratings, parts, fold_in
+    ties = [parts] if split.method in BY_LAST_ENTRIES else []
+    order = order_within(entries.users, times, *ties, entries.shuffle_keys(split.seed))
+    return ratings.gather(indptr, order), parts[order], None if fold_in is None else fold_in[order]
 
 
 def _scale(values: Array, parts: Array, like_from: float | None, log: Log) -> Scale | None:

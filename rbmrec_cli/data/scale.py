@@ -19,7 +19,7 @@ class Scale:
     @property
     def floor(self) -> float:
         """The lowest rating that someone could give: 3s, 4s and 5s are on a scale from 1."""
-        return min(self.low, self.high / 5)
+        return min(self.low, max(self.high / 5, 1) if self.high > 1 else self.high / 5)
 
     @classmethod
     def of(cls, values: Array, like_from: float | None = None) -> "Scale | None":

@@ -49,7 +49,7 @@ def top_of(head: list[Row], is_name: Callable[[str], bool]) -> tuple[int, bool]:
     return start, odd or names(top) > 0
 
 
-def aligned(top: Row, below: list[Row]) -> list[str]:
+def aligned(top: Row, below: list[Row], *, commas: bool) -> list[str]:
     """A header's names, each above its column.
 
     A comment mark before the names is no column, and R leaves its column of row names unnamed.
@@ -61,7 +61,8 @@ def aligned(top: Row, below: list[Row]) -> list[str]:
     if all(len(row.cells) == len(names) + 1 for row in below) and any(r.cell(-1) for r in below):
         labels = [row.cell(0) for row in below]
         counting = labels == [str(count + 1) for count in range(len(below))]
-        if len(below) > 1 and counting:
+        distinct = len(set(labels)) == len(labels) > 1
+        if distinct and (counting or not commas):  # 4,5 in a last cell makes one more too
             return ["", *names]
     return names
 

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from rbmrec_cli.data.entries import Log
 from rbmrec_cli.errors import RbmrecError
 from rbmrec_cli.readers.cells import Cells
+from rbmrec_cli.readers.delimited import Delimited
 from rbmrec_cli.readers.formats import Frame, Tabular, Workbook, open_grid
 from rbmrec_cli.readers.grid import Block, Row
 from rbmrec_cli.readers.header import aligned, only_numbers_columns, top_of, usual
@@ -66,7 +67,8 @@ class Table:
         self.sample = below if has_top else [top, *below]
         if not self.sample:
             raise NoRowsError(self.name, has_header=True)
-        names = aligned(top, below) if has_top else []
+        commas = isinstance(grid, Delimited) and grid.sep == ","
+        names = aligned(top, below, commas=commas) if has_top else []
         self.header = names if names and not numbered else None
         self.keys = [key(name) for name in self.header or []]
         self.row_names = int(numbered and not names[0])  # 1 if an unnamed column numbers the rows

@@ -10,9 +10,11 @@ from rbmrec_cli.data.build import Log, Preparation, build, dataset_of
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.data.entries import Entries
 from rbmrec_cli.data.ordering import order_within, ranks
+from rbmrec_cli.data.scale import Scale
 from rbmrec_cli.data.splits import Split, parse_ratios
 from rbmrec_cli.data.subsets import Subset
 from rbmrec_cli.data.summary import summary
+from rbmrec_cli.data.texts import UNKNOWN, Texts
 from rbmrec_cli.errors import RbmrecError, UsageError
 
 WHOLE = Split(ratios=(100, 0, 0))
@@ -199,3 +201,81 @@ def test_ranks_keep_order_and_ties(times):
     found = ranks(times)
     assert found.min() == 0
     assert (np.less.outer(found, found) == np.less.outer(times, times)).all()
+
+
+def test_sorting_by_wide_keys_takes_several_passes():
+    keys = np.random.default_rng(0).choice([0, 5, 2**31 - 1], size=(4, 300))
+    assert (ordering.order_by(*keys) == np.lexsort(keys[::-1])).all()
+
+
+def test_a_basket_is_shuffled_by_the_seed_and_not_by_ids_or_rows():
+    rows = [(user, item, 1 + item % 5, 7) for user in range(60) for item in range(10)]
+    first, backwards, other = (
+        built(given, Split(ratios=(100, 0, 0), seed=seed)).ratings
+        for given, seed in ((rows, 0), (rows[::-1], 0), (rows, 1))
+    )
+    assert (first.indices == backwards.indices).all()
+    assert (first.indices == other.indices).mean() < 0.2
+    assert abs(np.corrcoef(first.ages, first.indices)[0, 1]) < 0.15
+    assert len(first.baskets) - 1 == 60
+    assert (first.values == 1 + first.indices % 5).all()
+
+
+def test_leave_one_out_holds_out_the_last_two_in_a_shuffled_order():
+    rows = [(user, item, 1 + item, item // 3) for user in range(2, 40) for item in range(6)]
+    dataset = built([(0, 0, 1, 0), (1, 0, 1, 0), (1, 1, 2, 1), *rows], Split("leave-one-out"))
+    assert dataset.parts.tolist() == [0, 0, 2, *[0, 0, 0, 0, 1, 2] * 38]
+    assert set(dataset.part(Part.TEST).indices[1:].tolist()) == {3, 4, 5}
+
+
+def test_new_items_are_held_out_whole():
+    dataset = built(GRID, Split("new-items", (70, 10, 20)))
+    counts = np.array([dataset.part(part).column_counts for part in Part])
+    assert (counts == 20).sum(1).tolist() == [7, 1, 2]
+
+
+def test_new_users_are_scored_on_a_fifth_and_never_trained_on():
+    dataset = built(GRID, Split("new-users", (70, 10, 20)))
+    for part, count in ((Part.VALID, 2), (Part.TEST, 4)):
+        scored, users = dataset.part(part), np.flatnonzero(dataset.part(part).lengths)
+        assert scored.lengths[users].tolist() == [2] * count
+        assert dataset.histories(part, users).lengths.tolist() == [8] * count
+        assert not dataset.before(part).lengths[users].any()
+        assert not np.isin(scored.keys, dataset.histories(part).keys).any()
+    assert dataset.before(Part.VALID).size == 140
+
+
+def test_repeats_keep_a_pair_once_for_each_time():
+    arrays = map(np.array, ([0, 0, 0, 0], [1, 0, 1, 1], [np.nan] * 4, [3, 2, 1, 3]))
+    ratings = dataset_of(
+        "set", *arrays, ratios=(100, 0, 0), repeats=True, weights=np.ones(4)
+    ).ratings
+    found = ratings.indices, ratings.times, ratings.weights
+    assert [array.tolist() for array in found] == [[1, 0, 1], [1, 2, 3], [1, 1, 2]]
+
+
+@pytest.mark.parametrize(
+    ("levels", "floor", "middle", "like_from"),
+    [
+        ([1, 2, 3, 4, 5], 1, 3, 4),
+        ([0, 1], 0, 1, 1),
+        ([-1, 1], -1, 0, 1),
+        ([1, 2], 1, 2, 2),
+        ([4, 5], 1, 3, 4),
+        ([1, 2, 3], 1, 2, 3),
+        (range(11), 0, 5, 8),
+        (range(-10, 11), -10, 0, 5),
+        (range(-5, 0), -5, -3, -2),
+    ],
+    ids=str,
+)
+def test_scales(levels, floor, middle, like_from):
+    scale = Scale.of(np.array(levels, np.float32))
+    assert (scale.floor, scale.middle, scale.like_from) == (floor, middle, like_from)
+
+
+@pytest.mark.parametrize("copies", [1, 20], ids=["scan", "index"])
+def test_an_id_is_found_in_its_normal_form(copies):
+    ids = Texts.of(["Zoë", "7", "007", "8.0", "9", "9.0"])
+    asked = [" Zoe\u0308 ", "7.0", "8", "9", "9.0", "07", "007.0"]
+    assert ids.find(asked * copies).tolist() == [0, 1, 3, 4, 5, UNKNOWN, UNKNOWN] * copies

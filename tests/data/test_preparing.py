@@ -1,0 +1,238 @@
+"""The whole job of `prepare`, from Python: frames, several files, events and features."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from rbmrec_cli.data import new_items
+from rbmrec_cli.errors import RbmrecError, UsageError
+from rbmrec_cli.store.datasets import dataset_header, dataset_tensors
+from rbmrec_cli.store.home import Home
+from rbmrec_cli.store.models import Runs
+from rbmrec_cli.workflows.prepare import prepare
+
+TEXT = "user,item,rating,time\n" + "".join(
+    f"{user},{item},{0.5 + (user + item) % 5},2024-01-{1 + item:02} 10:00:{user:02}\n"
+    for user in range(10)
+    for item in range(6)
+)
+EVENTS = """visitorid,event,itemid,timestamp,quantity
+a,view,x,1700000001,1
+a,View,x,1700000002,1
+a,buy,x,1700000002,2
+a,buy,x,1700000002,2
+a,remove,y,1700000003,1
+a,buy,z,1700000004,-1
+b,view,x,1700000005,1
+"""
+TITLES = """item,title,genres,year,tags,brand
+0,The Red Kite,Toy,1991,wind|cloth,Acme
+1,Red Mug (1993),Home,,clay,Acme
+2,The Lamp,Home,2004,,Lux
+9,Kite Line,Toy,1991,wind,Lux
+"""
+
+
+def frame(text):
+    return pd.read_csv(io.StringIO(text))
+
+
+def whole(source, **flags):
+    return prepare(source, ratios=(100, 0, 0), **flags)
+
+
+def contents(dataset):
+    return {name: tensor.tobytes() for name, tensor in dataset_tensors(dataset).items()}
+
+
+@pytest.fixture
+def file(tmp_path):
+    def file(text, name="shop.csv"):
+        (path := tmp_path / name).parent.mkdir(exist_ok=True)
+        path.write_text(text)
+        return path
+
+    return file
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda it: it,
+        lambda it: it.astype({"user": float, "item": "Int64", "rating": "float32"}),
+        lambda it: it.astype({"user": "category", "item": str}),
+        lambda it: it.astype({"time": "datetime64[ns]"}),
+        lambda it: it.assign(time=pd.to_datetime(it.time, utc=True).dt.tz_convert("Asia/Tokyo")),
+        lambda it: it.assign(time=pd.to_datetime(it.time).dt.to_period("s")),
+        lambda it: it.assign(user=[user if user % 2 else str(user) for user in it.user]),
+        lambda it: it.set_index(["user", "item"]),
+        lambda it: it.set_axis(range(4), axis=1),
+        lambda it: it.sample(frac=1, random_state=0),
+        lambda it: [it[:7], it[7:]],
+        lambda it: it.reindex([*it.index, 99]),
+    ],
+)
+def test_a_frame_gives_its_files_dataset(file, home, change):
+    expected = prepare(file(TEXT), titles=file(TITLES, "titles.csv"), split="latest")
+    found = prepare(change(frame(TEXT)), titles=frame(TITLES), split="latest")
+    assert contents(found) == contents(expected)
+    assert not home.exists()
+
+
+def test_a_frame_is_not_sniffed():
+    users = ["user", "007", "NA", "a,b", "Total"]
+    dataset = whole(pd.DataFrame({"user": users, "item": ["item", *"wxyz"]}))
+    assert sorted(dataset.users.tolist()) == sorted(users)
+
+
+def test_a_null_rating_in_a_frame_is_placed():
+    ratings = pd.DataFrame({"user": [1, 2, 3], "item": 1, "rating": [4, None, 2]})
+    with pytest.raises(RbmrecError, match="row 2: the rating is missing"):
+        whole(ratings)
+    assert whole(ratings, unrated="").ratings.rated().values.tolist() == [4, 2]
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        {"split": "loo"},
+        {"ratios": (50, 50)},
+        {"seed": -1},
+        {"top_items": 0},
+        {"min_user_ratings": 1.5},
+        {"like_from": "high"},
+        {"layout": "tall"},
+        {"weights": "view"},
+        {"weights": {"view": -1}},
+        {"item_features": "none,genres"},
+        {"title_columns": "colour=Farbe"},
+        {"titles": 3},
+        {"colums": "user,item"},
+    ],
+    ids=str,
+)
+def test_settings_are_checked_before_a_file_is_opened(flags):
+    with pytest.raises(UsageError):
+        prepare("absent.csv", **flags)
+
+
+def test_a_folder_of_exports_is_one_log(file, tmp_path):
+    head, *rows = TEXT.splitlines(keepends=True)
+    days = [
+        file(head + "".join(rows[a:b]), f"days/{a}.csv") for a, b in ((0, 40), (30, 60), (9, 9))
+    ]
+    titles = file(TITLES, "days/products.csv")
+    expected = contents(prepare(file(TEXT), titles=titles))
+    assert contents(prepare(days, titles=titles)) == expected
+    assert contents(prepare(tmp_path / "days", titles=titles)) == expected
+    with pytest.raises(RbmrecError, match="different columns"):
+        prepare(tmp_path / "days")
+    notes = []
+    file("user,item\na,x\n", "days/ratings.csv")
+    assert whole(tmp_path / "days", note=notes.append).ratings.size == 1
+    assert "Left out 0.csv, 30.csv, 9.csv, products.csv" in notes[0]
+
+
+def test_several_files_are_judged_together(file):
+    days = [file(f"user,item,date\na,{day},03/{day}/2024\n", f"{day}.csv") for day in (12, 13)]
+    assert np.diff(whole(days).ratings.times).tolist() == [86400]
+    with pytest.raises(RbmrecError, match=r"bad\.csv, line 3: the item is missing"):
+        whole([*days, file("user,item,date\na,x,03/14/2024\nb,,03/14/2024\n", "bad.csv")])
+    with pytest.raises(RbmrecError, match="--columns time=_"):
+        whole(files := [*days, file("user,item\nb,x\n")])
+    assert whole(files, columns="time=_").ratings.size == 3
+
+
+def test_repeated_titles_and_test_files_are_all_used(cli, file):
+    flags = [
+        "--test",
+        file("0,7,4,2024-02-01\n", "a.csv"),
+        "--test",
+        file("1,7,2,2024-02-01\n", "b.csv"),
+    ]
+    flags += ["--titles", file("item,title\n0,Up\n", "c.csv"), "--titles", file(TITLES, "d.csv")]
+    assert cli.json("prepare", file(TEXT), *flags)["splits"]["test"] == 2
+    assert Home().datasets.load("shop").catalogue.titles.tolist()[:2] == ["Up", "Red Mug (1993)"]
+
+
+@pytest.mark.parametrize(
+    ("repeats", "weights", "times"), [(False, [7, 1], [2, 5]), (True, [1, 6, 1], [1, 2, 5])]
+)
+def test_the_weights_of_events_add_up(file, repeats, weights, times):
+    whole(file(EVENTS), weights="buy=5,view=1,remove=0", repeats=repeats, save=True)
+    dataset = Home().datasets.load("shop")
+    assert (dataset.ratings.weights.tolist(), dataset.repeats) == (weights, repeats)
+    assert (dataset.ratings.times - 1_700_000_000).tolist() == times
+    assert dataset.ratings.size + sum(dataset.origin["dropped"].values()) == 7
+
+
+def test_every_kind_of_event_needs_a_weight(file):
+    with pytest.raises(RbmrecError, match="line 6: --weights has no weight for 'remove'"):
+        whole(file(EVENTS), weights={"buy": 5, "view": 1})
+    with pytest.raises(RbmrecError, match="--columns event=NAME"):
+        whole(file(TEXT), weights="buy=1")
+
+
+@pytest.mark.parametrize(
+    ("columns", "names"),
+    [
+        (None, "genres=home genres=toy tags=wind title=kite title=red year=1991 years=1990"),
+        ("Brand,tags", "brand=acme brand=lux tags=wind"),
+    ],
+)
+def test_item_features(columns, names):
+    whole(frame(TEXT), titles=frame(TITLES), item_features=columns, save=True)
+    catalogue = Home().datasets.load("frame").catalogue
+    assert catalogue.feature_names.tolist() == names.split()
+    of_new_item = [
+        catalogue.feature_names[at] for at in catalogue.features.take(np.array([6])).indices
+    ]
+    assert of_new_item == [it for it in names.split() if not it.endswith(("home", "red", "acme"))]
+
+
+def test_features_can_be_left_out_and_tags_need_no_title():
+    assert not whole(frame(TEXT), titles=frame(TITLES), item_features="none").catalogue.features
+    tagged = whole(frame(TEXT), titles=frame("item,tags\n0,a|b\n1,b\n2,c\n")).catalogue
+    assert tagged.features.lengths.tolist() == [1, 1, 0, 0, 0, 0]
+    with pytest.raises(RbmrecError, match="no column is named 'colour'"):
+        whole(frame(TEXT), titles=frame(TITLES), item_features="colour")
+
+
+def test_new_items_end_the_catalogue_and_are_not_listed():
+    dataset = prepare(frame(TEXT), titles=frame(TITLES), top_items=2)
+    assert dataset.catalogue.ids.tolist() == ["0", "1", "9"]
+    assert dataset.listable.tolist() == [True, True, False]
+    header = dataset_header(dataset)
+    assert (header["items"], header["new_items"]) == (2, 1)
+    assert dataset.fingerprint == prepare(frame(TEXT), top_items=2).fingerprint
+
+
+def test_a_far_larger_titles_file_brings_no_new_items(monkeypatch):
+    monkeypatch.setattr(new_items, "MAX_NEW_ITEMS", 10)
+    titles, notes = pd.DataFrame({"item": range(30), "title": "Same"}), []
+    assert prepare(frame(TEXT), titles=titles, note=notes.append).new_items == 0
+    assert any("--max-new-items 24" in note for note in notes)
+    assert prepare(frame(TEXT), titles=titles, max_new_items=24).new_items == 24
+
+
+def test_data_with_an_order_suggests_the_latest_split():
+    def suggests(source, **flags):
+        prepare(source, note=(notes := []).append, **flags)
+        return any("--split latest" in note for note in notes)
+
+    assert suggests(frame(TEXT))
+    assert not suggests(frame(TEXT), split="time")
+    assert not suggests(frame(TEXT).drop(columns="time"))
+
+
+@pytest.mark.parametrize("change", [{"seed": 1}, {"titles": frame(TITLES)}], ids=["split", "items"])
+def test_a_set_with_an_unfinished_run_is_replaced_only_by_force(monkeypatch, change):
+    prepare(frame(TEXT), save=True)
+    monkeypatch.setattr(Runs, "trained_on", lambda *_: ["mine"])
+    prepare(frame(TEXT), save=True)
+    with pytest.raises(RbmrecError, match=r"unfinished run needs it \(mine\)"):
+        prepare(frame(TEXT), save=True, **change)
+    forced = prepare(frame(TEXT), save=True, force=True, **change)
+    assert contents(Home().datasets.load("frame")) == contents(forced)

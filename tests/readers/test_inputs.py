@@ -1,0 +1,227 @@
+"""Files as tools export them, and advice that works when it is followed."""
+
+import re
+import shlex
+
+import pytest
+
+from rbmrec_cli.errors import RbmrecError
+from rbmrec_cli.workflows.prepare import prepare
+
+STARS, CHOICES = (4, 3, 12, 3.5), (4, 3, 12, None)
+
+
+@pytest.fixture
+def run(inputs, write):
+    """Prepares a file of tests/inputs, or some text, and gives the dataset and the notes."""
+
+    def run(given, **flags):
+        notes = []
+        path = write(given) if "\n" in given else inputs / given
+        return prepare(path, ratios="100/0/0", note=notes.append, **flags), "\n".join(notes)
+
+    return run
+
+
+def facts(dataset):
+    rated = dataset.ratings.rated().values
+    mean = round(float(rated.mean()), 4) if len(rated) else None
+    return (
+        len(dataset.users),
+        len(dataset.catalogue) - dataset.new_items,
+        dataset.ratings.size,
+        mean,
+    )
+
+
+def histories(dataset):
+    ratings, ids = dataset.ratings, dataset.catalogue.ids
+    rows = zip(dataset.users.tolist(), ratings.spans(), strict=True)
+    return {user: [ids[item] for item in ratings.indices[span]] for user, span in rows}
+
+
+def advised(message, flag):
+    """The keyword of the first `flag` that a message names, with the value that it gives."""
+    keyword = flag.replace("-", "_")
+    if flag == "implicit":
+        assert "--implicit" in message
+        return {keyword: True}
+    return {keyword: shlex.split(re.search(f"--{flag} ('.*?'|\\S+)", message)[1])[0].rstrip(".")}
+
+
+@pytest.mark.parametrize(
+    ("name", "expected", "dates"),
+    [
+        ("numbered-header.csv", STARS, False),
+        ("hash-header.txt", STARS, False),
+        ("row-names.txt", STARS, False),
+        ("typed-header.inter", STARS, True),
+        ("overall-and-vote.jsonl", STARS, True),
+        ("parent-asin.csv", STARS, True),
+        ("item-description.csv", CHOICES, True),
+        ("shop-orders.csv", CHOICES, True),
+        ("event-first.csv", CHOICES, True),
+        ("low-stars.dat", (4, 5, 20, 1.75), True),
+    ],
+)
+def test_files_that_go_in_as_they_are(run, name, expected, dates):
+    dataset, _ = run(name)
+    assert (facts(dataset), dataset.has_dates) == (expected, dates)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ",0,1,2\n0,7,x,4\n1,8,y,2\n",
+        '"","V1","V2","V3"\n"1",7,x,4\n"2",8,y,2\n',
+        "_c0,_c1,_c2\n7,x,4\n8,y,2\n",
+        "#user,item,rating\n7,x,4\n8,y,2\n",
+        "% bip weighted\n% 2 2 2\n7 x 4\n8 y 2\n",
+        '"user" "item" "rating"\n"12" 7 x 4\n"5" 8 y 2\n',
+        "user_id,asin,parent_asin,rating,helpful_vote\n7,x,p,4,0\n8,y,p,2,9\n",
+        "user_id,book_id,isbn,is_read,rating\n7,x,p,1,4\n8,y,q,1,2\n",
+    ],
+)
+def test_headers_as_tools_write_them(read, text):
+    assert read(text).rows == [("7", "x", 4), ("8", "y", 2)]
+
+
+@pytest.mark.parametrize(
+    "text", ["0,1,2\n0,2,5\n1,1,3\n", "0,1\n2,1\n3,4\n", "v1,v2\nv3,v4\nv5,v6\n"]
+)
+def test_a_first_row_like_the_others_is_no_header(read, text):
+    assert len(read(text).rows) == 3
+
+
+@pytest.mark.parametrize(
+    ("given", "flag", "expected"),
+    [
+        ("counts-named-rating.csv", "implicit", CHOICES),
+        ("counts-named-rating.csv", "columns", (4, 3, 12, 5.4167)),
+        ("signed-confidence.csv", "implicit", (4, 3, 8, None)),
+        ("user,item,pull\na,x,2\na,y,-1\nb,y,1\n", "implicit", (2, 2, 2, None)),
+        ("a,x,4\nb,y,2000\n", "columns", (2, 2, 2, 1002)),
+        ("baskets.csv", "layout", (6, 4, 21, None)),
+        ("line-per-user.txt", "layout", (6, 6, 21, None)),
+        ("survey-wide.csv", "layout", (5, 3, 12, 3.5)),
+        ("userId,1,2,3\n1,4.0,,2.0\n2,,3.0,5.0\n", "layout", (2, 3, 4, 3.5)),
+        (",Up,It,Ice Age\nana,4,,2\nben,NA,3,5\nAverage,4,3,3.5\n", "layout", (2, 3, 4, 3.5)),
+        ('user,items\na,"[1, 2, 3]"\nb,"[2, 3]"\nc,[1]\n', "layout", (3, 3, 6, None)),
+        ("ana,tea,oat milk,jam\nben,tea\ncy,jam,tea\n", "layout", (3, 3, 6, None)),
+        ("u,i,r\n" + "a,x,1\na,y,2\nb,x,4\nb,y,5\nc,x,-999\nc,y,-999\n", "unrated", (3, 2, 6, 3)),
+        ("a,x,1/2/23 8:26\na,y,2/1/23 9:00\n", "date-format", (1, 2, 2, None)),
+    ],
+)
+def test_a_refusal_gives_advice_that_works(run, given, flag, expected):
+    given = given.replace("u,i,r", "user,item,rating")
+    with pytest.raises(RbmrecError) as refusal:
+        run(given)
+    assert facts(run(given, **advised(str(refusal.value), flag))[0]) == expected
+
+
+@pytest.mark.parametrize(
+    ("given", "first", "flag", "expected"),
+    [
+        ("minus-one.csv", {}, "unrated", (4, 3, 12, 8)),
+        ("item-first.csv", {}, "columns", (12, 2, 12, 3.5)),
+        ("low-stars.dat", {}, "implicit", (4, 5, 20, None)),
+        ("event-first.csv", {}, "weights", CHOICES),
+        ("a,x,1\na,y,-1\nb,y,1\n", {"implicit": True}, "columns", (2, 2, 2, None)),
+    ],
+)
+def test_a_doubtful_guess_gives_advice_that_works(run, given, first, flag, expected):
+    advice = advised(run(given, **first)[1], flag)
+    dataset, notes = run(given, **first, **advice)
+    assert facts(dataset) == expected
+    assert f"--{flag}" not in notes
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [("per-film-blocks.txt", "block of rows"), ("shelf-export.csv", "one person's.*--from")],
+)
+def test_what_cannot_be_prepared_is_named(run, name, cause):
+    with pytest.raises(RbmrecError, match=cause):
+        run(name)
+
+
+@pytest.mark.parametrize("code", [-999, -99, 99, 999])
+@pytest.mark.parametrize("scale", [(1, 2, 3, 4, 5), (-10, -4, 0, 3, 10), (4, 5), (0, 1)])
+def test_a_code_far_from_the_scale_is_a_bad_row(read, scale, code):
+    text = "".join(f"a,{at},{value}\n" for at, value in enumerate([*scale * 3, code]))
+    assert read(text, skip_bad_rows=True).dropped == {"a rating far off the scale": 1}
+
+
+def test_ids_with_separators_are_no_lists(read):
+    titles = ["Matrix, The", "Up", "Godfather, The", "Toy Story 2", "Toy Story"]
+    for items in (titles, ["shop|1", "shop|2", "web|1"], ["Up", "[REC]", "Alien 3", "Rocky 3"]):
+        assert len(read("user\titem\n" + "".join(f"a\t{it}\n" for it in items)).rows) == len(items)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["1 9 8 7\n2 8\n", "1: 9,8,7\n2: 8\n", "1\t9 8 7\n2\t8\n", "user;a;b;c\n1;9;8;7\n2;8;;\n"],
+)
+def test_lists_keep_their_order(run, text):
+    dataset, _ = run(text, layout="lists")
+    assert histories(dataset) == {"1": ["9", "8", "7"], "2": ["8"]}
+    assert (dataset.dated, dataset.has_dates) == (True, False)
+
+
+def test_a_dated_list_is_a_basket(run):
+    text = "date,customer,products\n2024-02-01,a,x|y\n2024-01-01,a,z\n"
+    assert run(text, layout="lists")[0].ratings.baskets.tolist() == [0, 1, 3]
+
+
+def test_in_a_wide_table_unrated_cells_are_no_entries(run):
+    text = "user,x,y\na,4,0\nb,0,2\n"
+    assert facts(run(text, layout="wide", unrated=0)[0]) == (2, 2, 2, 3)
+    assert facts(run(text, layout="wide", implicit=True)[0]) == (2, 2, 2, None)
+
+
+@pytest.mark.parametrize(
+    ("name", "cell", "seconds", "dates"),
+    [
+        ("position", "3", 3, False),
+        ("timestamp", "3", 3, False),
+        ("timestamp", "1673740800000", 1673740800, True),
+        ("date", "20230115", 1673740800, True),
+        ("event_time", "2023-01-15 00:00:00 UTC", 1673740800, True),
+        ("date_added", "Sat Jan 14 17:00:00 -0700 2023", 1673740800, True),
+    ],
+)
+def test_times_are_dates_or_positions(run, name, cell, seconds, dates):
+    dataset, _ = run(f"user,item,{name}\na,x,{cell}\n")
+    assert (dataset.ratings.times.tolist(), dataset.has_dates) == ([seconds], dates)
+
+
+@pytest.mark.parametrize(
+    ("ratings", "titles", "first"),
+    [
+        ("typed-header.inter", "typed-header.item", ("Paper Moons", "Drama|Comedy", 1991, 0, "")),
+        ("minus-one.csv", "plural-id-titles.tsv", ("Paper Moons", "Drama", 0, 0, "")),
+        ("books-ratings.csv", "books.csv", ("Harbour Road", "", 1994, 0, "Ola Brandt")),
+        ("sales-blank-name.csv", "sales-blank-name.csv", ("RED KITE", "", 0, 0, "")),
+    ],
+)
+def test_titles_as_tools_write_them(run, inputs, ratings, titles, first):
+    catalogue = run(ratings, titles=inputs / titles, implicit=True)[0].catalogue
+    assert catalogue.details()[0][:5] == first
+    assert all(catalogue.titles.tolist())
+
+
+def test_title_columns_names_the_rest(run, write):
+    titles = write("Preis,Nr,Ware,Art\n3,x,Kite,Toys\n", "titles.csv")
+    with pytest.raises(RbmrecError, match="--title-columns"):
+        run("a,x\n", titles=titles)
+    for columns in ("item=Nr,title=Ware,genres=Art", "_,item,title,genres"):
+        catalogue = run("a,x\n", titles=titles, title_columns=columns)[0].catalogue
+        assert catalogue.details()[0][:2] == ("Kite", "Toys")
+
+
+def test_an_isbn_has_one_form(run, write):
+    titles = write(
+        "ISBN,Book-Title\n0-306-40615-2,A\n306406152,B\n9780306406157,C\nn/a,D\n", "t.csv"
+    )
+    isbns = run("a,n/a\n", titles=titles)[0].catalogue.isbns.tolist()
+    assert isbns == ["", *["9780306406157"] * 3]
