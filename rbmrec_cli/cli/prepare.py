@@ -36,12 +36,18 @@ class SplitFlags:
         typer.Option(
             metavar="A/B/C",
             help="Per cent for train/validation/test.  "
-            "[default: 90/5/5; 97/3/0 with --test or --fold]",
+            "[default: 90/5/5; 97/3/0 with --test or --fold; 95/5/0 with --test-from]",
         ),
     ] = None
     seed: Annotated[int, typer.Option(min=0, metavar="N", help="For splits and samples.")] = 0
     test: Annotated[
         list[Path] | None, typer.Option(metavar="FILE", help="Take the test part from this file.")
+    ] = None
+    test_from: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DATE", help="With --split time: test on all from this date, as in 2011-11-10."
+        ),
     ] = None
     fold: Annotated[
         str | None, typer.Option(metavar="NAME", help="A split of ML-100K: u1 to u5, ua or ub.")

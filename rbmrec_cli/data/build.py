@@ -116,6 +116,8 @@ def dataset_of(
 def split_again(dataset: Dataset) -> Dataset:
     """A grown dataset with its split drawn afresh, by the same method, ratios and seed."""
     ratings, split = dataset.ratings, Split(**dataset.origin["split"])
+    if split.test_from:  # that date would hold out all that the dataset has grown by
+        split = Split("time", seed=split.seed)
     times = ratings.times
     if dataset.dated and times is None:  # format 1 keeps only each user's order
         times = np.arange(ratings.size, dtype=np.float64)
@@ -187,17 +189,17 @@ def _assemble(
 
 def _split(entries: Entries, split: Split, n_items: int) -> tuple[Ratings, Array, Array | None]:
     """Entries that are in order of user as a matrix in order of time, its parts and its fold-in."""
-    times = None if entries.times is None else ranks(entries.times)
-    parts = split.parts(replace(entries, times=times))
+    parts = split.parts(entries)
     fold_in = split.fold_in(entries, parts)
     indptr = offsets(np.bincount(entries.users, minlength=len(entries.user_ids)))
     ratings = Ratings(
         indptr, entries.items, entries.values, n_items, entries.times, entries.weights
     )
-    if times is None:
+    if entries.times is None:
         return ratings, parts, fold_in
     ties = [parts] if split.method in BY_LAST_ENTRIES else []
-    order = order_within(entries.users, times, *ties, entries.shuffle_keys(split.seed))
+    shuffle = entries.shuffle_keys(split.seed)
+    order = order_within(entries.users, ranks(entries.times), *ties, shuffle)
     return ratings.gather(indptr, order), parts[order], None if fold_in is None else fold_in[order]
 
 

@@ -3,19 +3,21 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 import numpy as np
 
 from rbmrec_cli.data.checks import check_whole
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.data.entries import Entries
-from rbmrec_cli.data.ordering import order_within
+from rbmrec_cli.data.ordering import order_within, ranks
 from rbmrec_cli.data.ratings import Array, offsets
 from rbmrec_cli.errors import RbmrecError, UsageError
 
 Ratios = tuple[float, float, float]  # per cent: train, validation, test
 DEFAULT_RATIOS: Ratios = (90, 5, 5)
 RATIOS_BESIDE_TEST_FILE: Ratios = (97, 3, 0)
+RATIOS_BEFORE_TEST_DATE: Ratios = (95, 5, 0)
 METHODS = ("random", "user", "latest", "time", "leave-one-out", "new-users", "new-items")
 BY_LAST_ENTRIES = ("latest", "leave-one-out")
 _SCORED_SHARE = 0.2  # of a held-out user's entries, as in Liang et al. 2018
@@ -45,32 +47,46 @@ class Split:
     method: str = "random"  # one of METHODS
     ratios: Ratios = DEFAULT_RATIOS
     seed: int = 0
+    test_from: str | None = None  # an ISO date: the ratios then divide what comes before it
 
     @classmethod
     def of(
-        cls, method: str, ratios: str | Sequence[float] | None, seed: int, *, test_given: bool
+        cls,
+        method: str,
+        ratios: str | Sequence[float] | None,
+        seed: int,
+        *,
+        test_given: bool,
+        test_from: object = None,
     ) -> "Split":
         """Checks the settings."""
         if method not in METHODS:
             raise UsageError(f"There is no --split {method}. Choose from {', '.join(METHODS)}.")
         shares = RATIOS_BESIDE_TEST_FILE if test_given else DEFAULT_RATIOS
+        date = None if test_from is None else str(test_from)
+        if date is not None:
+            _seconds(date)
+            if method != "time" or test_given:
+                raise UsageError("--test-from needs --split time, and no --test or --fold.")
+            shares = RATIOS_BEFORE_TEST_DATE
         if ratios is not None:
             shares = parse_ratios(ratios)
-        if test_given and shares[2]:
+        if (test_given or date) and shares[2]:
             raise UsageError("The test part is given, so --ratios must end in 0, as in 97/3/0.")
-        return cls(str(method), shares, check_whole("--seed", seed, 0))
+        return cls(str(method), shares, check_whole("--seed", seed, 0), date)
 
     def parts(self, entries: Entries) -> Array:
-        """The `Part` of each entry. Entries are in order of user, and their times are ranks."""
-        if entries.given_test is None:
+        """The `Part` of each entry. Entries are in order of user."""
+        test = self._after_date(entries, self.test_from) if self.test_from else entries.given_test
+        if test is None:
             return self._divide(entries)
-        if entries.given_test.all():
+        if test.all():
             raise RbmrecError(
                 "Every rating is in the test file, which leaves none to train on. "
                 "Give --test a file of other ratings."
             )
         parts = np.full(len(entries), Part.TEST, np.uint8)
-        parts[~entries.given_test] = self._divide(entries.take(~entries.given_test))
+        parts[~test] = self._divide(entries.take(~test))
         return parts
 
     def fold_in(self, entries: Entries, parts: Array) -> Array | None:
@@ -89,6 +105,22 @@ class Split:
         fold_in[held_out] = place >= np.round(_SCORED_SHARE * lengths).clip(1)[users]
         return fold_in
 
+    @staticmethod
+    def _after_date(entries: Entries, date: str) -> Array:
+        if entries.times is None or not entries.has_dates:
+            raise RbmrecError(
+                "--test-from needs dates, and these ratings have none. "
+                "Name a column of dates with --columns time=NAME."
+            )
+        after = entries.times >= _seconds(date)
+        if after.all() or not after.any():
+            first, last = (_day(time) for time in (entries.times.min(), entries.times.max()))
+            raise RbmrecError(
+                f"--test-from {date} leaves nothing {'before' if after.all() else 'after'} it. "
+                f"Choose a date between {first} and {last}."
+            )
+        return after
+
     def _divide(self, entries: Entries) -> Array:
         rng = np.random.default_rng(self.seed)
         if self.method == "random":
@@ -105,10 +137,11 @@ class Split:
                 "Use --split random or user, or name a time or position column with --columns."
             )
         elif self.method == "latest":
-            parts = self._within_users(entries.users, entries.times, _chance(len(entries), rng))
+            chance = _chance(len(entries), rng)
+            parts = self._within_users(entries.users, ranks(entries.times), chance)
         elif self.method == "leave-one-out":
             shuffle = entries.shuffle_keys(self.seed)
-            parts = self._within_users(entries.users, entries.times, shuffle)
+            parts = self._within_users(entries.users, ranks(entries.times), shuffle)
         else:
             parts = self._by_date(entries.times)
         self._check(parts)
@@ -170,6 +203,19 @@ class Split:
                     f"so few {few} ({len(parts):,} ratings in all) the {name} part would be "
                     "empty. Use --ratios 100/0/0 to train on everything."
                 )
+
+
+def _seconds(date: str) -> float:
+    """A date without a zone is in UTC, as those of the data are."""
+    try:
+        moment = datetime.fromisoformat(date)
+    except ValueError as error:
+        raise UsageError(f"--test-from {date} is not a date. Write it as 2011-11-10.") from error
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def _day(seconds: float) -> str:
+    return str(np.datetime64(int(seconds // 86400), "D"))
 
 
 def _chance(count: int, rng: np.random.Generator) -> Array:

@@ -149,8 +149,9 @@ def _separator(lines: list[str], is_name: Callable[[str], bool]) -> str:
         widths = Counter(len(row) for row in rows if len(row) > 1)
         if not widths:
             return 0, 0.0
-        share = max(widths.values()) / len(rows)
-        names = max(sum(map(is_name, row)) for row in rows[:30] or [[]])
+        names = max(sum(map(is_name, row)) for row in rows[:30])
+        short_header = names > 1 and len(rows[0]) + 1 in widths  # R leaves its row names unnamed
+        share = max(widths.values()) / (len(rows) - short_header)
         enough = widths.total() >= len(rows) / 2 if sep != " " else share >= 0.75
         named = names > 1 and (sep != " " or enough)
         return (names if named else 0), (round(share, 1) if enough else 0.0)

@@ -93,7 +93,7 @@ def feature_columns(given: str | Sequence[str] | None) -> tuple[str, ...]:
     columns = tuple(
         dict.fromkeys(ALIASES[name] if ALIASES.get(name) in TITLE_NAMES else name for name in names)
     )
-    if not all(columns) or {"item", "imdb", "isbn"} & set(columns) or "none" in columns[1:]:
+    if not all(columns) or {"item", "imdb", "isbn"} & set(columns) or {"none"} < set(columns):
         raise UsageError(
             f"--item-features {given} is not understood. Name columns of the titles that items "
             "share values of, as in genres,year,tags,title,brand; or say none."

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import date
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -35,6 +36,7 @@ def prepare(
     titles: Inputs = None,
     test: Inputs = None,
     fold: str | None = None,
+    test_from: str | date | None = None,
     split: str = "random",
     ratios: str | Sequence[float] | None = None,
     seed: int = 0,
@@ -67,7 +69,7 @@ def prepare(
     if reading.implicit and like_from is not None:
         raise UsageError("--implicit ignores ratings. Leave out --like-from.")
     preparation = Preparation(
-        Split.of(split, ratios, seed, test_given=bool(tests or fold)),
+        Split.of(split, ratios, seed, test_given=bool(tests or fold), test_from=test_from),
         Subset(top_items, sample_users, min_user_ratings, min_item_ratings),
         like_from,
         bool(repeats),

@@ -100,6 +100,9 @@ def test_a_null_rating_in_a_frame_is_placed():
         {"split": "loo"},
         {"ratios": (50, 50)},
         {"seed": -1},
+        {"test_from": "2024-01-05"},
+        {"split": "time", "test_from": "5/1/2024"},
+        {"split": "time", "test_from": "2024-01-05", "ratios": "80/10/10"},
         {"top_items": 0},
         {"min_user_ratings": 1.5},
         {"like_from": "high"},
@@ -116,6 +119,19 @@ def test_a_null_rating_in_a_frame_is_placed():
 def test_settings_are_checked_before_a_file_is_opened(flags):
     with pytest.raises(UsageError):
         prepare("absent.csv", **flags)
+
+
+@pytest.mark.parametrize("date", ["2024-01-05", pd.Timestamp("2024-01-05 11:00+01:00")], ids=str)
+def test_a_date_starts_the_test_part_and_validation_comes_just_before_it(date):
+    dataset = prepare(frame(TEXT), split="time", test_from=date)
+    assert dataset.split_sizes() == {"train": 38, "valid": 2, "test": 20}
+    assert (np.diff(dataset.parts[dataset.ratings.times.argsort()].astype(int)) >= 0).all()
+
+
+@pytest.mark.parametrize("date", ["2024-01-01", "2024-01-07"])
+def test_a_test_date_outside_the_data_is_refused_with_its_range(date):
+    with pytest.raises(RbmrecError, match="between 2024-01-01 and 2024-01-06"):
+        prepare(frame(TEXT), split="time", test_from=date)
 
 
 def test_a_folder_of_exports_is_one_log(file, tmp_path):

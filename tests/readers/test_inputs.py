@@ -97,7 +97,7 @@ def test_a_first_row_like_the_others_is_no_header(read, text):
     ("given", "flag", "expected"),
     [
         ("counts-named-rating.csv", "implicit", CHOICES),
-        ("counts-named-rating.csv", "columns", (4, 3, 12, 5.4167)),
+        ("counts-named-rating.csv", "columns", (4, 3, 12, 5.5)),
         ("signed-confidence.csv", "implicit", (4, 3, 8, None)),
         ("user,item,pull\na,x,2\na,y,-1\nb,y,1\n", "implicit", (2, 2, 2, None)),
         ("a,x,4\nb,y,2000\n", "columns", (2, 2, 2, 1002)),
