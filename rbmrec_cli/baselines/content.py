@@ -9,13 +9,13 @@ from rbmrec_cli.baselines import recency
 from rbmrec_cli.baselines.fitting import Fitted, Options
 from rbmrec_cli.baselines.recency import Recency
 from rbmrec_cli.baselines.search import Build, Range, Settings, tuned
-from rbmrec_cli.baselines.sparse import product, tie_break
+from rbmrec_cli.baselines.sparse import product, sparse_product, tie_break
 from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.data.ratings import Array, Ratings
 from rbmrec_cli.scoring.lists import Lists
 from rbmrec_cli.scoring.scorer import UNRATED, Candidates, Scorer, Users
 
-_RANGES = {"idf_power": Range([0.0, 0.5, 1.0, 1.5, 2.0], 1.0)}
+_RANGES = {"idf_power": Range([0.0, 0.5, 1.0, 1.5, 2.0, 3.0], 1.0)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,11 +25,8 @@ class Content(Scorer):
     recency: Recency
 
     def rank(self, users: Users, top: int, candidates: Candidates = UNRATED) -> Lists:
-        inputs, vectors = self.recency.weighed(users.histories), self.vectors
-        own = vectors.take(inputs.indices)
-        rows, weights = (np.repeat(it, own.lengths) for it in (inputs.rows, inputs.values))
-        shape = len(users), vectors.n_columns
-        profiles = Ratings.summed(rows, own.indices, weights * own.values, shape)
+        vectors = self.vectors
+        profiles = sparse_product(self.recency.weighed(users.histories), vectors)
         listable = vectors.where(candidates.allowed(vectors.n_rows)[vectors.rows])
         return candidates.best(product(profiles, listable.transposed()) + self.prior, users, top)
 

@@ -1,5 +1,6 @@
 """Item-based nearest neighbours (Deshpande and Karypis 2004), by a shrunk, asymmetric cosine."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,15 +9,16 @@ from rbmrec_cli.baselines import recency
 from rbmrec_cli.baselines.fitting import Fitted, Options
 from rbmrec_cli.baselines.recency import Recency
 from rbmrec_cli.baselines.search import Build, Range, Settings, tuned
-from rbmrec_cli.baselines.sparse import choices, product, tie_break
+from rbmrec_cli.baselines.sparse import choices, product, sparse_product, tie_break
 from rbmrec_cli.data.dataset import Dataset, Part
-from rbmrec_cli.data.ratings import Array, Ratings
-from rbmrec_cli.scoring.lists import Lists, top_n
-from rbmrec_cli.scoring.scorer import UNRATED, Candidates, Scorer, Users, blocks
+from rbmrec_cli.data.ratings import Array, Ratings, offsets, ranges
+from rbmrec_cli.scoring.lists import Lists
+from rbmrec_cli.scoring.scorer import UNRATED, Candidates, Scorer, Users
 
-_POOL = 400  # of each item's neighbours by the plain cosine, among which the settings choose
+_MOST_NEIGHBOURS = 600
+_BLOCK_TERMS = 1 << 22  # of XᵀX, which are added up at once
 _RANGES = {
-    "neighbours": Range([5, 10, 20, 50, 100, 200, _POOL], 50),
+    "neighbours": Range([5, 10, 20, 50, 100, 250, _MOST_NEIGHBOURS], 50),
     "alpha": Range([0.0, 0.15, 0.3, 0.4, 0.5, 0.6, 0.7, 0.85, 1.0], 0.5),
     "shrink": Range([0, 3, 10, 30, 100, 300], 10),
 }
@@ -34,26 +36,35 @@ class ItemKnn(Scorer):
 
 
 def fit(dataset: Dataset, part: Part, options: Options) -> Fitted:
-    ranges = (recency.RANGES if recency.asks_what_comes_next(dataset) else {}) | _RANGES
-    return Fitted("item-knn", *tuned(count, ranges, dataset, part, options))
+    searched = (recency.RANGES if recency.asks_what_comes_next(dataset) else {}) | _RANGES
+    return Fitted("item-knn", *tuned(count, searched, dataset, part, options))
 
 
 def count(inputs: Ratings) -> Build:
     """With X the choices, a's similarity to b is XᵀX[a, b] / (‖a‖^2α · ‖b‖^(2 − 2α) + shrink)."""
-    chosen, n_items = choices(inputs), inputs.n_columns
-    squares = chosen.column_sums(chosen.values**2).clip(1e-9).astype(np.float32)
-    by_item, norms, pools = chosen.transposed(), np.sqrt(squares), []
-    for items in blocks(n_items, n_items, _POOL):
-        own = Ratings.from_entries(items - items[0], items, items, (len(items), n_items))
-        pools.append(top_n(product(by_item.take(items), chosen) / norms, own, _POOL))
-    pool = Lists.joined(pools)
-    shared = np.where(pool.filled, pool.scores, 0) * norms[pool.items]
+    chosen = choices(inputs)
+    squares = chosen.column_sums(chosen.values**2).astype(np.float32)
+    shared = Ratings.stacked([*_nearest(chosen, np.sqrt(squares))])
+    places = np.repeat(shared.lengths, shared.lengths) - 1 - shared.ages
 
     def build(settings: Settings) -> ItemKnn:
-        alpha = settings["alpha"]
-        sizes = squares[:, None] ** alpha * (squares ** (1 - alpha))[pool.items]
-        similarities = np.where(shared > 0, shared / (sizes + settings["shrink"]), -np.inf)
-        nearest = Lists.ranked(pool.items, similarities, int(settings["neighbours"]))
-        return ItemKnn(nearest.pairs(n_items), tie_break(inputs), Recency.of(settings))
+        kept, alpha = shared.where(places < settings["neighbours"]), settings["alpha"]
+        sizes = (squares**alpha)[kept.rows] * (squares ** (1 - alpha))[kept.indices]
+        similarities = kept.with_values(kept.values / (sizes + settings["shrink"]))
+        return ItemKnn(similarities, tie_break(inputs), Recency.of(settings))
 
     return build
+
+
+def _nearest(chosen: Ratings, norms: Array) -> Iterator[Ratings]:
+    """Runs of rows of XᵀX, each cut to its item's nearest neighbours, and in their order."""
+    by_item = chosen.transposed()
+    work = np.cumsum(by_item.row_sums(chosen.lengths[by_item.indices])) // _BLOCK_TERMS
+    for items in np.split(np.arange(by_item.n_rows), np.flatnonzero(np.diff(work)) + 1):
+        shared = sparse_product(by_item.take(items), chosen)
+        shared = shared.where(items[shared.rows] != shared.indices)
+        sizes = norms[items][shared.rows] * norms[shared.indices]
+        cosines = shared.values / (sizes + _RANGES["shrink"].default)
+        order = np.argsort(shared.rows - cosines.astype(float))  # cosines lie between 0 and 1
+        lengths = shared.lengths.clip(max=_MOST_NEIGHBOURS)
+        yield shared.gather(offsets(lengths), order[ranges(shared.indptr[:-1], lengths)])

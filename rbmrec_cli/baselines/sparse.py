@@ -18,6 +18,14 @@ def product(left: Ratings, right: Ratings) -> Array:
     return out
 
 
+def sparse_product(left: Ratings, right: Ratings) -> Ratings:
+    """left @ right, for a result with few entries in each row."""
+    picked = right.take(left.indices)
+    rows, factors = (np.repeat(it, picked.lengths) for it in (left.rows, left.values))
+    shape = left.n_rows, right.n_columns
+    return Ratings.summed(rows, picked.indices, factors * picked.values, shape)
+
+
 def choices(ratings: Ratings) -> Ratings:
     """Each pair once, with the strength of its events as its value."""
     distinct = ratings.distinct()
