@@ -1,6 +1,6 @@
 """Measure rbmrec and its peers, and rewrite the tables in docs/.
 
-Every row is saved as soon as it is measured, and a later run on the same hardware passes over it.
+Every row is saved as soon as it is measured, and a later run passes over it unless --redo.
 
 examples:
   python -m benchmarks --data FOLDER
@@ -13,6 +13,9 @@ import argparse
 import os
 import sys
 import tempfile
+import time
+import traceback
+from collections.abc import Callable
 from pathlib import Path
 
 # These pin OpenBLAS to a slower kernel than it would choose, and it reads them as NumPy loads.
@@ -21,10 +24,7 @@ os.environ.pop("OPENBLAS_L2_SIZE", None)
 
 from benchmarks import report
 from benchmarks.bench import Bench, Selection
-from benchmarks.process import BenchmarkError
-from benchmarks.results import Results
-
-ROOT = Path(__file__).resolve().parent.parent
+from benchmarks.results import ROOT, Results, Row, stamp
 
 
 def arguments() -> argparse.Namespace:
@@ -39,17 +39,30 @@ def arguments() -> argparse.Namespace:
     add("--only", nargs="+", default=["*"], metavar="ROW", help="rows to run, such as 'u1/*'")
     add("--skip", nargs="+", default=[], metavar="ROW", help="rows to leave as they are")
     add("--redo", action="store_true", help="measure saved rows again")
+    add("--list", action="store_true", help="only name the rows that would be measured")
     add("--tables", action="store_true", help="only rewrite the tables from the saved rows")
     add("--out", type=Path, default=ROOT, metavar="FOLDER", help="for results and docs")
     add("--shrink", action="store_true", help="a trial on small samples; needs --out")
     given = parser.parse_args()
     if unknown := [suite for suite in given.suites if suite not in report.SUITES]:
         parser.error(f"there is no suite {unknown[0]!r}. Choose from {', '.join(report.SUITES)}")
-    if not (given.tables or (given.data and given.data.is_dir())):
+    if not (given.tables or given.list or (given.data and given.data.is_dir())):
         parser.error("--data must name the folder of rating sets")
     if given.shrink and given.out.resolve() == ROOT:
         parser.error("--shrink needs --out, to keep its figures apart from the real ones")
     return given
+
+
+def _saved(measure: Callable[[], Row], folder: Path, suite: str, row: str) -> bool:
+    started = time.perf_counter()
+    try:
+        figures = measure()
+    except Exception:  # the other rows go on
+        traceback.print_exc()
+        return False
+    Results(folder, suite).save(row, figures)
+    print(f"  after {time.perf_counter() - started:.0f} s: {figures}"[:300], file=sys.stderr)
+    return True
 
 
 def main() -> None:
@@ -57,19 +70,18 @@ def main() -> None:
     folder = given.out / "benchmarks" / "results"
     selection = Selection(given.only, given.skip, given.redo)
     failed = []
+    stamp()  # before the code can change
     with tempfile.TemporaryDirectory(prefix="rbmrec-bench-") as scratch:
         bench = Bench(given.data, Path(scratch), given.shrink)
         for suite in [] if given.tables else given.suites or report.SUITES:
-            results = Results(folder, suite)
             for row, measure in report.SUITES[suite].rows(bench):
-                if selection.wants(row, results):
-                    print(f"{suite}: {row}", file=sys.stderr)
-                    try:
-                        results.save(row, measure())
-                    except (BenchmarkError, ImportError) as error:
-                        failed.append(f"{suite}: {row}: {error}")
-                        print(f"  failed: {error}", file=sys.stderr)
-    report.write(folder, ROOT / "docs", given.out / "docs")
+                if not selection.wants(row, Results(folder, suite)):
+                    continue
+                print(f"{suite}: {row}", file=sys.stderr)
+                if not (given.list or _saved(measure, folder, suite, row)):
+                    failed.append(f"{suite}: {row}")
+    if not given.list:
+        report.write(folder, ROOT / "docs", given.out / "docs")
     if failed:
         sys.exit("\n".join(["Not measured:", *failed]))
 

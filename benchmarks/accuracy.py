@@ -1,22 +1,16 @@
 """rbmrec and its peers on the same splits, through the one evaluator."""
 
-import time
-from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import partial
 
-import numpy as np
-
+from benchmarks import ease
 from benchmarks.bench import HEADLINE, NDCG, Bench, Rows, headline
-from benchmarks.markdown import amount, score, table
+from benchmarks.markdown import amount, code, score, settings, table
 from benchmarks.peers import PEERS
 from benchmarks.results import Results, Row
 from rbmrec_cli.baselines import methods
-from rbmrec_cli.baselines.ease import Ease, Gram
+from rbmrec_cli.baselines.fitting import Options
 from rbmrec_cli.data.dataset import Part
-from rbmrec_cli.rbm.model import SHORTLIST, ModelScorer
 from rbmrec_cli.scoring.evaluator import Evaluator
-from rbmrec_cli.scoring.lists import Lists
-from rbmrec_cli.scoring.scorer import Scorer, Users
 
 NAMES = {
     "rbmrec": "rbmrec",
@@ -36,14 +30,12 @@ NAMES = {
 _FLAGS = {"rbmrec": (), "rbmrec-fast": ("--preset", "fast"), "rbmrec-headline": HEADLINE}
 _QUICK = ("rbmrec", "rbmrec-fast", "cmfrec", "bias", "ease", "ease+rbmrec", "popular")
 _SMALL = (*_QUICK, "svd", "svd-tuned", "myfm", "als")
-_POWERS = (0.0, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0)
 _FRESH = {f"ml-1m-{seed}": f"Seed {seed}" for seed in (1, 2, 3)}
 _OTHERS = {
     "u1": "ML-100K u1",
     "ml-latest-small": "ml-latest-small",
     "filmtrust": "FilmTrust",
     "lastfm": "Last.fm",
-    "ml-1m-dated": "ML-1M, latest held out",
 }
 _CONTENDERS = {
     "reference": tuple(NAMES),
@@ -52,7 +44,6 @@ _CONTENDERS = {
     "ml-latest-small": _SMALL,
     "filmtrust": (*_SMALL, "svdpp"),
     "lastfm": ("rbmrec", "rbmrec-fast", "ease", "als", "popular"),
-    "ml-1m-dated": (*_QUICK, "als"),
 }
 
 
@@ -71,69 +62,24 @@ def _measure(bench: Bench, data: str, name: str) -> Row:
     elif name in PEERS:
         row = PEERS[name].measure(dataset)
     elif name == "ease+rbmrec":
-        ease, facts = _ease(bench, data)
-        power = _like_power(bench, data, facts["settings"]["lambda"])
-        helped = _Helped(ease, bench.scorer(bench.train(data)), power)
-        row = headline(evaluator.evaluate(helped).metrics) | {"settings": {"beta": power}}
+        row = ease.reranked(bench, data)
     elif name == "ease":
-        ease, facts = _ease(bench, data)
-        row = headline(evaluator.evaluate(ease).metrics) | facts
+        row = ease.alone(bench, data)
     else:
-        fitted = next(methods.fit(name, dataset, Part.TEST, methods.Options()))
+        fitted = next(methods.fit(name, dataset, Part.TEST, Options()))
         row = headline(evaluator.evaluate(fitted.scorer).metrics) | {"seconds": fitted.seconds}
     return row | {"split": dataset.fingerprint}
 
 
-@lru_cache(maxsize=1)
-def _ease(bench: Bench, data: str) -> tuple[Ease, Row]:
-    dataset = bench.dataset(data)
-    penalty, started = methods.ease_penalty(dataset), time.perf_counter()
-    ease = Gram(dataset.before(Part.TEST)).solve(penalty)
-    return ease, {"seconds": time.perf_counter() - started, "settings": {"lambda": penalty}}
-
-
-def _like_power(bench: Bench, data: str, penalty: float) -> float:
-    """EASE's own best β, found with a model that has not learnt from validation."""
-    dataset = bench.dataset(data)
-    evaluator, ease = (
-        Evaluator.of(dataset, Part.VALID),
-        Gram(dataset.part(Part.TRAIN)).solve(penalty),
-    )
-    rbm = bench.scorer(bench.train(data, "--final-epochs", 0), Part.VALID)
-    return max(
-        _POWERS, key=lambda power: evaluator.evaluate(_Helped(ease, rbm, power)).metrics[NDCG]
-    )
-
-
-@dataclass(frozen=True, eq=False)
-class _Helped(Scorer):
-    """EASE in the place of the choice RBM, with the rest of the model as it is."""
-
-    ease: Ease
-    rbm: ModelScorer
-    power: float
-
-    def rank(self, users: Users, top: int) -> Lists:
-        blend = self.rbm.model.blend
-        found = self.ease.rank(replace(users, emphasis=blend.recency(users.histories)), SHORTLIST)
-        likes = self.rbm.likes(self.rbm.tastes(users), found)
-        assert likes is not None
-        scores = found.scores.clip(0) * likes**self.power
-        return Lists.ranked(found.items, np.where(found.filled, scores, -np.inf), top)
-
-
 def tables(got: Results) -> dict[str, str]:
-    for data in _CONTENDERS:
-        if len({row["split"] for name, row in got.rows.items() if name.startswith(f"{data}/")}) > 1:
-            raise SystemExit(f"The splits of {data} differ. Run accuracy --only '{data}/*' --redo.")
-
     def across(sets: dict[str, str], metric: str) -> str:
-        show = partial(amount, unit=" s") if metric == "seconds" else score
         lines = [
-            [label, *(show(got(f"{data}/{name}", metric)) for data in sets)]
+            [label, *(score(got(row, metric)) for row in own), code(got.commits(*own))]
             for name, label in NAMES.items()
+            if (own := [f"{data}/{name}" for data in sets])
+            if any(got(row, metric) >= 0 for row in own)
         ]
-        return table(["Recommender", *sets.values()], lines)
+        return table(["Recommender", *sets.values(), "Measured at"], lines)
 
     reference = [
         [
@@ -141,17 +87,18 @@ def tables(got: Results) -> dict[str, str]:
             *(score(got(row, metric)) for metric in ("rmse", NDCG)),
             amount(got(row, "seconds"), " s"),
             amount(got(row, "gb"), " GB"),
-            ", ".join(f"{k} {v}" for k, v in got.rows[row].get("settings", {}).items()),
+            amount(got.ratio(row, "reference/rbmrec"), "×"),
+            settings(got.rows[row]),
+            code(got.commits(row)),
         ]
         for name, label in NAMES.items()
         if (row := f"reference/{name}") in got.rows
     ]
-    header = ["Recommender", "RMSE", "nDCG@10", "Time", "Peak memory", "Settings"]
+    header = ["Recommender", "RMSE", "nDCG@10", "Time", "Peak memory", "Time over rbmrec's"]
     return {
-        "reference": table(header, reference),
+        "reference": table([*header, "Settings", "Measured at"], reference),
         "fresh-rmse": across(_FRESH, "rmse"),
         "fresh-ndcg": across(_FRESH, NDCG),
         "others-rmse": across(_OTHERS, "rmse"),
         "others-ndcg": across(_OTHERS, NDCG),
-        "others-time": across(_OTHERS, "seconds"),
     }

@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import statistics
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -11,16 +12,16 @@ from typing import Any
 
 from benchmarks import process, sets
 from benchmarks.process import Finished
-from benchmarks.results import Results, Row
+from benchmarks.results import ROOT, Results, Row
 from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.files import Places
+from rbmrec_cli.rbm.members import KINDS
 from rbmrec_cli.rbm.model import ModelScorer
-from rbmrec_cli.scoring.products import Products
 from rbmrec_cli.store.home import Home
 
 Rows = Iterator[tuple[str, Callable[[], Row]]]  # each row's name, and how to measure it
 RBMREC = ("-m", "rbmrec_cli")
-NDCG = "ndcg@10"
+NDCG, HIT_RATE = "ndcg@10", "hit_rate@10"
 HEADLINE = ("--hidden", 100, "--k", 10, "--epochs", 10)
 _SAMPLE = ("--top-items", 400, "--sample-users", 400)
 
@@ -33,7 +34,7 @@ class Selection:
 
     def wants(self, row: str, results: Results) -> bool:
         named, skipped = (any(fnmatchcase(row, p) for p in it) for it in (self.only, self.skip))
-        return named and not skipped and (self.redo or not results.measured_here(row))
+        return named and not skipped and (self.redo or row not in results.rows)
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Run:
     report: dict[str, Any]
     seconds: float
     gb: float
+    validated: Path | None  # a default model of real data, before it learnt from validation
 
     @property
     def model(self) -> str:
@@ -63,8 +65,9 @@ class Run:
 class Bench:
     data: Path
     scratch: Path
-    shrink: bool = False
+    shrink: bool = False  # a trial on small samples
     _prepared: dict[str, Finished] = field(default_factory=dict)
+    _datasets: dict[str, Dataset] = field(default_factory=dict)
     _runs: dict[tuple[object, ...], Run] = field(default_factory=dict)
 
     @property
@@ -74,7 +77,7 @@ class Bench:
     @property
     def environment(self) -> dict[str, str]:
         """With bytecode kept, as it is in any installed package."""
-        own = {"RBMREC_HOME": str(self.scratch), "RBMREC_DEVICE": "cpu"}
+        own = {"RBMREC_HOME": str(self.scratch), "RBMREC_DEVICE": "cpu", "PYTHONPATH": str(ROOT)}
         return {**os.environ, **own, "PYTHONDONTWRITEBYTECODE": ""}
 
     def python(self, *arguments: object) -> Finished:
@@ -105,7 +108,9 @@ class Bench:
         return self._prepared[name]
 
     def dataset(self, name: str) -> Dataset:
-        return self.home.datasets.load(self._ready(name))
+        if name not in self._datasets:  # only the last is kept
+            self._datasets = {name: self.home.datasets.load(self._ready(name))}
+        return self._datasets[name]
 
     def train(self, name: str, *flags: object) -> Run:
         """Suites that ask for the same run share it."""
@@ -115,17 +120,20 @@ class Bench:
 
     def train_afresh(self, name: str, *flags: object) -> Run:
         if name != "warm-up":  # so that no timed run compiles the kernels
-            self.train("warm-up")
-        done = self.python(*RBMREC, "train", "--data", self._ready(name), *flags, "--json")
-        return Run(json.loads(done.stdout), done.seconds, done.gb)
+            self.train("warm-up", "--members", ",".join(KINDS), "--max-epochs", 2)
+        kept, plain = self.scratch / f"{name}.pickle", flags or name in sets.GENERATED
+        command = (*RBMREC, "train") if plain else ("-m", "benchmarks.train", kept)
+        done = self.python(*command, "--data", self._ready(name), *flags, "--json")
+        return Run(json.loads(done.stdout), done.seconds, done.gb, None if plain else kept)
 
     def test(self, run: Run, *flags: object) -> Row:
         return headline(self.json("eval", "--model", run.model, *flags)["metrics"])
 
     def scorer(self, run: Run, part: Part = Part.TEST) -> ModelScorer:
-        """The model, bound to the ratings before `part`."""
+        """The model as it was when it knew only what comes before `part`."""
         stored = self.home.models.load(run.model)
-        return stored.model.bind(stored.dataset.before(part), Products())
+        model = stored.model if part == Part.TEST else pickle.loads(run.validated.read_bytes())
+        return model.scorer(stored.dataset, part)
 
     def _ready(self, name: str) -> str:
         if name not in self.home.datasets:
@@ -134,4 +142,4 @@ class Bench:
 
 
 def headline(metrics: Row) -> Row:
-    return {name: metrics[name] for name in ("rmse", NDCG)}
+    return {name: metrics[name] for name in ("rmse", NDCG, HIT_RATE)}

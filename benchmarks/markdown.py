@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 NOT_MEASURED = "Not measured."
 _BLANK = "–"
@@ -18,6 +19,14 @@ def amount(value: float, unit: str = "") -> str:
     if math.isnan(value):
         return _BLANK
     return (f"{value:,.0f}" if value >= 100 else f"{value:#.3g}") + unit
+
+
+def code(words: Iterable[str]) -> str:
+    return ", ".join(f"`{word}`" for word in words) or _BLANK
+
+
+def settings(row: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name} {value}" for name, value in row.get("settings", {}).items()) or _BLANK
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -13,10 +13,10 @@ from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.data.ratings import Ratings
 from rbmrec_cli.data.scale import Scale
 from rbmrec_cli.data.texts import Texts
-from rbmrec_cli.rbm.model import ModelScorer
 from rbmrec_cli.scoring.evaluator import Evaluator
 from rbmrec_cli.scoring.lists import Lists
-from rbmrec_cli.scoring.scorer import PredictedRatings, Scorer, Users
+from rbmrec_cli.scoring.metrics import hits
+from rbmrec_cli.scoring.scorer import UNRATED, Candidates, PredictedRatings, Scorer, Users
 from rbmrec_cli.serving.people import given_emphasis
 
 _EVERY = 10
@@ -37,10 +37,14 @@ class _AsNewcomers(Scorer):
     def predict(self, users: Users, pairs: Ratings) -> PredictedRatings | None:
         return self.scorer.predict(self._new(users.histories), pairs)
 
-    def rank(self, users: Users, top: int) -> Lists | None:
-        if isinstance(self.scorer, ModelScorer):
-            return self.scorer.rank(self._new(users.histories), top, skip=users.histories)
-        return self.scorer.rank(users, top)  # these put the items in one order for everyone
+    def rank(self, users: Users, top: int, candidates: Candidates = UNRATED) -> Lists | None:
+        whole = users.histories
+        found = self.scorer.rank(self._new(whole), top + whole.lengths.max(), candidates)
+        if found is None:
+            return None
+        return Lists.ranked(
+            found.items, np.where(hits(found.items, whole), -np.inf, found.scores), top
+        )
 
     def _new(self, histories: Ratings) -> Users:
         if self.given:

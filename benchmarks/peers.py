@@ -15,9 +15,9 @@ from benchmarks.results import Row, cores
 from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.data.ratings import Array, Ratings
 from rbmrec_cli.scoring.evaluator import Evaluator, Predictions
-from rbmrec_cli.scoring.lists import Lists, top_n
+from rbmrec_cli.scoring.lists import Lists
 from rbmrec_cli.scoring.metrics import as_loss
-from rbmrec_cli.scoring.scorer import Scorer, Users
+from rbmrec_cli.scoring.scorer import UNRATED, Candidates, Scorer, Users
 
 Predict = Callable[[Array, Array], Any]  # a rating for each user index and item index
 _LARGE = 300_000  # ratings, beyond which only a peer's `first` settings are searched
@@ -142,8 +142,8 @@ class _Factors(Scorer):
     users: Array
     items: Array
 
-    def rank(self, users: Users, top: int) -> Lists:
-        return top_n(self.users[users.indices] @ self.items.T, users.histories, top)
+    def rank(self, users: Users, top: int, candidates: Candidates = UNRATED) -> Lists:
+        return candidates.best(self.users[users.indices] @ self.items.T, users, top)
 
 
 def als(ratings: Ratings, **settings: Any) -> Fit:

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
-from benchmarks import accuracy, goals, gpu, newcomers, scale, speed, stability, textbook
-from benchmarks.markdown import filled, table
+from benchmarks import accuracy, gpu, newcomers, scale, speed, stability, textbook
+from benchmarks.markdown import NOT_MEASURED, code, filled, table
 from benchmarks.results import Results
 
 # A suite has `rows(bench)`, which says what to measure, and `tables(results)`.
@@ -24,9 +24,13 @@ PAGES = ("benchmarks.md", "textbook.md")
 def tables(folder: Path) -> dict[str, str]:
     """Every table, by the name of its marker."""
     suites = {name: Results(folder, name) for name in SUITES}
-    found = goals.tables(suites) | {"hardware": _hardware(suites)}
+    found = {"provenance": _provenance(suites)}
     for name, suite in SUITES.items():
-        found |= suite.tables(suites[name])
+        for marker, text in suite.tables(suites[name]).items():
+            stamped = text == NOT_MEASURED or "Measured at" in text
+            found[marker] = (
+                text if stamped else f"{text}\n\nMeasured at {code(suites[name].commits())}."
+            )
     return found
 
 
@@ -42,11 +46,11 @@ def write(folder: Path, docs: Path, out: Path) -> None:
         draw(scores, out / "accuracy-time.png")
 
 
-def _hardware(suites: Mapping[str, Results]) -> str:
-    setups = defaultdict(list)
-    for name, results in suites.items():
-        versions = ", ".join(f"{package} {number}" for package, number in results.versions.items())
-        for hardware in sorted({row["hardware"] for row in results.rows.values()}):
-            setups[hardware, versions].append(name)
-    lines = [[", ".join(names), *setup] for setup, names in setups.items()]
-    return table(["Suites", "Hardware", "Versions"], lines)
+def _provenance(suites: Mapping[str, Results]) -> str:
+    commits = defaultdict(set)
+    for results in suites.values():
+        for row in results.rows.values():
+            versions = ", ".join(map(" ".join, results.versions[row["run"]].items()))
+            commits[row["hardware"], versions].add(row["commit"])
+    lines = [[code(sorted(own)), *setup] for setup, own in commits.items()]
+    return table(["Commits", "Hardware", "Versions"], lines)

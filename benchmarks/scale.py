@@ -100,7 +100,7 @@ def _recommend_all(bench: Bench) -> Row:
     if lines < TOP * users:
         raise BenchmarkError("recommend --all ended early")
 
-    weights = np.ascontiguousarray(stored.model.members["choice"].weights.w[:, 0])
+    weights = np.ascontiguousarray(stored.model.members["choice"].item_vectors())
     hidden = np.random.default_rng(0).random((1000, weights.shape[1]), np.float32)
     scores = hidden @ weights.T
     bare = np.median([timed(np.matmul, hidden, weights.T, out=scores) for _ in range(5)])
@@ -125,8 +125,8 @@ def tables(got: Results) -> dict[str, str]:
             label,
             amount(got(f"{data}/epoch", "ratings")),
             seconds(f"{data}/epoch"),
-            amount(cost := got(f"{data}/epoch", "microseconds"), " µs"),
-            amount(cost / got("ml-1m-1/epoch", "microseconds"), "×"),
+            amount(got(f"{data}/epoch", "microseconds"), " µs"),
+            amount(got.ratio(f"{data}/epoch", "ml-1m-1/epoch", "microseconds"), "×"),
         ]
         for data, label in _SHAPES.items()
     ]

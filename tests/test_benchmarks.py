@@ -1,7 +1,6 @@
 """The benchmarks' bookkeeping. Nothing here is timed, and no peer is imported."""
 
 import json
-import math
 import re
 from pathlib import Path
 
@@ -10,8 +9,7 @@ import pytest
 
 from benchmarks import markdown, peers, process, report
 from benchmarks.bench import Selection
-from benchmarks.goals import Bound, Goal
-from benchmarks.results import Results
+from benchmarks.results import Results, stamp
 from rbmrec_cli.data.build import dataset_of
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.data.synthetic import synthetic
@@ -24,24 +22,7 @@ def line_of(table, start):
     return line.strip("| ").split(" | ")[1:]
 
 
-@pytest.mark.parametrize(
-    ("value", "must", "aim", "verdict"),
-    [
-        (1.0, Bound("≤", 1), None, "met"),
-        (1.0, Bound("<", 1), None, "**not met**"),
-        (5.0, Bound("≥", 6), Bound("≥", 20), "**not met**"),
-        (9.0, Bound("≥", 6), Bound("≥", 20), "met; aim missed"),
-        (20.0, Bound("≥", 6), Bound("≥", 20), "met, and the aim"),
-        (0.5, Bound("≤", 1), Bound("<", math.nan, "a peer"), "met; aim not measured"),
-        (0.5, Bound("<", math.nan, "a peer"), None, "not measured"),
-        (math.nan, Bound("≤", 1), None, "not measured"),
-    ],
-)
-def test_verdicts(value, must, aim, verdict):
-    assert Goal("goal", value, markdown.score, must, aim).verdict() == verdict
-
-
-def test_tables_goals_and_the_plot_follow_from_the_saved_rows(tmp_path):
+def test_tables_and_the_plot_follow_from_the_saved_rows(tmp_path):
     results = Results(tmp_path, "accuracy")
     for name, row in {
         "rbmrec": {"rmse": 0.822, "ndcg@10": 0.3, "seconds": 20.0, "gb": 0.5},
@@ -52,28 +33,36 @@ def test_tables_goals_and_the_plot_follow_from_the_saved_rows(tmp_path):
     report.write(tmp_path, DOCS, tmp_path)
 
     found = report.tables(tmp_path)
-    assert line_of(found["reference"], "myFM") == ["0.8200", "–", "400 s", "–", "rank 32"]
-    rmse = ["≤ 0.824", "< myFM (0.8200)", "0.8220", "met; aim missed"]
-    assert line_of(found["goals"], "RMSE") == rmse
-    assert line_of(found["goals"], "nDCG@10 over EASE's")[2:] == ["1.000×", "**not met**"]
-    speed = ["≥ 6×", "≥ 20×", "20.0×", "met, and the aim"]
-    assert line_of(found["goals"], "`train`: speed-up on myFM's fit") == speed
-    assert found["goals"] in (tmp_path / "benchmarks.md").read_text("utf-8")
+    *figures, commit = line_of(found["reference"], "myFM")
+    assert figures == ["0.8200", "–", "400 s", "–", "20.0×", "rank 32"]
+    assert commit == f"`{stamp()['commit']}`"
+    assert found["reference"] in (tmp_path / "benchmarks.md").read_text("utf-8")
     assert 0 < (tmp_path / "accuracy-time.png").stat().st_size < 150_000
 
 
 def test_with_no_results_nothing_is_claimed(tmp_path):
     found = report.tables(tmp_path)
-    assert all(line.endswith("| not measured |") for line in found.pop("goals").splitlines()[2:])
     assert set(found.values()) == {markdown.NOT_MEASURED}
 
 
-def test_scores_on_different_splits_are_not_put_in_one_table(tmp_path):
-    results = Results(tmp_path, "accuracy")
-    results.save("u1/rbmrec", {"rmse": 0.9, "split": "one"})
-    results.save("u1/myfm", {"rmse": 0.9, "split": "another"})
-    with pytest.raises(SystemExit, match="splits of u1 differ"):
-        report.tables(tmp_path)
+def test_a_row_on_a_new_split_displaces_those_of_its_set(tmp_path):
+    for row, split in {"u1/myfm": "old", "u2/myfm": "old", "u1/rbmrec": "new"}.items():
+        Results(tmp_path, "suite").save(row, {"rmse": 0.9, "split": split})
+    assert list(Results(tmp_path, "suite").rows) == ["u2/myfm", "u1/rbmrec"]
+
+
+def test_a_row_is_never_restamped_and_times_of_two_runs_make_no_ratio(tmp_path):
+    old = {"seconds": 8.0, "hardware": "abacus", "commit": "0000000", "run": "long ago"}
+    saved = {"versions": {"long ago": {"Python": "2.7"}}, "rows": {"old": old}}
+    (tmp_path / "suite.json").write_text(json.dumps(saved))
+    for row, seconds in {"slow": 6.0, "quick": 2.0}.items():
+        Results(tmp_path, "suite").save(row, {"seconds": seconds})
+
+    got = Results(tmp_path, "suite")
+    assert got.rows["old"] == old and got.versions["long ago"] == {"Python": "2.7"}
+    assert got.rows["quick"] == {"seconds": 2.0} | stamp()
+    assert got.ratio("slow", "quick") == 3
+    assert np.isnan(got.ratio("old", "quick")) and np.isnan(got.ratio("none", "other"))
 
 
 def test_every_table_has_its_markers_in_the_docs(tmp_path):
@@ -88,12 +77,8 @@ def test_only_the_text_between_known_markers_is_rewritten():
     assert markdown.filled(once, {"x": r"new \1"}) == once
 
 
-def test_a_run_passes_over_what_this_hardware_has_measured(tmp_path):
-    for row in ("u1/rbmrec", "u1/svd"):
-        Results(tmp_path, "suite").save(row, {"rmse": 1.0})
-    saved = json.loads((tmp_path / "suite.json").read_text())
-    saved["rows"]["u1/svd"]["hardware"] = "another machine"
-    (tmp_path / "suite.json").write_text(json.dumps(saved))
+def test_a_run_passes_over_what_is_saved(tmp_path):
+    Results(tmp_path, "suite").save("u1/rbmrec", {"rmse": 1.0})
 
     def wanted(*selection):
         results, rows = Results(tmp_path, "suite"), ["u1/rbmrec", "u1/svd", "u1/myfm"]

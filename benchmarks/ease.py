@@ -1,0 +1,88 @@
+"""EASE alone, and with what rbmrec has beside its ranking RBM: recency, and P(like)."""
+
+import time
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
+
+import numpy as np
+
+from benchmarks.bench import NDCG, Bench, headline
+from benchmarks.results import Row
+from rbmrec_cli.baselines import ease, recency
+from rbmrec_cli.baselines.ease import Ease, Gram
+from rbmrec_cli.baselines.fitting import Options
+from rbmrec_cli.baselines.recency import Recency
+from rbmrec_cli.baselines.search import Range, Settings, climb
+from rbmrec_cli.data.dataset import Dataset, Part
+from rbmrec_cli.rbm.model import SHORTLIST, ModelScorer
+from rbmrec_cli.scoring.evaluator import Evaluator
+from rbmrec_cli.scoring.lists import Lists
+from rbmrec_cli.scoring.scorer import UNRATED, Candidates, Scorer, Users
+
+_POWERS = Range((0.0, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0), 0.75)
+
+
+@dataclass(frozen=True, eq=False)
+class _Solved:
+    settings: Settings
+    validated: Ease  # of the training part
+    final: Ease  # of all before the test part
+    seconds: float  # of that last fit
+
+
+@dataclass(frozen=True, eq=False)
+class Reranked(Scorer):
+    """EASE in the place of rbmrec's rankers: its shortlist, times P(like)^β."""
+
+    ease: Ease
+    rbm: ModelScorer
+    power: float
+
+    def rank(self, users: Users, top: int, candidates: Candidates = UNRATED) -> Lists:
+        found = self.ease.rank(users, SHORTLIST, candidates)
+        likes = self.rbm.likes(self.rbm.query(users), found)
+        assert likes is not None
+        scores = found.scores.clip(0) * likes**self.power
+        return Lists.ranked(found.items, np.where(found.filled, scores, -np.inf), top)
+
+
+def alone(bench: Bench, data: str, *, include_rated: bool = False) -> Row:
+    """As `rbmrec baseline ease`, which has recency where the split asks what comes next."""
+    dataset = bench.dataset(data)
+    solved = _solved(dataset, include_rated)
+    evaluator = Evaluator.of(dataset, Part.TEST, include_rated=include_rated)
+    found = headline(evaluator.evaluate(solved.final).metrics)
+    return found | {"seconds": solved.seconds, "settings": solved.settings}
+
+
+def reranked(bench: Bench, data: str) -> Row:
+    """With the P(like) of rbmrec's default model, and its own best β and recency."""
+    dataset, run = bench.dataset(data), bench.train(data)
+    solved, valid = _solved(dataset, False), Evaluator.of(dataset, Part.VALID, 2000)
+    ranges = {"beta": _POWERS}
+    for name, own in recency.RANGES.items() if dataset.dated else ():
+        ranges[name] = own._replace(default=solved.settings.get(name, own.default))
+
+    @cache
+    def rbm(part: Part) -> ModelScorer:
+        return bench.scorer(run, part)
+
+    def scorer(own: Ease, part: Part, settings: Settings) -> Reranked:
+        return Reranked(replace(own, recency=Recency.of(settings)), rbm(part), settings["beta"])
+
+    def merit(settings: Settings) -> float:
+        return valid.evaluate(scorer(solved.validated, Part.VALID, settings)).metrics[NDCG]
+
+    settings = climb(merit, ranges)
+    found = Evaluator.of(dataset, Part.TEST).evaluate(scorer(solved.final, Part.TEST, settings))
+    return headline(found.metrics) | {"settings": solved.settings | settings}
+
+
+@lru_cache(maxsize=1)
+def _solved(dataset: Dataset, include_rated: bool) -> _Solved:
+    fitted = ease.fit(dataset, Part.VALID, Options(include_rated=include_rated))
+    started = time.perf_counter()
+    final = Gram(dataset.before(Part.TEST)).solve(fitted.settings["lambda"])
+    seconds = time.perf_counter() - started
+    final = replace(final, recency=Recency.of(fitted.settings))
+    return _Solved(fitted.settings, fitted.scorer, final, seconds)
