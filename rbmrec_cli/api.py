@@ -4,14 +4,13 @@ None of them prints. `note` hears what the command would say on stderr. Each imp
 when it is called, so that a program that only serves a model loads no pandas and no Numba.
 """
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from rbmrec_cli.data.dataset import Dataset
-from rbmrec_cli.errors import Note, RbmrecError, UsageError, file_fault, ignore
+from rbmrec_cli.errors import Note, RbmrecError, UsageError, file_faults, ignore
 from rbmrec_cli.keywords import checked
 from rbmrec_cli.recommender import Recommender
 from rbmrec_cli.store.home import Home
@@ -48,7 +47,7 @@ def prepare(
     from rbmrec_cli.workflows import prepare as workflow
 
     given = checked(flags | {"name": name}, workflow.prepare, withheld={"save", "note"})
-    with _file_faults():
+    with file_faults():
         return workflow.prepare(source, save=name is not None, note=note or ignore, **given)
 
 
@@ -113,7 +112,7 @@ def evaluate(
     from rbmrec_cli.workflows import evaluate as workflow
 
     compute, note = Compute.of(device, threads), note or ignore
-    with _file_faults(), compute.limited():
+    with file_faults(), compute.limited():
         if predictions is not None or lists is not None:
             if model is not None:
                 raise UsageError("predictions and lists are scored alone. Pass a model as against.")
@@ -163,9 +162,9 @@ def _dataset(data: Data, note: Note = ignore) -> Dataset:
     if isinstance(data, Dataset):
         return data
     if isinstance(data, Recommender):
-        return data.stored.dataset
+        return data.stored.split_dataset()
     if data is None or isinstance(data, str):
-        with _file_faults():
+        with file_faults():
             return Home().dataset(data, note)
     return prepare(data, note=note)
 
@@ -176,7 +175,7 @@ def _stored(model: Model | None, data: Data = None, *, lazy: bool = False) -> St
             f"A {type(model).__name__} is no model. Give what `train` returns, or a name."
         )
     dataset, home = None if data is None else _dataset(data), Home()
-    with _file_faults():
+    with file_faults():
         if isinstance(model, Recommender):
             stored = model.stored
         else:
@@ -200,11 +199,3 @@ def _rival(against: Model | None, dataset: Dataset, compute: Compute) -> Stored 
     if isinstance(against, str) and against in METHODS and against not in Home().models:
         return against
     return _scoring_on(compute, _stored(against, dataset if against == "best" else None))
-
-
-@contextmanager
-def _file_faults() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise RbmrecError(file_fault(error)) from error

@@ -1,6 +1,7 @@
 """The errors and notes that users see."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 Note = Callable[[str], None]  # hears of a guess, a warning or a step
 
@@ -34,3 +35,11 @@ class DamagedFileError(RbmrecError):
 def file_fault(error: OSError) -> str:
     where = f"{error.filename}: " if error.filename else ""
     return f"{where}{error.strerror or error}. Check the path, permissions and free space."
+
+
+@contextmanager
+def file_faults() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise RbmrecError(file_fault(error)) from error

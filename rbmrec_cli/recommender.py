@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from rbmrec_cli.data.ratings import Array
 from rbmrec_cli.data.texts import UNKNOWN
-from rbmrec_cli.errors import RbmrecError, UsageError
+from rbmrec_cli.errors import RbmrecError, UsageError, file_faults
+from rbmrec_cli.keywords import checked
 from rbmrec_cli.result_list import ResultList
 from rbmrec_cli.scoring.scorer import blocks
 from rbmrec_cli.serving.arguments import GivenRatings, ids_in, pairs_in, ratings_in, several
@@ -19,8 +20,13 @@ from rbmrec_cli.serving.predictions import predict
 from rbmrec_cli.serving.results import Neighbour, Prediction, Recommendation, SourcedNeighbour
 from rbmrec_cli.serving.similar import nearest
 from rbmrec_cli.serving.snapshot import Snapshot
+from rbmrec_cli.store.home import Home
 from rbmrec_cli.store.model_file import Stored, write_model
+from rbmrec_cli.workflows.compute import Compute
 from rbmrec_cli.workflows.histories import Exports, Histories, Unknown
+
+if TYPE_CHECKING:
+    from rbmrec_cli.workflows.inputs import Inputs
 
 __all__ = ["Note", "Recommender"]
 
@@ -211,6 +217,36 @@ class Recommender:
     def check_users(self, users: Iterable[Id] | Id) -> None:
         """Raise RbmrecError unless the model knows them all."""
         self._lookup.users(ids_in(users))
+
+    def update(
+        self,
+        source: "Inputs" = None,
+        *,
+        name: str | None = None,
+        force: bool = False,
+        no_default: bool = False,
+        device: str | None = None,
+        threads: int | None = None,
+        **flags: Any,
+    ) -> "Recommender":
+        """A new model that has also learnt the entries of some files or frames. This one stays.
+
+        `titles` and the reading flags are those of `rbmrec update`. With a `name`, the new model
+        is registered under it and becomes its dataset's default.
+        """
+        from rbmrec_cli.workflows import update as workflow
+
+        named = {"name": name, "force": force, "no_default": no_default}
+        naming = workflow.Naming(**checked(named, workflow.Naming))
+        given = checked(flags, workflow.update, withheld={"note"}) | {"note": self._note}
+        with file_faults(), Compute.of(device, threads).backend(self._note) as backend:
+            if name is None:
+                child = workflow.update(self.stored, source, backend, **given)
+            else:
+                child = workflow.update_and_register(
+                    Home(), self.stored, source, backend, naming, **given
+                )
+        return Recommender(child, self._note)
 
     def save(self, path: str | Path) -> Path:
         """Write the model to a file that `load` and `--model` open. It is not registered."""

@@ -22,6 +22,7 @@ from rbmrec_cli.cli.recommend import recommend
 from rbmrec_cli.cli.similar import similar
 from rbmrec_cli.cli.train import train
 from rbmrec_cli.cli.tune import tune
+from rbmrec_cli.cli.update import update
 
 # Plain help, because Rich's takes longer to import than all the rest.
 app = typer.Typer(
@@ -61,8 +62,8 @@ def root(
 
 
 for function in (
-    demo, fetch, prepare, train, evaluate, baseline, crossval, recommend, predict, similar, export,
-    tune,
+    demo, fetch, prepare, train, update, evaluate, baseline, crossval, recommend, predict, similar,
+    export, tune,
 ):  # fmt: skip
     register(app, "eval" if function is evaluate else function.__name__, function)
 app.add_typer(models.app, name="models")

@@ -73,12 +73,20 @@ def document(stored: "Stored") -> dict[str, Any]:
     from rbmrec_cli.store.blend_json import blend_json
 
     head = {"model": stored.name, "data": stored.dataset.name}
-    return {**head, **stored.summary, "blend": blend_json(stored.model), **stored.curves}
+    curves = stored.curves | {"updates": stored.updates}
+    return {**head, **stored.summary, "blend": blend_json(stored.model), **curves}
 
 
 def row(report: Row) -> dict[str, Any]:
     """The same without its curves, as one line of CSV."""
-    return {name: value for name, value in report.items() if name not in ("epochs", "stack_losses")}
+    curves = ("epochs", "stack_losses", "updates")
+    return {name: value for name, value in report.items() if name not in curves}
+
+
+def scores_before(update: Row) -> dict[str, float]:
+    """The main metrics of an update's parent, on the entries that it was about to learn."""
+    before = update["before"] or {}
+    return {name: before[name] for name in ("rmse", "ndcg@10") if before.get(name) is not None}
 
 
 def tables(report: Row) -> Iterator[Any]:
@@ -89,6 +97,18 @@ def tables(report: Row) -> Iterator[Any]:
         for number, losses in enumerate(stack, 2)
     ]:
         yield terminal.table(layers)
+    if report["updates"]:
+        yield terminal.table(
+            {
+                "model": update["model"],
+                "parent": update["parent"],
+                "date": time.strftime("%Y-%m-%d %H:%M", time.localtime(update["finished"])),
+                **{f"+ {name}": update["added"][name] for name in ("users", "items", "ratings")},
+                **{f"{name} before": score for name, score in scores_before(update).items()},
+            }
+            for update in report["updates"]
+        )
+        return
     scores = [(name, report["metrics"][name]) for name in ("rmse", "ndcg@10")]
     yield terminal.facts(
         {

@@ -67,7 +67,7 @@ def _split(choice: ModelChoice, destination: Destination, force: bool) -> None:
     if (folder := destination.out) is None:
         raise UsageError("A split is several files. Add --out FOLDER.")
     summary = Output(destination.format, destination.as_json)
-    dataset = load_dataset(choice.data) if choice.model is None else choice.load().dataset
+    dataset = load_dataset(choice.data) if choice.model is None else choice.load().split_dataset()
     tables = {folder / f"{name}.csv": table for name, table in split_tables(dataset).items()}
     if not force and (taken := next(filter(Path.exists, tables), None)):
         raise RbmrecError(f"{taken} exists. Choose another --out, or pass --force to replace it.")

@@ -34,10 +34,7 @@ Metric = Annotated[
 def load_dataset(data: str | None) -> "Dataset":
     from rbmrec_cli.store.home import Home
 
-    datasets = Home().datasets
-    dataset = datasets.load(datasets.default() if data is None else data)
-    terminal.note(f"Dataset: {dataset.name}")
-    return dataset
+    return Home().dataset(data, terminal.note)
 
 
 def metric_named(text: str | None) -> str | None:

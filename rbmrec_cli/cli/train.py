@@ -8,7 +8,6 @@ import typer
 
 from rbmrec_cli.cli import epochs, terminal
 from rbmrec_cli.cli.compute import Compute
-from rbmrec_cli.cli.options import Data
 from rbmrec_cli.cli.output import Output
 from rbmrec_cli.cli.plots import Plot
 from rbmrec_cli.cli.settings import Settings
@@ -38,7 +37,13 @@ class Naming:
 
 
 def train(
-    data: Data = None,
+    data: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME|MODEL",
+            help="The dataset, or a model for all its data.  [default: the last prepared]",
+        ),
+    ] = None,
     *,
     naming: Naming,
     settings: Settings,

@@ -48,6 +48,11 @@ class Dataset:
     def split_method(self) -> str:
         return self.origin["split"]["method"]
 
+    @property
+    def grown(self) -> bool:
+        """Whether updates have added entries, which the stored dataset of its name lacks."""
+        return self.origin.get("grown", False)
+
     @cached_property
     def is_new(self) -> Array:
         """(items,) bool: the items that have no entry, and came from a titles file."""

@@ -6,6 +6,7 @@ from rbmrec_cli.data.dataset import Dataset
 from rbmrec_cli.errors import Note, RbmrecError, ignore
 from rbmrec_cli.files import Places
 from rbmrec_cli.store.datasets import Datasets
+from rbmrec_cli.store.folder import SUFFIX
 from rbmrec_cli.store.models import BEST, Entry, Models, Runs, comparable, ranked, usual_metric
 
 
@@ -15,7 +16,11 @@ class Home:
         self.datasets, self.models, self.runs = Datasets(datasets), Models(models), Runs(runs)
 
     def dataset(self, data: str | None = None, note: Note = ignore) -> Dataset:
-        """The dataset of this name, or else the default one."""
+        """The dataset of this name, or the data of this model, or else the default dataset."""
+        if data is not None and self._is_model(data):
+            stored = self.models.load(data)
+            note(f"Dataset: {stored.dataset.name}, as the model {stored.name} holds it")
+            return stored.split_dataset()
         dataset = self.datasets.load(self.datasets.default() if data is None else data)
         note(f"Dataset: {dataset.name}")
         return dataset
@@ -47,6 +52,12 @@ class Home:
     def fingerprint(self, data: str) -> str | None:
         """Of a dataset as it is prepared now, if it is still there."""
         return self.datasets.open(data).header["fingerprint"] if data in self.datasets else None
+
+    def _is_model(self, data: str) -> bool:
+        """A dataset wins over a model of the same name."""
+        if Path(data).suffix == SUFFIX:
+            return True
+        return data not in self.datasets and data in self.models
 
     def _best(self, entries: list[Entry], metric: str | None, note: Note) -> Entry:
         data, trained = entries[0].data, [entry for entry in entries if not entry.updated]

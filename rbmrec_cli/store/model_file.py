@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from rbmrec_cli.data.build import split_again
 from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.rbm.machine import Rbm
 from rbmrec_cli.rbm.member import Member
@@ -25,13 +26,16 @@ from rbmrec_cli.store.tensor_file import TensorFile, write_file
 
 _UNITS = ("edges", "values", "phi", "log_prior")
 _PREDICTIONS = ("ratings", "likes", "items")
+_OF_AN_UPDATE = (
+    "parent", "added", "replaced", "skipped", "dropped", "before", "seconds", "finished",
+)  # fmt: skip
 
 
 @dataclass(frozen=True, eq=False)
 class Stored:
     name: str
     summary: dict[str, Any]  # config, given, metrics, best_epoch, seconds, finished, default
-    curves: dict[str, Any]  # epochs, stack_losses
+    curves: dict[str, Any]  # epochs, stack_losses; and the updates that made its parent
     dataset: Dataset
     scorer: ModelScorer  # bound to every rating, held out or not: for serving, never for judging
     predictions: Predictions  # on validation, before the model learnt from it
@@ -43,6 +47,18 @@ class Stored:
     @property
     def config(self) -> dict[str, Any]:
         return self.summary["config"]
+
+    @property
+    def updates(self) -> list[dict[str, Any]]:
+        """Each update from the trained ancestor to this model. It needs none of their files."""
+        if not self.summary.get("parent"):
+            return []
+        own = {name: self.summary[name] for name in _OF_AN_UPDATE}
+        return [*self.curves["updates"], {"model": self.name, **own}]
+
+    def split_dataset(self) -> Dataset:
+        """Its data, to train on afresh. What updates have added is in no split until now."""
+        return split_again(self.dataset) if self.updates and self.dataset.grown else self.dataset
 
     def scorer_before(self, part: Part) -> ModelScorer:
         """The model as `part` is scored by: nothing from that part on is among its inputs."""

@@ -24,13 +24,14 @@ class Entry(NamedTuple):
     bytes: int
     summary: dict[str, Any]
     sample: int  # bounds the users that it was validated on: where equal, they are the same users
+    grown: bool  # whether its data has entries that the stored dataset lacks
 
     @classmethod
     def of(cls, file: TensorFile) -> "Entry":
         dataset, summary = file.header["dataset"], file.header["summary"]
         sample = min(summary["config"]["valid_users"], dataset["users"], dataset["splits"]["valid"])
-        name, size = file.path.stem, file.size
-        return cls(name, dataset["data"], dataset["fingerprint"], size, summary, sample)
+        name, size, grown = file.path.stem, file.size, dataset["origin"].get("grown", False)
+        return cls(name, dataset["data"], dataset["fingerprint"], size, summary, sample, grown)
 
     @property
     def updated(self) -> bool:

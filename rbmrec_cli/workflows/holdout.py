@@ -137,7 +137,8 @@ def check_trained_on(model: Stored, dataset: Dataset) -> None:
 
 def check_current(model: Stored, home: Home | None) -> None:
     """Refuse a model whose dataset, as `home` keeps it, has been split anew."""
-    if home and home.fingerprint(model.dataset.name) not in (None, model.dataset.fingerprint):
+    own = model.dataset
+    if home and not own.grown and home.fingerprint(own.name) not in (None, own.fingerprint):
         raise _prepared_differently(model)
 
 

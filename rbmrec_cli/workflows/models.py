@@ -67,7 +67,8 @@ def prune(
             entry
             for rivals in groups
             for entry in rivals[keep:]
-            if not (entry.updated and entry.model in defaults)  # it alone has the newest data
+            # It alone may have the newest entries.
+            if not ((entry.updated or entry.grown) and entry.model in defaults)
         ]
         if keep:
             _note_groups(groups, "pruned", note)
