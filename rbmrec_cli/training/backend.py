@@ -78,9 +78,11 @@ class Backend:
 
         return NumbaProducts()
 
-    def share(self, batch: Array) -> Array:
-        """This process's rows of a batch."""
-        return batch
+    def batches(
+        self, engine: Engine, batches: Sequence[Array], key: int, length: float
+    ) -> Iterator[Any]:
+        """This process's share of each batch, in the engine's form."""
+        return engine.batches(batches, key, length)
 
     def pooled(self, statistics: Any) -> Any:
         """The statistics of the whole batch, from those of this process's share."""

@@ -3,7 +3,7 @@
 They pool their statistics and all take the same step, so the weights never need to be sent.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -17,12 +17,17 @@ from rbmrec_cli.training.backend import Backend, T
 
 @dataclass(frozen=True)
 class Processes(Backend):
-    def share(self, batch: Array) -> Array:
-        return batch[self.rank :: dist.get_world_size()].copy()
+    def batches(
+        self, engine: Any, batches: Sequence[Array], key: int, length: float
+    ) -> Iterator[Any]:
+        share = slice(self.rank, None, dist.get_world_size())
+        if self.engine == "torch":  # which must know the columns of the others' rows too
+            return engine.batches(batches, key, length, share)
+        return engine.batches([rows[share].copy() for rows in batches], key, length)
 
     def pooled(self, statistics: Any) -> Any:
-        if self.engine == "torch":  # dense sums
-            for tensor in statistics:
+        if self.engine == "torch":  # sums for the same rows in every process
+            for tensor in (*statistics.sums.values(), statistics.error):
                 dist.all_reduce(tensor)
             return statistics
         shares = [statistics] * dist.get_world_size()  # factors, far smaller than their product

@@ -56,10 +56,9 @@ class Learner:
         if not len(rows):
             return
         batches = np.array_split(random.permutation(rows), -(-len(rows) // self.problem.batch_size))
-        batches = [backend.share(batch) for batch in batches]
-        key = int(random.integers(2**62)) + (backend.rank if backend.engine == "torch" else 0)
+        key = int(random.integers(2**62))
 
-        for batch in engine.batches(batches, key, self.problem.rule.length(epoch - 1)):
+        for batch in backend.batches(engine, batches, key, self.problem.rule.length(epoch - 1)):
             statistics = backend.pooled(engine.chain(batch, k))
             engine.update(statistics)
             error += statistics.error.sum()

@@ -1,6 +1,7 @@
 """What the PyTorch engines share: tensors and random numbers on one device."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -8,6 +9,19 @@ from torch import Tensor
 
 from rbmrec_cli.data.ratings import Array
 from rbmrec_cli.rbm.problem import Tensors
+
+EVERY_ROW = slice(0, None)  # one process's share of a batch, when it is the only one
+
+
+class Statistics(NamedTuple):
+    """Sums over a batch, the data's less the chain's, for the rows of each tensor that it touches.
+
+    The rows are the same in every process that has a share of the batch, so their sums add up.
+    """
+
+    rows: Mapping[str, Tensor]  # distinct. A tensor that is not named here is touched as a whole
+    sums: Mapping[str, Tensor]
+    error: Tensor
 
 
 class OnDevice:
@@ -21,10 +35,12 @@ class OnDevice:
         return torch.rand(like.shape, generator=self.generator, device=self.device)
 
     def put(self, array: Array) -> Tensor:
+        """A copy on the device. The host waits for it, so no batch may need one."""
         return torch.tensor(array, device=self.device)
 
-    def floats(self, array: Array | float) -> Tensor:
-        return self.put(np.asarray(array, np.float32))
+    def put_all(self, arrays: Sequence[Array]) -> Sequence[Tensor]:
+        """The same for many, in one transfer."""
+        return self.put(np.concatenate(arrays)).split([len(array) for array in arrays])
 
 
 def to_numpy(tensors: Mapping[str, Tensor]) -> Tensors:

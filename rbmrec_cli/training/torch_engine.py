@@ -1,36 +1,23 @@
 """CD-k in plain PyTorch, on any device. This is the definition that the CPU kernels must match.
 
-The data goes to the device once, and nothing in an epoch waits for a result.
+The data goes to the device once, and each epoch's plan before it begins. Nothing in an epoch waits
+for a result, and a batch's work follows its entries.
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from rbmrec_cli.data.ratings import Array, offsets
+from rbmrec_cli.data.ratings import Array
 from rbmrec_cli.rbm.machine import Weights
-from rbmrec_cli.rbm.problem import LONGEST_SHIFT, ChoiceCases, RatingCases, Sgd, Tensors
-from rbmrec_cli.training.torch_device import OnDevice, to_numpy
-
-
-class Batch(NamedTuple):
-    gains: Tensor  # (B, 1)
-    lengths: Tensor  # (B, 1)
-    entries: Tensor  # (n,) positions in the training matrix
-    cells: tuple[Tensor, Tensor]  # (n,) the row within the batch, and the column, of each
-
-
-class Statistics(NamedTuple):
-    """Sums over a batch: the data's less the chain's."""
-
-    w: Tensor
-    b: Tensor
-    c: Tensor
-    error: Tensor
+from rbmrec_cli.rbm.problem import ChoiceCases, RatingCases, Sgd, Tensors
+from rbmrec_cli.training.torch_device import EVERY_ROW, OnDevice, Statistics, to_numpy
+from rbmrec_cli.training.torch_sgd import LazySgd
+from rbmrec_cli.training.torch_sparse import DeviceMatrix
+from rbmrec_cli.training.torch_visibles import Batch, ChoiceVisibles, RatingVisibles
 
 
 class TorchEngine(OnDevice):
@@ -42,143 +29,51 @@ class TorchEngine(OnDevice):
         velocity: Tensors | None,
         device: str,
     ) -> None:
-        super().__init__(torch.Generator(device))
-        self.cases, self.rule, self.length = cases, rule, 1.0
-        self.live = Weights(**weights).map(self.put)
-        self.moving = (
-            Weights(**velocity).map(self.put) if velocity else self.live.map(torch.zeros_like)
-        )
-        self.gains, self.lengths = self.put(cases.gains), self.put(cases.rows.lengths)
-        self.indptr, self.indices = self.put(cases.rows.indptr), self.put(cases.rows.indices)
-        self.visible = (
-            RatingVisibles(self.generator, self.live, cases)
+        super().__init__(generator := torch.Generator(device))
+        self.centre, self.gains = cases.centre, self.put(cases.gains)
+        self.data = DeviceMatrix(generator, cases.rows)
+        self.sgd = LazySgd(generator, rule, weights, velocity)
+        self.visible: Any = (
+            RatingVisibles(generator, cases)
             if isinstance(cases, RatingCases)
-            else ChoiceVisibles(self.generator, self.live, cases)
+            else ChoiceVisibles(generator, cases)
         )
-        steps, decay = rule.steps[:, None] * rule.lr_scale, rule.decay
-        self.steps = Weights(steps[:, :-1, None], steps[:, -1:], rule.hidden_step).map(self.floats)
-        self.decay = Weights(decay[:-1, None], decay[-1], 0).map(self.floats)
 
-    def batches(self, batches: Sequence[Array], key: int, length: float = 1.0) -> Iterator[Batch]:
-        self.generator.manual_seed(key)
-        self.length = length
-        order, sizes = np.concatenate(batches), np.array([len(batch) for batch in batches])
-        starts, rows = offsets(self.cases.rows.lengths[order]), self.put(order)
-        # Every batch's entries, one after another, worked out on the device.
-        places = torch.repeat_interleave(self.lengths[rows], output_size=int(starts[-1]))
-        entries = (self.indptr[rows] - self.put(starts[:-1]))[places]
-        entries += torch.arange(len(entries), device=self.device)
-        within = self.put(np.arange(len(order)) - np.repeat(offsets(sizes)[:-1], sizes))[places]
-        columns = self.indices[entries].long()
-        gains, lengths = self.gains[rows, None], self.lengths[rows, None]
-        for first, last in pairwise(offsets(sizes).tolist()):
-            at = slice(int(starts[first]), int(starts[last]))
-            yield Batch(
-                gains[first:last], lengths[first:last], entries[at], (within[at], columns[at])
-            )
+    def batches(
+        self, batches: Sequence[Array], key: int, length: float = 1.0, share: slice = EVERY_ROW
+    ) -> Iterator[Batch]:
+        """A `share` of each batch's rows, among the columns of the whole batch."""
+        self.generator.manual_seed(key + share.start)
+        self.sgd.length = length
+        sampled = self.visible.sampled(len(batches), np.random.default_rng(key))
+        columns = list(map(self.data.touched, batches, sampled))
+        blocks = self.data.blocks([rows[share] for rows in batches], columns)
+        yield from map(Batch, blocks, map(len, sampled))
+        self.sgd.end_epoch()
 
     def chain(self, batch: Batch, k: int) -> Statistics:
-        visible, centre = self.visible, self.cases.centre
+        visible, centre, columns = self.visible, self.centre, batch.block.columns
+        weights = self.sgd.current(columns)
         v0 = vk = visible.data(batch)
-        x0 = xk = visible.features(batch, v0)
-        p0 = pk = self.hidden_probabilities(batch, x0)
+        p0 = pk = self.hidden_probabilities(batch, v0, weights)
         for _ in range(k):
-            h = self.bernoulli(pk)
-            vk = visible.sample(batch, h - centre)
-            xk = visible.features(batch, vk)
-            pk = self.hidden_probabilities(batch, xk)
-        w = x0.T @ (p0 - centre) - xk.T @ (pk - centre)
-        b, error = visible.compare(batch, v0, vk)
-        return Statistics(w.view_as(self.live.w), b, (p0 - pk).sum(0), error)
+            vk = visible.sample(batch, self.bernoulli(pk) - centre, weights.w, weights.b)
+            pk = self.hidden_probabilities(batch, vk, weights)
+        w0, b0 = visible.statistics(batch, v0, p0 - centre)
+        wk, bk = visible.statistics(batch, vk, pk - centre)
+        sums = {"w": w0 - wk, "b": b0 - bk, "c": (p0 - pk).sum(0)}
+        return Statistics({"w": columns, "b": columns}, sums, visible.distance(v0, vk))
 
-    def hidden_probabilities(self, batch: Batch, features: Tensor) -> Tensor:
+    def hidden_probabilities(self, batch: Batch, v: Any, weights: Weights) -> Tensor:
         """p(h | v) = σ(c + s · Σ ψ(v) W)"""
-        return torch.sigmoid(self.live.c + batch.gains * (features @ self.live.w.flatten(0, 1)))
+        gains = self.gains[batch.block.rows, None]
+        return torch.sigmoid(weights.c + gains * self.visible.drive(batch, v, weights.w))
 
     def update(self, statistics: Statistics) -> None:
-        for weight, velocity, statistic, step, decay in zip(
-            self.live, self.moving, statistics[:3], self.steps, self.decay, strict=True
-        ):
-            velocity.mul_(self.rule.momentum).addcmul_(
-                step, statistic - decay * weight, value=self.length
-            )
-            weight.add_(velocity)
+        self.sgd.step(statistics)
 
     def weights(self) -> Tensors:
-        return to_numpy(self.live._asdict())
+        return to_numpy(self.sgd.weights)
 
     def velocity(self) -> Tensors | None:
-        return to_numpy(self.moving._asdict()) if self.rule.momentum else None
-
-
-class RatingVisibles(OnDevice):
-    """A softmax unit for each rating that exists. `v` holds the level of each."""
-
-    def __init__(self, generator: torch.Generator, live: Weights, cases: RatingCases) -> None:
-        super().__init__(generator)
-        self.live, put, units = live, self.put, cases.units
-        self.levels, self.priors = put(cases.levels), put(cases.priors.astype(np.int32))
-        self.phi, self.psi, self.log_prior = put(units.phi), put(units.psi), put(units.log_prior)
-        self.points = put(cases.points)
-
-    def data(self, batch: Batch) -> Tensor:
-        return self.levels[batch.entries].long()
-
-    def features(self, batch: Batch, v: Tensor) -> Tensor:
-        """(B, columns · G): ψ(v), and a 1 for D, where there is a rating. Zero elsewhere."""
-        w = self.live.w
-        x = w.new_zeros(len(batch.gains), *w.shape[:2])
-        x[batch.cells] = self.psi[self.priors[batch.entries], v]
-        return x.flatten(1)
-
-    def probabilities(self, batch: Batch, centred: Tensor) -> Tensor:
-        """(n, K): p(v = k | h) ∝ prior[k] · exp(b[k] + φ(k) · W (h − ½))"""
-        w, b, _ = self.live
-        fields = (centred @ w.flatten(0, 1).T).unflatten(1, w.shape[:2])[batch.cells][:, :-1]
-        resting = self.log_prior[self.priors[batch.entries]] + b[batch.cells[1]]
-        return torch.softmax(resting + fields @ self.phi.T, dim=1)
-
-    def sample(self, batch: Batch, centred: Tensor) -> Tensor:
-        below = self.probabilities(batch, centred).cumsum(1)
-        return (below[:, :-1] <= self.uniform(below[:, :1])).sum(1)
-
-    def compare(self, batch: Batch, v0: Tensor, vk: Tensor) -> tuple[Tensor, Tensor]:
-        """The statistic of b, and the reconstruction error."""
-        b = torch.zeros_like(self.live.b)
-        one_hot = torch.eye(b.shape[1], device=b.device)
-        b.index_add_(0, batch.cells[1], one_hot[v0] - one_hot[vk])
-        return b, (self.points[v0] - self.points[vk]).abs().sum()
-
-
-class ChoiceVisibles(OnDevice):
-    """A Bernoulli unit for every column. `v` is (B, columns)."""
-
-    def __init__(self, generator: torch.Generator, live: Weights, cases: ChoiceCases) -> None:
-        super().__init__(generator)
-        self.live, self.rounds = live, cases.shift_rounds
-        self.values = self.put(cases.rows.values)
-
-    def data(self, batch: Batch) -> Tensor:
-        v = self.values.new_zeros(len(batch.gains), len(self.live.b))
-        v[batch.cells] = self.values[batch.entries]
-        return v
-
-    def features(self, batch: Batch, v: Tensor) -> Tensor:
-        return v
-
-    def probabilities(self, batch: Batch, centred: Tensor) -> Tensor:
-        """p(v | h) = σ(a + b + W (h − ½)), where the shift `a` keeps each row's length."""
-        w, b, _ = self.live
-        logits = b.T + centred @ w[:, 0].T
-        for _ in range(self.rounds):  # Newton's method on log Σ p
-            p = torch.sigmoid(logits)
-            total, slope = (1e-9 + terms.sum(1, keepdim=True) for terms in (p, p * (1 - p)))
-            shift = torch.log(batch.lengths / total) * total / slope
-            logits = logits + shift.clamp(-LONGEST_SHIFT, LONGEST_SHIFT)
-        return torch.sigmoid(logits)
-
-    def sample(self, batch: Batch, centred: Tensor) -> Tensor:
-        return self.bernoulli(self.probabilities(batch, centred))
-
-    def compare(self, batch: Batch, v0: Tensor, vk: Tensor) -> tuple[Tensor, Tensor]:
-        return (v0 - vk).sum(0)[:, None], (v0 - vk).abs().sum()
+        return to_numpy(self.sgd.velocity) or None

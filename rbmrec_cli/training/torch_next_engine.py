@@ -1,157 +1,151 @@
 """The next RBM in plain PyTorch, on any device. The CPU kernels must match this definition.
 
-An epoch's order and candidates go to the device once, and nothing in it waits for a result.
+The data goes to the device once, and each epoch's plan before it begins. Nothing in an epoch waits
+for a result, and a batch's work follows its entries.
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag, normalize
+from torch.nn.functional import normalize
 
-from rbmrec_cli.data.ratings import Array, offsets, ranges
+from rbmrec_cli.data.ratings import Array
 from rbmrec_cli.rbm.problem import EMPTY, Adagrad, NextCases, Tensors
-from rbmrec_cli.training.torch_device import OnDevice, to_numpy
+from rbmrec_cli.training.torch_device import EVERY_ROW, OnDevice, Statistics, to_numpy
+from rbmrec_cli.training.torch_sparse import Block, DeviceMatrix
 
 
 class Batch(NamedTuple):
-    entries: Tensor  # (B,) the cases: whole histories, one after another
-    positions: Tensor  # (B,) how many entries of its history come before each
-    candidates: Tensor  # (C,)
+    cases: Block  # whole histories, among M items: the C candidates, and then the others
+    x: Block  # the features of those items
+    is_new: Tensor  # (M,) whether each one's own weights are dropped
+    candidates: int  # C
     longest: int  # of the histories
 
-
-class Statistics(NamedTuple):
-    """Sums over a batch: the data's less the chain's."""
-
-    own: Tensor
-    t: Tensor
-    u: Tensor
-    b: Tensor
-    c: Tensor
-    g: Tensor
-    touched: Tensor  # (items,) above 0 for those in the batch ...
-    warm: Tensor  # ... and for those of them that kept their own weights
-    error: Tensor
+    @property
+    def positions(self) -> Tensor:
+        """(n,) how many entries of its history come before each case."""
+        row_of = self.cases.row_of
+        return torch.arange(len(row_of), device=row_of.device) - self.cases.starts[row_of]
 
 
 class TorchNextEngine(OnDevice):
     def __init__(self, cases: NextCases, rule: Adagrad, weights: Tensors, device: str) -> None:
-        super().__init__(torch.Generator(device))
-        self.cases, self.rule, put, x = cases, rule, self.put, cases.features
-        self.live = {
-            name: put(it).requires_grad_(name in rule.steps) for name, it in weights.items()
-        }
-        self.items, self.amounts = put(cases.rows.indices).long(), put(cases.rows.values)
+        super().__init__(generator := torch.Generator(device))
+        self.cases, self.rule, put = cases, rule, self.put
+        self.live = {name: put(it) for name, it in weights.items()}
+        self.events, self.amounts = DeviceMatrix(generator, cases.rows), put(cases.rows.values)
+        self.x, self.x_values = DeviceMatrix(generator, cases.features), put(cases.features.values)
         self.importance, self.decays = put(cases.importance), put(cases.decays)
-        self.inclusion, self.has_features = put(cases.inclusion), put(x.lengths > 0)
-        self.x = put(x.indices).long(), put(x.indptr[:-1]), put(x.values)
-        self.x_rows = put(x.rows).long()
+        self.inclusion = put(cases.inclusion)
 
-    def batches(self, batches: Sequence[Array], key: int, length: float = 1.0) -> Iterator[Batch]:
-        self.generator.manual_seed(key)
-        rng, rows, users = np.random.default_rng(key), self.cases.rows, np.concatenate(batches)
-        entries = self.put(self.cases.shuffled(rng)[rows.positions(users)])
-        positions = self.put(ranges(np.zeros_like(users), rows.lengths[users]))
-        candidates = self.put(self.cases.candidates(len(batches), rng))
-        starts = offsets(np.array([rows.lengths[batch].sum() for batch in batches])).tolist()
-        for n, (first, last) in enumerate(pairwise(starts)):
-            longest = int(rows.lengths[batches[n]].max(initial=0))
-            yield Batch(entries[first:last], positions[first:last], candidates[n], longest)
+    def batches(
+        self, batches: Sequence[Array], key: int, length: float = 1.0, share: slice = EVERY_ROW
+    ) -> Iterator[Batch]:
+        """A `share` of each batch's users, among the items of the whole batch."""
+        self.generator.manual_seed(key + share.start)
+        cases, rng = self.cases, np.random.default_rng(key)
+        order, candidates = cases.shuffled(rng), cases.candidates(len(batches), rng)
+        items = list(map(self.events.touched, batches, candidates))
+        is_new = [
+            (rng.random(len(own)) < cases.own_dropout) & (cases.features.lengths[own] > 0)
+            for own in items
+        ]
+        return map(
+            Batch,
+            self.events.blocks([users[share] for users in batches], items, order),
+            self.x.blocks(items, list(map(self.x.touched, items))),
+            self.put_all(is_new),
+            map(len, candidates),
+            (int(cases.rows.lengths[users].max(initial=0)) for users in batches),
+        )
 
     def chain(self, batch: Batch, k: int) -> Statistics:
-        s, b, items = self.cases.damping, self.live["b"], self.items[batch.entries]
-        is_new = self.has_features & (self.uniform(b) < self.cases.own_dropout)
-        w = self.rows(is_new)
-        d = self.drives(batch, w[items] + self.live["u"][items])
-        true, others = w[items], w[batch.candidates]
-        resting = b[batch.candidates] - self.inclusion[batch.candidates].log()
-        resting = torch.cat([b[items, None], resting.where(self.is_open(batch), -torch.inf)], 1)
+        items, s = batch.cases.columns, self.cases.damping
+        rows = {"own": items, "u": items, "b": items, "t": batch.x.columns}
+        weights = {
+            name: self.live[name][rows.get(name, ...)].detach().requires_grad_()
+            for name in self.rule.steps
+        }
+        w, b, item_of = self.item_vectors(batch, weights), weights["b"], batch.cases.column_of
+        true, others, resting = w[item_of], w[: batch.candidates], self.resting(batch, b)
+        d = weights["c"] + weights["g"] * self.past(batch, true + weights["u"][item_of])
 
         def logits(p: Tensor) -> Tensor:
-            """(B, 1 + C): b + W · (h − ½), of the true item and then of the candidates."""
+            """(n, 1 + C): b + W · (h − ½), of the true item and then of the candidates."""
             h = p - 0.5
             return resting + torch.cat([(true * h).sum(1, keepdim=True), h @ others.T], 1)
 
         with torch.no_grad():
+            is_open = self.is_open(batch)
             p0 = pk = torch.sigmoid(d + s * true)
             for _ in range(k):
-                q = torch.softmax(logits(pk), 1)
+                q = torch.softmax(logits(pk).masked_fill(~is_open, -torch.inf), 1)
                 pk = torch.sigmoid(d + s * (q[:, :1] * true + q[:, 1:] @ others))
 
         # The gradient of this, with p0, pk and q held still, is the CD-k statistic of each weight.
-        data = b[items] + (true * (p0 - 0.5)).sum(1)
-        chain = (q * logits(pk).nan_to_num(neginf=0)).sum(1)
-        gain = self.importance[batch.entries] @ (data - chain + (d * (p0 - pk)).sum(1) / s)
-        weights = [self.live[name] for name in Statistics._fields[:6]]
-        own, t, u, of_b, c, g = torch.autograd.grad(gain, weights, materialize_grads=True)
-        touched = torch.zeros_like(b).index_fill(0, torch.cat([items, batch.candidates]), 1)
-        error = self.importance[batch.entries] @ (1 - q[:, 0])
-        return Statistics(own, t, u, of_b, c, g, touched, touched * ~is_new, error)
+        data, chain = b[item_of] + (true * (p0 - 0.5)).sum(1), (q * logits(pk)).sum(1)
+        importance = self.importance[batch.cases.entries]
+        gain = importance @ (data - chain + (d * (p0 - pk)).sum(1) / s)
+        sums = torch.autograd.grad(gain, list(weights.values()), materialize_grads=True)
+        error = importance @ (1 - q[:, 0])
+        return Statistics(rows, dict(zip(weights, sums, strict=True)), error)
 
-    def rows(self, is_new: Tensor) -> Tensor:
-        """W = own + x T, scaled to its fixed length."""
-        w, (features, starts, x) = self.live["own"] * ~is_new[:, None], self.x
-        if len(features):
-            w = w + embedding_bag(
-                features, self.live["t"], starts, mode="sum", per_sample_weights=x
-            )
+    def item_vectors(self, batch: Batch, weights: dict[str, Tensor]) -> Tensor:
+        """(M, H): W = own + x T, scaled to its fixed length."""
+        w = weights["own"] * ~batch.is_new[:, None]
+        if len(batch.x.entries):
+            w = w + batch.x.row_sums(self.x_values[batch.x.entries], weights["t"])
         return self.cases.length * normalize(w, eps=1e-6)
 
-    def drives(self, batch: Batch, rows: Tensor) -> Tensor:
-        """(B, H): d = c + g n^−½ Σ a λ^age (W + U), over the entries before each case."""
-        cases, amounts = self.cases, self.amounts[batch.entries, None]
+    def resting(self, batch: Batch, b: Tensor) -> Tensor:
+        """(n, 1 + C): the true item's b, and each candidate's less the log of its chance."""
+        own, count = b[batch.cases.column_of, None], batch.candidates
+        others = b[:count] - self.inclusion[batch.cases.columns[:count]].log()
+        return torch.cat([own, others.expand(len(own), -1)], 1)
+
+    def past(self, batch: Batch, rows: Tensor) -> Tensor:
+        """(n, H): n^−½ Σ a λ^age (W + U), over the entries before each case."""
+        cases, amounts = self.cases, self.amounts[batch.cases.entries, None]
         amounts = amounts * (self.uniform(amounts) >= cases.input_dropout)
         kept = (self.uniform(rows) >= cases.dropout) / (1 - cases.dropout)
-        heard, n = self.remembered(
-            batch, amounts * torch.stack([rows * kept, torch.ones_like(rows)])
-        )
-        return self.live["c"] + self.live["g"] * heard / torch.sqrt(n + EMPTY)
+        n = self.remembered(batch, amounts.expand_as(rows))
+        return self.remembered(batch, amounts * kept * rows) / torch.sqrt(n + EMPTY)
 
     def remembered(self, batch: Batch, inputs: Tensor) -> Tensor:
         """Σ λ^age · input along each history, by a scan whose reach doubles at every step."""
         positions = batch.positions[:, None]
-        sums, reach = inputs.roll(1, 1) * (positions >= 1), 1
+        sums, reach = inputs.roll(1, 0) * (positions >= 1), 1
         while reach < batch.longest:
-            sums = sums + self.decays**reach * sums.roll(reach, 1) * (positions >= reach)
+            sums = sums + self.decays**reach * (positions >= reach) * sums.roll(reach, 0)
             reach *= 2
         return sums
 
     def is_open(self, batch: Batch) -> Tensor:
-        """(B, C): the candidates that are neither a case's true item nor in its history."""
-        same = self.items[batch.entries, None] == batch.candidates
+        """(n, 1 + C): the true item, and the other candidates that are not in a case's history."""
+        cases = batch.cases
+        taken = cases.column_of[:, None] == torch.arange(-1, batch.candidates, device=self.device)
         if self.cases.repeats:
-            return ~same
-        so_far, first = (
-            same.cumsum(0),
-            torch.arange(len(same), device=self.device) - batch.positions,
-        )
-        return so_far == (so_far - same.long())[first]
+            return ~taken
+        so_far = taken.cumsum(0, dtype=torch.int32)
+        return so_far == (so_far - taken.int())[cases.starts[cases.row_of]]
 
-    @torch.no_grad()
     def update(self, statistics: Statistics) -> None:
-        features = torch.zeros_like(self.live["t_squares"])
-        features.index_add_(0, self.x[0], statistics.touched[self.x_rows])
-        touched = {
-            "own": statistics.warm,
-            "t": features,
-            "u": statistics.touched,
-            "b": statistics.touched,
-        }
+        """The step of `Adagrad`."""
         for name, step in self.rule.steps.items():
-            statistic, squares = getattr(statistics, name), self.live[f"{name}_squares"]
-            rows = statistic if statistic.dim() == 2 else statistic[:, None]
-            retention = (
-                self.rule.retention ** (touched[name] > 0)
-                if name in touched
-                else self.rule.retention
-            )
-            squares.mul_(retention).add_(rows.square().mean(1))
-            change = step * rows / torch.sqrt(squares + self.rule.epsilon)[:, None]
-            self.live[name].add_(change.view_as(statistic))
+            at, statistic = statistics.rows.get(name, ...), statistics.sums[name]
+            table, squares = self.live[name], self.live[f"{name}_squares"]
+            if statistic.dim() == 1:
+                table, statistic = table[:, None], statistic[:, None]
+            mean = statistic.square().mean(1)
+            retained = self.rule.retention * squares[at] + mean
+            if name == "own":  # an item that passed for new has no statistic, and stays as it is
+                retained = retained.where(mean > 0, squares[at])
+            squares[at] = retained
+            table[at] += step * statistic / torch.sqrt(retained + self.rule.epsilon)[:, None]
 
     def weights(self) -> Tensors:
         return to_numpy(self.live)

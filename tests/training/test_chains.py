@@ -143,11 +143,15 @@ class Tiny:
         engine, seen = self.engine(backend), []
         batch = next(engine.batches([np.arange(CHAINS)], key=7))
         if backend.engine == "torch":
-            compare = engine.visible.compare
-            engine.visible.compare = lambda *args: seen.append(args[2].cpu()) or compare(*args)
+            distance = engine.visible.distance
+            engine.visible.distance = lambda v0, vk: seen.append(vk) or distance(v0, vk)
         found = engine.chain(batch, k)
-        if backend.engine == "torch":
-            ends = seen[0].numpy().reshape(CHAINS, -1).astype(int)
+        if backend.engine == "torch" and self.choice:
+            own, others = seen[0]
+            others[batch.block.row_of, batch.block.column_of] = own
+            ends = others[:, batch.block.columns.argsort()].cpu().numpy().astype(int)
+        elif backend.engine == "torch":
+            ends = seen[0].cpu().numpy().reshape(CHAINS, -1)
         else:
             last, ends = found.sources % 2 == 1, np.zeros((CHAINS, COLUMNS), int)
             ends[found.sources[last] // 2, found.columns[last]] = self.choice or found.levels[last]
@@ -220,10 +224,14 @@ def test_a_shifted_chain_keeps_the_length_of_its_row(backend, k):
     assert abs(plain.expected_statistics(k) - tiny.expected_statistics(k)).max() > 2 * NOISE
 
 
-def test_a_sampled_tail_leaves_the_mean_of_each_unit_exact():
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_sampled_tail_leaves_the_mean_of_each_unit_exact(backend):
     tiny = Tiny("choice")
-    engine, total = tiny.engine(Backend(), inclusion=0.4), np.zeros(COLUMNS)
-    for batch in engine.batches(np.split(np.arange(CHAINS), 3000), key=7):
+    engine, total = tiny.engine(backend, inclusion=0.4), np.zeros(COLUMNS)
+    for batch in engine.batches(np.split(np.arange(CHAINS), 1000), key=7):
         found = engine.chain(batch, 1)
-        total += np.bincount(found.columns, found.factors[:, 0], COLUMNS)
+        if backend.engine == "torch":
+            total[found.rows["b"].cpu()] += found.sums["b"][:, 0].cpu().numpy()
+        else:
+            total += np.bincount(found.columns, found.factors[:, 0], COLUMNS)
     assert total / CHAINS == pytest.approx(tiny.start - tiny.after(1) @ tiny.vs, abs=2 * NOISE)

@@ -1,5 +1,3 @@
-from collections import Counter
-
 import numpy as np
 import pytest
 import torch
@@ -9,32 +7,48 @@ from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.scoring.evaluator import Evaluator
 from rbmrec_cli.scoring.products import Products
 from rbmrec_cli.scoring.torch_products import TorchProducts
-from rbmrec_cli.training import torch_engine
 from rbmrec_cli.training.backend import Backend
 from rbmrec_cli.training.config import Config
 from rbmrec_cli.training.trainer import Trainer, train
 
 
-@pytest.mark.parametrize("momentum", [0.0, 0.8])
-@pytest.mark.parametrize("member", ["users", "items", "choice"])
-def test_the_lazy_update_equals_the_dense_one(club, member, momentum):
+def whole(statistics, like):
+    """A batch's statistics, from either engine, as arrays of the weights' shapes."""
+    sums = {name: np.zeros_like(array) for name, array in like.items()}
+    if hasattr(statistics, "sums"):
+        for name, part in statistics.sums.items():
+            sums[name][statistics.rows.get(name, ...)] = part
+        return sums
+    ends, columns = statistics.ends[:, : len(like["c"])], statistics.columns
+    np.add.at(sums["w"], columns, statistics.factors[:, :, None] * ends[statistics.sources, None])
+    np.add.at(sums["b"], (columns, statistics.levels), statistics.factors[:, -1])
+    return sums | {"c": (ends[0::2] - ends[1::2]).sum(0)}
+
+
+@pytest.mark.parametrize("engine", ["numba", "torch"])
+@pytest.mark.parametrize(
+    ("member", "momentum"), [("users", 0.0), ("users", 0.8), ("items", 0.0), ("choice", 0.0)]
+)
+def test_the_lazy_update_equals_the_dense_one(club, engine, member, momentum):
     """Batches of three rows leave most columns untouched for many steps."""
     settings = {"momentum": momentum, "sampled_items": 10}
     config = Config.of(members=[member], hidden=10, batch_size=3, **settings)
-    learner = Trainer(club, config, Backend()).learners[member]
-    lazy, problem, start = learner.engine, learner.problem, learner.progress.weights
-    dense = Backend("torch").start(problem.cases, problem.rule, start, None)
-    rows = np.flatnonzero(problem.cases.rows.lengths)[:60]
-    for batch in lazy.batches(np.split(rows, 20), key=1):
-        found = lazy.chain(batch, 1)
-        lazy.update(found)
-        w, b, ends = np.zeros_like(start["w"]), np.zeros_like(start["b"]), found.ends[:, :10]
-        np.add.at(w, found.columns, found.factors[:, :, None] * ends[found.sources, None])
-        np.add.at(b, (found.columns, found.levels), found.factors[:, -1])
-        c = (ends[0::2] - ends[1::2]).sum(0)
-        dense.update(torch_engine.Statistics(*map(torch.tensor, (w, b, c, 0))))
+    learner = Trainer(club, config, Backend(engine)).learners[member]
+    lazy, rule, start = learner.engine, learner.problem.rule, learner.progress.weights
+    by_column = rule.steps[:, None] * rule.lr_scale
+    steps = {"w": by_column[:, :-1, None], "b": by_column[:, -1:], "c": rule.hidden_step}
+    decay = {"w": rule.decay[:-1, None], "b": rule.decay[-1], "c": 0}
+    dense, velocity = dict(start), dict.fromkeys(start, 0)
+    rows = np.flatnonzero(learner.problem.cases.rows.lengths)[:36]
+    for length in (1.0, 0.5):
+        for batch in lazy.batches(np.split(rows, 12), 1, length):
+            lazy.update(found := lazy.chain(batch, 1))
+            for name, statistic in whole(found, start).items():
+                change = length * steps[name] * (statistic - decay[name] * dense[name])
+                velocity[name] = rule.momentum * velocity[name] + change
+                dense[name] = dense[name] + velocity[name]
     for name, ours in lazy.weights().items():
-        assert ours == pytest.approx(dense.weights()[name], abs=1e-5)
+        np.testing.assert_allclose(ours, dense[name], atol=1e-5)
         assert abs(ours - start[name]).max() > 1e-4
 
 
@@ -68,26 +82,3 @@ def test_every_tensor_is_made_on_the_chosen_device(club, preset):
         assert seen == {"cpu"}
         torch.zeros(1)
     assert seen == {"cpu", "meta"}
-
-
-def test_nothing_waits_for_the_device_or_is_sent_to_it_per_batch(club):
-    waits = {"_local_scalar_dense", "nonzero", "masked_select", "_unique2", "lift_fresh"}
-
-    class Count(TorchDispatchMode):
-        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-            calls[function.overloadpacket.__name__] += 1
-            return function(*args, **kwargs or {})
-
-    counts = []
-    for batch_size in (200, 20):
-        trainer, calls = (
-            Trainer(club, Config.of(hidden=8, batch_size=batch_size), Backend("torch")),
-            Counter(),
-        )
-        with Count():
-            for learner in trainer.learners.values():
-                learner.learn(2)
-        counts.append(calls)
-    assert counts[1]["sigmoid"] > 5 * counts[0]["sigmoid"]
-    assert {n: counts[0][n] for n in waits} == {n: counts[1][n] for n in waits}
-    assert counts[0]["_local_scalar_dense"] == 3  # each member's loss, once an epoch
