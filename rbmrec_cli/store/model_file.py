@@ -119,7 +119,8 @@ def read_model(file: TensorFile, *, lazy: bool = False) -> Stored:
     units = bias = None
     shrink = tuple(header["shrink"])
     if header["units"]:
-        units = Units(header["units"], *(np.asarray(tensors[f"units.{name}"]) for name in _UNITS))
+        # Copies, since the kernels would be compiled anew for read-only arrays.
+        units = Units(header["units"], *(np.array(tensors[f"units.{name}"]) for name in _UNITS))
         bias = Bias(header["mean"], np.asarray(tensors["serving.item_bias"]), shrink)
     model = Model(members, terms, blend_from(header["blend"]), dataset.scale, units, shrink, stacks)
     popularity = np.asarray(tensors["serving.popularity"])

@@ -47,6 +47,6 @@ def updated(
 def _rows(member: Member, inputs: Inputs, is_new: Array, rng: np.random.Generator) -> Array:
     """The member's rows that have a new entry, and a sample of the others."""
     owners = inputs.events.rows if member.rows == "users" else inputs.events.indices
-    touched = np.unique(owners[is_new])
+    touched = np.unique(owners[is_new]).astype(np.int64)
     others = np.setdiff1d(owners, touched)
     return np.append(touched, rng.permutation(others)[: round(_REPLAY * len(touched))])
