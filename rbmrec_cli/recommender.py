@@ -8,14 +8,14 @@ import numpy as np
 
 from rbmrec_cli.data.ratings import Array
 from rbmrec_cli.data.texts import UNKNOWN
-from rbmrec_cli.errors import RbmrecError, UsageError, file_faults
+from rbmrec_cli.errors import Note, RbmrecError, UsageError, file_faults, ignore
 from rbmrec_cli.keywords import checked
 from rbmrec_cli.result_list import ResultList
 from rbmrec_cli.scoring.scorer import blocks
 from rbmrec_cli.serving.arguments import GivenRatings, ids_in, pairs_in, ratings_in, several
 from rbmrec_cli.serving.filters import Filters, ItemFilter
 from rbmrec_cli.serving.lister import Lister, ListOptions, check_top
-from rbmrec_cli.serving.lookup import Id, ItemId, Lookup, Note, as_id
+from rbmrec_cli.serving.lookup import Id, ItemId, Lookup, as_id
 from rbmrec_cli.serving.predictions import predict
 from rbmrec_cli.serving.results import Neighbour, Prediction, Recommendation, SourcedNeighbour
 from rbmrec_cli.serving.similar import nearest
@@ -28,9 +28,8 @@ from rbmrec_cli.workflows.histories import Exports, Histories, Unknown
 if TYPE_CHECKING:
     from rbmrec_cli.workflows.inputs import Inputs
 
-__all__ = ["Note", "Recommender"]
-
 Before = Literal["test", "valid"] | None
+_ENOUGH_TO_INDEX = 100  # ids looked up at once, for `Texts` to make its dictionary
 
 
 class Recommender:
@@ -40,7 +39,7 @@ class Recommender:
     """
 
     def __init__(self, stored: Stored, note: Note | None = None) -> None:
-        self.name, self.stored, self._note = stored.name, stored, note or (lambda _: None)
+        self.name, self.stored, self._note = stored.name, stored, note or ignore
         self._dataset, self._catalogue = stored.dataset, stored.dataset.catalogue
         self._lookup = Lookup(stored.name, stored.dataset, self._note)
         self._filter = ItemFilter(self._catalogue, self._lookup, self._note)
@@ -74,7 +73,7 @@ class Recommender:
         snapshot, session, exports = self._snapshot(before), ratings_in(ratings), several(exports)
         if stranger == bool(user is not None or session or exports):
             raise UsageError("Say whom the list is for: give a user or ratings, or stranger=True.")
-        lister, user = self._lister(snapshot, options, filters), _optional_id(user)
+        lister, user = self._lister(snapshot, options, filters), self._user_id(user)
         person, unmatched = self._histories.person(snapshot, user, exports, session, unknown)
         return ResultList(Recommendation, lister.lists(person, [user]), unmatched)
 
@@ -95,11 +94,11 @@ class Recommender:
         options = ListOptions(top, novelty, diversity, include_rated, explain)
         snapshot, known = self._snapshot(before), self._dataset.users
         lister = self._lister(snapshot, options, filters)
-        ids = None if users is None else ids_in(users)
+        ids = None if users is None else self._lookup.user_ids(ids_in(users))
         indices = np.arange(len(known)) if ids is None else self._histories.users(ids, unknown)
 
         def block(rows: Array) -> ResultList[Recommendation]:
-            names = [(ids or known)[row] for row in rows.tolist()]
+            names = [ids[row] if ids else known[row] for row in rows.tolist()]
             return ResultList(Recommendation, lister.lists(snapshot.users(indices[rows]), names))
 
         return map(block, blocks(len(indices), len(self._catalogue), lister.size))
@@ -163,7 +162,7 @@ class Recommender:
     ) -> ResultList[Prediction]:
         """How one person, described as for `recommend`, would rate some titles or item ids."""
         self._check_predicts()
-        snapshot, user = self._snapshot(before), _optional_id(user)
+        snapshot, user = self._snapshot(before), self._user_id(user)
         session, exports = ratings_in(ratings), several(exports)
         if user is None and not (session or exports):
             raise UsageError("Say whose ratings to predict: give a user, or some ratings.")
@@ -254,6 +253,14 @@ class Recommender:
         write_model(path, self.stored)
         return path
 
+    def warm_up(self) -> None:
+        """Build the indexes and caches that the first calls would otherwise wait for."""
+        for ids in (self._dataset.users, self._catalogue.ids):
+            ids.find([""] * _ENOUGH_TO_INDEX)
+        item = ItemId(self._catalogue.ids[0])
+        self.recommend(self._dataset.users[0], ratings=[item])
+        self.similar(item)
+
     def _snapshot(self, before: Before) -> Snapshot:
         if before not in self._snapshots:
             self._snapshots[before] = Snapshot.before(self.stored, str(before), self._note)
@@ -269,6 +276,9 @@ class Recommender:
             self._histories.check_rating(least, "--min-rating")
         return self._filter.allowed(self._histories.with_files_read(filters), snapshot)
 
+    def _user_id(self, user: Id | None) -> str | None:
+        return None if user is None else self._lookup.user_ids([as_id(user)])[0]
+
     def _item_indices(self, items: Any) -> Array:
         return np.array([self._lookup.item(text) for text in ids_in(items)], np.int64)
 
@@ -279,7 +289,3 @@ class Recommender:
             raise RbmrecError(
                 f"{self.name} has no rating RBM, so it cannot predict ratings. {advice}"
             )
-
-
-def _optional_id(value: Id | None) -> str | None:
-    return None if value is None else as_id(value)

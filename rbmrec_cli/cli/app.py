@@ -19,6 +19,7 @@ from rbmrec_cli.cli.fetch import fetch
 from rbmrec_cli.cli.predict import predict
 from rbmrec_cli.cli.prepare import prepare
 from rbmrec_cli.cli.recommend import recommend
+from rbmrec_cli.cli.serve import serve
 from rbmrec_cli.cli.similar import similar
 from rbmrec_cli.cli.train import train
 from rbmrec_cli.cli.tune import tune
@@ -63,7 +64,7 @@ def root(
 
 for function in (
     demo, fetch, prepare, train, update, evaluate, baseline, crossval, recommend, predict, similar,
-    export, tune,
+    serve, export, tune,
 ):  # fmt: skip
     register(app, "eval" if function is evaluate else function.__name__, function)
 app.add_typer(models.app, name="models")

@@ -91,9 +91,6 @@ class ModelChoice:
         return replace(stored, scorer=replace(stored.scorer, products=compute.products()))
 
 
-Which = ModelChoice  # its former name
-
-
 @dataclass
 class FileReading:
     """How the files that name items are read."""

@@ -14,28 +14,29 @@ from rbmrec_cli.data.scale import Scale
 from rbmrec_cli.data.texts import UNKNOWN
 from rbmrec_cli.errors import RbmrecError
 from rbmrec_cli.readers import roles
+from rbmrec_cli.readers.cells import Cells
 from rbmrec_cli.readers.mentions import Mention
+from rbmrec_cli.readers.names import NAMES
 from rbmrec_cli.readers.sources import Bundle, Source
-from rbmrec_cli.readers.table import Cells, Table, key, shown
-from rbmrec_cli.readers.text import read_lines
+from rbmrec_cli.readers.table import NoRowsError, Table, shown
 from rbmrec_cli.readers.titles import year_in
 from rbmrec_cli.readers.values import AmbiguousDatesError, number, plain_times, times
 
 _NAMES = {
-    "rating": (*roles.NAMES["rating"], "yourated"),
+    "rating": ("(your|my)rating", *NAMES["rating"], "yourated"),
     "imdb": ("imdb(id)?|t?const",),
     "isbn13": ("isbn13",),
     "isbn": ("isbn(10|uid)?",),
-    "title": ("title", roles.NAMES["item"][3], "name"),
+    "title": ("title", NAMES["item"][3], "name"),
     "original": ("originaltitle",),
-    "item": (*roles.NAMES["item"][:3], "id"),
+    "item": (*NAMES["item"][:3], "id"),
     "tmdb": ("tmdbid",),
     "author": ("(book)?authors?",),
     "year": ("year|releaseyear|originalpublicationyear", "yearpublished"),
     "kind": ("titletype",),
     "shelf": ("exclusiveshelf|readstatus",),
-    "user": roles.NAMES["user"][:3],
-    "time": ("watcheddate|daterated|(last)?dateread", *roles.NAMES["time"]),
+    "user": NAMES["user"][:3],
+    "time": ("watcheddate|daterated|(last)?dateread", *NAMES["time"]),
     "added": ("dateadded|date",),
     "position": ("position",),  # tells the films of a Letterboxd list from the table above them
 }
@@ -89,7 +90,7 @@ class ExportReader:
         return self._table_rows(bundle.table(), self._log)
 
     def _letterboxd_files(self, bundle: Bundle) -> dict[str, Source]:
-        """Those with any rows, if this is Letterboxd's whole export."""
+        """Those to read, if this is Letterboxd's whole export."""
         mark = next(iter(bundle.named("watched.csv") or bundle.named("diary.csv")), None)
         if mark is None:
             return {}
@@ -98,17 +99,17 @@ class ExportReader:
             name: source
             for name in (*_LETTERBOXD, *["watchlist.csv"] * self._wished)
             if (source := bundle.files.get(f"{folder}/{name}".lstrip("/")))
-            and sum(map(bool, read_lines(source, self._encoding))) > 1
         }
 
     def _letterboxd_rows(self, name: str, files: dict[str, Source]) -> list[Row]:
         """A row for each film."""
         films: dict[Mention, Row] = {}
         for source in files.values():
-            earlier = dict(films)
-            for row in sorted(
-                self._table_rows(source, Log()), key=lambda it: np.nan_to_num(it.time)
-            ):
+            try:
+                rows, earlier = self._table_rows(source, Log()), dict(films)
+            except NoRowsError:
+                continue
+            for row in sorted(rows, key=lambda it: np.nan_to_num(it.time)):
                 known = films.get(row.mention, row)
                 value = known.value if math.isnan(row.value) else row.value
                 time = earlier.get(row.mention, row).time
@@ -193,7 +194,7 @@ class ExportReader:
     def _values(self, table: Table, cells: Cells, found: dict[str, int], log: Log) -> Array:
         if "rating" in found and self._scale:
             texts = cells.texts("rating")
-            if {*map(key, table.header or [])} >= _GOODREADS:
+            if {*table.keys} >= _GOODREADS:
                 texts = ["" if number(text) == 0 else text for text in texts]
             return _stars(cells, texts, _top(table, found["rating"]), self._scale, log)
         if "rating" in found:
@@ -220,7 +221,7 @@ def _top(table: Table, column: int | None) -> int | None:
         return None
     if column is not None and (stated := _OUT_OF.fullmatch(table.header[column])):
         return int(stated[2])
-    names = {*map(key, table.header)}
+    names = {*table.keys}
     return next((top for marks, top in _TOP_OF_SITE.items() if marks <= names), None)
 
 

@@ -5,9 +5,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from rbmrec_cli.data.texts import normal_form
 from rbmrec_cli.errors import UsageError
+from rbmrec_cli.readers.names import NAMES, key
 from rbmrec_cli.readers.sources import Bundle
-from rbmrec_cli.readers.text import read_lines, tidy
+from rbmrec_cli.readers.text import read_lines
 
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 
@@ -41,9 +43,6 @@ def read_pairs(path: Path, encoding: str = "utf-8", columns: str | None = None) 
 
 def frame_pairs(frame: Any) -> Iterable[tuple[Any, Any]]:
     """Each row's user and item: from the columns named so, or from the only two."""
-    from rbmrec_cli.readers.roles import NAMES
-    from rbmrec_cli.readers.table import key
-
     keys = [key(str(name)) for name in frame.columns]
 
     def column(role: str) -> int | None:
@@ -71,6 +70,8 @@ def read_ids(bundle: Bundle, encoding: str = "utf-8") -> list[str] | None:
     source = bundle.table().unpacked()
     if source.start().startswith((b"PK\x03\x04", b"PAR1")):
         return None
-    lines = map(tidy, read_lines(source, encoding))
-    ids = (tidy(m[1].replace('""', '"')) if (m := _QUOTED.fullmatch(n)) else n for n in lines)
+    lines = map(normal_form, read_lines(source, encoding))
+    ids = (
+        normal_form(m[1].replace('""', '"')) if (m := _QUOTED.fullmatch(n)) else n for n in lines
+    )
     return [item_id for item_id in ids if item_id]

@@ -11,9 +11,9 @@ import numpy as np
 from rbmrec_cli.data.catalogue import Catalogue
 from rbmrec_cli.data.ratings import Array
 from rbmrec_cli.data.texts import UNKNOWN
-from rbmrec_cli.errors import RbmrecError
+from rbmrec_cli.errors import Note, RbmrecError
 from rbmrec_cli.serving.arguments import ids_in
-from rbmrec_cli.serving.lookup import Id, Lookup, Note
+from rbmrec_cli.serving.lookup import Id, Lookup
 from rbmrec_cli.serving.snapshot import Snapshot
 
 _LISTED_GENRES = 30

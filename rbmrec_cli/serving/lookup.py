@@ -1,7 +1,6 @@
 """From the ids and titles that a caller gives to a model's users and items."""
 
-import numbers
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -11,9 +10,8 @@ from rbmrec_cli.data.dataset import Dataset
 from rbmrec_cli.data.matching import NoSuchTitleError, TitleIndex
 from rbmrec_cli.data.ratings import Array
 from rbmrec_cli.data.texts import UNKNOWN
-from rbmrec_cli.errors import RbmrecError, UsageError
+from rbmrec_cli.errors import Note, RbmrecError, UsageError
 
-Note = Callable[[str], None]
 Id = str | int | float
 
 
@@ -25,10 +23,9 @@ def as_id(value: Any) -> str:
     """An id as text. A whole number is one id, whether pandas holds it as 17850 or as 17850.0."""
     if isinstance(value, str):
         return value
-    is_number = isinstance(value, numbers.Real)
-    if is_number and float(value).is_integer():
+    if isinstance(value, float | np.floating) and value.is_integer():
         return str(int(value))
-    if np.ndim(value) or value is None or str(value) in ("nan", "<NA>"):
+    if np.ndim(value) or value is None or str(value) in ("nan", "<NA>", "NaT"):
         raise UsageError(f"An id is text or a number, not {value!r:.60}.")
     return str(value)
 
@@ -51,6 +48,12 @@ class Lookup:
                 "Describe someone new with --rate or --from."
             )
         return indices
+
+    def user_ids(self, ids: Sequence[str]) -> list[str]:
+        """As the data spells them, or as they are if they are unknown."""
+        known = self._dataset.users
+        found = zip(ids, known.find(ids).tolist(), strict=True)
+        return [given if index == UNKNOWN else known[index] for given, index in found]
 
     def item(self, text: str) -> int:
         """The index of the item with this id, or else with this title."""

@@ -8,11 +8,10 @@ import numpy as np
 from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.data.ratings import Array, Ratings, offsets
 from rbmrec_cli.data.texts import UNKNOWN
-from rbmrec_cli.errors import RbmrecError, UsageError
+from rbmrec_cli.errors import Note, RbmrecError, UsageError
 from rbmrec_cli.rbm.model import ModelScorer
-from rbmrec_cli.scoring.evaluator import Evaluator
+from rbmrec_cli.scoring.evaluator import candidates_of, users_before
 from rbmrec_cli.scoring.scorer import Users
-from rbmrec_cli.serving.lookup import Note
 from rbmrec_cli.store.model_file import Stored
 
 
@@ -46,12 +45,8 @@ class Snapshot:
                 f"{stored.name} ended by learning from the validation part, so this flatters it, "
                 "and differs from `eval`. Use --before test, or train with --final-epochs 0."
             )
-        evaluator, asked = Evaluator.of(dataset, part), None
-        if evaluator.users.asked is not None:
-            asked = np.full(len(dataset.users), evaluator.users.asked.max())
-            asked[evaluator.users.indices] = evaluator.users.asked
-        everyone = Users(np.arange(len(dataset.users)), dataset.histories(part), asked=asked)
-        listable = evaluator.candidates.allowed(len(dataset.catalogue))
+        everyone = users_before(dataset, part, np.arange(len(dataset.users)))
+        listable = candidates_of(dataset, part).allowed(len(dataset.catalogue))
         return cls(dataset, stored.scorer_before(part), dataset.before(part), listable, everyone)
 
     def users(self, indices: Array) -> Users:
@@ -60,8 +55,8 @@ class Snapshot:
         found = self.everyone.take(indices[known])
         if known.all():
             return found
-        lengths, asked = np.zeros(len(indices), np.int64), None
-        lengths[known] = found.histories.lengths
+        indices, lengths, asked = indices.copy(), np.zeros(len(indices), np.int64), None
+        indices[known], lengths[known] = found.indices, found.histories.lengths
         if found.asked is not None:
             asked = np.full(len(indices), self.end)
             asked[known] = found.asked

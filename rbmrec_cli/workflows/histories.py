@@ -13,11 +13,11 @@ from rbmrec_cli.data.dataset import Dataset
 from rbmrec_cli.data.matching import NoSuchTitleError
 from rbmrec_cli.data.ratings import Array
 from rbmrec_cli.data.texts import UNKNOWN
-from rbmrec_cli.errors import RbmrecError, UsageError
+from rbmrec_cli.errors import Note, RbmrecError, UsageError
 from rbmrec_cli.scoring.scorer import Users
 from rbmrec_cli.serving.arguments import several
 from rbmrec_cli.serving.filters import Filters
-from rbmrec_cli.serving.lookup import ItemId, Lookup, Note
+from rbmrec_cli.serving.lookup import ItemId, Lookup
 from rbmrec_cli.serving.people import Given, person
 from rbmrec_cli.serving.snapshot import Snapshot
 

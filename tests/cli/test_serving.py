@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+from itertools import chain
 from statistics import mean
 
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 import pytest
 
 from rbmrec_cli.data.synthetic import genre_of
+from rbmrec_cli.serving import lister
 
 
 def listed(cli, *flags):
@@ -104,6 +106,12 @@ def test_from_a_file_is_the_same_as_by_hand(cli, trained, tmp_path):
         (["--user", 1, "--year", "1999-1990"], 2, "--year"),
         (["--user", 1, "--genre", "Polka"], 1, "Western"),
         (["--user", 1, "--novelty", "nan"], 2, "ovelty"),
+        (["--user", 1, "--diversity", "nan"], 2, "iversity"),
+        (["--user", 1, "--not-genre", "Polka"], 1, "Western"),
+        (["--user", 1, "--min-rating", 8], 1, "from 1 to 5"),
+        (["--user", 1, "--new-items"], 1, "no new items"),
+        (["--stranger", "--rate", "1=5"], 2, "conflicts"),
+        (["--all", "--together"], 2, "conflicts"),
         (["--user", 1, "--model", "nope"], 1, "rbmrec models"),
         (["--user", 1, "--only", "missing.txt"], 1, "missing.txt"),
     ],
@@ -125,6 +133,104 @@ def test_filters_apply_before_the_cut(cli, trained, club, tmp_path):
     assert f"only {len(expected)}" in notes and "'typo'" in notes
     assert {*items(cli.json("similar", 2, "--top", 50, *flags)["similar"])} >= expected
     assert listed(cli, "--user", 5, "--year", "2100-") == []
+
+
+def test_every_file_of_a_repeated_flag_is_used(cli, trained, tmp_path):
+    texts = ["1\n4\n", "Name,Year,Letterboxd URI\nHamlet,1952,x\n", "Fantasy Story 5\n"]
+    for number, text in enumerate(texts):
+        (tmp_path / f"{number}.csv").write_text(text)
+    for flag in ("--only", "--exclude", "--from"):
+        files = [word for number in range(3) for word in (flag, tmp_path / f"{number}.csv")]
+        found = {*items(listed(cli, *files, *["--stranger"] * (flag != "--from"), "--top", 120))}
+        named = found if flag == "--only" else {str(n + 1) for n in range(120)} - found
+        assert named == {"1", "3", "4", "5"}
+    (tmp_path / "0.csv").write_text("title\nZardoz\n")
+    assert "Zardoz" in cli.error("recommend", "--user", 1, "--only", tmp_path / "0.csv")
+    assert listed(cli, "--user", 1, "--exclude", tmp_path / "0.csv") == listed(cli, "--user", 1)
+
+
+def test_all_the_matching_notes_come_behind_a_flag(cli, trained, tmp_path):
+    (path := tmp_path / "mine.txt").write_text("\n".join(["The Matrix", *"abcdefg"]))
+    short, full = (cli("recommend", "--from", path, *it) for it in ([], ["--show-matches"]))
+    assert "--show-matches" in short.stderr and '"g"' not in short.stderr and '"g"' in full.stderr
+    assert "score: the log odds" in short.stdout
+
+
+def test_not_genre_and_min_rating_apply_before_the_cut(cli, trained, monkeypatch):
+    monkeypatch.setattr(lister, "_LEAST_TRIED", 1)
+    whole = listed(cli, "--user", 5, "--top", 120)
+    for place in (10, 60):  # few reach the first, and most the second
+        least = sorted(row["predicted_rating"] for row in whole)[-place]
+        passing = [
+            row["item"]
+            for row in whole
+            if row["predicted_rating"] >= least and genre_of(int(row["item"]) - 1) != 1
+        ]
+        found = listed(cli, "--user", 5, "--top", 8, "--min-rating", least, "--not-genre", "comedy")
+        assert items(found) == passing[:8]
+    assert 0 < len(cli.json("similar", 1, "--top", 120, "--min-rating", 3.6)["similar"]) < 100
+
+
+def test_diversity_spreads_a_list_over_genres(cli, trained):
+    lists = [listed(cli, "--rate", "1=5", "--rate", "13=5", "--diversity", it) for it in (0, 1)]
+    plain, diverse = ({genre_of(int(item) - 1) for item in items(rows)} for rows in lists)
+    assert len(diverse) > len(plain) and lists[0][0] == lists[1][0]
+    assert len({*items(lists[1])}) == 10
+
+
+def test_together_lists_what_nobody_has_seen_or_would_dislike(cli, trained, tmp_path):
+    (path := tmp_path / "mine.csv").write_text("item,rating\n1,5\n2,1\n14,1\n")
+    members = [["--user", 5], ["--user", 9], ["--from", path]]
+    own = [{row["item"]: row for row in listed(cli, *it, "--top", 120)} for it in members]
+    unseen = set.intersection(*map(set, own))
+    lowest = {item: min(rows[item]["predicted_rating"] for rows in own) for item in unseen}
+    rows = listed(cli, "--together", *chain(*members), "--top", 120, "--explain")
+    assert {*items(rows)} == {item for item in unseen if lowest[item] >= 3} != unseen
+    for row in rows:
+        assert row["predicted_rating"] == pytest.approx(lowest[row["item"]], abs=2e-4)
+        assert row["score"] == pytest.approx(mean(it[row["item"]]["score"] for it in own), abs=1e-3)
+    assert rows[0]["user"] is None and rows[0]["because"]
+
+
+def test_the_fall_back_for_unknown_users_and_items(cli, trained):
+    stranger, fallback = listed(cli, "--stranger"), ("--unknown", "fallback")
+    rows = listed(cli, "--user", "x", "--user", 5, *fallback)
+    assert [row["basis"] for row in rows] == ["popular"] * 10 + ["history"] * 10
+    assert items(rows) == items(stranger) + items(listed(cli, "--user", 5))
+    assert listed(cli, "--rate", "Zardoz=5", *fallback, "--explain")[0] == stranger[0] | {
+        "because": []
+    }
+    result = cli(
+        "recommend", "--user", "x", "--rate", "Zardoz", "--rate", "1=5", *fallback, "--json"
+    )
+    assert "Zardoz" in result.stderr and json.loads(result.stdout)["unmatched"] == ["Zardoz"]
+    assert items(json.loads(result.stdout)["recommendations"]) == items(
+        listed(cli, "--rate", "1=5")
+    )
+
+
+def test_a_note_says_when_the_test_part_is_input(cli, trained):
+    for command in (["recommend"], ["predict", "--item", 1]):
+        assert "--before test" in cli(*command, "--user", 5).stderr
+        assert "test part" not in cli(*command, "--user", 5, "--before", "test").stderr
+        assert "flatters" in cli(*command, "--user", 5, "--before", "valid").stderr
+
+
+def test_predict_for_someone_new(cli, trained):
+    best = listed(cli, "--rate", "1=5", "--rate", "2=1")[0]
+    flags = ["--rate", "1=5", "--rate", "2=1", "--item", best["title"], "--item", 1]
+    new, seen = cli.json("predict", *flags)["predictions"]
+    assert (new["user"], new["item"]) == (None, best["item"]) and seen["basis"] == "rated"
+    assert new["predicted_rating"] == pytest.approx(best["predicted_rating"], abs=2e-4)
+
+
+def test_similar_for_several_items_and_for_all(cli, trained):
+    everything = cli.json("similar", "--all", "--top", 3)["similar"]
+    assert len(everything) == 360 and all(row["source"] != row["item"] for row in everything)
+    two = cli.json("similar", 7, "the matrix", "--top", 3)["similar"]
+    assert [row["source"] for row in two] == ["7"] * 3 + ["1"] * 3
+    assert items(two) == items(everything[18:21] + cli.json("similar", 1, "--top", 3)["similar"])
+    assert "either" in cli.error("similar", code=2)
 
 
 def test_novelty_trades_popularity_for_discovery(cli, trained, club):

@@ -21,6 +21,7 @@ TITLES = [
     "Fast & Furious (2009)",
     "300 (2007)",
     "Heat (1995)",
+    "Creep 2 (2017)",
 ]
 IDS = [str(300 + at) for at in range(len(TITLES))]
 INDEX = TitleIndex(Catalogue.of(IDS, TITLES, years=[int(title[-5:-1]) for title in TITLES]))
@@ -72,6 +73,14 @@ def test_an_id_wins_over_a_title_with_a_note():
     assert '"300 (2007)"' in note
 
 
+def test_the_advice_for_a_title_that_is_an_id_works_without_quotes():
+    index = TitleIndex(Catalogue.of(["5", "1905"], ["1905", "Small Engines"]))
+    assert index.resolve("1905") == (
+        1,
+        "Took 1905 as the id of Small Engines. For the title, write its id, 5.",
+    )
+
+
 @pytest.mark.parametrize(("typed", "items"), [("Titanic", [3, 4]), ("mask", [1, 2])])
 def test_an_ambiguous_title_lists_its_candidates(typed, items):
     with pytest.raises(AmbiguousTitleError) as caught:
@@ -81,7 +90,19 @@ def test_an_ambiguous_title_lists_its_candidates(typed, items):
 
 
 @pytest.mark.parametrize(
-    "typed", ["Toy Story 3", "Predators", "Heal", "Titanic (1980)", "Blade Runner", "999", ""]
+    "typed",
+    [
+        "Toy Story 3",
+        "Predators",
+        "Heal",
+        "Titanic (1980)",
+        "Blade Runner",
+        "999",
+        "",
+        "Creed II (2018)",
+        "Creed II",
+        "the matirx (2000)",
+    ],
 )
 def test_another_film_is_not_taken(typed):
     with pytest.raises(NoSuchTitleError):

@@ -3,16 +3,18 @@
 import math
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 from rbmrec_cli.data.build import Log, Preparation
 from rbmrec_cli.data.catalogue import Catalogue
 from rbmrec_cli.data.scale import Scale
+from rbmrec_cli.data.texts import Texts
 from rbmrec_cli.errors import RbmrecError
 from rbmrec_cli.readers.layouts import DatasetFiles
 from rbmrec_cli.readers.pairs import read_ids, read_pairs
-from rbmrec_cli.readers.personal import read_personal
+from rbmrec_cli.readers.personal import read_mentions, read_personal
 from rbmrec_cli.readers.ratings import Reading
 from rbmrec_cli.readers.sources import Bundle
 from rbmrec_cli.serving.people import Given
@@ -47,6 +49,10 @@ EXPORTS = {
 }
 
 
+def ids(items):
+    return [LINKED.ids[item] for item in items]
+
+
 def read(path, catalogue=LINKED, scale=HALVES):
     found = read_personal(path, catalogue, scale)
     items, values, _ = Given(found.items, found.values, found.times).last_rated()
@@ -61,10 +67,14 @@ def test_exports(inputs, name, catalogue):
     assert read(inputs / name, catalogue)[:2] == EXPORTS[name]
 
 
-def test_exports_against_the_real_catalogue(inputs, real_data):
+@pytest.fixture(scope="module")
+def small(real_data):
     bundle = Bundle.at(real_data / "ml-latest-small.zip")
-    dataset = DatasetFiles(bundle).prepare("small", Reading(), Preparation(), Log())
-    found = {name: read(inputs / name, dataset.catalogue, dataset.scale)[:2] for name in EXPORTS}
+    return DatasetFiles(bundle).prepare("small", Reading(), Preparation(), Log())
+
+
+def test_exports_against_the_real_catalogue(inputs, small):
+    found = {name: read(inputs / name, small.catalogue, small.scale)[:2] for name in EXPORTS}
     assert found == EXPORTS
 
 
@@ -84,11 +94,137 @@ def test_an_export_saved_again(inputs, write, resave):
     assert read(path)[0] == EXPORTS["letterboxd.csv"][0]
 
 
-def test_the_whole_letterboxd_archive(inputs, write, tmp_path):
-    write((inputs / "letterboxd.csv").read_bytes(), "export/ratings.csv")
-    write("Date,Name,Year\n2023-01-05,Hamlet,1996\n", "export/watchlist.csv")
-    shutil.make_archive(tmp_path / "export", "zip", tmp_path / "export")
-    assert read(tmp_path / "export.zip")[0] == EXPORTS["letterboxd.csv"][0]
+LETTERBOXD = {
+    "ratings.csv": ",Rating\n2023-01-05,The Matrix,1999,a,5\n2023-01-09,Se7en,1995,b,4.5",
+    "watched.csv": "\n2023-01-09,Se7en,1995,b\n2023-01-07,Hamlet,1948,c",
+    "diary.csv": ",Rating,Rewatch,Tags,Watched Date\n2023-01-09,Se7en,1995,d,2,,,2020-06-01",
+    "likes/films.csv": "\n2023-02-01,Amélie,2001,e",
+    "watchlist.csv": "\n2023-01-05,Hamlet,1996,f",
+    "reviews.csv": ",Rating,Review",
+    "deleted/diary.csv": ",Rating\n2023-01-05,Twelve Monkeys,1995,g,1",
+}
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_the_whole_letterboxd_export(write, tmp_path, packed):
+    for name, rows in LETTERBOXD.items():
+        write(f"Date,Name,Year,Letterboxd URI{rows}\n", f"all/export/{name}")
+    path = tmp_path / "all/export"
+    if packed:
+        path = Path(shutil.make_archive(tmp_path / "export", "zip", tmp_path / "all"))
+    assert read(path)[0] == {"2571": 5, "47": 4.5, "1941": None, "4973": None}
+    found = read_personal(path, LINKED, HALVES)
+    assert ids(found.items[found.times.argsort()]) == ["47", "2571", "1941", "4973"]
+    seen, named = (read_mentions(Bundle.at(path), LINKED, "utf-8", wished=it) for it in (0, 1))
+    assert {*ids(named.items)} - {*ids(seen.items)} == {"1411"}
+
+
+def test_a_letterboxd_export_with_no_diary_and_no_ratings(write, tmp_path):
+    for name, rows in {"watched.csv": "\n2023-01-07,Hamlet,1948,c", "diary.csv": ",Rating"}.items():
+        write(f"Date,Name,Year,Letterboxd URI{rows}\n", f"export/{name}")
+    assert read(tmp_path / "export")[0] == {"1941": None}
+
+
+def test_a_letterboxd_list(write):
+    above = "Letterboxd list export v7\nDate,Name,Tags,URL,Description\n2024-01-01,Mine,,x,\n\n"
+    films = "Position,Name,Year,URL,Description\n1,Hamlet,1996,x,\n2,Se7en,1995,x,\n"
+    assert read(write(above + films))[:2] == ({"1411": None, "47": None}, [])
+
+
+BOOKS = {
+    "1": ("Harbour Road", 1994, "Ola Brandt"),
+    "2": ("A Thousand Suns", 2003, "Tim Osei"),
+    "3": ("Salt and Cedar", 1998, "Mia Roth"),
+    "4": ("The Glass Orchard", 2011, "Jon Aho"),
+    "5": ("Harbour Road (Coast, #2)", 2020, "Éva Lund|Tim Osei"),
+    "1905": ("Small Engines", 2015, "Raj Nair"),
+}
+TITLES, YEARS, AUTHORS = zip(*BOOKS.values(), strict=True)
+SHELF = Catalogue.of([*BOOKS], TITLES, years=YEARS, authors=AUTHORS)
+GOODREADS = "Book Id,Title,Author,ISBN,ISBN13,My Rating,Year Published,Exclusive Shelf\n"
+
+
+def test_goodreads(inputs, write):
+    stars, unmatched, _ = read(inputs / "shelf-export.csv", SHELF, Scale(1, 10, 6, 8))
+    assert (stars, unmatched) == ({"1": 10, "1905": 6, "4": None}, ["Moss Letters"])
+    rows = [
+        '4,"Harbour Road (Coast, #2)",E. Lund,,,2,2024,read',
+        '9,"Small Engines (Tools #1)",Raj Nair,,,4,2024,currently-reading',
+        "3,Salt and Cedar,Someone Else,,,5,1998,read",
+    ]
+    found = read(write(GOODREADS + "\n".join(rows)), SHELF)
+    assert found[:2] == ({"5": 2, "1905": 4}, ["Salt and Cedar (1998)"])
+
+
+def test_an_isbn_of_either_length_finds_a_book_under_any_title(write):
+    path = write(GOODREADS + '7,Der Hafenweg,Ola Brandt,"=""""","=""9780306406157""",4,2001,read')
+    described = Catalogue.of(["7", "8"], ["Other", "Harbour Road"], isbns=["", "9780306406157"])
+    assert read(path, described)[0] == {"8": 4}
+    assert read(path, Catalogue.of(["7", "0306406152"]))[0] == {"0306406152": 4}
+
+
+def test_an_export_has_no_typos_but_a_typed_list_may(inputs, write):
+    unsigned = replace(SHELF, authors=Texts.blank(len(SHELF)))
+    assert read(inputs / "near-titles.csv", unsigned)[0] == {"3": None}
+    stars, _, notes = read(write("title,rating\nthe matirx,4\n"))
+    assert stars == {"2571": 4} and 'Took "the matirx"' in notes
+
+
+@pytest.mark.parametrize(
+    ("film", "series"),
+    [("Film", "Fernsehserie"), ("Téléfilm", "Série télévisée"), ("Miniserie", "Episodio de TV")],
+)
+def test_imdb_in_other_languages(write, film, series):
+    text = "Const,Your Rating,Title,Original Title,Title Type,Year\n"
+    text += f"tt1,9,Sieben,Se7en,{film},1995\ntt2,8,Twin Peaks,Twin Peaks,{series},1990\n"
+    assert read(write(text), UNLINKED)[:2] == ({"47": 4.5}, ["Twin Peaks (1990)"])
+
+
+def test_exports_with_tmdb_ids_keep_their_scales(inputs, write):
+    by_tmdb = Catalogue.of(["603", "807", "194", "47"])
+    found = read(inputs / "movielens-export.csv", by_tmdb, Scale(1, 10, 6, 8))
+    assert found[0] == {"603": 10, "807": 9, "194": 4}
+    own = "TMDb ID,IMDb ID,Type,Name,Rating,Your Rating\n603,tt0133093,movie,The Matrix,8.2,9\n"
+    assert read(write(own))[0] == {"2571": 4.5}
+
+
+def test_twins_are_settled_by_an_id_or_reported(write):
+    twins = Catalogue.of(
+        ["1", "2", "3"], ["Emma (1996)"] * 2 + ["Heat"], None, [1996, 1996, 0], [7, 8, 9]
+    )
+    text = "movie_id,imdb_id,title,rating\n2,,Emma (1996),3\n,7,Emma (1996),4\n,,Emma (1996),5\n"
+    stars, unmatched, notes = read(write(text), twins)
+    assert (stars, unmatched) == ({"2": 3, "1": 4}, ["Emma (1996)"])
+    assert "fit several items: 1" in notes
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Scream 2\nAlien 3\nShrek 2\n", {"b": None, "d": None}),
+        ("Scream,2\nAlien,3\n", {"a": 2, "c": 3}),
+        ("Scream 5\nAlien 4\n", {"a": 5, "c": 4}),
+        ("Scream\nThe Game\nApollo 13\n", {"a": None, "f": None, "e": None}),
+        ("The Game\nApollo 13\n", {"f": None, "e": None}),
+        ("title\nApollo 13\nScream 2\n", {"e": None, "b": None}),
+        ("item rating\nScream 2\n", {"a": 2}),
+    ],
+)
+def test_a_number_that_ends_a_title_is_no_rating(write, text, expected):
+    titles = ["Scream", "Scream 2", "Alien", "Alien³", "Apollo 13", "Game, The"]
+    assert read(write(text), Catalogue.of([*"abcdef"], titles))[0] == expected
+
+
+def test_the_notes_are_few_and_the_details_whole(write):
+    rows = [f"Nothing {n},1990,3\nThe Matrix,2000,4\nHamlet,,2\n" for n in range(20)]
+    found = read_personal(write("title,year,rating\n" + "".join(rows)), LINKED, HALVES)
+    assert len(found.notes) == 5 and len(found.details) == 60 and found.abridged
+
+
+def test_plain_titles_against_the_real_catalogue(inputs, small):
+    for name in ("sequels.txt", "plain-titles.txt"):
+        stars, unmatched, _ = read(inputs / name, small.catalogue, small.scale)
+        assert (list(stars.values()), unmatched) == ([None] * 4, [])
 
 
 def test_the_report_names_the_catalogues_last_year(inputs):

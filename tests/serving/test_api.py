@@ -1,6 +1,8 @@
+import pickle
 from dataclasses import asdict
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -43,6 +45,73 @@ def test_it_prints_nothing_and_raises_its_own_errors(trained, capsys):
         with pytest.raises(RbmrecError):
             model.recommend(**wrong)
     assert capsys.readouterr() == ("", "")
+
+
+def test_ids_and_ratings_come_in_any_natural_shape(trained):
+    model = load()
+    expected = model.recommend("42")
+    for user in (42, 42.0, np.int32(42), np.float32(42), "42.0", " 42 "):
+        assert model.recommend(user) == expected == next(model.recommend_many(user))
+    assert next(model.recommend_many(pd.Series([42.0]))) == expected
+    expected = model.recommend(ratings={"1": 5, "13": None})
+    for ratings in (
+        [("the matrix", 5), 13],
+        pd.Series({1: 5, 13: np.nan}),
+        pd.DataFrame({"film": [1.0, 13.0], "stars": pd.array([5, None], "Int64")}),
+    ):
+        assert model.recommend(ratings=ratings) == expected
+    seen = model.recommend(ratings={"13": None})
+    assert model.recommend(ratings="13") == model.recommend(ratings=pd.Series(["13"])) == seen
+    expected = model.predict([("7", "3"), ("8", "x")])
+    frame = pd.DataFrame({"Movie ID": [3, "x"], "rating": 1, "userId": [7.0, 8.0]})
+    assert model.predict(frame) == expected
+    assert model.predict(pd.DataFrame([(7, 3), (8, "x")])) == expected
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda model: model.predict(("42", "17")),
+        lambda model: model.predict([(None, "1")]),
+        lambda model: model.predict(pd.DataFrame([(1, 2, 3)])),
+        lambda model: model.recommend(ratings=[("1", 5, 3)]),
+        lambda model: model.recommend(ratings={"1": "good"}),
+        lambda model: model.recommend(ratings=pd.Series([5, 4])),
+        lambda model: model.recommend(["1", "2"]),
+        lambda model: model.recommend("1", stranger=True),
+        lambda model: model.recommend("1", unknown="ignore"),
+        lambda model: model.recommend("1", before="train"),
+        lambda model: model.recommend_many(pd.DataFrame({"1": [2]})),
+        lambda model: model.recommend_together(),
+    ],
+)
+def test_what_has_no_one_meaning_is_refused(trained, call):
+    with pytest.raises(RbmrecError):
+        call(load())
+
+
+def test_results_are_lists_that_turn_into_frames(trained):
+    model = load()
+    for found in (model.recommend("7"), model.predict([(7, 3)]), model.similar(1)):
+        assert isinstance(found, list) and pickle.loads(pickle.dumps(found)) == found
+        assert found.to_frame().to_dict("records") == [asdict(it) for it in found]
+    assert list(model.predict([]).to_frame())[:3] == ["user", "item", "predicted_rating"]
+
+
+def test_a_saved_model_gives_the_same(trained, tmp_path):
+    path = load().save(tmp_path / "shop.safetensors")
+    assert load(path).recommend("7") == load().recommend("7")
+    with pytest.raises(RbmrecError, match="Cannot write"):
+        load().save(tmp_path / "nowhere" / "shop.safetensors")
+
+
+def test_paths_are_read_as_the_flags_read_them(cli, trained, tmp_path):
+    (mine := tmp_path / "mine.csv").write_text("title,rating\nThe Matrix,5\nDune (2021),4\n")
+    (only := tmp_path / "only.txt").write_text("Hamlet (1951)\nDrama Story 4\n")
+    found = load().recommend(exports=mine, filters=Filters(only=[only, "Hamlet (1952)"], exclude=3))
+    report = cli.json("recommend", "--from", mine, "--only", only)
+    assert [it.as_row() for it in found] == report["recommendations"]
+    assert {it.item for it in found} == {"2", "4"} and found.unmatched == ["Dune (2021)"]
 
 
 IDS = st.lists(st.integers(1, 120).map(str), min_size=1)

@@ -1,0 +1,53 @@
+"""`rbmrec serve`"""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from rbmrec_cli.cli import terminal
+from rbmrec_cli.cli.command import require_extra
+from rbmrec_cli.cli.options import ModelChoice
+
+
+def serve(
+    which: ModelChoice,
+    host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="Beyond loopback, set RBMREC_TOKEN too.")
+    ] = "127.0.0.1",
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any that is free.")
+    ] = 8000,
+    workers: Annotated[
+        int, typer.Option(min=1, max=256, metavar="N", help="Processes. They share the model.")
+    ] = 1,
+) -> None:
+    """Answer requests for lists, neighbours and ratings over HTTP.
+
+    Without --model, it follows its dataset's default model as `train` and `update` change it.
+
+    \b
+    Examples:
+      rbmrec serve
+      RBMREC_TOKEN=... rbmrec serve --host 0.0.0.0 --workers 4
+    """
+    for module in ("fastapi", "uvicorn", "prometheus_client"):
+        require_extra("serve", module, "`rbmrec serve`")
+    from rbmrec_cli.server import process
+
+    model, data = _resolved(which)
+    process.serve(
+        model,
+        data,
+        host=host,
+        port=port,
+        workers=workers,
+        quiet=terminal.state.quiet,
+        warn=lambda text: print(terminal.printable(text), file=sys.stderr),  # even with --quiet
+    )
+
+
+def _resolved(which: ModelChoice) -> tuple[str | None, str]:
+    """The model, if one was asked for, and its dataset. It is opened, so as to fail here."""
+    stored = which.load(lazy=True)
+    return stored.name if which.model == "best" else which.model, stored.dataset.name

@@ -1,0 +1,149 @@
+"""The routes."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from prometheus_client import CONTENT_TYPE_LATEST
+from pydantic.json_schema import models_json_schema
+from starlette.exceptions import HTTPException
+
+from rbmrec_cli import __version__
+from rbmrec_cli.data.matching import NoSuchTitleError
+from rbmrec_cli.errors import DamagedFileError, RbmrecError
+from rbmrec_cli.recommender import Recommender
+from rbmrec_cli.server import schemas
+from rbmrec_cli.server.live_model import LiveModel
+from rbmrec_cli.server.metrics import Metrics
+from rbmrec_cli.server.middleware import Measure, RequireToken, reply
+from rbmrec_cli.server.parsing import REFERENCE, body, body_spec, query, query_spec
+from rbmrec_cli.server.schemas import PredictBody, RecommendBody, RecommendQuery, SimilarQuery
+
+# Up to this many entries or pairs, handing the work to a thread would cost more than it frees.
+_QUICK = 100
+_STATUSES = {NoSuchTitleError: 404, DamagedFileError: 503}
+
+
+def create_app(
+    model: str | None, data: str, token: str | None = None, shared: Path | None = None
+) -> FastAPI:
+    """Serves `model` or, without one, whichever is the default model of `data`."""
+    metrics = Metrics()
+    live = LiveModel(model, data, shared, metrics)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        with live.following():
+            yield
+
+    app = FastAPI(
+        title="rbmrec",
+        version=__version__,
+        lifespan=lifespan,
+        docs_url=None,  # those pages load scripts from another host
+        redoc_url=None,
+        responses={"4XX": {"model": schemas.Failure}},
+        exception_handlers={HTTPException: _refused, RbmrecError: _failed},
+    )
+    _add_routes(app, live, metrics)
+    inputs: Any = [(RecommendBody, "validation"), (PredictBody, "validation")]
+    spec = app.openapi()  # FastAPI keeps this very dictionary
+    spec["components"]["schemas"] |= models_json_schema(inputs, ref_template=REFERENCE)[1]["$defs"]
+    if token:
+        app.add_middleware(RequireToken, token=token)
+    app.add_middleware(Measure, metrics=metrics, routes={*spec["paths"], app.openapi_url or ""})
+    return app
+
+
+def _add_routes(app: FastAPI, live: LiveModel, metrics: Metrics) -> None:
+    async def listing(asked: RecommendQuery, history: list[schemas.Entry]) -> Response:
+        if asked.explain and asked.top > schemas.MAX_EXPLAINED:
+            raise HTTPException(422, f"top: explain needs at most {schemas.MAX_EXPLAINED}.")
+        if asked.explain or asked.min_rating is not None or max(len(history), asked.top) > _QUICK:
+            document = await run_in_threadpool(_recommendations, live.current, asked, history)
+        else:
+            document = _recommendations(live.current, asked, history)
+        for row in document["recommendations"][:1]:
+            metrics.lists.labels(row["basis"]).inc()
+        return reply(document)
+
+    @app.get(
+        "/v1/recommend",
+        response_model=schemas.Recommendations,
+        openapi_extra=query_spec(RecommendQuery),
+    )
+    async def recommend(request: Request) -> Response:
+        """The best items for a known user, or for a stranger."""
+        return await listing(query(request, RecommendQuery), [])
+
+    @app.post(
+        "/v1/recommend",
+        response_model=schemas.Recommendations,
+        openapi_extra=body_spec(RecommendBody),
+    )
+    async def recommend_for_session(request: Request) -> Response:
+        """The best items after this visit's history, for a known user or for anyone."""
+        asked = await body(request, RecommendBody)
+        return await listing(asked, asked.history)
+
+    @app.get(
+        "/v1/similar", response_model=schemas.Neighbours, openapi_extra=query_spec(SimilarQuery)
+    )
+    async def similar(request: Request) -> Response:
+        """The items most like one item."""
+        asked, model = query(request, SimilarQuery), live.current
+        item = model.item_id(asked.item)
+        found = model.similar(item, top=asked.top, filters=asked.filters())
+        head = {"model": model.name, "item": item, "title": model.title(item)}
+        return reply({**head, "similar": [vars(it) for it in found]})
+
+    @app.post(
+        "/v1/predict", response_model=schemas.Predictions, openapi_extra=body_spec(PredictBody)
+    )
+    async def predict(request: Request) -> Response:
+        """A rating for each pair. An unknown id gets a fall-back, which `basis` names."""
+        pairs = [(it.user, it.item) for it in (await body(request, PredictBody)).pairs]
+        model = live.current
+        quick = len(pairs) <= _QUICK
+        found = model.predict(pairs) if quick else await run_in_threadpool(model.predict, pairs)
+        return reply({"model": model.name, "predictions": [it.as_row() for it in found]})
+
+    @app.get("/healthz", response_model=schemas.Health)
+    async def health() -> Response:
+        """The name of the model that is being served. It needs no token."""
+        return reply({"status": "ok", "model": live.current.name})
+
+    @app.get("/metrics", response_class=Response)
+    async def prometheus_metrics() -> Response:
+        """Counts and times of requests, as Prometheus text."""
+        return Response(metrics.text(), media_type=CONTENT_TYPE_LATEST)
+
+
+def _recommendations(
+    model: Recommender, asked: RecommendQuery, history: list[schemas.Entry]
+) -> dict[str, Any]:
+    found = model.recommend(
+        asked.user,
+        ratings=[(entry.item, entry.rating) for entry in history],
+        stranger=asked.user is None and not history,
+        top=asked.top,
+        filters=asked.filters(),
+        novelty=asked.novelty,
+        diversity=asked.diversity,
+        include_rated=asked.include_rated,
+        explain=asked.explain,
+        unknown="fallback",
+    )
+    rows = [it.as_row(explain=asked.explain, basis=True) for it in found]
+    return {"model": model.name, "unmatched": found.unmatched, "recommendations": rows}
+
+
+async def _refused(_: Request, error: HTTPException) -> Response:
+    return reply({"error": error.detail}, error.status_code, error.headers)
+
+
+async def _failed(_: Request, error: RbmrecError) -> Response:
+    return reply({"error": str(error)}, _STATUSES.get(type(error), 400))
