@@ -104,6 +104,9 @@ class ReadingFlags:
     date_format: Annotated[
         str | None, typer.Option(metavar="FORMAT", help="Of the dates, such as %d/%m/%Y.")
     ] = None
+    in_order: Annotated[
+        bool, typer.Option("--in-order", help="The rows run from oldest to newest: ignore times.")
+    ] = False
     implicit: Annotated[
         bool, typer.Option("--implicit", help="Take each row as a choice, and ignore ratings.")
     ] = False

@@ -1,7 +1,7 @@
 """From a list of events to a dataset: its entries, a subset, a catalogue, an order and a split."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from numbers import Real
 from typing import Any
@@ -47,11 +47,15 @@ def build(
     events: Entries,
     preparation: Preparation,
     log: Log,
-    details: Mapping[str, Details] | None = None,
+    describe: Callable[[Texts], Mapping[str, Details]] = lambda _: {},
     source: dict[str, Any] | None = None,
 ) -> Dataset:
-    """Prepare `events`. `details` describes items by their ids, and `source` goes to `origin`."""
+    """Prepare `events`. `source` goes to the dataset's `origin`.
+
+    `describe` is given the events' item ids, and returns the details of those and other items.
+    """
     ids_in_log = events.item_ids
+    details = describe(Texts.of(name for name in ids_in_log if "\0" not in name))
     events = events.renumbered().by_pair()
     weighted = None if events.weights is None else distinct_events(events, log)
     entries = merged(weighted or events, preparation.repeats, log)
@@ -150,6 +154,8 @@ def _catalogue(
         log.note(
             f"{len(untitled):,} of {len(rated):,} items have no title and will show their id, "
             f"such as {untitled[0]!r}. The titles' ids are like {ids[0]!r}."
+            + " See --columns and --title-columns."
+            * (len(untitled) > len(rated) / 10)
         )
     new = only_in_titles(ids, ids_in_log, len(rated), preparation.max_new_items, log)
     found += [details[name] for name in new]

@@ -20,7 +20,7 @@ class Log:
 
     note: Callable[[str], None] = lambda _: None
     dropped: Counter[str] = field(default_factory=Counter)
-    settled: dict[str, bool] = field(default_factory=dict)  # reading flags that the data showed
+    settled: dict[str, object] = field(default_factory=dict)  # reading flags that the data showed
 
     def drop(self, reason: str, count: SupportsInt) -> None:
         if int(count):

@@ -134,7 +134,8 @@ class Split:
         elif entries.times is None:
             raise RbmrecError(
                 f"--split {self.method} needs dates, and these ratings have none. "
-                "Use --split random or user, or name a time or position column with --columns."
+                "Use --split random or user, name a time or position column with --columns, "
+                "or pass --in-order if the rows run from oldest to newest."
             )
         elif self.method == "latest":
             chance = _chance(len(entries), rng)

@@ -108,7 +108,11 @@ class Delimited:
             except StopIteration:
                 return
             except csv.Error as error:
-                if len(taken) > 1 or "end of data" in str(error):
+                if self.sep == "\t":  # often never quoted, so that a cell may start with a mark
+                    for line in taken[:-1]:
+                        yield Row(before := before + 1, _oddly_quoted(line, self.sep))
+                    del taken[:-1]
+                elif len(taken) > 1 or "end of data" in str(error):
                     raise RbmrecError(
                         f"{self._source.name}, line {before + 1}: a quotation mark opens a cell "
                         "and none closes it. Close it or remove it."

@@ -1,5 +1,6 @@
 """Telling formats apart by their first bytes, and those that are not delimited text."""
 
+import ast
 import io
 import json
 import re
@@ -19,7 +20,8 @@ from rbmrec_cli.readers.grid import BLOCK_ROWS, HEAD_ROWS, Block, Grid, Row, blo
 from rbmrec_cli.readers.sources import Source
 from rbmrec_cli.readers.text import BLOCK_CHARACTERS, check_encoding, open_lines, split_lines
 
-_JSON = re.compile(r'[\ufeff\s]*(\[\s*)?\{\s*"')
+_JSON = re.compile(r'[\ufeff\s]*(\[\s*)?\{\s*("|u?\')')
+_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
 _UNCASTABLE = (pa.ArrowInvalid, pa.ArrowNotImplementedError)
 _NOT_READ = {
     rb"\xd0\xcf\x11\xe0": "an old or password-protected Excel file",
@@ -184,7 +186,7 @@ class Workbook:
 
 
 class JsonLines:
-    """An object on each line. Keys match in any order and letter case."""
+    """An object on each line, in JSON or as Python prints it. Keys match in any letter case."""
 
     keyed = True
     unit = "line"
@@ -192,7 +194,7 @@ class JsonLines:
     def __init__(self, source: Source, encoding: str) -> None:
         self._source, self._encoding = source, encoding
         first = list(islice(self._objects(), HEAD_ROWS))
-        self._keys = {key.lower(): key for _, found in reversed(first) for key in found}
+        self._keys = {str(key).lower(): str(key) for _, found in reversed(first) for key in found}
         rows = (self._row(line, found) for line, found in first)
         self.head = head_of([Row(0, list(self._keys.values())), *rows])
 
@@ -203,25 +205,29 @@ class JsonLines:
         return (self._row(line, found) for line, found in self._objects())
 
     def _row(self, line: int, found: dict[str, Any]) -> Row:
-        values = {key.lower(): value for key, value in found.items()}
+        values = {str(key).lower(): value for key, value in found.items()}
         return Row(line, [_cell(values.get(key)) for key in self._keys])
 
     def _objects(self) -> Iterator[tuple[int, dict[str, Any]]]:
-        decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str).decode
         with open_lines(self._source, self._encoding) as lines:
             while text := lines.read(BLOCK_CHARACTERS):
                 texts = split_lines(text)
                 for number, line in enumerate(texts, lines.count - len(texts) + 1):
-                    try:
-                        found = decode(line.strip() or "{}")
-                    except (ValueError, RecursionError):
-                        found = None
-                    if not isinstance(found, dict):
+                    if not isinstance(found := _decoded(line.strip() or "{}"), dict):
                         raise RbmrecError(
                             f"{lines.name}, line {number}: not one whole JSON object. JSON Lines "
                             "has one on each line; `jq -c '.[]'` makes that of an array."
                         )
                     yield number, found
+
+
+def _decoded(line: str) -> object:
+    with suppress(ValueError, RecursionError):
+        return _DECODER.decode(line)
+    faults = ValueError, TypeError, SyntaxError, MemoryError, RecursionError
+    with suppress(*faults), warnings.catch_warnings(action="ignore"):  # of odd backslashes
+        return ast.literal_eval(line)
+    return None
 
 
 def _text(column: pa.Array) -> pa.Array:
@@ -243,7 +249,7 @@ def _cell(value: Any) -> str:
     if isinstance(value, str):
         return value if value.isascii() else value.encode(errors="backslashreplace").decode()
     if isinstance(value, list):
-        return "|".join(map(_cell, value))
+        return "|".join(_cell(it.get("name") if isinstance(it, dict) else it) for it in value)
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     return "" if value is None else str(value)

@@ -10,7 +10,7 @@ from rbmrec_cli.readers.names import key
 
 _ROWS_ABOVE_HEADER = 30
 _FIGURES = re.compile(r"[-+]?[\d.,:/ -]*\d")
-_COMMENT = re.compile(r"[#%]+( .*)?")
+_COMMENT = re.compile(r"[#%]+( .*)?|%%.*")
 _NUMBERED = re.compile(r"(v|x|c|col|column|field)?(\d+)")  # as pandas, R and Spark name columns
 
 
@@ -20,10 +20,11 @@ def usual(widths: list[int]) -> int:
     return max(counts, key=lambda width: (counts[width], width))
 
 
-def top_of(head: list[Row], is_name: Callable[[str], bool]) -> tuple[int, bool]:
+def top_of(head: list[Row], is_name: Callable[[str], bool], *, ragged: bool) -> tuple[int, bool]:
     """Where in `head` the table starts, and whether it does so with a header.
 
     A header has names that are known, and hardly a number; or lacks the digits of the cells below.
+    A row of one cell is a heading, unless the table is `ragged`.
     """
 
     def wordy(row: Row) -> bool:
@@ -37,7 +38,7 @@ def top_of(head: list[Row], is_name: Callable[[str], bool]) -> tuple[int, bool]:
     if names(best) > 1:
         return head.index(best), True
     least = min(2, usual([len(row.filled) for row in head]))
-    rows = [at for at, row in enumerate(head) if len(row.filled) >= least]
+    rows = [at for at, row in enumerate(head) if ragged or len(row.filled) >= least]
     start = next((at for at in rows if not _is_comment(head[at], head[-1])), rows[0])
     top, below = head[start], head[start + 1 :]
 
@@ -61,8 +62,9 @@ def aligned(top: Row, below: list[Row], *, commas: bool) -> list[str]:
     if all(len(row.cells) == len(names) + 1 for row in below) and any(r.cell(-1) for r in below):
         labels = [row.cell(0) for row in below]
         counting = labels == [str(count + 1) for count in range(len(below))]
-        distinct = len(set(labels)) == len(labels) > 1
-        if distinct and (counting or not commas):  # 4,5 in a last cell makes one more too
+        numbered = counting or (len(labels) >= 10 and "".join(labels).isdigit())
+        halves = {row.cell(-1) for row in below} <= {"0", "5"}  # 4,5 makes one more cell too
+        if len(set(labels)) == len(labels) > 1 and (not commas or (numbered and not halves)):
             return ["", *names]
     return names
 
@@ -83,7 +85,7 @@ def only_numbers_columns(top: Row, below: list[Row]) -> bool:
         )
     if top.filled != [str(at) for at in range(len(found))]:
         return False
-    whole = all(cell.isdigit() for row in below for cell in row.filled[:2])
+    whole = all(cell.isdigit() for row in below for cell in row.filled)
     recurs = [any(row.cell(at) == top.cell(at) for row in below) for at in (0, 1)]
     return not (whole and len(top.cells) <= 3 and (recurs[0] or (len(found) == 2 and recurs[1])))
 

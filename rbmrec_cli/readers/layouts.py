@@ -3,12 +3,14 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from rbmrec_cli.data.build import Preparation, build
 from rbmrec_cli.data.catalogue import Details
 from rbmrec_cli.data.dataset import Dataset
 from rbmrec_cli.data.entries import Entries, Log, natural
+from rbmrec_cli.data.texts import Texts
 from rbmrec_cli.errors import RbmrecError
 from rbmrec_cli.readers.formats import Frame, Tabular
 from rbmrec_cli.readers.names import key
@@ -54,10 +56,10 @@ class DatasetFiles:
 
         It records the `flags` that gave `reading`, and the `sha256` of a fetched archive.
         """
-        details = self.details(reading, log, preparation.item_features)
+        describe = partial(self.details, reading, log, preparation.item_features)
         source = {"source": _listed([source.name for source in self.sources]), "fold": self.fold}
         source |= {"sha256": sha256, "test": _listed([test.name for test in self.test]) or None}
-        dataset = build(name, self.entries(reading, log), preparation, log, details, source)
+        dataset = build(name, self.entries(reading, log), preparation, log, describe, source)
         dataset.origin["reading"] = {**(flags or {}), **log.settled}
         return dataset
 
@@ -67,17 +69,20 @@ class DatasetFiles:
         entries = read_ratings(train, reading, log, test=test)
         if not given:
             return entries
-        reading = replace(reading, day_first=log.settled.get("day_first", reading.day_first))
+        if "day_first" in log.settled:
+            reading = replace(reading, day_first=bool(log.settled["day_first"]))
         held_out = read_ratings(given, reading, log, test=True)
         both = entries.with_test(held_out)
         if both.times is None and not (entries.times is None and held_out.times is None):
             log.note("Only one of the two files has dates, so none are used.")
         return both
 
-    def details(self, reading: Reading, log: Log, features: Collection[str]) -> dict[str, Details]:
+    def details(
+        self, reading: Reading, log: Log, features: Collection[str], rated: Texts | None = None
+    ) -> dict[str, Details]:
         """From the titles files, or else from those of a published set. The first to say wins."""
         bundles = [source for source in self.sources if isinstance(source, Bundle)]
-        found = [read_titles(source, reading, log, features) for source in self.titles]
+        found = [read_titles(source, reading, log, features, rated) for source in self.titles]
         found = found or [_titles_beside(bundle, reading, log, features) for bundle in bundles]
         details = found[0] if found else {}
         for more in found[1:]:

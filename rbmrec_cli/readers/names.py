@@ -12,7 +12,7 @@ _PEOPLE = (
 )
 _THINGS = (
     "item|movie|film|product|book|artist|track|song|album|game|article|anime|joke|business"
-    "|restaurant|preparation|course|video|show|series|content|place|app|beer|wine|hotel|recipe"
+    "|restaurant|course|video|show|series|content|place|app|beer|wine|hotel|recipe"
     "|lineitem"
 )
 _ID = "ids?|no|nr|num|number|code|key|idx|index"
@@ -26,6 +26,7 @@ NAMES = {
         f"({_PEOPLE})({_ID})",
         f"({_PEOPLE})s?",
         f"({_PEOPLE})(name|email)|email(address)?|login|who",
+        f"household({_ID})?",
         "(userpseudo|anonymous|distinct|session)id|(user)?session",
     ),
     "item": (
@@ -33,25 +34,28 @@ NAMES = {
         f"({_THINGS})({_ID})|isbn(1[03])?|(parent)?asin|({_THINGS}|variant)?sku|stockcode",
         f"({_THINGS})s?",
         f"({_THINGS})(name|title)|title",
-        f"({_THINGS})(description|list)|basket|history|sequence",
+        f"({_THINGS})(description|list)|prodid|basket|history|sequence",
     ),
     "rating": (
         "(your|my|user)?rating",
         f"({_PEOPLE}|{_THINGS}|your|my|star|review|overall)?({_SCORE})s?(value|outof\\d+|\\d+)?"
         "|overall|rate|liked?",
+        "reviewoverall|(is)?recommend(ed)?|votedup",
     ),
     "count": (
         QUANTITY,
         "weight|amount|freq|frequency|times|hours|minutes|duration|playtime|confidence|strength"
         "|(n|num|numberof|total)?(play|listen|view|click|visit|purchase|order|download)s"
         "|.*(?<!ac)(?<!dis)(count|cnt)s?|times(played|bought)",
+        "label|(is)?(click(ed)?|bought|purchased)",  # 0 marks what was shown and not chosen
     ),
     "time": (
         "(unix|rating|review)?(timestamp|datetime)(ms|utc)?|ts|epoch|daterated|ratedat|ratingdate",
         "date|(unix|unixreview)time",
         "time|when|day|(created|watched|purchased|ordered)(at|on)"
         "|(order|invoice|purchase|review|event|transaction|watched)(date|time)|date(read|watched)",
-        "(event|order)timestamp|(occurred|viewed|clicked)at|dateadded",
+        "(event|order|purchase|orderpurchase)timestamp|(occurred|viewed|clicked)at|dateadded"
+        "|(trans|transaction)dt|tdat",
         POSITION,
     ),
     "event": ("(event|action|behaviou?r|interaction|activity)(type|name|kind)?",),
@@ -61,19 +65,19 @@ TITLE_NAMES = {
     "title": (
         "title",
         NAMES["item"][3],
-        "name|primarytitle",
+        "(prod)?name|primarytitle",
         NAMES["item"][2],
         f"label|({_THINGS})?description",
     ),
     "genres": (
         "genres?",
         "(item|product|main)?categor(y|ies)(name)?",
-        "tags|(product)?type|department|class",
+        "tags|(product)?type(name)?|department|class",
     ),
     "year": (
         "year",
         "(original)?(release|publication|start)year|yearof(release|publication)",
-        "releasedate",
+        "releasedate|daterelease",
         "yearpublished|(publication|published)date",
     ),
     "imdb": ("imdb(id)?|t?const",),
@@ -86,10 +90,11 @@ SECOND_CHOICE = re.compile(r"votes?|parentasin|isbn\d*|.*sku")
 NO_RATING = re.compile(
     f".*({_ID}|price|cost|total|discount|year|age|month|week|rank)|unnamed.*|row|"
 )
+ANY_ID = re.compile(f".*({_ID}|isbn\\d*|asin|sku|title|name)|handle|t?const")  # of a titles file
 NO_ITEM = re.compile(f"{_ID}|age|total|sum|average|mean|count|unnamed\\d*|")  # in a wide table
 PERSONAL_EXPORT = re.compile("(my|your)rating|exclusiveshelf|letterboxduri|averagerating")
 EVENT_KIND = re.compile(
-    "(page|product|item)?view|pv|click|read|star|fav(ou?rite)?|bookmark|share|download|play|watch"
+    "(page|product|item)?view(item)?|pv|click|read|star|fav(ou?rite)?|bookmark|share|download|play|watch"
     "|(addto)?(cart|basket|wishlist)|purchase|buy|transaction|order|checkout|fork"
 )
 

@@ -30,6 +30,7 @@ class ReadingFlags(TypedDict, total=False):
     skip_bad_rows: bool
     layout: str | None
     weights: str | Mapping[str, float] | None
+    in_order: bool
     title_columns: ColumnsFlag | None
     day_first: bool | None
 
@@ -47,6 +48,7 @@ class Reading:
     skip_bad_rows: bool = False
     layout: str | None = None  # None reads as "long", and refuses what looks like another
     weights: dict[str, float] | None = None  # by the kind of event, in lower case
+    in_order: bool = False  # whether the order of the rows stands for their times
     title_columns: Columns = field(default_factory=Columns)
     day_first: bool | None = None  # for dates such as 01/02/2023, where no other date shows it
 
@@ -80,6 +82,8 @@ class Reading:
             raise UsageError("--date-format needs strptime codes, such as '%d/%m/%Y %H:%M'.")
         if self.layout not in (None, *LAYOUTS):
             raise UsageError(f"There is no --layout {self.layout}. Choose {', '.join(LAYOUTS)}.")
+        if self.in_order and (self.date_format or self.layout == "wide"):
+            raise UsageError("--in-order cannot go with --date-format or --layout wide.")
         if self.weights and self.layout in ("wide", "lists"):
             raise UsageError("--weights needs a row for each event. Leave it out, or --layout.")
 

@@ -9,10 +9,15 @@ import numpy as np
 from rbmrec_cli.data.entries import Entries, Log
 from rbmrec_cli.data.ratings import Array
 from rbmrec_cli.readers.cells import Cells
+from rbmrec_cli.readers.names import NAMES
+from rbmrec_cli.readers.options import Reading
+from rbmrec_cli.readers.roles import ISO_DATE, columns_named
 from rbmrec_cli.readers.table import Table, shown
+from rbmrec_cli.readers.values import number
 
 _AS_NUMBER = re.compile(r"\d[.,]\d+[eE]\+\d\d|\d+[.,]0+|\d{1,3}([,.\s]\d{3})+")
 _PRODUCT_CODE = re.compile(r"B0[0-9A-Z]{8}|\d{9}[\dX]|97[89]\d{10}")  # an ASIN or an ISBN
+_NULLS = ("NA", "N/A", "NULL", "null", "NaN", "nan", "None", "\\N")
 _MOST_STARS = 10
 _FAR = 3  # a lone level this many spans from all the others is a code, such as -999
 
@@ -36,6 +41,41 @@ def not_stars(table: Table, roles: dict[str, int], column: int) -> str:
     ) + ("" if table.header else " Check first that the user and the item are in front.")
 
 
+def instead(table: Table, roles: dict[str, int], role: str) -> str:
+    """Advice for ids that are missing: a column with a less sure name and no gaps, if any."""
+    others = (at for pattern in NAMES[role] for at in columns_named(table, [pattern]))
+    for at in others:
+        if roles and at not in roles.values() and len(table.column(at)) == len(table.sample):
+            return f" ({naming(table, roles, **{role: at})} takes that column instead)"
+    return ""
+
+
+def is_signed(table: Table, at: int) -> bool:
+    return any(number(cell) < 0 for cell in table.column(at))
+
+
+def note_unused(table: Table, roles: dict[str, int], reading: Reading, log: Log) -> None:
+    """Of the columns that are not read, and might matter: events, dates and dislikes."""
+    if "event" in roles and not reading.weights:
+        kinds = ",".join(f"{kind}=1" for kind in sorted(set(table.column(roles["event"]))))
+        if len(kinds) < 500:
+            flag = f"--weights {shlex.quote(kinds)}"
+            log.note(f"All events count alike. {flag} gives each kind a weight; 0 drops it.")
+    unused = [at for at in range(table.width) if at not in roles.values() and table.column(at)]
+    dates = [at for at in unused if all(ISO_DATE.match(row.cell(at)) for row in table.sample)]
+    if dates and table.header and not ({*roles, *reading.columns.names} & {"time"}):
+        flag = naming(table, roles, time=dates[0])
+        log.note(f"If {table.label(dates[0])} says when each item was chosen, pass {flag}.")
+    ratings = columns_named(table, NAMES["rating"])
+    thumbs = [at for at in ratings if set(map(number, table.column(at))) == {0, 1}]
+    signed = [at for at in unused if at in thumbs or is_signed(table, at)]
+    if signed and reading.implicit and "count" not in roles:
+        log.note(
+            f"Rows with 0 or less in {table.label(signed[0])} count as choices too. "
+            f"If they are dislikes, {naming(table, roles, count=signed[0])} drops them."
+        )
+
+
 def check_scale(
     table: Table, roles: dict[str, int], cells: Cells, values: Array, vouched: bool, log: Log
 ) -> None:
@@ -47,10 +87,13 @@ def check_scale(
     far = levels[(levels < low) | (levels > high)]
 
     def explain(row: int) -> str:
+        vouch = (
+            f"{naming(table, roles, rating=roles['rating'])} takes it as it is, " if roles else ""
+        )
         return (
             f"the rating {values[row]:g} is far from the others, which go from {low:g} to {high:g} "
-            f'(--unrated {values[row]:g} takes it for "seen, not rated", --columns takes ratings '
-            "as they are, --implicit ignores them)"
+            f'(--unrated {values[row]:g} takes it for "seen, not rated", {vouch}'
+            "--implicit ignores ratings)"
         )
 
     if len(far) and vouched:
@@ -121,6 +164,18 @@ def note_swap(table: Table, roles: dict[str, int], entries: Entries, log: Log) -
         log.note(
             f"There are {users:,} users, such as {shown(entries.user_ids[0])}, and {items:,} "
             f"items. If the two columns are swapped, pass {swapped}."
+        )
+
+
+def note_missing(kind: str, ids: list[str], indices: Array, log: Log) -> None:
+    """NA is an id like any other, but one that has the most rows is likely none."""
+    if set(_NULLS).isdisjoint(ids):
+        return
+    counts = np.bincount(indices)
+    if (name := ids[counts.argmax()]) in _NULLS and counts.max() >= 10:
+        log.note(
+            f"The {kind} with the most rows is {shown(name)} ({counts.max():,}). "
+            f"If that stands for an unknown {kind}, remove those rows."
         )
 
 

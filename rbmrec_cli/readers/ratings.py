@@ -35,8 +35,8 @@ def read_ratings(
     Nothing is concluded from the ratings of a `test`: a test file, or a model's update.
     """
     table, roles, cells = _body(source if isinstance(source, Sequence) else [source], reading, log)
-    user_ids, users = read_id_column(cells, "user")
-    item_ids, items = read_id_column(cells, "item")
+    user_ids, users = read_id_column(cells, "user", plausibility.instead(table, roles, "user"))
+    item_ids, items = read_id_column(cells, "item", plausibility.instead(table, roles, "item"))
     if "rating" not in cells.columns:
         log.note("Without ratings this is implicit feedback: each row is an item that was chosen.")
         values = np.full(len(users), np.nan, np.float32)
@@ -44,7 +44,7 @@ def read_ratings(
         values = _ratings(cells, reading.unrated)
         if not test:
             plausibility.check_scale(table, roles, cells, values, "rating" in reading.columns, log)
-    times, has_dates = _times(cells, reading, log) if "time" in cells.columns else (None, False)
+    times, has_dates = _times(cells, reading, log)
     weights, kinds = _events(cells, reading.weights) if reading.weights else (None, None)
     cells.settle(log, reading.skip_bad_rows)
     if "count" in cells.columns:
@@ -56,8 +56,9 @@ def read_ratings(
         raise table.unclear("no usable row is left", HOW_TO_NAME)
     pa.default_memory_pool().release_unused()
     entries = Entries(user_ids, item_ids, users, items, values, times, has_dates, weights, kinds)
-    for kind, ids in (("user", user_ids), ("item", item_ids)):
+    for kind, ids, indices in (("user", user_ids, users), ("item", item_ids, items)):
         plausibility.note_lookalikes(kind, ids, log)
+        plausibility.note_missing(kind, ids, indices, log)
     if roles and not (test or table.header or reading.columns.positions):
         plausibility.note_swap(table, roles, entries, log)
     return entries.take(cells.good)
@@ -65,7 +66,7 @@ def read_ratings(
 
 def open_table(source: Tabular, reading: Reading, log: Log) -> Table:
     is_name, encoding = reading.columns.is_name, reading.encoding or "utf-8"
-    return Table(source, is_name, log, encoding, reading.sep, headed=reading.layout == "wide")
+    return Table(source, is_name, log, encoding, reading.sep, reading.layout)
 
 
 def _tables(sources: Sequence[Tabular], reading: Reading, log: Log) -> Iterator[Table]:
@@ -99,7 +100,8 @@ def _body(
                 reshaping.check_long(table, reading)
             roles = _roles(table, reading)
             if not first or (table.header, roles) != (first[0].header, first[1]):
-                _announce(table, roles, reading, log)
+                table.announce(_in_use(roles, reading))
+                plausibility.note_unused(table, roles, reading, log)
             cells = table.read(_in_use(roles, reading), repeating=roles.keys() - {"time"})
         first = first or (table, roles)
         if files and (odd := files[0].columns.keys() ^ cells.columns.keys()):
@@ -129,7 +131,7 @@ def _roles(table: Table, reading: Reading) -> dict[str, int]:
     if reading.implicit:  # a signed strength is the file's only other column, and says dislike
         only = unnamed if len(roles) + 1 == table.width and "count" not in roles else []
         rated = columns.find(table, ["rating"]) if only else {}
-        if only and not rated and _is_signed(table, only[0]):
+        if only and not rated and plausibility.is_signed(table, only[0]):
             return {**roles, "count": only[0]}
     elif "count" in roles and not reading.weights:
         if not ("time" in roles and re.fullmatch(QUANTITY, table.keys[roles["count"]])):
@@ -142,31 +144,12 @@ def _roles(table: Table, reading: Reading) -> dict[str, int]:
 
 
 def _in_use(roles: dict[str, int], reading: Reading) -> dict[str, int]:
-    return {role: at for role, at in roles.items() if role != "event" or reading.weights}
+    unused = {"event": not reading.weights, "time": reading.in_order}
+    return {role: at for role, at in roles.items() if not unused.get(role)}
 
 
-def _is_signed(table: Table, at: int) -> bool:
-    return any(parse.number(cell) < 0 for cell in table.column(at))
-
-
-def _announce(table: Table, roles: dict[str, int], reading: Reading, log: Log) -> None:
-    """Tell the user which column is taken for what, and of those that might matter too."""
-    table.announce(_in_use(roles, reading))
-    if "event" in roles and not reading.weights:
-        kinds = ",".join(f"{kind}=1" for kind in sorted(set(table.column(roles["event"])))[:8])
-        log.note(f"All events count alike. --weights {kinds} gives each kind a weight; 0 drops it.")
-    if reading.implicit and "count" not in roles:
-        unused = [at for at in range(table.width) if at not in roles.values()]
-        if signed := [at for at in unused if _is_signed(table, at)]:
-            flag = plausibility.naming(table, roles, count=signed[0])
-            log.note(
-                f"Rows with a negative number in {table.label(signed[0])} count as choices too. "
-                f"If they are dislikes, {flag} drops them."
-            )
-
-
-def read_id_column(cells: Cells, role: str) -> tuple[list[str], Array]:
-    """The different ids of a column, and each row's index into them."""
+def read_id_column(cells: Cells, role: str, advice: str = "") -> tuple[list[str], Array]:
+    """The different ids of a column, and each row's index into them. `advice` follows a fault."""
     texts, codes = cells.distinct(role)
     if len(texts) > MAX_IDS:
         raise RbmrecError(f"There are more {role}s than the limit of {MAX_IDS:,}. Use fewer.")
@@ -178,7 +161,9 @@ def read_id_column(cells: Cells, role: str) -> tuple[list[str], Array]:
     bad = np.array([bool(_id_fault(name)) for name in ids], bool)
     if bad.any():
         cells.reject(
-            bad[codes], f"no usable {role}", lambda row: f"the {role} {_id_fault(ids[codes[row]])}"
+            bad[codes],
+            f"no usable {role}",
+            lambda row: f"the {role} {_id_fault(ids[codes[row]])}{advice}",
         )
     return ids, codes
 
@@ -237,7 +222,10 @@ def _events(cells: Cells, weights: dict[str, float]) -> tuple[Array, Array]:
 
 def _times(cells: Cells, reading: Reading, log: Log) -> tuple[Array | None, bool]:
     """Each row's time, and whether those are dates: small numbers only give an order."""
-    column = cells.columns["time"]
+    if reading.in_order:
+        return np.arange(1.0, len(cells.lines) + 1), False
+    if (column := cells.columns.get("time")) is None:
+        return None, False
     sample = [text for cell in column[:200].to_pylist() if (text := cell.strip())]
     if sample and all(map(parse.COMPACT_DATE.fullmatch, sample)) and not reading.date_format:
         reading = replace(reading, date_format="%Y%m%d")

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -15,10 +15,10 @@ from rbmrec_cli.readers.grid import Row
 from rbmrec_cli.readers.names import NAMES, NO_ITEM, PERSONAL_EXPORT
 from rbmrec_cli.readers.options import Reading
 from rbmrec_cli.readers.table import Table, check_rows, shown
-from rbmrec_cli.readers.values import is_number, number
+from rbmrec_cli.readers.values import is_number, mark_of, number, split
 
 _NO_RATING = {"", "-", "?", "na", "n/a", "nan", "null"}
-_MARKS = ("|", ";", ",", " ")  # between the items of one cell, from the surest
+_MARKS = "|;, "  # between the items of one cell, from the surest
 _ID_THEN_ID = re.compile(r"\w*\d\w*:?\s+\w*\d")
 
 
@@ -35,6 +35,9 @@ def check_long(table: Table, reading: Reading) -> None:
     ):
         problem = f"a line such as {shown(block.cell(0))} names the item of a block of rows"
         raise table.unclear(problem, "Give every row its own user and item.")
+    if _is_matrix(table):
+        step = "Add a header of items and a first column of users, and pass --layout wide."
+        raise table.unclear("there seems to be a column for each item, but none is named", step)
     if _is_wide(table, found):
         step = "Pass --layout wide. If a row is one rating, name its columns with --columns."
         raise table.unclear("there seems to be a column for each item", step)
@@ -70,44 +73,53 @@ def read_wide(table: Table, reading: Reading, log: Log) -> Cells:
         values += [cell for _, cell in cells]
         check_rows(table.name, len(chosen))
     columns = {"item": chosen, "count" if reading.implicit else "rating": values}
-    return _unrolled(table, found, rows, columns, log)
+    return _unrolled(table, list(found), rows, columns, log)
 
 
 def read_lists(table: Table, reading: Reading, log: Log) -> Cells:
     """An entry for each item that follows the user, along the row or in one cell.
 
-    A row with a time is a basket. Without times, the lists give the order if each user has one.
+    A row with a time is a basket, and so is one without a user, which is a user of its own.
+    Otherwise the lists give the order, if each user has one.
     """
     found = {"user": table.row_names, **_user_and_time(table, reading)}
+    if anonymous := reading.columns.names.get("user") == "_":
+        del found["user"]
     column = roles.first_named(table, {"item": NAMES["item"]}, reading.columns.given(table))
     shares_cell = not table.header and (
         table.width == 1 or all(map(_ID_THEN_ID.match, table.column(0)))
     )
 
     def user_and_cells(row: Row) -> tuple[str, list[str]]:
-        if shares_cell:
+        if shares_cell and not anonymous:
             user, *first = row.cell(0).split(maxsplit=1) or [""]
             return user.removesuffix(":"), [*first, *row.cells[1:]]
+        user = f"{Path(table.name).name}:{row.line}" if anonymous else row.cell(found["user"])
         if "item" in column and column["item"] < table.width - 1:
-            return row.cell(found["user"]), [row.cell(column["item"])]
+            return user, [row.cell(column["item"])]
         after = range(column.get("item", table.row_names), len(row.cells))
-        cells = [row.cells[at] for at in after if at not in found.values()]
-        return row.cell(found["user"]).removesuffix(":"), cells
+        return user.removesuffix(":"), [row.cells[at] for at in after if at not in found.values()]
 
     sample = [[cell for cell in user_and_cells(row)[1] if cell.strip()] for row in table.sample]
     in_one_cell = max(map(len, sample)) <= 1
-    mark = _mark((cell for cells in sample for cell in cells), _MARKS[: None if in_one_cell else 1])
+    mark = mark_of(
+        (cell for cells in sample for cell in cells), _MARKS[: None if in_one_cell else 1]
+    )
     listed = [column["item"]] if "item" in column else range(table.width)
     table.announce(found, {"a list of items on each row": listed})
+    shared = {role: at for role, at in found.items() if role != "user"}
     rows, chosen = [], []
     for row in table.rows():
         user, cells = user_and_cells(row)
-        items = [item for cell in cells for item in _split(cell, mark)]
-        rows.append((row.line, len(items), user, *map(row.cell, list(found.values())[1:])))
+        items = [item for cell in cells for item in split(cell, mark)]
+        rows.append((row.line, len(items), user, *map(row.cell, shared.values())))
         chosen += items
         check_rows(table.name, len(chosen))
-    body = _unrolled(table, found, rows, {"item": chosen}, log)
-    if "time" not in found and len({row[2] for row in rows}) == len(rows):
+    body = _unrolled(table, ["user", *shared], rows, {"item": chosen}, log)
+    users = {row[2] for row in rows}
+    if not table.header and len(users) < len(rows) and len(users - set(chosen)) < len(users) / 2:
+        log.note("The users look like items. If a row is a basket alone, pass --columns user=_.")
+    if not (shared or anonymous) and len(users) == len(rows):
         lengths = np.array([row[1] for row in rows])
         positions = np.arange(len(chosen)) - np.repeat(offsets(lengths)[:-1], lengths) + 1
         body.columns["time"] = pa.chunked_array([pa.array(positions).cast(pa.string())])
@@ -122,7 +134,7 @@ def _user_and_time(table: Table, reading: Reading) -> dict[str, int]:
 
 
 def _unrolled(
-    table: Table, found: dict[str, int], rows: list, columns: dict[str, list[str]], log: Log
+    table: Table, found: list[str], rows: list, columns: dict[str, list[str]], log: Log
 ) -> Cells:
     """`rows` hold a line's number, its count of entries and its cells of the `found` roles."""
     lines, lengths, *shared = zip(*rows, strict=True) if rows else [()] * (2 + len(found))
@@ -146,6 +158,14 @@ def _is_item(table: Table, at: int) -> bool:
     return ratings >= len(cells) / 2 and not is_known
 
 
+def _is_matrix(table: Table) -> bool:
+    """Whether a table without a header has many columns of small numbers, which recur in a row."""
+    rows = [row.filled[1:] for row in table.sample]
+    small = all(roles.small_numbers(table, at) for at in range(1, table.width))
+    recur = sum(len(set(row)) < len(row) for row in rows) > len(rows) / 2
+    return table.width > 5 and small and recur and not (table.header or _is_wide(table, {}))
+
+
 def _is_wide(table: Table, found: dict[str, int]) -> bool:
     if not table.header:  # the items may be numbers, which hides the header
         corner = table.sample[0].cell(0)
@@ -163,8 +183,8 @@ def _has_lists(table: Table, item: int) -> bool:
     if not table.header and len(widths) > 2 and max(widths.values()) < 0.6 * len(rows):
         return True
     cells = set(table.column(item))
-    mark = _mark(cells, _MARKS)
-    lists = [_split(cell, mark) for cell in cells]
+    mark = mark_of(cells, _MARKS)
+    lists = [split(cell, mark) for cell in cells]
     parts = [part for items in lists for part in items]
     is_prose = mark == " " or any(f"{mark} " in cell for cell in cells)
     if is_prose and not all(re.search(r"\d", part) for part in parts):
@@ -173,16 +193,3 @@ def _has_lists(table: Table, item: int) -> bool:
     return (
         len(set(map(len, lists))) > 1 and several > len(lists) / 3 and len(set(parts)) < len(parts)
     )
-
-
-def _mark(cells: Iterable[str], marks: Iterable[str]) -> str:
-    """The first of `marks` that any cell holds."""
-    text = "".join(cells)
-    return next((mark for mark in marks if mark in text), "|")
-
-
-def _split(cell: str, mark: str) -> list[str]:
-    """The items in a cell, which may be written as a list of Python or PostgreSQL."""
-    if re.fullmatch(r"\[.*\]|\{.*\}", cell := cell.strip()):
-        return [item for part in cell[1:-1].split(mark) if (item := part.strip(" '\""))]
-    return [item for part in cell.split(mark) if (item := part.strip())]

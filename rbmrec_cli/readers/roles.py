@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from rbmrec_cli.errors import UsageError
-from rbmrec_cli.readers.names import EVENT_KIND, NAMES, NO_RATING, SECOND_CHOICE, key
+from rbmrec_cli.readers.names import EVENT_KIND, NAMES, NO_RATING, QUANTITY, SECOND_CHOICE, key
 from rbmrec_cli.readers.table import Table
 from rbmrec_cli.readers.values import is_number, looks_like_time, number
 
@@ -24,6 +24,7 @@ ALIASES = {
     "tag": "tags",
 }
 _SPACED_DECIMAL = re.compile(r"\S+ +\S+ +\d+,\d\d?( |$)")  # ana dune 4,5
+ISO_DATE = re.compile(r"(19|20)\d\d-[01]\d-[0-3]\d($|[T ]\d)")
 _MAX_EVENT_KINDS = 10
 
 
@@ -124,6 +125,8 @@ class Columns:
             free = [at for at in columns_named(table, NAMES[role]) if at not in found.values()]
             if role == "user" and not free and "item" not in self.names:
                 free = columns_named(table, ["name"])
+            if role == "count":
+                free = [at for at in free if _may_count(table, at)]
             free = [at for at in free if not SECOND_CHOICE.fullmatch(table.keys[at])] or free
             if len(free) > 1 and role not in ("count", "event"):
                 either = " or ".join(map(table.label, free))
@@ -132,6 +135,11 @@ class Columns:
                 found[role] = free[0]
             elif role in ("user", "item"):
                 raise table.unclear(f"cannot tell which column is the {role}", HOW_TO_NAME)
+
+
+def _may_count(table: Table, at: int) -> bool:
+    """A quantity may be empty for many rows of a log of events."""
+    return any(map(is_number, table.column(at))) or bool(re.fullmatch(QUANTITY, table.keys[at]))
 
 
 def named(table: Table, name: str, flag: str) -> int:
@@ -172,7 +180,10 @@ def kind_of(table: Table, at: int) -> str:
 
 
 def _by_contents(table: Table, roles: Collection[str]) -> dict[str, int]:
-    """Without a header: user and item, then a rating, a time or both. Events may be anywhere."""
+    """Without a header: user and item, then a rating, a time or both.
+
+    Events and ISO dates may be anywhere.
+    """
     first = table.row_names
     filled = [at for at in range(first, table.width) if at < first + 2 or table.column(at)]
     if len(filled) < 2:
@@ -185,9 +196,11 @@ def _by_contents(table: Table, roles: Collection[str]) -> dict[str, int]:
             "Pass --sep space, or else --columns user,item.",
         )
     kinds = {at: kind_of(table, at) for at in filled}
-    ids = [at for at in filled if kinds[at] != "event"][:2]
-    if len(ids) < 2 or any(kinds[at] == "time" and at > filled[1] for at in ids):
-        ids = filled[:2]
+    undated = [at for at in filled if not any(map(ISO_DATE.match, table.column(at)))]
+    usable = undated if len(undated) > 1 else filled
+    ids = [at for at in usable if kinds[at] != "event"][:2]
+    if len(ids) < 2 or any(kinds[at] == "time" and at > usable[1] for at in ids):
+        ids = usable[:2]
     others = {kinds[at]: at for at in filled if at not in ids}
     if ("text" in others or len(others) < len(filled) - 2) and "time" in roles:
         raise table.unclear(

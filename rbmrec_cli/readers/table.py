@@ -51,16 +51,16 @@ class Table:
         log: Log,
         encoding: str = "utf-8",
         sep: str | None = None,
-        *,
-        headed: bool = False,
+        layout: str | None = None,
     ) -> None:
-        """With `headed`, the first row is a header whatever it holds."""
+        """In the wide `layout`, the first row is a header whatever it holds."""
+        headed, ragged = layout == "wide", layout == "lists"
         self.name, self._log = source.name, log
         self._grid = grid = open_grid(source, encoding, sep, is_name)
         self.head, self.place = grid.head, f"{source.name}, {grid.unit}"
         if not grid.head:
             raise NoRowsError(self.name, has_header=False)
-        start, named = (0, True) if grid.keyed else top_of(grid.head, is_name)
+        start, named = (0, True) if grid.keyed else top_of(grid.head, is_name, ragged=ragged)
         top, below = grid.head[start], grid.head[start + 1 :]
         numbered = not headed and only_numbers_columns(top, below)
         has_top = headed or named or numbered
@@ -80,6 +80,8 @@ class Table:
             log.note(f"Read the sheet {grid.title!r} of {self.name}, and not {grid.others}.")
         if numbered and not grid.keyed:
             log.note(f"Skipped {self.place} {top.line}, which only numbers the columns.")
+        if not has_top and top.cells == ["0", "1", "2"]:
+            log.note(f"Took {self.place} {top.line} for a rating. If it is a header, delete it.")
         if start:
             self._skip_heading(grid.head[:start], top)
 

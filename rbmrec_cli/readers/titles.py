@@ -7,16 +7,17 @@ from collections.abc import Collection, Iterable
 from rbmrec_cli.data.catalogue import Details, normal_isbn
 from rbmrec_cli.data.entries import Log
 from rbmrec_cli.data.features import DEFAULT_FEATURES
-from rbmrec_cli.data.texts import normal_form
+from rbmrec_cli.data.texts import UNKNOWN, Texts, normal_form
 from rbmrec_cli.readers import roles
 from rbmrec_cli.readers.formats import Tabular
-from rbmrec_cli.readers.names import TITLE_NAMES
+from rbmrec_cli.readers.names import ANY_ID, TITLE_NAMES
 from rbmrec_cli.readers.options import Reading
 from rbmrec_cli.readers.table import Table, shown
+from rbmrec_cli.readers.values import mark_of, split
 
 _YEAR_IN_TITLE = re.compile(r"\((\d{4})(?:[-–]\d{0,4} ?)?\)\)?$")
 _YEAR = re.compile(r"\b(1[0-9]|20)\d\d\b")
-_NO_GENRE = ("", "(no genres listed)", "unknown")
+_NO_GENRE = ("", "(no genres listed)", "unknown", "\\N")
 _SHARING = ("isbn", "tags")  # roles whose column may be the item's, or the genres', as well
 _HOW = (
     "Name the columns, as in --title-columns item=NAME,title=NAME or --title-columns item,_,title."
@@ -48,16 +49,23 @@ def imdb_number(text: str) -> int:
 
 
 def read_titles(
-    source: Tabular, reading: Reading, log: Log, features: Collection[str] = DEFAULT_FEATURES
+    source: Tabular,
+    reading: Reading,
+    log: Log,
+    features: Collection[str] = DEFAULT_FEATURES,
+    rated: Texts | None = None,
 ) -> dict[str, Details]:
     """The details of each item id, with the further columns that `features` names.
 
     Of an id's several rows, the first that fills a cell gives it; but all give their tags.
+    The ids of the `rated` items tell which column holds them, where its name does not.
     """
-    own = Log(log.note)  # these rows are not ratings, so they are counted apart
+    own = Log(
+        log.note, settled=log.settled
+    )  # these rows are not ratings, so they are counted apart
     is_name = reading.title_columns.knows(TITLE_NAMES)
     table = Table(source, is_name, own, reading.encoding or "utf-8")
-    found = _roles(table, reading.title_columns, features)
+    found = _roles(table, reading.title_columns, features, rated, own)
     table.announce(found)
     cells = table.read(found)
     cells.settle(own, reading.skip_bad_rows)
@@ -73,7 +81,7 @@ def read_titles(
     clashes = []
     for row in rows:
         cell = defaultdict(str, zip(found, map(normal_form, row), strict=True))
-        lists = defaultdict(list, {role: _split(cell[role], mark) for role, mark in marks.items()})
+        lists = defaultdict(list, {role: split(cell[role], mark) for role, mark in marks.items()})
         item = details_of(cell["title"], lists["genres"], cell["year"], cell["imdb"])
         item = item._replace(authors="|".join(lists["authors"]), isbn=normal_isbn(cell["isbn"]))
         if earlier := details.get(item_id := cell["item"]):
@@ -98,18 +106,13 @@ def read_titles(
 
 def _mark(table: Table, at: int, cells: list[str]) -> str:
     """What separates the values in the cells of a column."""
-    if table.header and table.header[at].endswith(":token_seq"):  # RecBole's
-        return " "
-    return next((mark for mark in "|;" if any(mark in cell for cell in cells)), ",")
+    spaced = table.header and table.header[at].endswith(":token_seq")  # RecBole's
+    return mark_of(cells, "|;, " if spaced else "|;,")
 
 
-def _split(cell: str, mark: str) -> list[str]:
-    """The values in a cell, which may be written as a list of Python's: ['a', 'b']"""
-    edges = " []'\"" if cell.startswith("[") and cell.endswith("]") else None
-    return [value for part in cell.replace("\0", "").split(mark) if (value := part.strip(edges))]
-
-
-def _roles(table: Table, columns: roles.Columns, features: Collection[str]) -> dict[str, int]:
+def _roles(
+    table: Table, columns: roles.Columns, features: Collection[str], rated: Texts | None, log: Log
+) -> dict[str, int]:
     found = columns.given(table, "--title-columns")
     further = {
         it: roles.named(table, it, "--item-features") for it in features if it not in TITLE_NAMES
@@ -121,12 +124,40 @@ def _roles(table: Table, columns: roles.Columns, features: Collection[str]) -> d
         found = roles.first_named(table, {r: names[r] for r in names if r not in _SHARING}, found)
         for role in names.keys() & _SHARING:
             found |= roles.first_named(table, {role: names[role]})
+        if rated and "item" not in columns and (at := _joining(table, found, rated)) is not None:
+            found["item"] = at
+            log.settled["title_columns"] = {**columns.names, "item": table.header[at]}
         found = _completed(table, {**found, **further}, "title" in columns)
     if "tags" not in features or (
         found.get("tags") == found.get("genres") and "genres" in features
     ):
         found.pop("tags", None)
     return {role: found[role] for role in TITLE_NAMES if role in found} | further
+
+
+def _joining(table: Table, found: dict[str, int], rated: Texts) -> int | None:
+    """Another column of ids, if it has far more of the `rated` items than the one `found`."""
+
+    def hits(cells: list[str]) -> int:
+        return int((rated.find(list(set(cells))) != UNKNOWN).sum())
+
+    def distinct(at: int) -> bool:
+        return len(set(table.column(at))) > 0.9 * len(table.column(at))
+
+    named = found.get("item")
+    others = [at for at, it in enumerate(table.keys) if ANY_ID.fullmatch(it) and at != named]
+    others = [at for at in others if distinct(at) and hits(table.column(at))]
+    if not others or (named is not None and hits(table.column(named)) > 0.9 * len(table.sample)):
+        return None
+    columns = {str(at): at for at in (named, *others) if at is not None}
+    cells = table.read(columns)
+    counts = {at: hits(cells.texts(role)) for role, at in columns.items()}
+    best = max(others, key=counts.__getitem__)
+    return (
+        best
+        if counts[best] > max(len(rated) / 2, 0 if named is None else 2 * counts[named])
+        else None
+    )
 
 
 def _completed(table: Table, found: dict[str, int], title_settled: bool) -> dict[str, int]:
@@ -143,14 +174,17 @@ def _completed(table: Table, found: dict[str, int], title_settled: bool) -> dict
 
 
 def _by_position(table: Table) -> dict[str, int]:
-    """An id and a title, then perhaps a year and genres."""
+    """An id, then a title and perhaps a year in either order, then perhaps genres."""
     if table.width < 2:
         raise table.unclear("found one column, where an id and a title need two", _HOW)
     found = {"item": 0, "title": 1}
-    for at in range(2, min(table.width, 4)):
+    for at in range(1 if table.width > 2 else 2, min(table.width, 4)):
         cells = table.column(at)
-        if cells and all(len(cell) <= 11 and year_in(cell) for cell in cells):
+        if sum(len(cell) <= 11 and year_in(cell) > 0 for cell in cells) > 0.8 * len(cells):
             found.setdefault("year", at)
+            found["title"] += at == 1
+        elif at == found["title"]:
+            continue
         elif cells and not any(re.search(r"\d|://", cell) for cell in cells):
             found.setdefault("genres", at)
     return found

@@ -1,9 +1,10 @@
-"""Numbers and dates, as people and programs write them. What cannot be read is NaN."""
+"""Numbers, lists and dates, as people and programs write them. What cannot be read is NaN."""
 
 import math
 import re
 import unicodedata
 import warnings
+from collections.abc import Iterable
 from contextlib import suppress
 
 import numpy as np
@@ -48,6 +49,21 @@ def numbers(texts: pa.Array) -> Array:
     if any("," in cell and is_number(cell) for cell in cells):
         cells = [cell.replace(",", ".") for cell in cells]
     return np.array([number(cell) for cell in cells], np.float64)
+
+
+def mark_of(cells: Iterable[str], marks: str) -> str:
+    """What separates the values within `cells`: the first of `marks` that any holds."""
+    text = "".join(cells)
+    return next((mark for mark in marks if mark in text), marks[0])
+
+
+def split(cell: str, mark: str) -> list[str]:
+    """The values in a cell, which may be written as a list of Python, JSON or PostgreSQL."""
+    cell = cell.replace("\0", "").strip()
+    if cell.startswith("[{"):  # as TMDB's genres are
+        return re.findall(r"""['"]name['"]: *['"](.*?)['"][,}]""", cell)
+    edges = " []{}'\"" if cell[:1] + cell[-1:] in ("[]", "{}", "''") else None
+    return [value for part in cell.split(mark) if (value := part.strip(edges))]
 
 
 def looks_like_time(text: str) -> bool:

@@ -111,7 +111,7 @@ def extend(
     The reading flags default to those that the dataset was read with.
     """
     given: dict[str, Any] = {**dataset.origin.get("reading", {}), **_as_json(flags)}
-    reading = Reading.of(**given)
+    reading = replace(Reading.of(**given), in_order=False)  # its rows would count from 1 again
     if dataset.scale is None and reading.unrated is None:
         reading = replace(reading, implicit=True)
     log, files = Log(note), dataset_files(listed(source), listed(titles))

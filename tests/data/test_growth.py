@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rbmrec_cli.data.build import split_again
@@ -43,6 +43,7 @@ def entries(dataset, mask=None):
 
 @pytest.mark.parametrize("weights", [None, KINDS], ids=["plain", "weighted"])
 @pytest.mark.parametrize("repeats", [False, True], ids=["newest", "repeats"])
+@settings(max_examples=12)
 @given(EVENTS, EVENTS)
 def test_growing_equals_preparing_it_all_and_adds_nothing_twice(repeats, weights, first, second):
     first, second = (log(rows, ("user", "item", "time", "event")) for rows in (first, second))

@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from rbmrec_cli.errors import RbmrecError
-from rbmrec_cli.workflows.prepare import prepare
+from rbmrec_cli.workflows.prepare import extend, prepare
 
 STARS, CHOICES = (4, 3, 12, 3.5), (4, 3, 12, None)
 
@@ -80,6 +80,12 @@ def test_files_that_go_in_as_they_are(run, name, expected, dates):
         '"user" "item" "rating"\n"12" 7 x 4\n"5" 8 y 2\n',
         "user_id,asin,parent_asin,rating,helpful_vote\n7,x,p,4,0\n8,y,p,2,9\n",
         "user_id,book_id,isbn,is_read,rating\n7,x,p,1,4\n8,y,q,1,2\n",
+        "0,1,2\n7,x,4.0\n8,y,2.0\n",
+        "7,2014-04-07T10:51:09Z,x,4\n8,2014-04-07T10:54:09Z,y,2\n",
+        "user,item,stars,recommended,label\n7,x,4,true,\n8,y,2,false,\n",
+        """{u'username': u'7', 'asin': 'x', 'overall': 4.0, 'a': "it's\\q"}\n"""
+        "{'username': '8', 'asin': 'y', 'overall': 2, 'a': None}\n",
+        'user\titem\trating\ttext\n7\tx\t4\t"Good\n8\ty\t2\tBad\n',
     ],
 )
 def test_headers_as_tools_write_them(read, text):
@@ -93,6 +99,14 @@ def test_a_first_row_like_the_others_is_no_header(read, text):
     assert len(read(text).rows) == 3
 
 
+def test_row_names_need_not_count_and_halves_are_none(read):
+    rows = [(str(user), "x", 1 + user % 4) for user in range(12)]
+    text = "".join(f'"{3 * int(user)}",{user},{item},{stars}\n' for user, item, stars in rows)
+    assert read(f"user,item,rating\n{text}").rows == rows
+    with pytest.raises(RbmrecError, match="4 cells in a table of 3"):
+        read("user,item,rating\n1,7,4,5\n2,8,3,5\n")
+
+
 @pytest.mark.parametrize(
     ("given", "flag", "expected"),
     [
@@ -101,6 +115,10 @@ def test_a_first_row_like_the_others_is_no_header(read, text):
         ("signed-confidence.csv", "implicit", (4, 3, 8, None)),
         ("user,item,pull\na,x,2\na,y,-1\nb,y,1\n", "implicit", (2, 2, 2, None)),
         ("a,x,4\nb,y,2000\n", "columns", (2, 2, 2, 1002)),
+        ("user,item,label\na,x,1\na,y,0\nb,y,1\n", "implicit", (2, 2, 2, None)),
+        ("Email,Lineitem name,Lineitem sku\na,Mug,\nb,Cup,C\n", "columns", (2, 2, 2, None)),
+        ("user_id,user_pseudo_id,item_id\n,a,x\n,b,x\n", "columns", (2, 1, 2, None)),
+        ("".join(f"a,{at},{at % 2}\n" for at in range(5)) + "a,x,94\n", "columns", (1, 6, 6, 16)),
         ("baskets.csv", "layout", (6, 4, 21, None)),
         ("line-per-user.txt", "layout", (6, 6, 21, None)),
         ("survey-wide.csv", "layout", (5, 3, 12, 3.5)),
@@ -126,6 +144,10 @@ def test_a_refusal_gives_advice_that_works(run, given, flag, expected):
         ("item-first.csv", {}, "columns", (12, 2, 12, 3.5)),
         ("low-stars.dat", {}, "implicit", (4, 5, 20, None)),
         ("event-first.csv", {}, "weights", CHOICES),
+        ("user,item,event\na,x,Add to cart\nb,x,View\n", {}, "weights", (2, 1, 2, None)),
+        ("user,item,liked\na,x,yes\nb,x,no\n", {"implicit": True}, "columns", (1, 1, 1, None)),
+        ("user,item,Datum\na,x,2024-01-02\n", {}, "columns", (1, 1, 1, None)),
+        ("tea\njam,tea\ntea,ham,jam\n", {"layout": "lists"}, "columns", (3, 3, 6, None)),
         ("a,x,1\na,y,-1\nb,y,1\n", {"implicit": True}, "columns", (2, 2, 2, None)),
     ],
 )
@@ -138,7 +160,14 @@ def test_a_doubtful_guess_gives_advice_that_works(run, given, first, flag, expec
 
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("per-film-blocks.txt", "block of rows"), ("shelf-export.csv", "one person's.*--from")],
+    [
+        ("per-film-blocks.txt", "block of rows"),
+        ("shelf-export.csv", "one person's.*--from"),
+        (
+            "3,-7.8,99,8.7,99,4.1\n2,99,99,99,6.3,-0.2\n",
+            "a column for each item, but none is named",
+        ),
+    ],
 )
 def test_what_cannot_be_prepared_is_named(run, name, cause):
     with pytest.raises(RbmrecError, match=cause):
@@ -166,6 +195,21 @@ def test_lists_keep_their_order(run, text):
     dataset, _ = run(text, layout="lists")
     assert histories(dataset) == {"1": ["9", "8", "7"], "2": ["8"]}
     assert (dataset.dated, dataset.has_dates) == (True, False)
+
+
+def test_rows_can_give_the_order(run, write):
+    path = write("1 9\n2 8\n1 3\n1 5\n")
+    with pytest.raises(RbmrecError, match="--in-order"):
+        prepare(path, split="leave-one-out")
+    dataset = prepare(path, split="leave-one-out", in_order=True)
+    assert histories(dataset) == {"1": ["9", "3", "5"], "2": ["8"]}
+    assert dataset.parts.tolist() == [0, 1, 2, 0]
+    assert histories(extend(dataset, write("2 9\n"), in_order=True).dataset)["2"] == ["8", "9"]
+
+
+def test_a_word_for_nothing_is_noted_when_it_has_the_most_rows(read):
+    assert "most rows is 'NA' (10)" in read("a,x\n" + "NA,y\n" * 10).notes
+    assert "most rows" not in read("NA,x\n" + "a,y\n" * 10).notes
 
 
 def test_a_dated_list_is_a_basket(run):
@@ -208,6 +252,31 @@ def test_titles_as_tools_write_them(run, inputs, ratings, titles, first):
     catalogue = run(ratings, titles=inputs / titles, implicit=True)[0].catalogue
     assert catalogue.details()[0][:5] == first
     assert all(catalogue.titles.tolist())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,book_id,title,genres\n1,2,Up,Old Tales|Sea\n2,77,It,\n3,78,We,\n",
+        'MAL_ID,Name,Genres\n1,Up,"Old Tales, Sea"\n2,It,\n',
+        "1,2009,Up,Old Tales|Sea\n2,2017,It,\n",
+        "{'asin': '1', 'title': 'Up', 'categories': [['Old Tales', 'Sea']]}\n",
+        '{"isbn": "", "book_id": "1", "title": "Up", "genres": ["Old Tales", {"name": "Sea"}]}\n'
+        '{"isbn": "", "book_id": "2", "title": "It"}\n',
+        "id;title;genres\n1;Up;[{'id': 6, 'name': 'Old Tales'}, {'id': 7, 'name': 'Sea'}]\n",
+        "item_id:token\ttitle:token\tcategories:token_seq\n1\tUp\t'Old Tales', 'Sea'\n",
+        'id\ttitle\tgenres\n2\t"It\t\\N\n1\tUp\tOld Tales,Sea\n',
+    ],
+)
+def test_catalogues_as_they_are_published(run, write, text):
+    catalogue = run("a,1\na,2\na,3\n", titles=write(text, "titles.txt"))[0].catalogue
+    assert catalogue.details()[0][:2] == ("Up", "Old Tales|Sea")
+
+
+def test_an_update_reads_titles_by_the_column_that_joined(run, write):
+    dataset, _ = run("a,1\n", titles=write("id,book_id,title\n1,7,Up\n", "old.csv"))
+    grown = extend(dataset, None, titles=write("id,book_id,title\n2,1,It\n", "new.csv")).dataset
+    assert grown.catalogue.titles.tolist() == ["Up", "It"]
 
 
 def test_title_columns_names_the_rest(run, write):
