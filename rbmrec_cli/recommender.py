@@ -267,7 +267,9 @@ class Recommender:
         return self._snapshots[before]
 
     def _lister(self, snapshot: Snapshot, options: ListOptions, filters: Filters | None) -> Lister:
-        allowed = self._allowed(snapshot, filters := filters or Filters())
+        if filters is None:
+            return Lister(snapshot.scorer, self._catalogue, options, snapshot.listable, None)
+        allowed = self._allowed(snapshot, filters)
         return Lister(snapshot.scorer, self._catalogue, options, allowed, filters.min_rating)
 
     def _allowed(self, snapshot: Snapshot, filters: Filters) -> Array:

@@ -77,7 +77,7 @@ class Ratings:
 
     @cached_property
     def lengths(self) -> Array:
-        return np.diff(self.indptr)
+        return self.indptr[1:] - self.indptr[:-1]
 
     @property
     def mean_length(self) -> float:
@@ -91,7 +91,7 @@ class Ratings:
     @property
     def rows(self) -> Array:
         """The row of each entry."""
-        return np.repeat(np.arange(self.n_rows, dtype=np.int32), self.lengths)
+        return np.arange(self.n_rows, dtype=np.int32).repeat(self.lengths)
 
     @property
     def keys(self) -> Array:
@@ -129,7 +129,7 @@ class Ratings:
         return [slice(start, stop) for start, stop in pairwise(self.indptr.tolist())]
 
     def row_sums(self, per_entry: Array) -> Array:
-        sums, filled = np.zeros(self.n_rows), np.flatnonzero(self.lengths)
+        sums, filled = np.zeros(self.n_rows), self.lengths.nonzero()[0]
         sums[filled] = np.add.reduceat(per_entry, self.indptr[filled], dtype=float)
         return sums
 
@@ -165,7 +165,9 @@ class Ratings:
         return ranges(first, self.indptr[rows + 1] - first)
 
     def take(self, rows: Array) -> "Ratings":
-        return self.gather(offsets(self.indptr[rows + 1] - self.indptr[rows]), self.positions(rows))
+        first = self.indptr[rows]
+        lengths = self.indptr[rows + 1] - first
+        return self.gather(offsets(lengths), ranges(first, lengths))
 
     def gather(self, indptr: Array, entries: Array) -> "Ratings":
         """A matrix with the rows `indptr`, of the entries that a mask or some positions pick."""
@@ -182,14 +184,14 @@ class Ratings:
 def offsets(lengths: Array) -> Array:
     """0, then the running total of `lengths`."""
     totals = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=totals[1:])
+    np.add.accumulate(lengths, dtype=np.int64, out=totals[1:])
     return totals
 
 
 def ranges(starts: Array, lengths: Array) -> Array:
     """The numbers from each of `starts`, `lengths` of them, one run after another."""
     ends = offsets(lengths)
-    return np.repeat(starts - ends[:-1], lengths) + np.arange(ends[-1])
+    return (starts - ends[:-1]).repeat(lengths) + np.arange(ends[-1])
 
 
 def stable_order(keys: Array) -> Array:

@@ -44,7 +44,7 @@ class Texts:
         return len(self.offsets) - 1
 
     def __getitem__(self, index: int) -> str:
-        return self._bytes[self.offsets[index] + 1 : self.offsets[index + 1]].decode()
+        return self._bytes[self.offsets.item(index) + 1 : self.offsets.item(index + 1)].decode()
 
     def tolist(self) -> list[str]:
         return self._bytes.decode().split("\0")[1:-1]

@@ -61,8 +61,8 @@ class Blend:
 
     def rating_factors(self, ratings: Array) -> Array:
         """The weight of each entry as a ranker's input, by its rating. 1 where it has none."""
-        factors = 1 + np.nan_to_num(np.float32(self.rating_slope) * (ratings - self.rating_pivot))
-        return factors.clip(_LEAST_RATING_FACTOR)
+        factors = 1 + np.float32(self.rating_slope) * (ratings - self.rating_pivot)
+        return np.where(np.isnan(factors), 1, np.maximum(factors, _LEAST_RATING_FACTOR))
 
     def recency(self, histories: Ratings) -> Array:
         if self.half_life is None:
@@ -71,4 +71,4 @@ class Blend:
 
 
 def log(likes: Array) -> Array:
-    return np.log(likes.clip(_LEAST_LIKELY))
+    return np.log(np.maximum(likes, _LEAST_LIKELY))

@@ -41,11 +41,11 @@ class Model:
     def binary(self) -> bool:
         return self.units is not None and self.units.kind == "binary"
 
-    @property
+    @cached_property
     def raters(self) -> dict[str, Rater]:
         return {name: it for name, it in self.members.items() if isinstance(it, Rater)}
 
-    @property
+    @cached_property
     def rankers(self) -> dict[str, Ranker]:
         return {name: it for name, it in self.members.items() if isinstance(it, Ranker)}
 
@@ -92,8 +92,13 @@ class ModelScorer(Scorer):
         shortlist = self.best(
             query, logits, max(SHORTLIST, 2 * top) if reorders else top, candidates
         )
-        likes = self.likes(query, shortlist) if reorders else None
-        return Lists.ranked(shortlist.items, blend.scores(shortlist.scores, likes), top)
+        if not reorders:
+            return shortlist
+        pairs = shortlist.pairs(len(self.popularity))
+        predictions = self.predictions(query, pairs)
+        scores = blend.scores(shortlist.scores, shortlist.spread(blend.likes(predictions)))
+        ratings = shortlist.spread(self.blended(query, pairs, predictions).ratings)
+        return Lists.ranked(shortlist.items, scores, top, ratings)
 
     def scores(self, users: Users, items: Array, *, include_rated: bool = False) -> Array:
         """(users, items): what `rank` would score each of some items."""
@@ -166,10 +171,8 @@ class ModelScorer(Scorer):
         """P(like) of each place in `lists`, if the model has raters."""
         if not self.model.raters:
             return None
-        likes = np.ones(lists.items.shape, np.float32)
         predictions = self.predictions(query, lists.pairs(len(self.popularity)))
-        likes[lists.filled] = self.model.blend.likes(predictions)
-        return likes
+        return lists.spread(self.model.blend.likes(predictions))
 
     # Would they pick it at all?
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -67,12 +67,16 @@ class Query:
     def ratings(self) -> Visibles:
         """The pairs as rated."""
         assert self.units and self.bias
-        return self.units.visibles(*self.units.cases(self.pairs, self.bias, over_items=False))
+        rated = self.pairs.rated()
+        priors = self.units.priors(self.bias.predict(self._user_means, rated))
+        return self.units.visibles(rated, priors)
 
     def baseline(self, pairs: Ratings) -> Array:
         """The bias baseline's rating of each entry of `pairs`, which has a row for each user."""
-        assert self.bias and self.scale
-        return self.bias.predict(self._user_means, pairs).clip(self.scale.low, self.scale.high)
+        bias, scale = self.bias, self.scale
+        assert bias and scale
+        ratings = partial(bias.predict, self._user_means, pairs)
+        return self.once("baseline", pairs, lambda: ratings().clip(scale.low, scale.high))
 
     def once(self, name: str, owner: object, work: Callable[[], T]) -> T:
         """`work()`, remembered under `name` for as long as the same `owner` asks."""

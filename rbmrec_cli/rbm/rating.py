@@ -140,7 +140,7 @@ class OverItems(RatingRbm):
         self, query: Query, pairs: Ratings, rng: np.random.Generator | None = None
     ) -> MemberPrediction:
         (w, b), hidden = self._columns(query), self._drawn(self.bound["hidden"], rng)
-        return self._down(query, pairs, w, hidden, np.repeat(b, pairs.lengths, 0))
+        return self._down(query, pairs, w, hidden, b.repeat(pairs.lengths, 0))
 
     def user_features(self, query: Query) -> Array:
         return sigmoid(4 * self._columns(query)[0][:, 0])
@@ -156,7 +156,8 @@ class OverItems(RatingRbm):
 
         def columns() -> tuple[Array, Array]:
             indices, (w, b, _) = query.users.indices, self.rbm.weights
-            w, b = w[indices.clip(0)], b[indices.clip(0)]
+            known = np.maximum(indices, 0)
+            w, b = w[known], b[known]
             if len(new := np.flatnonzero(indices == UNKNOWN)):
                 decay = self.constants["fold_in_decay"]
                 fitted = fold_in(query.ratings, new, self.bound["hidden"], decay)

@@ -87,7 +87,7 @@ class Units:
 
     def priors(self, expected: Array) -> Array:
         """The prior whose mean is nearest to each expected rating."""
-        count, (low, high) = len(self.log_prior), self.values[[0, -1]]
+        count, low, high = len(self.log_prior), self.values[0], self.values[-1]
         place = (expected - low) * (count / ((high - low) or 1))
         return place.clip(0, count - 1).astype(np.uint16)
 

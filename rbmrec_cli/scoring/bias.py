@@ -50,7 +50,7 @@ class Bias:
         return (self.mean + rated.row_sums(left) / (rated.lengths + self.shrink[0])).astype("f4")
 
     def predict(self, users: Array, pairs: Ratings) -> Array:
-        return np.repeat(users, pairs.lengths) + self.items[pairs.indices]
+        return users.repeat(pairs.lengths) + self.items[pairs.indices]
 
 
 def _best_shrink(totals: Array, counts: Array, wanted: Array) -> float:

@@ -17,13 +17,15 @@ class Lists:
 
     items: Array  # (users, top)
     scores: Array
+    ratings: Array | None = None  # the predicted ones, where ranking has worked them out
 
     @classmethod
-    def ranked(cls, items: Array, scores: Array, top: int) -> "Lists":
+    def ranked(cls, items: Array, scores: Array, top: int, ratings: Array | None = None) -> "Lists":
         """The best of some candidates. Equal scores keep the candidates' order."""
-        order = np.argsort(-scores, axis=1, kind="stable")[:, :top]
-        items, scores = np.take_along_axis(items, order, 1), np.take_along_axis(scores, order, 1)
-        return cls(np.where(scores > -np.inf, items, NOTHING).astype(np.int32), scores)
+        best = _in_rows((-scores).argsort(axis=1, kind="stable")[:, :top])
+        scores, ratings = scores[best], None if ratings is None else ratings[best]
+        items = np.where(scores > -np.inf, items[best], NOTHING)
+        return cls(items.astype(np.int32), scores, ratings)
 
     @classmethod
     def joined(cls, blocks: Iterable["Lists"]) -> "Lists":
@@ -46,12 +48,18 @@ class Lists:
         filled = self.filled
         return Ratings(offsets(filled.sum(1)), self.items[filled], self.scores[filled], width)
 
+    def spread(self, per_pair: Array) -> Array:
+        """(users, top): a value for each of `pairs` in its place, and 1 where there is none."""
+        values = np.ones(self.items.shape, np.float32)
+        values[self.filled] = per_pair
+        return values
+
 
 def top_n(scores: Array, skip: Ratings, top: int) -> Lists:
     """The best columns of each row of `scores`, less those in `skip`. Overwrites `scores`."""
     scores[skip.rows, skip.indices] = -np.inf
     columns = np.sort(_largest(scores, min(top, scores.shape[1])), axis=1)
-    return Lists.ranked(columns, np.take_along_axis(scores, columns, 1), top)
+    return Lists.ranked(columns, scores[_in_rows(columns)], top)
 
 
 def _largest(scores: Array, top: int) -> Array:
@@ -59,10 +67,15 @@ def _largest(scores: Array, top: int) -> Array:
     height, width = scores.shape
     groups = width // _FOLD
     if groups < 4 * top:
-        return np.argpartition(scores, width - top, axis=1)[:, width - top :]
+        return scores.argpartition(width - top, axis=1)[:, width - top :]
     # The best lie in the `top` groups with the highest peaks, and peaks are cheap to find.
     peaks = scores[:, : groups * _FOLD].reshape(height, _FOLD, groups).max(1)
     members = _largest(peaks, top)[:, None, :] + groups * np.arange(_FOLD)[:, None]
     leftover = np.broadcast_to(np.arange(groups * _FOLD, width), (height, width % _FOLD))
     columns = np.hstack([members.reshape(height, _FOLD * top), leftover])
-    return np.take_along_axis(columns, _largest(np.take_along_axis(scores, columns, 1), top), 1)
+    return columns[_in_rows(_largest(scores[_in_rows(columns)], top))]
+
+
+def _in_rows(columns: Array) -> tuple[Array, Array]:
+    """The index of some columns in each row, as `take_along_axis` makes it at more cost."""
+    return np.arange(len(columns))[:, None], columns

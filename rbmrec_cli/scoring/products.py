@@ -23,8 +23,7 @@ class Products:
         out = np.empty((pairs.size, count), np.float32)
         for row, span in enumerate(pairs.spans()):
             if span.stop > span.start:
-                picked = right[pairs.indices[span]]
-                out[span] = np.vecdot(picked[:, :count], left[row, :count])
+                out[span] = np.vecdot(right[pairs.indices[span], :count], left[row, :count])
         return out
 
     def dense(self, vectors: Array, table: Array) -> Array:

@@ -14,6 +14,8 @@ _HOW_TO_RATE = 'Give ratings as {"Heat": 4.5}, [("Heat", 4.5)], or ["Heat"] for 
 
 def several(values: Any) -> list[Any]:
     """One bare value is one entry: "42" is not a sequence of two digits."""
+    if isinstance(values, list | tuple):
+        return list(values)
     is_one = isinstance(values, str | bytes | os.PathLike) or not isinstance(values, Iterable)
     return [values] if is_one else list(values)
 

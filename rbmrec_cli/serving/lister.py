@@ -50,12 +50,11 @@ class Lister:
 
     def lists(self, users: Users, ids: Sequence[str | None]) -> list[Recommendation]:
         lists = self._cut(self._best(users))
-        pairs = lists.pairs(len(self.catalogue))
-        predicted = self.scorer.predict(users, pairs)
         bases = ["history" if length else "popular" for length in users.histories.lengths.tolist()]
-        found = self._described(lists, predicted.ratings if predicted else None, ids, bases)
+        found = self._described(lists, self._ratings(users, lists), ids, bases)
         if not self.options.explain:
             return found
+        pairs = lists.pairs(len(self.catalogue))
         reasons = (
             because
             for row, span in enumerate(pairs.spans())
@@ -115,10 +114,9 @@ class Lister:
         if least is None:
             return scorer.rank(users, size, self._candidates)
         tried = scorer.rank(users, max(_LEAST_TRIED, 2 * size), self._candidates)
-        predicted = scorer.predict(users, tried.pairs(len(self.catalogue)))
-        assert predicted
-        passes = tried.filled
-        passes[tried.filled] = _reaches(predicted.ratings, least)
+        ratings, passes = self._ratings(users, tried), tried.filled
+        assert ratings is not None
+        passes[tried.filled] = _reaches(ratings, least)
         best = Lists.ranked(tried.items, np.where(passes, tried.scores, -np.inf), size)
         for row in np.flatnonzero(tried.filled[:, -1] & ~best.filled[:, -1]):
             user = users.take(np.array([row]))
@@ -127,6 +125,13 @@ class Lister:
             own = scorer.rank(user, size, replace(self._candidates, offsets=offsets))
             best.items[row], best.scores[row] = own.items[0], own.scores[0]
         return best
+
+    def _ratings(self, users: Users, lists: Lists) -> Array | None:
+        """The predicted rating of each listed pair, if the model predicts any."""
+        if lists.ratings is not None:
+            return lists.ratings[lists.filled]
+        predicted = self.scorer.predict(users, lists.pairs(len(self.catalogue)))
+        return predicted.ratings if predicted else None
 
     def _all_ratings(self, user: Users, among: Array) -> Array:
         """(items,): one user's predicted rating of each item in a mask, and −∞ for the others."""

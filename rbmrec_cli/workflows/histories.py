@@ -45,7 +45,9 @@ class Histories:
         unknown: Unknown,
     ) -> tuple[Users, list[str]]:
         """One row with all three, and the names in them that are no item's."""
-        index = self.users([] if user is None else [user], unknown)
+        index = UNKNOWN if user is None else self.users([user], unknown)[0]
+        if not (exports or session):
+            return snapshot.users(np.array([index])), []
         files = [
             self.read_export(it) if isinstance(it, str | os.PathLike) else it for it in exports
         ]
@@ -56,7 +58,7 @@ class Histories:
                 self._note(f"Of an item's several rows the last rated stays: dropped {dropped:,}.")
         given, skipped = self._session(session, unknown)
         unmatched = [name for file in files for name in file.unmatched] + skipped
-        return person(snapshot, index[0] if len(index) else UNKNOWN, exported, given), unmatched
+        return person(snapshot, index, exported, given), unmatched
 
     def users(self, ids: Sequence[str], unknown: Unknown) -> Array:
         """The index of each. With the fall-back, that of an unknown one is UNKNOWN."""
