@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from rbmrec_cli.recommender import Recommender
     from rbmrec_cli.result_list import ResultList
     from rbmrec_cli.serving.filters import Filters
+    from rbmrec_cli.serving.inspection import HiddenUnit
     from rbmrec_cli.serving.results import Neighbour, Prediction, Recommendation, SourcedNeighbour
     from rbmrec_cli.workflows.baseline import Comparison
     from rbmrec_cli.workflows.evaluate import Evaluation
@@ -29,6 +30,7 @@ __all__ = [
     "Dataset",
     "Evaluation",
     "Filters",
+    "HiddenUnit",
     "Neighbour",
     "Prediction",
     "RbmrecError",
@@ -48,6 +50,7 @@ _MODULES = {  # of the classes. The functions are in `api`
     "Dataset": "data.dataset",
     "Evaluation": "workflows.evaluate",
     "Filters": "serving.filters",
+    "HiddenUnit": "serving.inspection",
     "Neighbour": "serving.results",
     "Prediction": "serving.results",
     "Recommendation": "serving.results",

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from rbmrec_cli.data.checks import check_whole
 from rbmrec_cli.data.ratings import Array
 from rbmrec_cli.data.texts import UNKNOWN
 from rbmrec_cli.errors import Note, RbmrecError, UsageError, file_faults, ignore
@@ -14,6 +15,7 @@ from rbmrec_cli.result_list import ResultList
 from rbmrec_cli.scoring.scorer import blocks
 from rbmrec_cli.serving.arguments import GivenRatings, ids_in, pairs_in, ratings_in, several
 from rbmrec_cli.serving.filters import Filters, ItemFilter
+from rbmrec_cli.serving.inspection import HiddenUnit, hidden_units, member_named
 from rbmrec_cli.serving.lister import Lister, ListOptions, check_top
 from rbmrec_cli.serving.lookup import Id, ItemId, Lookup, as_id
 from rbmrec_cli.serving.predictions import predict
@@ -204,6 +206,24 @@ class Recommender:
             )
             for rows in blocks(len(sources), len(catalogue), top)
         )
+
+    def inspect(
+        self,
+        *,
+        member: str | None = None,
+        top: int = 5,
+        units: int | None = None,
+        user: Id | None = None,
+    ) -> ResultList[HiddenUnit]:
+        """The hidden units that matter most, or those that set `user` apart.
+
+        Each has the `top` items that turn it on, and off. There are as many `units`, unless given.
+        """
+        check_top(top)
+        count = top if units is None else check_whole("--units", units, 1)
+        index = None if user is None else int(self._lookup.users([as_id(user)])[0])
+        chosen = member_named(self.stored.model, member)
+        return ResultList(HiddenUnit, hidden_units(self._snapshot(None), chosen, count, top, index))
 
     def item_id(self, text: Id) -> str:
         """The id of the item with this id or title."""

@@ -16,6 +16,7 @@ from rbmrec_cli.cli.demo import demo
 from rbmrec_cli.cli.evaluate import evaluate
 from rbmrec_cli.cli.export import export
 from rbmrec_cli.cli.fetch import fetch
+from rbmrec_cli.cli.inspect import inspect
 from rbmrec_cli.cli.predict import predict
 from rbmrec_cli.cli.prepare import prepare
 from rbmrec_cli.cli.recommend import recommend
@@ -64,7 +65,7 @@ def root(
 
 for function in (
     demo, fetch, prepare, train, update, evaluate, baseline, crossval, recommend, predict, similar,
-    serve, export, tune,
+    serve, inspect, export, tune,
 ):  # fmt: skip
     register(app, "eval" if function is evaluate else function.__name__, function)
 app.add_typer(models.app, name="models")

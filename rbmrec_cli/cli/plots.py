@@ -1,4 +1,4 @@
-"""`--plot`: learning curves and comparisons, as PNG or SVG."""
+"""`--plot`: learning curves, comparisons and hidden units, as PNG or SVG."""
 
 import warnings
 from collections.abc import Iterator, Sequence
@@ -23,6 +23,7 @@ _STYLE: Any = {
     "axes.titlesize": "medium",
     "legend.frameon": False,
 }
+_MOST_UNITS, _MOST_TITLES, _TITLE_LETTERS = 24, 20, 40  # that one picture shows
 _CJK_FONTS = (  # for the letters that Matplotlib's own font lacks
     "Noto Sans CJK JP", "Noto Sans CJK SC", "WenQuanYi Zen Hei",
     "Hiragino Sans", "PingFang SC", "Arial Unicode MS",
@@ -83,9 +84,47 @@ class Plot:
                 panels[-1].set_title(f"Validation {_title('rmse')}")
                 panels[-1].legend()
 
+    def units(self, report: Row) -> None:
+        """For each hidden unit, the weights of the titles that turn it on and off."""
+        if not self.plot:
+            return
+        units = report["units"][:_MOST_UNITS]
+        if len(report["units"]) > len(units):
+            terminal.note(f"The picture has the first {len(units)} units.")
+        sides = [(unit["on"][:_MOST_TITLES], unit["off"][:_MOST_TITLES]) for unit in units]
+        bars = max((len(on) + len(off) for on, off in sides), default=0)
+        whose = "" if report["user"] is None else f", for user {report['user']}"
+        title, size = f"Hidden units of {report['model']}{whose}", (5.6, 1.1 + 0.2 * bars)
+        with _figure(self.plot, title, len(units), size, across=2) as panels:
+            for axes, unit, (on, off) in zip(panels, units, sides, strict=False):
+                _sides(axes, on, off)
+                state = "" if unit["activation"] is None else f", at {unit['activation']:.2f}"
+                axes.set_title(f"Unit {unit['unit']} of {unit['member']}{state}", weight="bold")
+                leans = (f"{side}: {', '.join(unit[f'{side}_genres'])}" for side in ("off", "on"))
+                axes.set_xlabel(terminal.printable("  |  ".join(it.rstrip(": ") for it in leans)))
+
+
+def _sides(axes: Any, on: Sequence[Row], off: Sequence[Row]) -> None:
+    """A bar for each item, with its title across the axis from it."""
+    items = [*on, *reversed(off)]
+    weights = [item["weight"] for item in items]
+    axes.barh(range(len(items)), weights, color=["C0"] * len(on) + ["C1"] * len(off))
+    for place, item in enumerate(items):
+        title = terminal.printable(item["title"])
+        title = title if len(title) <= _TITLE_LETTERS else title[: _TITLE_LETTERS - 1] + "…"
+        side = "right" if place < len(on) else "left"
+        axes.text(0, place, f"  {title}  ", ha=side, va="center", fontsize="small")
+    reach = 1.05 * max(map(abs, weights), default=1)
+    axes.set(xlim=(-reach, reach), yticks=[])
+    axes.spines["left"].set_visible(False)
+    axes.invert_yaxis()
+
 
 @contextmanager
-def _figure(path: Path, title: str, panels: int) -> Iterator[Sequence[Any]]:
+def _figure(
+    path: Path, title: str, panels: int, size: tuple[float, float] = (4.2, 3.6), across: int = 3
+) -> Iterator[Sequence[Any]]:
+    """Yield `panels` axes, each of a `size` in inches, in rows of up to `across`."""
     from matplotlib import rc_context
     from matplotlib.figure import Figure
     from matplotlib.font_manager import get_font_names
@@ -94,9 +133,10 @@ def _figure(path: Path, title: str, panels: int) -> Iterator[Sequence[Any]]:
     fonts = ["sans-serif", *(name for name in _CJK_FONTS if name in installed)]
     with rc_context(_STYLE | {"font.family": fonts}), warnings.catch_warnings(record=True) as seen:
         warnings.simplefilter("always")
-        figure = Figure(figsize=(4.2 * max(1, panels), 3.6), dpi=120, layout="constrained")
+        columns, rows = min(across, panels or 1), -(-panels // across) or 1
+        figure = Figure(figsize=(size[0] * columns, size[1] * rows), dpi=120, layout="constrained")
         figure.suptitle(terminal.printable(title))
-        yield list(figure.subplots(1, max(1, panels), squeeze=False)[0])
+        yield [figure.add_subplot(rows, columns, place + 1) for place in range(panels or 1)]
         with atomic_write(path) as scratch:
             figure.savefig(scratch, format=kind)
     terminal.note(f"Wrote {path}")
