@@ -49,7 +49,7 @@ class TorchEngine(OnDevice):
         columns = list(map(self.data.touched, batches, sampled))
         blocks = self.data.blocks([rows[share] for rows in batches], columns)
         yield from map(Batch, blocks, map(len, sampled))
-        self.sgd.end_epoch()
+        self.sgd.end_epoch(at_once=max(1, *map(len, columns)))  # in no more memory than a batch
 
     def chain(self, batch: Batch, k: int) -> Statistics:
         visible, centre, columns = self.visible, self.centre, batch.block.columns

@@ -11,7 +11,7 @@ from rbmrec_cli.rbm.machine import Weights
 from rbmrec_cli.rbm.problem import Sgd, Tensors
 from rbmrec_cli.training.torch_device import OnDevice, Statistics
 
-_AT_ONCE = 1 << 14  # columns that catch up together at the end of an epoch
+# Each tensor's part of what is (columns, G + 1): a value for each feature of w, and then for b.
 _FEATURES = {"w": (slice(None), slice(-1), None), "b": (slice(None), slice(-1, None))}
 
 
@@ -29,8 +29,8 @@ class LazySgd(OnDevice):
         }
         self.steps = self.put(rule.steps[:, None] * rule.lr_scale)  # (columns, G + 1)
         self.decay = self.put(rule.decay[None])
-        self.now = 0  # steps since the epoch began ...
-        self.clock = torch.zeros(len(rule.steps), dtype=torch.long, device=self.device)  # ... taken
+        self.now = 0  # the epoch's steps so far, and those that each column has taken
+        self.clock = torch.zeros(len(rule.steps), dtype=torch.long, device=self.device)
 
     def current(self, columns: Tensor) -> Weights:
         """The weights that a batch with these columns needs, brought up to date."""
@@ -56,8 +56,9 @@ class LazySgd(OnDevice):
         self.now += 1
         self.clock.index_fill_(0, columns, self.now)
 
-    def end_epoch(self) -> None:
-        for columns in torch.arange(len(self.clock), device=self.device).split(_AT_ONCE):
+    def end_epoch(self, at_once: int) -> None:
+        """Bring every column up to date, so many at a time."""
+        for columns in torch.arange(len(self.clock), device=self.device).split(at_once):
             self.catch_up(columns)
         self.now = 0
         self.clock.zero_()

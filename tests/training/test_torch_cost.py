@@ -1,0 +1,196 @@
+"""What the PyTorch engines cost, counted on CPU tensors, and how they behave on a real card."""
+
+import gc
+import weakref
+from collections import Counter
+
+import numpy as np
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+from torch.utils.flop_counter import FlopCounterMode
+
+from rbmrec_cli.data.ratings import Ratings
+from rbmrec_cli.data.scale import Scale
+from rbmrec_cli.data.synthetic import synthetic
+from rbmrec_cli.rbm.inputs import Inputs
+from rbmrec_cli.rbm.members import KINDS
+from rbmrec_cli.rbm.units import Units
+from rbmrec_cli.scoring.torch_products import TorchProducts
+from rbmrec_cli.training import defaults, trainer
+from rbmrec_cli.training.backend import Backend
+from rbmrec_cli.training.config import Config
+
+USERS, ENTRIES = 400, 8000
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+every_member = pytest.mark.parametrize("member", list(KINDS))
+
+
+class Meter(TorchDispatchMode):
+    """Numbers computed, the peak of new tensors' bytes, and the steps at which a host must wait."""
+
+    def __init__(self):
+        super().__init__()
+        self.numbers, self.bytes, self.peak, self.waits = 0, 0, 0, Counter()
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        result, name = function(*args, **kwargs or {}), function.overloadpacket.__name__
+        if self._waits(function, name, args, kwargs or {}):
+            self.waits[name] += 1
+        if name.startswith("_embedding_bag") and "backward" not in name:
+            self.numbers += len(args[1]) * args[0].shape[1]
+        elif name in ("index_copy_", "index_put_", "index_fill_"):
+            self.numbers += max(it.numel() for it in tensors(args[1:]))
+        elif not function.is_view:
+            self.numbers += sum(it.numel() for it in tensors(result))
+        if not function.is_view and not function._schema.is_mutable:
+            for storage in (it.untyped_storage() for it in tensors(result)):
+                self._allocate(storage.nbytes())
+                weakref.finalize(storage, self._allocate, -storage.nbytes())
+        return result
+
+    def _allocate(self, count):
+        self.bytes += count
+        self.peak = max(self.peak, self.bytes)
+
+    @staticmethod
+    def _waits(function, name, args, kwargs):
+        """For a value, for a size that depends on values, or for a copy to the device."""
+        if name in ("index", "index_put", "index_put_"):
+            return any(it.dtype == torch.bool for it in tensors(args[1]))
+        tags = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
+        return name == "lift_fresh" or (tags & {*function.tags} and "output_size" not in kwargs)
+
+
+def tensors(tree):
+    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
+
+
+def learner(member, items=1000, device="cpu"):
+    """The same number of entries, spread over `items`, each with three features of its own."""
+    events = Ratings.from_entries(*synthetic(USERS, items, ENTRIES), (USERS, items))
+    owners, scale = np.arange(3 * items) // 3, Scale.of(events.values)
+    tags = np.arange(3 * items) % items
+    features = Ratings.from_entries(owners, tags, np.ones(len(tags)), (items, items))
+    units = Units.fit(events.values, scale, "ordinal", 1, tilt=True)
+    inputs = Inputs(events, features, scale, units, ordered=True)
+    rows = np.count_nonzero(events.column_counts) if KINDS[member].rows == "items" else USERS
+    size = -(-int(rows) // 4)
+    config = Config.of(members=[member], hidden=32, batch_size=size, sampled_items=200)
+    settings, _ = defaults.resolve(config, inputs)
+    return trainer.learner(member, inputs, settings, 0, Backend("torch", device))
+
+
+def epoch(own):
+    return own.engine.batches(np.array_split(np.flatnonzero(own.problem.cases.rows.lengths), 4), 1)
+
+
+def learn(own, batches, k=1):
+    for batch in batches:
+        own.engine.update(own.engine.chain(batch, k))
+
+
+def test_the_meter_sees_what_it_is_for():
+    x = torch.arange(1000.0)
+    with Meter() as meter:
+        assert len((x + 1 + 1 + 1)[:5]) == 5
+    assert (meter.numbers, meter.peak, meter.bytes, meter.waits) == (3000, 8000, 0, {})
+    for wait in (x[0].item, x.nonzero, x.unique, lambda: x[x > 1], lambda: torch.tensor([1])):
+        with Meter() as meter:
+            wait()
+        assert meter.waits
+
+
+@every_member
+def test_ten_times_the_catalogue_costs_under_twice_as_much(member):
+    """A whole epoch, with its passes over every column at the end."""
+    costs = []
+    for items in (300, 3000):
+        own = learner(member, items)
+        with FlopCounterMode(display=False) as products, Meter() as meter:
+            learn(own, epoch(own))
+        costs.append([products.get_total_flops(), meter.numbers, meter.peak])
+    assert (np.array(costs[1]) < 2 * np.array(costs[0])).all()
+
+
+@every_member
+def test_no_batch_waits_for_the_device_or_sends_to_it(member):
+    own = learner(member)
+    learn(own, [next(batches := epoch(own))])  # with the first comes the plan of them all
+    with Meter() as meter:
+        learn(own, batches, k=2)
+    assert meter.numbers > ENTRIES
+    assert not meter.waits
+
+
+@pytest.mark.gpu
+@every_member
+def test_cuda_itself_reports_no_wait(member):
+    own = learner(member, device="cuda")
+    learn(own, [next(batches := epoch(own))])
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        learn(own, batches, k=2)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@every_member
+def test_a_seed_gives_the_same_weights(member, device):
+    runs = learner(member, device=device), learner(member, device=device)
+    start = runs[0].progress.weights
+    for run in runs:
+        run.learn(1)
+    for name, weights in runs[0].progress.weights.items():
+        assert np.array_equal(weights, runs[1].progress.weights[name])
+        assert not np.array_equal(weights, start[name])
+
+
+@every_member
+def test_an_engine_is_freed_without_the_cycle_collector(member):
+    gc.disable()
+    try:
+        with Meter() as meter:
+            own = learner(member)
+            learn(own, [next(epoch(own))])
+            held, engine = meter.bytes, weakref.ref(own.engine)
+            del own
+        assert held
+        assert (engine(), meter.bytes) == (None, 0)
+    finally:
+        gc.enable()
+
+
+@every_member
+@pytest.mark.parametrize("rows", [1, 40])
+def test_the_shares_of_a_batch_add_up_to_it(member, rows, monkeypatch):
+    """As under torchrun, where a share may be empty. The dice are fixed, to compare sums."""
+    own = learner(member)
+    batch = np.argsort(-own.problem.cases.rows.lengths)[:rows]
+    monkeypatch.setattr(torch, "rand", lambda shape, **_: torch.full(shape, 0.4))
+    whole, *parts = (
+        own.engine.chain(next(own.engine.batches([batch], 1, 1.0, share)), 1)
+        for share in (slice(0, None), slice(0, None, 2), slice(1, None, 2))
+    )
+    for part in parts:
+        torch.testing.assert_close(part.rows, whole.rows)
+        assert all(it.is_contiguous() for it in part.sums.values())  # as `all_reduce` needs
+    added = {name: parts[0].sums[name] + parts[1].sums[name] for name in whole.sums}
+    torch.testing.assert_close(added, whole.sums, atol=1e-3, rtol=1e-3)
+    assert whole.sums["c"].any()
+
+
+def test_scoring_sends_a_table_once_and_lets_it_go_with_the_model():
+    products, table = TorchProducts("cpu"), np.ones((5000, 1, 16), np.float32)
+    one = Ratings.from_entries(np.array([0]), np.array([7]), np.ones(1), (1, len(table)))
+    with Meter() as meter:
+        products.row_sums(one, one.values[:, None], table)
+        for _ in range(3):
+            products.pair_dots(one, table[:1], table[:, 0][:, None], 1)
+            products.best(table[0], table[:, 0], np.zeros(len(table), "f4"), one, 3)
+        assert meter.numbers < 1.5 * table.size
+        assert meter.bytes == table.nbytes
+        del table
+        assert meter.bytes == 0
