@@ -76,20 +76,22 @@ def train(
     if not callable(on_epoch or ignore):
         raise UsageError(f"on_epoch must be a function, such as print, not {on_epoch!r}.")
     callbacks = workflow.Callbacks(note, on_epoch or ignore)
-    with Compute.of(device, threads).backend(note) as backend:
-        if resume is not None:
-            workflow.check_nothing_set(settings)
-            data = None if data is None else _dataset(data).name
-            dataset, run = workflow.resumed_run(home, str(resume), data, naming, note)
-        elif name is None:
-            return Recommender(
-                workflow.train(_dataset(data, note), config, backend, callbacks), note
-            )
+    compute, run = Compute.of(device, threads), None
+    if resume is not None:
+        workflow.check_nothing_set(settings)
+        data = None if data is None else _dataset(data).name
+        dataset, run = workflow.resumed_run(home, str(resume), data, naming, note)
+    elif name is None:
+        dataset = _dataset(data, note)
+    else:
+        naming.check(home)
+        dataset = _dataset(data, note)
+        run = workflow.new_run(home, dataset, config, naming, note)
+    with compute.backend(note, entries=dataset.ratings.size) as backend:
+        if run is None:
+            stored = workflow.train(dataset, config, backend, callbacks)
         else:
-            naming.check(home)
-            dataset = _dataset(data, note)
-            run = workflow.new_run(home, dataset, config, naming, note)
-        stored = workflow.train_and_register(home, dataset, run, backend, callbacks)
+            stored = workflow.train_and_register(home, dataset, run, backend, callbacks)
     return Recommender(stored, note)
 
 

@@ -2,8 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
@@ -29,7 +28,7 @@ class Compute(compute.Compute):
         typer.Option(
             envvar=compute.DEVICE_VARIABLE,
             metavar="NAME",
-            help="cpu, cuda, cuda:N or auto, which trains on a GPU if there is one.",
+            help="cpu, cuda, cuda:N or auto, which trains large sets on a GPU.",
         ),
     ] = "auto"
     threads: Annotated[
@@ -51,14 +50,18 @@ class Compute(compute.Compute):
             _size_pools(pools, compute.usable_cores())
         super().__post_init__()
 
-    @contextmanager
-    def backend(self, note: Note = terminal.note, *, shared: bool = False) -> Iterator["Backend"]:
+    def set_up_training(self, *, shared: bool = False) -> None:
+        """What must come before NumPy is loaded, and so before the data is."""
         _size_pools(_BLAS_POOLS, 1)
         # Left to spin as long as they like, the kernels' threads would starve a sweep's other runs.
         os.environ.setdefault("GOMP_SPINCOUNT", "3000")
-        with super().backend(note, shared=shared) as backend:
-            terminal.state.quiet |= backend.rank > 0
-            yield backend
+        terminal.state.quiet |= shared and compute.is_follower()
+
+    def backend(  # type: ignore[override]
+        self, note: Note = terminal.note, *, entries: int = 0, shared: bool = False
+    ) -> AbstractContextManager["Backend"]:
+        self.set_up_training(shared=shared)
+        return super().backend(note, entries=entries, shared=shared)
 
 
 def _size_pools(variables: tuple[str, ...], threads: int) -> None:

@@ -69,19 +69,20 @@ def train(
     if refit:
         given["refit"] = True
     config = Config.of(**given)
-    with compute.backend(shared=True) as backend:
-        from rbmrec_cli.cli import running
-        from rbmrec_cli.store.home import Home
-        from rbmrec_cli.workflows import train as workflow
+    compute.set_up_training(shared=True)
+    from rbmrec_cli.cli import running
+    from rbmrec_cli.store.home import Home
+    from rbmrec_cli.workflows import train as workflow
 
-        home, note = Home(), terminal.note
-        if resume is None:
-            named, dataset = naming.checked(home), home.dataset(data, note)
-            run = workflow.new_run(home, dataset, config, named, note)
-        else:
-            workflow.check_nothing_set(given)
-            named = workflow.Naming(**vars(naming))
-            dataset, run = workflow.resumed_run(home, resume, data, named, note)
+    home, note = Home(), terminal.note
+    if resume is None:
+        named, dataset = naming.checked(home), home.dataset(data, note)
+        run = workflow.new_run(home, dataset, config, named, note)
+    else:
+        workflow.check_nothing_set(given)
+        named = workflow.Naming(**vars(naming))
+        dataset, run = workflow.resumed_run(home, resume, data, named, note)
+    with compute.backend(entries=dataset.ratings.size, shared=True) as backend:
         note(f"Training {run.name} on {backend.device}")
         with running.shown() as callbacks:
             stored = workflow.train_and_register(home, dataset, run, backend, callbacks)

@@ -46,13 +46,14 @@ def tune(
     fixed = settings.given()
     Config.of(**fixed)
     require_extra("tune", "optuna", "tune")
-    with compute.backend() as backend:
-        from rbmrec_cli.cli import running
-        from rbmrec_cli.store.home import Home
-        from rbmrec_cli.workflows.tune import Tuning
+    compute.set_up_training()
+    from rbmrec_cli.cli import running
+    from rbmrec_cli.store.home import Home
+    from rbmrec_cli.workflows.tune import Tuning
 
-        home, metric = Home(), metric_named(metric)
-        named, dataset = naming.checked(home), home.dataset(data, terminal.note)
+    home, metric = Home(), metric_named(metric)
+    named, dataset = naming.checked(home), home.dataset(data, terminal.note)
+    with compute.backend(entries=dataset.ratings.size) as backend:
         tuning = Tuning.of(dataset, fixed, backend, metric=metric, storage=storage, study=study)
         with terminal.progress("Searching") as update:
             tuning.run_trials(trials, update)

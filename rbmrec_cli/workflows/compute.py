@@ -19,6 +19,10 @@ if TYPE_CHECKING:
 
 MAX_THREADS = 1024
 DEVICE_VARIABLE, THREADS_VARIABLE = "RBMREC_DEVICE", "RBMREC_THREADS"
+# Estimates, not measurements. Starting PyTorch and launching its many small kernels should take as
+# long as one thread needs for this many entries ...
+_GPU_ENTRIES_PER_THREAD = 1_000_000
+_GPU_RIVAL_THREADS = 8  # ... and the CPU should gain little from more threads than these
 _CGROUP = Path("/sys/fs/cgroup")
 _QUOTA_FILES = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])  # version 2, and 1
 
@@ -78,21 +82,27 @@ class Compute:
             yield
 
     @contextmanager
-    def backend(self, note: Note = ignore, *, shared: bool = False) -> Iterator["Backend"]:
-        """Where to train. With `shared`, all of torchrun's processes train together."""
+    def backend(
+        self, note: Note = ignore, *, entries: int = 0, shared: bool = False
+    ) -> Iterator["Backend"]:
+        """Where to train on `entries`. With `shared`, torchrun's processes do so together."""
         from threadpoolctl import threadpool_limits
 
         from rbmrec_cli.training.backend import Backend
 
         together = shared and _local_processes()
-        device = (self._own_gpu(note) if together else self.gpu(note)) or "cpu"
+        device = (self._own_gpu(note) if together else self._faster_gpu(entries, note)) or "cpu"
         with ExitStack() as stack:
             backend = Backend.on(device)
             if together:
                 from rbmrec_cli.training.distributed import processes
 
                 backend = stack.enter_context(processes(backend))
-            stack.enter_context(self._kernels(note) if device == "cpu" else self.limited())
+            if device == "cpu":
+                stack.enter_context(self._kernels(note))
+            else:
+                stack.enter_context(self.limited())
+                stack.enter_context(_memory_faults(device))
             # The kernels have their own threads, and BLAS's would spin beside them.
             stack.enter_context(threadpool_limits(1, "blas"))
             yield backend
@@ -112,6 +122,18 @@ class Compute:
                 yield
         finally:
             numba.set_num_threads(before)
+
+    def _faster_gpu(self, entries: int, note: Note) -> str | None:
+        """`auto` passes over a GPU where the CPU should be done sooner, and loads no PyTorch."""
+        threads = min(self.threads or usable_cores(), _GPU_RIVAL_THREADS)
+        if self.device != "auto" or entries >= threads * _GPU_ENTRIES_PER_THREAD:
+            return self.gpu(note)
+        if entries and _has_driver():
+            note(
+                f"Using the CPU, which should be faster than a GPU on {entries:,} entries. "
+                "--device cuda takes the GPU."
+            )
+        return None
 
     def _own_gpu(self, note: Note) -> str | None:
         """This process's GPU under torchrun. NCCL lets no two processes share one."""
@@ -149,11 +171,35 @@ def _local_processes() -> int:
     return int(os.environ.get("LOCAL_WORLD_SIZE", 0)) if "TORCHELASTIC_RUN_ID" in os.environ else 0
 
 
-def _gpu_count() -> int:
-    """Asks for the driver first, since importing PyTorch takes longer than many a whole run."""
+def is_follower() -> bool:
+    """Whether this is one of torchrun's processes, and not the first."""
+    return bool(_local_processes() and int(os.environ.get("RANK", 0)))
+
+
+@contextmanager
+def _memory_faults(device: str) -> Iterator[None]:
+    import torch
+
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise RbmrecError(
+            f"The GPU {device} is out of memory. "
+            "Lower --batch-size or --hidden, or use --device cpu."
+        ) from error
+
+
+def _has_driver() -> bool:
     try:
         ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError:
+        return False
+    return True
+
+
+def _gpu_count() -> int:
+    """Asks for the driver first, since importing PyTorch takes longer than many a whole run."""
+    if not _has_driver():
         return 0
     import torch
 

@@ -144,7 +144,7 @@ def _check(dataset: Dataset, config: Config, folds: int, seeds: int, include_rat
 def _scores(
     part: Holdout, config: Config, compute: Compute, baselines: list[str], note: Note
 ) -> list[tuple[str, Metrics]]:
-    with compute.backend(note) as backend:
+    with compute.backend(note, entries=part.dataset.ratings.size) as backend:
         model = train(part.dataset, config, backend, name=MODEL)
         found = [(MODEL, part.run_model(model).scores.metrics)]
     seed, include_rated = config.seed % 2**32, part.include_rated

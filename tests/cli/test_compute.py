@@ -22,6 +22,7 @@ def cards(monkeypatch):
             return torch.zeros(size)
 
         monkeypatch.setattr(compute, "_gpu_count", lambda: count)
+        monkeypatch.setattr(compute, "_has_driver", lambda: True)
         monkeypatch.setattr(torch, "ones", ones)
 
     return install
@@ -36,6 +37,36 @@ def test_a_card_that_cannot_run_a_kernel_is_not_trusted(cards):
     assert "no kernel image is available." in notes[0]
     with pytest.raises(RbmrecError, match=r"no kernel image.*--device cpu"):
         Compute("cuda")
+
+
+@pytest.mark.parametrize(
+    ("asked", "threads", "entries", "device"),
+    [
+        ("auto", 1, 1_000_000, "cuda"),
+        ("auto", 2, 1_000_000, "cpu"),
+        ("auto", 64, 8_000_000, "cuda"),
+        ("cuda", 2, 100, "cuda"),
+    ],
+)
+def test_auto_takes_a_card_only_for_enough_entries(cards, asked, threads, entries, device):
+    cards(1)
+    notes = []
+    with Compute(asked, threads).backend(notes.append, entries=entries) as backend:
+        assert backend.device == device
+    assert any("--device cuda" in note for note in notes) == (device == "cpu")
+
+
+def test_train_tells_auto_the_size_of_its_data(cards, cli, prepared_club):
+    cards(1)
+    done = cli("train", "--device", "auto", "--members", "choice", "--epochs", 1)
+    assert f"faster than a GPU on {prepared_club.ratings.size:,} entries" in done.stderr
+
+
+def test_a_full_card_is_named_with_the_remedies(cards):
+    cards(1)
+    remedies = pytest.raises(RbmrecError, match=r"GPU cuda is out of memory.*--batch-size")
+    with remedies, Compute("cuda").backend():
+        raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
 
 
 def test_under_torchrun_each_process_needs_its_own_card(cards, monkeypatch):
