@@ -1,6 +1,7 @@
 """A trained model inside another program. The commands and the server call this too."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -12,7 +13,7 @@ from rbmrec_cli.data.texts import UNKNOWN
 from rbmrec_cli.errors import Note, RbmrecError, UsageError, file_faults, ignore
 from rbmrec_cli.keywords import checked
 from rbmrec_cli.result_list import ResultList
-from rbmrec_cli.scoring.scorer import blocks
+from rbmrec_cli.scoring.scorer import Users, blocks
 from rbmrec_cli.serving.arguments import GivenRatings, ids_in, pairs_in, ratings_in, several
 from rbmrec_cli.serving.filters import Filters, ItemFilter
 from rbmrec_cli.serving.inspection import HiddenUnit, hidden_units, member_named
@@ -77,7 +78,7 @@ class Recommender:
             raise UsageError("Say whom the list is for: give a user or ratings, or stranger=True.")
         lister, user = self._lister(snapshot, options, filters), self._user_id(user)
         person, unmatched = self._histories.person(snapshot, user, exports, session, unknown)
-        return ResultList(Recommendation, lister.lists(person, [user]), unmatched)
+        return ResultList(Recommendation, _lists(lister, snapshot, person, [user]), unmatched)
 
     def recommend_many(
         self,
@@ -101,7 +102,8 @@ class Recommender:
 
         def block(rows: Array) -> ResultList[Recommendation]:
             names = [ids[row] if ids else known[row] for row in rows.tolist()]
-            return ResultList(Recommendation, lister.lists(snapshot.users(indices[rows]), names))
+            people = snapshot.users(indices[rows])
+            return ResultList(Recommendation, _lists(lister, snapshot, people, names))
 
         return map(block, blocks(len(indices), len(self._catalogue), lister.size))
 
@@ -229,6 +231,10 @@ class Recommender:
         """The id of the item with this id or title."""
         return ItemId(self._catalogue.ids[self._lookup.item(as_id(text))])
 
+    def user_id(self, user: Id) -> str:
+        """A user's id as the data spells it, or as it is if it is unknown."""
+        return self._lookup.user_ids([as_id(user)])[0]
+
     def title(self, item: Id) -> str:
         """The title of the item with this id or title, or its id if it has none."""
         return self._catalogue.label(self._lookup.item(as_id(item)))
@@ -279,6 +285,7 @@ class Recommender:
             ids.find([""] * _ENOUGH_TO_INDEX)
         item = ItemId(self._catalogue.ids[0])
         self.recommend(self._dataset.users[0], ratings=[item])
+        self.recommend(stranger=True)
         self.similar(item)
 
     def _snapshot(self, before: Before) -> Snapshot:
@@ -299,7 +306,7 @@ class Recommender:
         return self._filter.allowed(self._histories.with_files_read(filters), snapshot)
 
     def _user_id(self, user: Id | None) -> str | None:
-        return None if user is None else self._lookup.user_ids([as_id(user)])[0]
+        return None if user is None else self.user_id(user)
 
     def _item_indices(self, items: Any) -> Array:
         return np.array([self._lookup.item(text) for text in ids_in(items)], np.int64)
@@ -311,3 +318,20 @@ class Recommender:
             raise RbmrecError(
                 f"{self.name} has no rating RBM, so it cannot predict ratings. {advice}"
             )
+
+
+def _lists(
+    lister: Lister, snapshot: Snapshot, users: Users, ids: Sequence[str | None]
+) -> list[Recommendation]:
+    """One list after another. Strangers all get the same, from a scorer of their own."""
+    is_stranger = (users.indices == UNKNOWN) & (users.histories.lengths == 0)
+    if not is_stranger.any():
+        return [found for own in lister.lists(users, ids) for found in own]
+    stranger, others = users.take(np.flatnonzero(is_stranger)[:1]), np.flatnonzero(~is_stranger)
+    (common,) = replace(lister, scorer=snapshot.for_strangers).lists(stranger, [None])
+    own = iter(lister.lists(users.take(others), [ids[at] for at in others]) if len(others) else ())
+    return [
+        replace(found, user=user)
+        for user, strange in zip(ids, is_stranger, strict=True)
+        for found in (common if strange else next(own))
+    ]

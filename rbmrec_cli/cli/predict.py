@@ -1,7 +1,8 @@
 """`rbmrec predict`"""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,6 +13,7 @@ from rbmrec_cli.cli.compute import Compute
 from rbmrec_cli.cli.options import FileReading, ModelChoice
 from rbmrec_cli.cli.output import Output
 from rbmrec_cli.cli.person import PersonFlags
+from rbmrec_cli.cli.terminal import Row
 from rbmrec_cli.errors import UsageError
 
 if TYPE_CHECKING:
@@ -75,7 +77,17 @@ def predict(
     if model.stored.model.binary:
         fields |= {"like": str, "probability": float}
     blocks = (predictions[start : start + _BLOCK] for start in range(0, len(predictions), _BLOCK))
-    output.stream(head, "predictions", fields, ([it.as_row() for it in block] for block in blocks))
+    rows = ([it.as_row() for it in block] for block in blocks)
+    table = partial(_titled, model) if person.given else terminal.table
+    output.stream(head, "predictions", fields, rows, table)
+
+
+def _titled(model: "Recommender", rows: Sequence[Row]) -> Any:
+    """One person's predictions, with each item's title in place of who they are."""
+    from rbmrec_cli.serving.lookup import ItemId
+
+    titled = [{**row, "title": model.title(ItemId(row["item"]))} for row in rows]
+    return terminal.table(titled, ["item", "title", *list(rows[0])[2:]])
 
 
 def _read(path: Path, encoding: str, columns: str | None) -> Iterator[tuple[str, str]]:

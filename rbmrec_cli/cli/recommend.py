@@ -48,7 +48,7 @@ def recommend(
         bool, typer.Option("--include-rated", help="List what they have rated too.")
     ] = False,
     explain: Annotated[
-        bool, typer.Option("--explain", help="Name the ratings that raise each item most.")
+        bool, typer.Option("--explain", help="Say what raises each item most.")
     ] = False,
     which: ModelChoice,
     compute: Compute,
@@ -87,6 +87,8 @@ def recommend(
         people = len(users or model.stored.dataset.users)
     basis = stranger or unknown == "fallback"
     columns = _COLUMNS | ({"basis": str} if basis else {}) | ({"because": list} if explain else {})
+    if explain and (model.stored.model.terms or model.stored.dataset.has_dates):
+        columns["why"] = list
     counted = counting(blocks, people, "users", top, bar=everyone and not output.on_screen)
     output.stream(
         {"model": model.name, "unmatched": unmatched},
@@ -126,7 +128,8 @@ def table(rows: Sequence[Row], *, several: bool = False, title: str = "") -> Any
     from rich.console import Group
 
     def shown(row: Row) -> Row:
-        stars, reasons = row["predicted_rating"], row.get("because", ())
+        stars, why = row["predicted_rating"], row.get("why", ())
+        reasons = [it for it in row.get("because", ()) if it["item"] != row["item"] or not why]
         return {
             **row,
             "score": f"{row['score']:.2f}",
@@ -135,6 +138,7 @@ def table(rows: Sequence[Row], *, several: bool = False, title: str = "") -> Any
                 it["title"] + ("" if it["rating"] is None else f" = {it['rating']:g}")
                 for it in reasons
             ),
+            "why": "; ".join(why),
         }
 
     columns = {
@@ -145,7 +149,8 @@ def table(rows: Sequence[Row], *, several: bool = False, title: str = "") -> Any
         "score": True,
         "predicted": rows[0]["predicted_rating"] is not None,
         "basis": "basis" in rows[0],
-        "because": "because" in rows[0],
+        "because": any(row.get("because") for row in rows),
+        "why": any(row.get("why") for row in rows),
     }
     listing = terminal.table(map(shown, rows), [name for name in columns if columns[name]], title)
     return Group(listing, terminal.line(_SCORE.format(" and liked" * columns["predicted"])))

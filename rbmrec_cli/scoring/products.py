@@ -6,6 +6,7 @@ from rbmrec_cli.data.ratings import Array, Ratings
 from rbmrec_cli.scoring.lists import Lists, top_n
 
 _CHUNK = 256  # table rows gathered at once: few enough to stay in cache
+FEW_ROWS = 32  # are multiplied one by one, so that a row's rounding is the same in any company
 
 
 class Products:
@@ -27,6 +28,8 @@ class Products:
         return out
 
     def dense(self, vectors: Array, table: Array) -> Array:
+        if len(vectors) <= FEW_ROWS:
+            return (vectors[:, None] @ np.asarray(table).T)[:, 0]
         return vectors @ np.asarray(table).T
 
     def best(self, vectors: Array, table: Array, bias: Array, skip: Ratings, top: int) -> Lists:

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +16,18 @@ from rbmrec_cli import __version__
 from rbmrec_cli.data.matching import NoSuchTitleError
 from rbmrec_cli.errors import DamagedFileError, RbmrecError
 from rbmrec_cli.recommender import Recommender
+from rbmrec_cli.result_list import ResultList
+from rbmrec_cli.scoring.products import FEW_ROWS
 from rbmrec_cli.server import schemas
+from rbmrec_cli.server.batching import Batcher
 from rbmrec_cli.server.live_model import LiveModel
 from rbmrec_cli.server.metrics import Metrics
 from rbmrec_cli.server.middleware import Measure, RequireToken, reply
 from rbmrec_cli.server.parsing import REFERENCE, body, body_spec, query, query_spec
 from rbmrec_cli.server.schemas import PredictBody, RecommendBody, RecommendQuery, SimilarQuery
+from rbmrec_cli.serving.results import Recommendation
+
+Listed = ResultList[Recommendation]
 
 # Up to this many entries or pairs, handing the work to a thread would cost more than it frees.
 _QUICK = 100
@@ -59,16 +66,23 @@ def create_app(
 
 
 def _add_routes(app: FastAPI, live: LiveModel, metrics: Metrics) -> None:
+    batcher: Batcher[str, Listed] = Batcher(FEW_ROWS)
+
     async def listing(asked: RecommendQuery, history: list[schemas.Entry]) -> Response:
         if asked.explain and asked.top > schemas.MAX_EXPLAINED:
             raise HTTPException(422, f"top: explain needs at most {schemas.MAX_EXPLAINED}.")
+        model = live.current
         if asked.explain or asked.min_rating is not None or max(len(history), asked.top) > _QUICK:
-            document = await run_in_threadpool(_recommendations, live.current, asked, history)
+            found = await run_in_threadpool(_one_list, model, asked, history)
+        elif history or asked.user is None:
+            found = _one_list(model, asked, history)
         else:
-            document = _recommendations(live.current, asked, history)
-        for row in document["recommendations"][:1]:
-            metrics.lists.labels(row["basis"]).inc()
-        return reply(document)
+            alike = model, asked.model_dump_json(exclude={"user"})
+            found = await batcher.ask(alike, asked.user, partial(_lists, model, asked))
+        if found:
+            metrics.lists.labels(found[0].basis).inc()
+        rows = [it.as_row(explain=asked.explain, basis=True) for it in found]
+        return reply({"model": model.name, "unmatched": found.unmatched, "recommendations": rows})
 
     @app.get(
         "/v1/recommend",
@@ -122,23 +136,19 @@ def _add_routes(app: FastAPI, live: LiveModel, metrics: Metrics) -> None:
         return Response(metrics.text(), media_type=CONTENT_TYPE_LATEST)
 
 
-def _recommendations(
-    model: Recommender, asked: RecommendQuery, history: list[schemas.Entry]
-) -> dict[str, Any]:
-    found = model.recommend(
-        asked.user,
-        ratings=[(entry.item, entry.rating) for entry in history],
-        stranger=asked.user is None and not history,
-        top=asked.top,
-        filters=asked.filters(),
-        novelty=asked.novelty,
-        diversity=asked.diversity,
-        include_rated=asked.include_rated,
-        explain=asked.explain,
-        unknown="fallback",
-    )
-    rows = [it.as_row(explain=asked.explain, basis=True) for it in found]
-    return {"model": model.name, "unmatched": found.unmatched, "recommendations": rows}
+def _one_list(model: Recommender, asked: RecommendQuery, history: list[schemas.Entry]) -> Listed:
+    ratings = [(entry.item, entry.rating) for entry in history]
+    stranger = asked.user is None and not history
+    return model.recommend(asked.user, ratings=ratings, stranger=stranger, **asked.keywords())
+
+
+def _lists(model: Recommender, asked: RecommendQuery, users: list[str]) -> list[Listed]:
+    names = [model.user_id(user) for user in users]
+    lists = {name: ResultList(Recommendation) for name in names}
+    for block in model.recommend_many([*lists], **asked.keywords()):
+        for found in block:
+            lists[str(found.user)].append(found)
+    return [lists[name] for name in names]
 
 
 async def _refused(_: Request, error: HTTPException) -> Response:

@@ -73,6 +73,12 @@ class RecommendQuery(Filtered):
     include_rated: bool = False
     explain: bool = Field(False, description=f"Needs a top of at most {MAX_EXPLAINED}.")
 
+    def keywords(self) -> dict[str, Any]:
+        """Those of `Recommender.recommend` that do not say whom the list is for."""
+        names = "top", "novelty", "diversity", "include_rated", "explain"
+        options = {name: getattr(self, name) for name in names}
+        return options | {"filters": self.filters(), "unknown": "fallback"}
+
 
 class Entry(Input):
     item: Id

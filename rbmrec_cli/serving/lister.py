@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import islice
 
 import numpy as np
 
@@ -13,8 +14,8 @@ from rbmrec_cli.rbm.model import ModelScorer
 from rbmrec_cli.scoring.lists import Lists
 from rbmrec_cli.scoring.scorer import Candidates, Users
 from rbmrec_cli.serving.diversity import diversified, pool_size
-from rbmrec_cli.serving.explanations import explanations
-from rbmrec_cli.serving.results import DIGITS, Reason, Recommendation, rounded
+from rbmrec_cli.serving.explanations import Explainer
+from rbmrec_cli.serving.results import DIGITS, Recommendation, rounded
 
 _FULL_NOVELTY = 0.9  # the share of popularity taken off at most. The rest still breaks ties
 _LEAST_TRIED = 50  # items whose rating is predicted for `min_rating`, before all of them are
@@ -48,19 +49,17 @@ class Lister:
     allowed: Array  # (items,) bool
     min_rating: float | None
 
-    def lists(self, users: Users, ids: Sequence[str | None]) -> list[Recommendation]:
+    def lists(self, users: Users, ids: Sequence[str | None]) -> list[list[Recommendation]]:
+        """A list for each user."""
         lists = self._cut(self._best(users))
         bases = ["history" if length else "popular" for length in users.histories.lengths.tolist()]
         found = self._described(lists, self._ratings(users, lists), ids, bases)
         if not self.options.explain:
             return found
-        pairs = lists.pairs(len(self.catalogue))
-        reasons = (
-            because
-            for row, span in enumerate(pairs.spans())
-            for because in self._explain([users.take(np.array([row]))], pairs.indices[span])
-        )
-        return [replace(it, because=because) for it, because in zip(found, reasons, strict=True)]
+        return [
+            self._explained(own, [users.take(np.array([row]))], lists.items[row, : len(own)])
+            for row, own in enumerate(found)
+        ]
 
     def shared_list(self, group: Sequence[Users]) -> list[Recommendation]:
         """One list, by the members' mean score, of what none of them has seen or would dislike.
@@ -78,16 +77,15 @@ class Lister:
             )
         if not len(items := np.flatnonzero(allowed)):
             return []
-        scores = np.mean([self.scorer.scores(member, items)[0] for member in group], axis=0)
+        own_scores = partial(self.scorer.scores, include_rated=self.options.include_rated)
+        scores = np.mean([own_scores(member, items)[0] for member in group], axis=0)
         scores += self._candidates.added_to(np.zeros(len(allowed), np.float32))[items]
         lists = self._cut(Lists.ranked(items[None], scores[None], self.size))
         listed = lists.items[lists.filled]
         basis = "history" if any(member.histories.size for member in group) else "popular"
-        found = self._described(lists, None if lowest is None else lowest[listed], [None], [basis])
-        if not self.options.explain:
-            return found
-        reasons = self._explain(group, listed)
-        return [replace(it, because=because) for it, because in zip(found, reasons, strict=True)]
+        ratings = None if lowest is None else lowest[listed]
+        (found,) = self._described(lists, ratings, [None], [basis])
+        return self._explained(found, group, listed) if self.options.explain else found
 
     @cached_property
     def _candidates(self) -> Candidates:
@@ -142,22 +140,27 @@ class Lister:
         ratings[items] = predicted.ratings
         return ratings
 
-    def _explain(self, group: Sequence[Users], items: Array) -> list[tuple[Reason, ...]]:
-        return explanations(self.scorer, self.catalogue, group, items)
+    def _explained(
+        self, found: list[Recommendation], group: Sequence[Users], items: Array
+    ) -> list[Recommendation]:
+        explainer = Explainer(self.scorer, self.catalogue, self.options.include_rated)
+        explained = zip(found, explainer.explain(group, items), strict=True)
+        return [replace(it, because=because, why=why) for it, (because, why) in explained]
 
     def _described(
         self, lists: Lists, ratings: Array | None, ids: Sequence[str | None], bases: list[str]
-    ) -> list[Recommendation]:
+    ) -> list[list[Recommendation]]:
         filled, catalogue = lists.filled, self.catalogue
-        rows, places = (index.tolist() for index in filled.nonzero())
         items, scores = lists.items[filled].tolist(), rounded(lists.scores[filled])
         stars = [None] * len(items) if ratings is None else rounded(ratings)
         names = {item: (catalogue.ids[item], catalogue.label(item)) for item in set(items)}
+        places = zip(items, scores, stars, strict=True)
         return [
-            Recommendation(ids[row], place + 1, *names[item], score, rating, (), bases[row])
-            for row, place, item, score, rating in zip(
-                rows, places, items, scores, stars, strict=True
-            )
+            [
+                Recommendation(user, rank, *names[item], score, rating, (), basis)
+                for rank, (item, score, rating) in enumerate(islice(places, length), 1)
+            ]
+            for user, basis, length in zip(ids, bases, filled.sum(1).tolist(), strict=True)
         ]
 
 

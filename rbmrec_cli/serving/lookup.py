@@ -79,6 +79,12 @@ class Lookup:
             if not (isinstance(texts[at], ItemId) or (has_ids and texts[at].isdecimal())):
                 found = self.titles.search(texts[at], typos=False).items
                 indices[at] = found[0] if len(found) == 1 else UNKNOWN
+        if has_ids and (indices[unknown] != UNKNOWN).any():  # among titles, 300 may be meant as one
+            for at in np.delete(np.arange(len(texts)), unknown).tolist():
+                if not isinstance(texts[at], ItemId) and (
+                    note := self.titles.resolve(texts[at]).note
+                ):
+                    self._note(note)
         return indices
 
     @cached_property

@@ -33,15 +33,18 @@ class Recommendation:
     predicted_rating: float | None
     because: tuple[Reason, ...] = ()
     basis: str = "history"  # or popular, for someone with no history
+    why: tuple[str, ...] | None = None  # the model's counts that raise it, in words, if it has any
 
     def as_row(self, *, explain: bool = False, basis: bool = False) -> dict[str, Any]:
-        """As in JSON, which has `because` and `basis` where they were asked for."""
+        """As in JSON, which has `because`, `why` and `basis` where they were asked for."""
         row = vars(self).copy()
-        del row["because"], row["basis"]
+        del row["because"], row["why"], row["basis"]
         if basis:
             row["basis"] = self.basis
         if explain:
             row["because"] = [vars(reason) for reason in self.because]
+        if self.why is not None:
+            row["why"] = list(self.why)
         return row
 
 

@@ -12,6 +12,7 @@ from rbmrec_cli.errors import Note, RbmrecError, UsageError
 from rbmrec_cli.rbm.model import ModelScorer
 from rbmrec_cli.scoring.evaluator import candidates_of, users_before
 from rbmrec_cli.scoring.scorer import Users
+from rbmrec_cli.serving.strangers import by_recent_choices
 from rbmrec_cli.store.model_file import Stored
 
 
@@ -62,6 +63,12 @@ class Snapshot:
             asked[known] = found.asked
         histories = found.histories.gather(offsets(lengths), np.arange(found.histories.size))
         return Users(indices, histories, asked=asked)
+
+    @cached_property
+    def for_strangers(self) -> ModelScorer:
+        if not self.dataset.has_dates:
+            return self.scorer
+        return by_recent_choices(self.scorer, self.ratings, self.users(np.array([UNKNOWN])))
 
     @cached_property
     def end(self) -> float:

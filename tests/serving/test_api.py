@@ -147,8 +147,9 @@ def test_of_a_long_history_the_ratings_that_are_tried_include_the_strongest(
 ):
     scorer = Home().models.load("first").scorer
     user, items = Users.of(club.ratings, club.ratings.lengths.argmax(keepdims=True)), np.arange(2)
-    _, everything = reasons.effects(scorer, user, items)
+    everything = reasons.effects(scorer, user, items).total
+    monkeypatch.setattr(reasons, "_NEWEST", 1)
     monkeypatch.setattr(reasons, "_TRIED", 20)
-    tried, some = reasons.effects(scorer, user, items)
-    assert len(tried) == 20 < len(everything)
+    some = reasons.effects(scorer, user, items).total
+    assert len(some) == 21 < len(everything)
     assert some.max(0) == pytest.approx(everything.max(0), abs=1e-4)

@@ -1,0 +1,58 @@
+"""What to list for someone with no history: where there are dates, what is liked lately."""
+
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+
+from rbmrec_cli.data.ratings import Array, Ratings
+from rbmrec_cli.rbm.inputs import Inputs
+from rbmrec_cli.rbm.model import ModelScorer
+from rbmrec_cli.rbm.query import Query
+from rbmrec_cli.rbm.terms import Term
+from rbmrec_cli.scoring.logits import Logits
+from rbmrec_cli.scoring.scorer import Users
+from rbmrec_cli.scoring.trend import DAY
+
+_HALF_LIFE = 14 * DAY  # or longer, on quiet data: ...
+_LEAST_USERS = 50  # ... as long as it has taken this many users to come by
+_PRIOR_USERS = 5  # the weight of the model's own opinion, which orders what nobody took lately
+
+
+class Lately(Term):
+    """log(the share of recent users who took an item)"""
+
+    name = "lately"
+
+    @classmethod
+    def applies(cls, inputs: Inputs) -> bool:
+        return inputs.has_dates
+
+    def bind(self, inputs: Inputs) -> Self:
+        return self
+
+    def logits(self, query: Query) -> Logits:
+        return Logits(self.bound["logs"])
+
+
+def by_recent_choices(scorer: ModelScorer, events: Ratings, stranger: Users) -> ModelScorer:
+    """`scorer`, ranking by what was taken lately. P(like) still has its say."""
+    assert events.times is not None
+    times = np.asarray(events.times)
+    last_seen = np.sort(times[events.indptr[1:][events.lengths > 0] - 1])
+    end = last_seen[-1]
+    half_life = max(_HALF_LIFE, end - last_seen[-_LEAST_USERS:][0])
+    pairs = events.distinct() if scorer.repeats else events
+    takers = pairs.column_sums(0.5 ** ((end - np.asarray(pairs.times)) / half_life))
+    users = (0.5 ** ((end - last_seen) / half_life)).sum()
+    prior = _PRIOR_USERS * takers.sum() / users * _chances(scorer, stranger)
+    logs = np.log((takers + prior) / (users + _PRIOR_USERS)).astype(np.float32)
+    blend = replace(scorer.model.blend, ranking={Lately.name: 1.0}, repeat_ranking=None)
+    terms: dict[str, Term] = {Lately.name: Lately({}, {"logs": logs})}
+    return replace(scorer, model=replace(scorer.model, terms=terms, blend=blend))
+
+
+def _chances(scorer: ModelScorer, user: Users) -> Array:
+    """(items,): the softmax of one user's scores."""
+    scores = scorer.scores(user, np.arange(len(scorer.popularity)))[0].astype(float)
+    return np.exp(scores - np.logaddexp.reduce(scores))
