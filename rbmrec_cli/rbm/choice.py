@@ -35,7 +35,7 @@ class Choice(Ranker):
 
     @classmethod
     def is_default(cls, inputs: Inputs) -> bool:
-        return not inputs.sequential and inputs.split_method != "new-items"
+        return inputs.split_method not in ("latest", "leave-one-out", "new-items")
 
     @classmethod
     def size(cls, inputs: Inputs) -> int:

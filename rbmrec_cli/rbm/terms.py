@@ -1,4 +1,7 @@
-"""Visible biases from the past. Each is a count, and adds its own terms to an item's score."""
+"""Visible biases from the past. Each is a count, and adds one term to an item's score.
+
+Their constants were tuned on the validation parts of Amazon Beauty, MovieLens 1M and Online Retail.
+"""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
@@ -6,14 +9,14 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from rbmrec_cli.data.ratings import Ratings
+from rbmrec_cli.data.ratings import Array, Ratings
 from rbmrec_cli.rbm.inputs import Inputs
 from rbmrec_cli.rbm.problem import Tensors
 from rbmrec_cli.rbm.query import Query
 from rbmrec_cli.scoring import trend
 from rbmrec_cli.scoring.links import count_links, follow_links
 from rbmrec_cli.scoring.logits import Logits
-from rbmrec_cli.scoring.repeats import own_counts
+from rbmrec_cli.scoring.repeats import own_counts, repeat_rates
 
 _CSR = ("indptr", "indices", "values")
 
@@ -24,14 +27,14 @@ class Term(ABC):
 
     name: ClassVar[str]
     weight: ClassVar[float]  # before fitting
-    tuned: ClassVar[dict[str, Any]]  # the constants that a new model gets
 
     constants: dict[str, Any]
     bound: Tensors = field(default_factory=dict)
 
     @classmethod
     @abstractmethod
-    def applies(cls, inputs: Inputs) -> bool: ...
+    def of(cls, inputs: Inputs) -> Self | None:
+        """The term of a new model, if the data has what it counts."""
 
     @abstractmethod
     def bind(self, inputs: Inputs) -> Self: ...
@@ -41,46 +44,57 @@ class Term(ABC):
 
 
 class Links(Term):
-    """log(1 + Σ_history (decay^age + floor) · link / unit)"""
+    """arsinh(Σ_history decay^age · link / unit)
 
-    name, weight = "links", 0.5
-    tuned: ClassVar = {"decay": 0.6, "floor": 0.03, "unit": 0.01}
+    They are shorter than those of the `transitions` baseline: the RBM has the longer memory.
+    """
+
+    name, weight = "links", 0.6
 
     @classmethod
-    def applies(cls, inputs: Inputs) -> bool:
-        return inputs.ordered
+    def of(cls, inputs: Inputs) -> Self | None:
+        counting = {"reach": 6, "gap_decay": 0.5, "backwards": 0.2}
+        return cls({"counting": counting, "decay": 0.3, "unit": 0.03}) if inputs.ordered else None
 
     def bind(self, inputs: Inputs) -> Self:
-        links = count_links(inputs.events)
+        links = count_links(inputs.events, **self.constants["counting"])
         return replace(self, bound={name: getattr(links, name) for name in _CSR})
 
     def logits(self, query: Query) -> Logits:
         def work() -> Logits:
-            decay, floor, unit = (self.constants[name] for name in ("decay", "floor", "unit"))
             indptr, indices, values = (np.asarray(self.bound[name]) for name in _CSR)
             links = Ratings(indptr, indices, values, query.events.n_columns)
-            sums = follow_links(links, query.events, query.amounts, decay, floor)
-            return _sparse(sums, unit)
+            sums = follow_links(links, query.events, query.amounts, self.constants["decay"], 0)
+            return _arsinh(sums, sums.values / self.constants["unit"])
 
         return query.once(self.name, self, work)
 
 
 class Trend(Term):
-    """log(an item's recent count + offset)"""
+    """log(an item's recent count + offset) − log(its whole count + prior)
+
+    With dates, the half-life is in days. With order alone, it is in entries of the same history.
+    """
 
     name, weight = "trend", 0.5
-    tuned: ClassVar = {"half_life": 14, "offset": 0.3}
 
     @classmethod
-    def applies(cls, inputs: Inputs) -> bool:
-        return inputs.has_dates
+    def of(cls, inputs: Inputs) -> Self | None:
+        if inputs.has_dates:
+            half_life = trend.best_half_life(inputs.events, offset := 0.3)
+            return cls({"half_life": half_life, "offset": offset, "prior": 3})
+        return cls({"half_life": 1.5, "offset": 3, "prior": 3}) if inputs.ordered else None
 
     def bind(self, inputs: Inputs) -> Self:
-        past = inputs.held_back and inputs.split_method != "time"
-        counts = trend.Trend.of(inputs.events, self.constants["half_life"], past=past)
-        logs = np.log(counts.counts + np.float32(self.constants["offset"]))
-        logs -= np.log(inputs.events.column_sums(inputs.events.strengths) + 3).astype("f4")
-        return replace(self, bound={"moments": counts.moments, "logs": logs})
+        events, half_life = inputs.events, self.constants["half_life"]
+        if inputs.has_dates:
+            past = inputs.held_back and inputs.split_method != "time"
+            recent = trend.Trend.of(events, half_life, past=past)
+        else:
+            recent = trend.Trend.by_order(events, half_life)
+        logs = np.log(recent.counts + np.float32(self.constants["offset"]))
+        logs -= np.log(events.column_sums(events.strengths) + self.constants["prior"]).astype("f4")
+        return replace(self, bound={"moments": recent.moments, "logs": logs})
 
     def logits(self, query: Query) -> Logits:
         moments, logs = (np.asarray(self.bound[name]) for name in ("moments", "logs"))
@@ -88,29 +102,31 @@ class Trend(Term):
 
 
 class Repeats(Term):
-    """log(1 + the user's own recent count of an item / unit)"""
+    """arsinh(the user's own recent count of an item · √(the item's repeat rate) / unit)"""
 
-    name, weight = "repeats", 0.7
-    tuned: ClassVar = {"half_life": 180, "unit": 0.02}
+    name, weight = "repeats", 0.8
 
     @classmethod
-    def applies(cls, inputs: Inputs) -> bool:
-        return inputs.repeats
+    def of(cls, inputs: Inputs) -> Self | None:
+        return cls({"half_life": 180, "unit": 0.5}) if inputs.repeats else None
 
     def bind(self, inputs: Inputs) -> Self:
-        times = inputs.events.times if inputs.has_dates else None
-        return replace(self, bound={} if times is None else {"end": times.max(keepdims=True)})
+        bound, times = {"rates": repeat_rates(inputs.events, inputs.pairs)}, inputs.events.times
+        if inputs.has_dates and times is not None:
+            bound["end"] = times.max(keepdims=True)
+        return replace(self, bound=bound)
 
     def logits(self, query: Query) -> Logits:
         asked = query.users.asked if query.users.asked is not None else self.bound.get("end")
         counts = own_counts(query.events, asked, self.constants["half_life"])
-        return _sparse(counts, self.constants["unit"])
+        rates = self.bound["rates"][counts.indices]
+        return _arsinh(counts, counts.values * np.sqrt(rates) / self.constants["unit"])
 
 
 TERMS: dict[str, type[Term]] = {kind.name: kind for kind in (Links, Trend, Repeats)}
 
 
-def _sparse(sums: Ratings, unit: float) -> Logits:
-    """A dislike can make a sum negative."""
-    values = np.arcsinh(sums.values / np.float32(unit))
-    return Logits(np.zeros(sums.n_columns, np.float32), sparse=(sums.with_values(values),))
+def _arsinh(pairs: Ratings, values: Array) -> Logits:
+    """Linear near 0, and logarithmic beyond 1."""
+    sparse = pairs.with_values(np.arcsinh(values))
+    return Logits(np.zeros(pairs.n_columns, np.float32), sparse=(sparse,))

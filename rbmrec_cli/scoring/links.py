@@ -7,25 +7,30 @@ import numpy as np
 from rbmrec_cli.data.ratings import Array, Ratings, offsets, stable_order
 
 # Tuned on the validation parts of Amazon Beauty, MovieLens 1M and Online Retail.
-_REACH, _GAP_DECAY = 15, 0.8  # b counts for a when it comes this many places later, less by each
-_BACKWARDS = 0.5  # the weight of a link against the order of time
 _LENGTH_POWER = -0.25  # of the history that a link was seen in
 _SOURCE_POWER, _TARGET_POWER, _COUNT_OFFSET = -0.6, -0.3, 5
 _KEPT = 200  # links from each item
-_WINDOW = 50  # the newest entries of a history, whose links are followed
+_WINDOW = 50  # the newest entries of a history, whose links are followed ...
+_FAINTEST = 1e-3  # ... if they weigh this much
 
 _BLOCK_ENTRIES = 1 << 16  # whose links are counted at once
 
 
-def count_links(events: Ratings) -> Ratings:
-    """items × items: the strongest links from each item, from histories in order of time."""
+def count_links(
+    events: Ratings, reach: int = 15, gap_decay: float = 0.8, backwards: float = 0.5
+) -> Ratings:
+    """items × items: the strongest links from each item, from histories in order of time.
+
+    b counts for a when it comes up to `reach` places later, times `gap_decay` for each place
+    between them, and times `backwards` when it comes earlier instead.
+    """
     counts, items, ages = events.column_counts, events.indices, events.ages
     lengths = np.repeat(events.lengths, events.lengths)
     strengths = events.strengths
     sources = strengths * lengths**_LENGTH_POWER * (counts[items] + _COUNT_OFFSET) ** _SOURCE_POWER
     targets = strengths * (counts[items] + _COUNT_OFFSET) ** _TARGET_POWER
-    gaps = np.r_[-_REACH:0, 1 : _REACH + 1]
-    by_gap = _GAP_DECAY ** (abs(gaps) - 1) * np.where(gaps < 0, _BACKWARDS, 1)
+    gaps = np.r_[-reach:0, 1 : reach + 1]
+    by_gap = gap_decay ** (abs(gaps) - 1) * np.where(gaps < 0, backwards, 1)
 
     by_item, starts, blocks = stable_order(items), offsets(counts), []
     cuts = np.searchsorted(starts, np.arange(_BLOCK_ENTRIES, events.size, _BLOCK_ENTRIES))
@@ -52,7 +57,7 @@ def follow_links(
     """
     newest, size = histories.basket_ages
     recency = decay**newest * (1 - decay**size) / (size * (1 - decay)) + floor
-    recent = np.flatnonzero(newest < _WINDOW)
+    recent = np.flatnonzero((newest < _WINDOW) & (recency > _FAINTEST))
     followed = links.take(histories.indices[recent])
     users, factors = (
         np.repeat(it[recent], followed.lengths) for it in (histories.rows, amounts * recency)

@@ -16,3 +16,9 @@ def own_counts(histories: Ratings, asked: Array | float | None, half_life: float
         ages = np.broadcast_to(asked, histories.n_rows)[rows] - histories.times
         weights *= 0.5 ** (ages.clip(0) / (half_life * DAY))
     return Ratings.summed(rows, histories.indices, weights, (histories.n_rows, histories.n_columns))
+
+
+def repeat_rates(events: Ratings, pairs: Ratings) -> Array:
+    """(items,): how often each is taken again, for each user who has taken it. Never 0."""
+    users = pairs.column_counts
+    return ((events.column_counts - users + 1) / (users + 3)).astype(np.float32)

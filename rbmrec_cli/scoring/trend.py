@@ -10,6 +10,8 @@ from rbmrec_cli.data.ratings import Array, Ratings
 DAY = 86_400
 _STEPS = 4  # moments in each half-life, ...
 _MOST_CELLS = 1 << 25  # ... or as many as this allows
+_HALF_LIVES = (1, 3, 7, 14, 30, 90, 365)  # days
+_NEWEST_SHARE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +37,29 @@ class Trend:
             counts[row] += 0.5 ** (gap / seconds) * counts[row - 1]
         return cls(moments, counts.astype(np.float32))
 
+    @classmethod
+    def by_order(cls, events: Ratings, half_life: float) -> "Trend":
+        """Without dates, what ends a history is recent. `half_life` is in entries."""
+        newest, size = events.basket_ages
+        recency = 0.5 ** ((newest + (size - 1) / 2) / half_life)
+        counts = events.column_sums(events.strengths * recency / recency.mean())
+        return cls(np.empty(0), counts.astype(np.float32)[None])
+
     def at(self, asked: Array | None) -> Array:
         """(users, items), as of the last moment up to each of `asked`. For None, (items,)."""
         if asked is None or not len(self.moments):
             return self.counts[-1]
         return self.counts[(np.searchsorted(self.moments, asked, side="right") - 1).clip(0)]
+
+
+def best_half_life(events: Ratings, offset: float) -> int:
+    """The one whose counts, each plus `offset`, best foretell the items of the newest events."""
+    assert events.times is not None
+    ages = (np.quantile(events.times, 1 - _NEWEST_SHARE) - events.times) / DAY
+    newest, older = events.column_sums(ages <= 0), (ages > 0) * events.strengths
+
+    def likelihood(half_life: int) -> float:
+        counts = events.column_sums(older * 0.5 ** (ages.clip(0) / half_life)) + offset
+        return float(newest @ np.log(counts / counts.sum()))
+
+    return max(reversed(_HALF_LIVES), key=likelihood)

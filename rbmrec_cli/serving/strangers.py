@@ -25,8 +25,8 @@ class Lately(Term):
     name = "lately"
 
     @classmethod
-    def applies(cls, inputs: Inputs) -> bool:
-        return inputs.has_dates
+    def of(cls, inputs: Inputs) -> None:
+        """No model is trained with it."""
 
     def bind(self, inputs: Inputs) -> Self:
         return self

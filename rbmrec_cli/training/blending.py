@@ -64,10 +64,16 @@ def fit_blend(scorer: ModelScorer, evaluator: Evaluator, inputs: Inputs) -> Blen
     if model.raters and truth.size:
         blend = fit_rating_weights(scorer, query, scorer.predictions(query, truth), truth)
         scorer = scorer.with_blend(blend)
+    if (
+        inputs.ordered
+        and model.rankers
+        and not any(it.hears_order for it in model.rankers.values())
+    ):
+        scorer = scorer.with_blend(_fit_recency(scorer, evaluator))
     if model.terms or len(model.rankers) > 1:
         scorer = scorer.with_blend(fit_ranking(scorer, evaluator))
     elif model.rankers:
-        scorer = scorer.with_blend(_fit_one_ranker(scorer, evaluator, inputs))
+        scorer = scorer.with_blend(_fit_one_ranker(scorer, evaluator))
     return _fit_like_power(scorer, evaluator, query) if model.raters else scorer.model.blend
 
 
@@ -97,19 +103,24 @@ def fit_rating_weights(
     return replace(blend, rating_weights=weights, popularity_slopes=slopes)
 
 
-def _fit_one_ranker(scorer: ModelScorer, evaluator: Evaluator, inputs: Inputs) -> Blend:
-    """How fast its inputs fade, and then how far it may depart from popularity."""
+def _fit_recency(scorer: ModelScorer, evaluator: Evaluator) -> Blend:
+    """How fast the inputs fade, for rankers that are told of time in no other way."""
+    blend, fadings = scorer.model.blend, product(_HALF_LIVES, _MEMORIES)
+    return _best(scorer, evaluator, [replace(blend, half_life=h, memory=m) for h, m in fadings])
 
-    def best(options: list[Blend]) -> Blend:
-        lists = [_shortlist(scorer.with_blend(it), evaluator, _DEPTH).items for it in options]
-        return options[_clear_best(lists, evaluator.chosen)]
 
-    blend, rankers = scorer.model.blend, scorer.model.rankers
-    if inputs.ordered and not any(ranker.hears_order for ranker in rankers.values()):
-        fadings = product(_HALF_LIVES, _MEMORIES)
-        blend = best([blend, *(replace(blend, half_life=h, memory=m) for h, m in fadings)])
-    rankings = (default_ranking(list(rankers), [], inputs.scale, it) for it in _RANKER_WEIGHTS)
-    return best([blend, *(replace(blend, ranking=ranking) for ranking in rankings)])
+def _fit_one_ranker(scorer: ModelScorer, evaluator: Evaluator) -> Blend:
+    """How far it may depart from popularity."""
+    model = scorer.model
+    rankings = (default_ranking(list(model.rankers), [], model.scale, it) for it in _RANKER_WEIGHTS)
+    return _best(scorer, evaluator, [replace(model.blend, ranking=it) for it in rankings])
+
+
+def _best(scorer: ModelScorer, evaluator: Evaluator, others: list[Blend]) -> Blend:
+    """The scorer's own blend, unless another finds clearly more of what was chosen."""
+    options = [scorer.model.blend, *others]
+    lists = [_shortlist(scorer.with_blend(it), evaluator, _DEPTH).items for it in options]
+    return options[_clear_best(lists, evaluator.chosen)]
 
 
 def _fit_like_power(scorer: ModelScorer, evaluator: Evaluator, query: Query) -> Blend:

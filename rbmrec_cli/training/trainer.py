@@ -215,8 +215,6 @@ def _empty_model(members: Sequence[str], inputs: Inputs) -> Model:
     """All of a model but its members."""
     kinds = [KINDS[name] for name in members]
     wanted = {term for kind in kinds if issubclass(kind, Ranker) for term in kind.terms}
-    terms = {
-        n: kind(kind.tuned) for n, kind in TERMS.items() if n in wanted and kind.applies(inputs)
-    }
+    terms = {n: term for n, kind in TERMS.items() if n in wanted and (term := kind.of(inputs))}
     blend = default_blend(members, list(terms), inputs)
     return Model({}, terms, blend, inputs.scale, inputs.units, inputs.shrink)
