@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,22 +14,15 @@ from starlette.exceptions import HTTPException
 from rbmrec_cli import __version__
 from rbmrec_cli.data.matching import NoSuchTitleError
 from rbmrec_cli.errors import DamagedFileError, RbmrecError
-from rbmrec_cli.recommender import Recommender
-from rbmrec_cli.result_list import ResultList
-from rbmrec_cli.scoring.products import FEW_ROWS
 from rbmrec_cli.server import schemas
-from rbmrec_cli.server.batching import Batcher
+from rbmrec_cli.server.listing import QUICK
 from rbmrec_cli.server.live_model import LiveModel
 from rbmrec_cli.server.metrics import Metrics
-from rbmrec_cli.server.middleware import Measure, RequireToken, reply
+from rbmrec_cli.server.middleware import JSON, Measure, RequireToken, reply
 from rbmrec_cli.server.parsing import REFERENCE, body, body_spec, query, query_spec
+from rbmrec_cli.server.recent import Listing
 from rbmrec_cli.server.schemas import PredictBody, RecommendBody, RecommendQuery, SimilarQuery
-from rbmrec_cli.serving.results import Recommendation
 
-Listed = ResultList[Recommendation]
-
-# Up to this many entries or pairs, handing the work to a thread would cost more than it frees.
-_QUICK = 100
 _STATUSES = {NoSuchTitleError: 404, DamagedFileError: 503}
 
 
@@ -66,23 +58,10 @@ def create_app(
 
 
 def _add_routes(app: FastAPI, live: LiveModel, metrics: Metrics) -> None:
-    batcher: Batcher[str, Listed] = Batcher(FEW_ROWS)
-
-    async def listing(asked: RecommendQuery, history: list[schemas.Entry]) -> Response:
-        if asked.explain and asked.top > schemas.MAX_EXPLAINED:
-            raise HTTPException(422, f"top: explain needs at most {schemas.MAX_EXPLAINED}.")
-        model = live.current
-        if asked.explain or asked.min_rating is not None or max(len(history), asked.top) > _QUICK:
-            found = await run_in_threadpool(_one_list, model, asked, history)
-        elif history or asked.user is None:
-            found = _one_list(model, asked, history)
-        else:
-            alike = model, asked.model_dump_json(exclude={"user"})
-            found = await batcher.ask(alike, asked.user, partial(_lists, model, asked))
-        if found:
-            metrics.lists.labels(found[0].basis).inc()
-        rows = [it.as_row(explain=asked.explain, basis=True) for it in found]
-        return reply({"model": model.name, "unmatched": found.unmatched, "recommendations": rows})
+    def listed(listing: Listing) -> Response:
+        if listing.basis:
+            metrics.lists.labels(listing.basis).inc()
+        return Response(listing.content, media_type=JSON)
 
     @app.get(
         "/v1/recommend",
@@ -91,7 +70,10 @@ def _add_routes(app: FastAPI, live: LiveModel, metrics: Metrics) -> None:
     )
     async def recommend(request: Request) -> Response:
         """The best items for a known user, or for a stranger."""
-        return await listing(query(request, RecommendQuery), [])
+        asked = query(request, RecommendQuery)
+        if "no-cache" in request.headers.get("cache-control", ""):
+            return listed(await live.current.new(asked, []))
+        return listed(await live.current.recent_or_new(asked, request.scope["query_string"]))
 
     @app.post(
         "/v1/recommend",
@@ -101,14 +83,14 @@ def _add_routes(app: FastAPI, live: LiveModel, metrics: Metrics) -> None:
     async def recommend_for_session(request: Request) -> Response:
         """The best items after this visit's history, for a known user or for anyone."""
         asked = await body(request, RecommendBody)
-        return await listing(asked, asked.history)
+        return listed(await live.current.new(asked, asked.history))
 
     @app.get(
         "/v1/similar", response_model=schemas.Neighbours, openapi_extra=query_spec(SimilarQuery)
     )
     async def similar(request: Request) -> Response:
         """The items most like one item."""
-        asked, model = query(request, SimilarQuery), live.current
+        asked, model = query(request, SimilarQuery), live.current.model
         item = model.item_id(asked.item)
         found = model.similar(item, top=asked.top, filters=asked.filters())
         head = {"model": model.name, "item": item, "title": model.title(item)}
@@ -120,35 +102,20 @@ def _add_routes(app: FastAPI, live: LiveModel, metrics: Metrics) -> None:
     async def predict(request: Request) -> Response:
         """A rating for each pair. An unknown id gets a fall-back, which `basis` names."""
         pairs = [(it.user, it.item) for it in (await body(request, PredictBody)).pairs]
-        model = live.current
-        quick = len(pairs) <= _QUICK
+        model = live.current.model
+        quick = len(pairs) <= QUICK
         found = model.predict(pairs) if quick else await run_in_threadpool(model.predict, pairs)
         return reply({"model": model.name, "predictions": [it.as_row() for it in found]})
 
     @app.get("/healthz", response_model=schemas.Health)
     async def health() -> Response:
         """The name of the model that is being served. It needs no token."""
-        return reply({"status": "ok", "model": live.current.name})
+        return reply({"status": "ok", "model": live.current.model.name})
 
     @app.get("/metrics", response_class=Response)
     async def prometheus_metrics() -> Response:
         """Counts and times of requests, as Prometheus text."""
         return Response(metrics.text(), media_type=CONTENT_TYPE_LATEST)
-
-
-def _one_list(model: Recommender, asked: RecommendQuery, history: list[schemas.Entry]) -> Listed:
-    ratings = [(entry.item, entry.rating) for entry in history]
-    stranger = asked.user is None and not history
-    return model.recommend(asked.user, ratings=ratings, stranger=stranger, **asked.keywords())
-
-
-def _lists(model: Recommender, asked: RecommendQuery, users: list[str]) -> list[Listed]:
-    names = [model.user_id(user) for user in users]
-    lists = {name: ResultList(Recommendation) for name in names}
-    for block in model.recommend_many([*lists], **asked.keywords()):
-        for found in block:
-            lists[str(found.user)].append(found)
-    return [lists[name] for name in names]
 
 
 async def _refused(_: Request, error: HTTPException) -> Response:

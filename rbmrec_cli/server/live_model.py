@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from rbmrec_cli.recommender import Recommender
+from rbmrec_cli.server.listing import Listings
 from rbmrec_cli.server.metrics import Metrics
 from rbmrec_cli.server.shared_model import shared_model, version_of
 from rbmrec_cli.store.folder import SUFFIX
@@ -31,7 +32,7 @@ class LiveModel:
         self._follows, self._seen = model is None, Versions()
         model = model or str(self._home.choose(None, data))
         self._version = self._versions().get(model)
-        self.current = self._load(model)
+        self.current = Listings(self._load(model))
 
     @contextmanager
     def following(self) -> Iterator[None]:
@@ -59,21 +60,23 @@ class LiveModel:
             self._refuse(str(error))
 
     def _swap(self, versions: Versions) -> None:
-        models, served = self._home.models, self.current.stored
+        models, served = self._home.models, self.current.model.stored
         name = str(self._home.choose(None, self._data, note=self._refuse))
         if (name, versions.get(name)) == (served.name, self._version):
             return
         loaded = self._load(name)
         if loaded.stored.summary["finished"] < served.summary["finished"] and served.name in models:
             models.open(served.name)  # damage to its file is no reason to go back to an older one
-        self.current, self._version = loaded, versions.get(name)
+        self.current, self._version = Listings(loaded), versions.get(name)
         self._metrics.loads.labels("loaded").inc()
         _log.info("Now serving %s.", name)
 
     def _refuse(self, cause: str) -> None:
         self._metrics.loads.labels("failed").inc()
         _log.error(
-            "%s (%s is being served.)", cause.encode("unicode_escape").decode(), self.current.name
+            "%s (%s is being served.)",
+            cause.encode("unicode_escape").decode(),
+            self.current.model.name,
         )
 
     def _load(self, model: str) -> Recommender:

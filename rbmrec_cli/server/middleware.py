@@ -12,12 +12,17 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from rbmrec_cli.server.metrics import Metrics
 
+JSON = "application/json"
 _OPEN_ROUTE = "/healthz"
 
 
 def reply(document: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
-    """The JSON that the commands print."""
-    return Response(json.dumps(document, allow_nan=False), status, headers, "application/json")
+    return Response(as_json(document), status, headers, JSON)
+
+
+def as_json(document: Any) -> bytes:
+    """As the commands print it."""
+    return json.dumps(document, allow_nan=False).encode()
 
 
 class RequireToken:

@@ -68,6 +68,6 @@ def _validated(validate: Callable[[Any], Schema], given: Any) -> Schema:
         return validate(given)
     except ValidationError as error:
         first = error.errors(include_input=False, include_url=False)[0]
-        place = ".".join(map(str, first["loc"])) or "body"
+        place = ".".join(map(str, first["loc"])) or "request"
         cause = "there is no such field" if first["type"] == "extra_forbidden" else first["msg"]
         raise HTTPException(422, f"{place:.100}: {cause.removeprefix('Value error, ')}.") from None

@@ -1,8 +1,8 @@
 """What a request may hold, with its limits, and what a reply holds."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, model_validator
 
 from rbmrec_cli.serving.filters import Filters
 from rbmrec_cli.serving.lookup import ItemId, as_id
@@ -72,6 +72,12 @@ class RecommendQuery(Filtered):
     diversity: Share = 0
     include_rated: bool = False
     explain: bool = Field(False, description=f"Needs a top of at most {MAX_EXPLAINED}.")
+
+    @model_validator(mode="after")
+    def _explains_few(self) -> Self:
+        if self.explain and self.top > MAX_EXPLAINED:
+            raise ValueError(f"explain needs a top of at most {MAX_EXPLAINED}")
+        return self
 
     def keywords(self) -> dict[str, Any]:
         """Those of `Recommender.recommend` that do not say whom the list is for."""

@@ -1,5 +1,6 @@
 """`rbmrec serve`, on loopback, through a real HTTP client."""
 
+import asyncio
 import json
 import os
 import re
@@ -9,6 +10,7 @@ import threading
 import time
 from contextlib import contextmanager
 from dataclasses import replace
+from unittest.mock import patch
 
 import httpx
 import pytest
@@ -18,10 +20,12 @@ from hypothesis import strategies as st
 
 from rbmrec_cli import Recommender, load
 from rbmrec_cli.cli import command
-from rbmrec_cli.server import live_model, process, schemas
+from rbmrec_cli.server import live_model, process, recent, schemas
 from rbmrec_cli.server.app import create_app
 from rbmrec_cli.server.shared_model import shared_model
 from rbmrec_cli.store.home import Home
+
+RECOMMEND_MANY = Recommender.recommend_many
 
 
 def client_of(port):
@@ -80,18 +84,7 @@ def test_the_replies_are_the_commands(cli, http, tmp_path):
     assert get("/v1/recommend", user="x") == recommend("--user", "x")
     (path := tmp_path / "ids.txt").write_text("14\n26\n")
     filters = {"genre": ["Comedy", "drama"], "year": "1960-", "exclude": [14, "26"], "top": 4}
-    flags = [
-        "--genre",
-        "Comedy",
-        "--genre",
-        "drama",
-        "--year",
-        "1960-",
-        "--exclude",
-        path,
-        "--top",
-        4,
-    ]
+    flags = ["--genre=Comedy", "--genre=drama", "--year=1960-", "--exclude", path, "--top=4"]
     options = {"novelty": 0.3, "diversity": 0.5, "min_rating": 3, "explain": True}
     more = ["--novelty", 0.3, "--diversity", 0.5, "--min-rating", 3, "--explain"]
     assert get("/v1/recommend", user=5, **filters, **options) == recommend(
@@ -106,6 +99,41 @@ def test_the_replies_are_the_commands(cli, http, tmp_path):
     pairs = [{"user": 5, "item": 1}, {"user": "x", "item": "1"}]
     assert post("/v1/predict", pairs=pairs) == cli.json("predict", path)
     assert post("/v1/recommend", history=["The Matrix"])["unmatched"] == ["The Matrix"]
+
+
+def test_requests_that_come_together_get_the_lists_that_each_would(trained):
+    model, app = load(), create_app(None, "club")
+    asked = [(user, top) for user in [*range(1, 41), 1, "1.0", "x", "y"] for top in (3, 5)]
+
+    async def together():
+        transport = httpx.ASGITransport(app)
+        async with httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1") as client:
+            queries = [f"user={user}&top={top}" for user, top in asked]
+            queries += ["user=1&genre=Polka", "user=2&genre=Polka"]
+            return await asyncio.gather(*(client.get(f"/v1/recommend?{it}") for it in queries))
+
+    with patch.object(Recommender, "recommend_many", autospec=True) as many:
+        many.side_effect = RECOMMEND_MANY
+        *replies, bad, worse = asyncio.run(together())
+    assert many.call_count < 10 and bad.status_code == worse.status_code == 400
+    for (user, top), reply in zip(asked, replies, strict=True):
+        alone = model.recommend(user, top=top, unknown="fallback")
+        assert reply.json()["recommendations"] == [it.as_row(basis=True) for it in alone]
+
+
+def test_recent_replies_are_reused_within_their_limit(http, monkeypatch):
+    def lists_made(*users, **options):
+        with patch.object(Recommender, "recommend_many", autospec=True) as many:
+            many.side_effect = RECOMMEND_MANY
+            for user in users:
+                reply = http.get(f"/v1/recommend?user={user}", **options).json()
+                assert reply["recommendations"][0]["user"] == str(user)
+        return many.call_count
+
+    monkeypatch.setattr(recent, "_MOST_BYTES", 5000)  # two lists
+    assert lists_made(1, 2, 1, 2, 1) == 2
+    assert lists_made(3, 1) == 1 and lists_made(2) == 1
+    assert lists_made(2, 2, headers={"Cache-Control": "no-cache"}) == 2
 
 
 def test_bad_input_gets_its_cause(http):
