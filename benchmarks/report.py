@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
-from benchmarks import accuracy, gpu, newcomers, scale, speed, stability, textbook
+from benchmarks import accuracy, gpu, newcomers, scale, serving, speed, stability, textbook
 from benchmarks.markdown import NOT_MEASURED, code, filled, table
 from benchmarks.results import Results
 
@@ -15,10 +15,11 @@ SUITES = {
     "stability": stability,
     "newcomers": newcomers,
     "scale": scale,
+    "serving": serving,
     "textbook": textbook,
     "gpu": gpu,
 }
-PAGES = ("benchmarks.md", "textbook.md")
+PAGES = ("benchmarks.md", "deploying.md", "textbook.md")
 
 
 def tables(folder: Path) -> dict[str, str]:

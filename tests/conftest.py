@@ -1,8 +1,11 @@
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
+import threading
+from contextlib import contextmanager
 from pathlib import Path
 
 # The tests run side by side, on a thread each. One of them shows that more change nothing.
@@ -127,3 +130,29 @@ def trained(home, prepared_club, _model_file):
     """The club, and a default model of it named "first". Gives the model's path."""
     (home / "models").mkdir()
     return Path(shutil.copy(_model_file, home / "models"))
+
+
+@pytest.fixture(scope="session")
+def serving():
+    """Runs the server on a thread of this process, on loopback, and gives a client of it."""
+    import httpx
+    import uvicorn
+
+    from rbmrec_cli.server.app import create_app
+
+    @contextmanager
+    def start(model=None, token=None, data="club"):
+        server = uvicorn.Server(uvicorn.Config(create_app(model, data, token), log_config=None))
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+            url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+            (thread := threading.Thread(target=server.run, args=[[listener]])).start()
+            try:
+                with httpx.Client(base_url=url, trust_env=False, verify=False, timeout=60) as http:
+                    http.get("/healthz")  # it waits for the start
+                    yield http
+            finally:
+                server.should_exit = True
+                thread.join()
+
+    return start

@@ -60,7 +60,11 @@ def stand_ins(cli, tmp_path):
     return tmp_path
 
 
-@pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.name)
+# test_deploying.py runs the recipes of that page, which need servers.
+RUN_HERE = [page for page in PAGES if examples(page) and page.name != "deploying.md"]
+
+
+@pytest.mark.parametrize("page", RUN_HERE, ids=lambda page: page.name)
 def test_the_examples_run(page, stand_ins):
     for tool in ["bash", *re.findall(r"\bjq\b", str(examples(page)))]:
         if not shutil.which(tool):

@@ -70,7 +70,7 @@ def test_exports(inputs, name, catalogue):
 @pytest.fixture(scope="module")
 def small(real_data):
     bundle = Bundle.at(real_data / "ml-latest-small.zip")
-    return DatasetFiles(bundle).prepare("small", Reading(), Preparation(), Log())
+    return DatasetFiles([bundle]).prepare("small", Reading(), Preparation(), Log())
 
 
 def test_exports_against_the_real_catalogue(inputs, small):

@@ -6,15 +6,12 @@ import os
 import re
 import signal
 import socket
-import threading
 import time
-from contextlib import contextmanager
 from dataclasses import replace
 from unittest.mock import patch
 
 import httpx
 import pytest
-import uvicorn
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -41,23 +38,8 @@ def wait_for(condition):
         time.sleep(0.01)
 
 
-@contextmanager
-def serving(model=None, token=None):
-    """The app under uvicorn, on a thread of this process."""
-    config = uvicorn.Config(create_app(model, "club", token), port=0, log_config=None)
-    thread = threading.Thread(target=(server := uvicorn.Server(config)).run)
-    thread.start()
-    try:
-        wait_for(lambda: server.started)
-        with client_of(server.servers[0].sockets[0].getsockname()[1]) as client:
-            yield client
-    finally:
-        server.should_exit = True
-        thread.join()
-
-
 @pytest.fixture
-def http(trained):
+def http(trained, serving):
     with serving() as client:
         yield client
 
@@ -183,7 +165,7 @@ def test_no_body_makes_the_server_fail(http, body):
     assert reply.status_code < 500
 
 
-def test_a_token_guards_every_route_but_health(trained):
+def test_a_token_guards_every_route_but_health(trained, serving):
     with serving(token="sécret") as http:
         assert http.get("/healthz").json() == {"status": "ok", "model": "first"}
         for route in ("/v1/recommend", "/metrics", "/openapi.json"):
@@ -212,7 +194,7 @@ def test_the_metrics_and_the_schema(http):
     }
 
 
-def test_it_follows_the_default_model_past_damaged_ones(trained, monkeypatch, caplog):
+def test_it_follows_the_default_model_past_damaged_ones(trained, serving, monkeypatch, caplog):
     monkeypatch.setattr(live_model, "_POLL_SECONDS", 0.02)
 
     def served():

@@ -1,0 +1,169 @@
+"""The recipes of docs/deploying.md, run as written against the real programs."""
+
+import configparser
+import os
+import re
+import shlex
+import shutil
+import sqlite3
+import subprocess
+import sys
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from rbmrec_cli import load
+from rbmrec_cli.data.synthetic import synthetic
+from rbmrec_cli.server import process
+
+PAGE = (Path(__file__).parent.parent / "docs" / "deploying.md").read_text("utf-8")
+ODD_CUSTOMER, ODD_PRODUCT = '=Zoë, "O\'Neil"', "007"
+
+
+def block(heading, language="sh"):
+    return re.search(rf"^#+ {heading}$.*?^```{language}\n(.*?)^```", PAGE, re.M | re.S)[1]
+
+
+def need(*tools):
+    for tool in ("bash", *tools):
+        if not shutil.which(tool):
+            pytest.skip(f"{tool} is not installed")
+
+
+def run(*command, **options):
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def shell(script):
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    return run("bash", "-euo", "pipefail", "-c", script, env=os.environ | {"PATH": path})
+
+
+def commands(cli, script):
+    """For a script of nothing else, this process is quicker than a shell."""
+    for program, *arguments in map(shlex.split, script.splitlines()):
+        assert program == "rbmrec"
+        cli(*arguments)
+
+
+@pytest.fixture(scope="module")
+def orders():
+    """Until an hour ago. In the last two days there is a new customer, and a new product."""
+    users, items, _ = synthetic(60, 30, 600)
+    hours = np.random.default_rng(0).integers(1, 24 * 30, len(users))
+    rows = [*zip(map(str, users + 1), map(str, items + 1), hours, strict=True)]
+    rows += [(ODD_CUSTOMER, "7", 2), ("42", ODD_PRODUCT, 1)]
+    frame = pd.DataFrame(rows, columns=["customer_id", "product_id", "ordered_at"])
+    now = pd.Timestamp.now("UTC").tz_localize(None).floor("s") - pd.Timedelta(milliseconds=750)
+    return frame.assign(ordered_at=now - pd.to_timedelta(frame["ordered_at"], "h"))
+
+
+def earlier(orders):
+    return orders[orders["ordered_at"] < orders["ordered_at"].max() - pd.Timedelta(days=2)]
+
+
+@pytest.fixture(scope="module")
+def first_day(tmp_path_factory, cli, orders):
+    folder = tmp_path_factory.mktemp("shop")
+    earlier(orders).to_csv(folder / "orders.csv", index=False)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        patch.setenv("RBMREC_HOME", str(folder / "home"))
+        commands(cli, block("Deploying").replace("train", "train --epochs 2 --device cpu"))
+    return folder / "home"
+
+
+@pytest.fixture
+def shop(first_day, home, tmp_path, monkeypatch):
+    shutil.copytree(first_day, home)
+    monkeypatch.chdir(tmp_path)
+
+
+def check_lists(rows, orders, **options):
+    """The model has learnt each order once, and `rows` are its lists."""
+    model = load()
+    assert model.stored.dataset.ratings.size == len(orders) > len(earlier(orders))
+    lists = [found for users in model.recommend_many(**options) for found in users]
+    assert sorted(map(tuple, rows)) == sorted((it.user, it.rank, it.item) for it in lists)
+    assert ODD_CUSTOMER in {it.user for it in lists} and model.item_id(ODD_PRODUCT) == ODD_PRODUCT
+
+
+def test_the_nightly_job(cli, shop, orders):
+    Path("exports").mkdir()
+    orders[:400].to_csv("exports/monday.csv", index=False)
+    orders[300:].to_csv("exports/tuesday.csv", index=False)
+    commands(cli, block("A nightly job"))
+    written = pd.read_csv("lists.csv", dtype={"user": str, "item": str})
+    check_lists(written[["user", "rank", "item"]].to_numpy(), orders, top=20, include_rated=True)
+
+
+def test_sqlite(shop, orders):
+    need("sqlite3")
+    with closing(sqlite3.connect("shop.db")) as database:
+        orders.to_sql("orders", database, index=False)
+        shell(block("SQLite"))
+        check_lists(database.execute("SELECT customer_id, rank, product_id FROM lists"), orders)
+
+
+@pytest.fixture
+def postgresql(monkeypatch):
+    """A server of the test's own, with a socket in its folder and no port."""
+    need("psql")
+    debian = sorted(map(str, Path("/usr/lib/postgresql").glob("*/bin")))
+    initdb = shutil.which("initdb", path=os.pathsep.join([os.environ["PATH"], *debian]))
+    if os.name != "posix" or not initdb:
+        pytest.skip("PostgreSQL's server is not installed")
+    pg_ctl = Path(initdb).resolve().with_name("pg_ctl")
+    for name in [name for name in os.environ if name.startswith("PG")]:
+        monkeypatch.delenv(name)
+    owner = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:  # a socket's path must be short
+        if owner:
+            shutil.chown(folder, owner)
+        own = {"user": owner, "cwd": folder}
+        run(initdb, "db", "-U", "shop", "-A", "trust", "-E", "UTF8", "--locale=C", "-N", **own)
+        options = f"-k {folder} -c listen_addresses='' -F"
+        run(pg_ctl, "-D", "db", "-l", "log", "-o", options, "start", **own)
+        settings = {"HOST": folder, "USER": "shop", "DATABASE": "postgres", "TZ": "Asia/Kolkata"}
+        for name, value in settings.items():
+            monkeypatch.setenv(f"PG{name}", value)
+        yield
+        run(pg_ctl, "-D", "db", "-m", "immediate", "stop", **own)
+
+
+def test_postgresql(shop, orders, postgresql):
+    def psql(command, **options):
+        return run("psql", "--no-psqlrc", "--no-align", "--tuples-only", "-c", command, **options)
+
+    psql("CREATE TABLE orders (customer_id text, product_id text, ordered_at timestamptz)")
+    aware = orders.assign(ordered_at=orders["ordered_at"].dt.tz_localize("UTC"))
+    psql("COPY orders FROM STDIN (FORMAT csv, HEADER)", input=aware.to_csv(index=False))
+    shell(block("PostgreSQL"))
+    rows = [it.split("|") for it in psql("SELECT * FROM lists").splitlines()]
+    check_lists([(user, int(rank), item) for user, rank, item, *_ in rows], orders)
+
+
+def test_the_requests(shop, serving, monkeypatch):
+    need("curl")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with serving(data="shop") as http:
+        replies = shell(block("The server").replace("8000", str(http.base_url.port)))
+    assert re.findall(r'"(recommendations|similar)": \[\{', replies) == [
+        *["recommendations"] * 2,
+        "similar",
+    ]
+
+
+def test_the_unit_starts_the_server(cli, shop, monkeypatch):
+    unit, started = configparser.ConfigParser(), []
+    unit.read_string(block("Under systemd", "ini"))
+    monkeypatch.setattr(process, "serve", lambda *served, **options: started.append(served))
+    for line in (unit["Service"]["ExecStart"], block("The server", "console").removeprefix("$ ")):
+        cli(*shlex.split(line)[1:])
+    assert started == [(None, "shop")] * 2
