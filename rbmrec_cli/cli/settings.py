@@ -57,6 +57,12 @@ class Settings:
     next_dropout: Annotated[
         float | None, _option("X", "The share of its inputs' elements that the next RBM drops.")
     ] = None
+    next_hidden: Annotated[
+        int | None, _option("H", "The next RBM's own --hidden.", "that, or from the data")
+    ] = None
+    next_batch_size: Annotated[
+        int | None, _option("N", "The next RBM's own --batch-size.", "that, or from the data")
+    ] = None
     units: Annotated[
         Literal["ordinal", "softmax", "binary"] | None,
         _option(None, "The rating RBMs' visible units.", _DEFAULT.units),

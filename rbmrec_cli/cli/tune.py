@@ -35,8 +35,8 @@ def tune(
 ) -> None:
     """Search the settings on validation, and register the best model.
 
-    It varies the hidden units, the batch size, the steps and the decays. A setting that is given
-    stays as it is.
+    It varies the hidden units, the batch size, the steps, the decays and the dropout. A setting
+    that is given stays as it is.
 
     \b
     Examples:

@@ -42,7 +42,7 @@ _AVERAGE = 3.0  # epochs
 
 class Next(Ranker):
     name, similarity = "next", 0.6
-    reads = ("next_lr", "next_dropout", "sampled_items")
+    reads = ("next_lr", "next_dropout", "next_hidden", "next_batch_size", "sampled_items")
     terms, hears_order = ("links", "trend", "repeats"), True
 
     @classmethod

@@ -1,5 +1,6 @@
 """A search of the settings with Optuna. It sees the training and validation parts alone."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -7,14 +8,18 @@ import optuna
 
 from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.errors import DivergedError, RbmrecError
+from rbmrec_cli.rbm.member import Rater
+from rbmrec_cli.rbm.members import KINDS
 from rbmrec_cli.scoring.evaluator import TOP
 from rbmrec_cli.scoring.metrics import RATING_METRICS, as_loss
 from rbmrec_cli.training.backend import Backend
 from rbmrec_cli.training.config import Config
 from rbmrec_cli.training.trainer import Trainer
 
-_RATING_SETTINGS = ("lr", "weight_decay")
-_CHOICE_SETTINGS = ("choice_lr", "choice_weight_decay")
+# What is searched, by the endings of the settings that members read.
+_SIZES = ("hidden", "batch_size")  # a member that has no size of its own shares these
+_RATES = ("lr", "weight_decay", "dropout")
+_MOST_DROPOUT = 0.8
 _REACH = 4  # each setting runs from its default divided by this, to its default times it ...
 _SIZE_REACH = 2  # ... but sizes, which cost time and memory, only go up this far
 _STARTUP_TRIALS, _WARM_EPOCHS = 4, 4
@@ -40,9 +45,8 @@ class Search:
     def of(
         cls, dataset: Dataset, fixed: dict[str, Any], metric: str | None, backend: Backend
     ) -> "Search":
-        seen = dataset.parts < Part.TEST
-        blind = replace(dataset, ratings=dataset.ratings.where(seen), parts=dataset.parts[seen])
-        trainer = Trainer(blind, Config.of(**fixed), backend)
+        blind, config = _without_test_part(dataset), Config.of(**fixed)
+        trainer, fixed = Trainer(blind, config, backend), {n: getattr(config, n) for n in fixed}
         can_rate, can_rank = (
             trainer.units and trainer.evaluator.rated.size,
             trainer.evaluator.relevant.size,
@@ -58,14 +62,19 @@ class Search:
     @property
     def members(self) -> tuple[str, ...]:
         """Those that the metric depends on."""
-        idle = "choice" if self.metric in RATING_METRICS else None
-        return tuple(member for member in self.defaults.members or () if member != idle)
+        names, ranks = self.defaults.members or (), self.metric not in RATING_METRICS
+        return tuple(name for name in names if ranks or issubclass(KINDS[name], Rater))
 
     def start(self) -> dict[str, Any]:
         """The default of each setting that is searched."""
-        names = ["hidden", "batch_size"]
-        names += _RATING_SETTINGS * (self.members != ("choice",))
-        names += _CHOICE_SETTINGS * ("choice" in self.members)
+        reads = [KINDS[name].reads for name in self.members]
+        names = [
+            next((name for name in own if name.endswith(size)), size)
+            for size in _SIZES
+            if size not in self.fixed
+            for own in reads
+        ]
+        names += [name for own in reads for name in own if name.endswith(_RATES)]
         start = {name: getattr(self.defaults, name) for name in names if name not in self.fixed}
         return {name: value for name, value in start.items() if value}
 
@@ -79,7 +88,8 @@ class Search:
             if isinstance(default, int):
                 trial.suggest_int(name, -(-default // _REACH), default * _SIZE_REACH, log=True)
             else:
-                trial.suggest_float(name, default / _REACH, default * _REACH, log=True)
+                most = _MOST_DROPOUT if name.endswith("dropout") else math.inf
+                trial.suggest_float(name, default / _REACH, min(most, default * _REACH), log=True)
         config = Config.of(**self.settings(trial.params))
         config = replace(config, members=self.members, final_epochs=0, stack=())
         trainer = Trainer(self.dataset, config, self.backend)
@@ -96,3 +106,10 @@ class Search:
         value = trainer.finish().metrics[self.metric]
         assert value is not None
         return value
+
+
+def _without_test_part(dataset: Dataset) -> Dataset:
+    seen = dataset.parts < Part.TEST
+    fold_in = None if dataset.fold_in is None else dataset.fold_in[seen]
+    ratings, parts = dataset.ratings.where(seen), dataset.parts[seen]
+    return replace(dataset, ratings=ratings, parts=parts, fold_in=fold_in)

@@ -49,7 +49,7 @@ class Tuning:
                 self._run_trial()
             check_interrupted()
         if all(_value(trial) is None for trial in self.study.trials):
-            raise RbmrecError("Every trial diverged. Lower --lr and --choice-lr, or omit them.")
+            raise RbmrecError("Every trial diverged. Lower the steps, such as --lr, or omit them.")
 
     def _run_trial(self) -> None:
         """Not by `Study.optimize`, which hides a failed write behind an AssertionError."""
