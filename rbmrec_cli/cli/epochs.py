@@ -110,11 +110,13 @@ def tables(report: Row) -> Iterator[Any]:
         )
         return
     scores = [(name, report["metrics"][name]) for name in ("rmse", "ndcg@10")]
+    ranking = report["blend"]["ranking"].items()
     yield terminal.facts(
         {
             "model": report["model"],
             "validation": ", ".join(f"{n} {x:.4f}" for n, x in scores if x is not None) or None,
             "epochs kept": ", ".join(f"{name} {n}" for name, n in report["best_epoch"].items()),
+            "weights in lists": ", ".join(f"{name} {weight:.2f}" for name, weight in ranking),
             "trained in": f"{report['seconds']:.1f} s on {report['device']}",
         }
     )

@@ -101,12 +101,6 @@ def _rival(name: str | None, data: str, compute: Compute) -> "Stored | str | Non
     return ModelChoice(name, data if name == "best" else None).load(compute)
 
 
-def judged(stored: "Stored", judging: Judging) -> dict[str, Any]:
-    from rbmrec_cli.workflows import evaluate as workflow
-
-    return workflow.evaluate(stored, **judging.given()).document
-
-
 def tables(document: Row) -> Iterator[Any]:
     """The metrics, and their paired differences if there are any."""
     from rbmrec_cli.scoring.metrics import as_loss

@@ -120,10 +120,6 @@ def _check_whom(
         )
 
 
-def as_row(found: "Recommendation", explain: bool) -> Row:
-    return found.as_row(explain=explain)
-
-
 def table(rows: Sequence[Row], *, several: bool = False, title: str = "") -> Any:
     from rich.console import Group
 

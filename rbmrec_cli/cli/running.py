@@ -6,13 +6,9 @@ from contextlib import ExitStack, contextmanager
 
 from rbmrec_cli.cli import epochs, terminal
 from rbmrec_cli.cli.terminal import Row
-from rbmrec_cli.data.dataset import Dataset
 from rbmrec_cli.errors import ignore
-from rbmrec_cli.store.model_file import Stored
-from rbmrec_cli.store.run_file import Run
-from rbmrec_cli.training.backend import Backend
 from rbmrec_cli.training.config import Config
-from rbmrec_cli.workflows.train import Callbacks, train
+from rbmrec_cli.workflows.train import Callbacks
 
 
 @contextmanager
@@ -37,8 +33,3 @@ def shown() -> Iterator[Callbacks]:
 
     with ExitStack() as screen:
         yield Callbacks(terminal.note, on_epoch, on_start, on_finishing)
-
-
-def trained(dataset: Dataset, run: Run, backend: Backend) -> Stored:
-    with shown() as callbacks:
-        return train(dataset, run.config, backend, callbacks, name=run.name)
