@@ -12,6 +12,7 @@ from pathlib import Path
 os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", NUMBA_NUM_THREADS="3")
 
 import numba
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 from typer.testing import CliRunner
@@ -19,6 +20,7 @@ from typer.testing import CliRunner
 from rbmrec_cli.cli.app import app
 from rbmrec_cli.data.build import dataset_of
 from rbmrec_cli.data.catalogue import Catalogue
+from rbmrec_cli.data.series import series_catalogue, series_dataset, viewings
 from rbmrec_cli.data.synthetic import GENRES, synthetic
 from rbmrec_cli.store.home import Home
 
@@ -108,6 +110,31 @@ def club():
     catalogue = Catalogue.of([str(n + 1) for n in range(120)], titles, genres, years)
     entries = synthetic(600, 120, 15_000)
     return dataset_of("club", *entries, ratios=(80, 10, 10), catalogue=catalogue)
+
+
+@pytest.fixture(scope="session")
+def series():
+    """Synthetic viewings, split by leave-one-out. Item n + 1 is part n % 5 of its series."""
+    return series_dataset(400, 24)
+
+
+@pytest.fixture(scope="session")
+def shop():
+    """Makes a small dataset that has everything: ratings, dates, weights, repeats and features."""
+
+    def make(split="latest", users=150):
+        rng, once = np.random.default_rng(0), np.stack(viewings(users, 12))
+        again = once[:, rng.random(once.shape[1]) < 0.4]
+        again[2] += rng.integers(1, 10**7, again.shape[1])
+        rows, items, times = np.hstack([once, again])
+        stars = (2 + (rows + items // 5) % 3 + rng.integers(-1, 2, len(rows))).clip(1, 5)
+        return dataset_of(
+            "shop", rows, items, stars, times, split=split, ratios=(70, 15, 15), has_dates=True,
+            catalogue=series_catalogue(13), new_items=5, features=True, repeats=True,
+            weights=rng.choice([1, 2, 5], len(rows)),
+        )  # fmt: skip
+
+    return make
 
 
 @pytest.fixture

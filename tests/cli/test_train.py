@@ -159,7 +159,7 @@ def test_tiny_implicit_data_trains_and_says_it_is_too_little(cli, inputs):
     assert "too little" in result.stderr
     assert report["config"]["members"] == ["choice"]
     assert set(report["metrics"].values()) == {None}
-    assert "only the choice RBM" in cli.error("train", "--members", "users")
+    assert "only the choice and next RBMs" in cli.error("train", "--members", "users")
     assert "--ratios" in cli.error("eval")
     assert "recommend" in cli.error("predict", inputs / "purchases.csv")
     assert cli.json("recommend", "--all")["recommendations"][0]["predicted_rating"] is None
@@ -194,4 +194,7 @@ def test_the_demo_stores_nothing(cli, home):
     assert "synthetic" in result.stderr
     assert report["eval"]["metrics"]["rmse"] < report["eval"]["baselines"]["rmse"]["value"]
     assert sum("Action" in row["title"] for row in report["recommendations"]) >= 5
+    scores, first = report["next"]["eval"], report["next"]["recommendations"][0]
+    assert scores["metrics"]["ndcg@10"] > scores["baselines"]["ndcg@10"]["value"]
+    assert first["title"].endswith("Part 3")
     assert not home.exists()
