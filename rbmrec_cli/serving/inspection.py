@@ -68,16 +68,19 @@ def hidden_units(
         ranking = _strongest(weights * (own - mean))
     genres = _genre_columns([catalogue.genres[item] for item in items])
 
-    def described(column: Array, sign: int) -> list[ItemWeight]:
-        best = np.argsort(-sign * column, kind="stable")[:top]
+    def side(column: Array, merits: Array, sign: int) -> list[ItemWeight]:
+        own = np.flatnonzero(sign * column > 0)
+        best = own[np.argsort(-sign * merits[own], kind="stable")[:top]]
         return [
             ItemWeight(catalogue.ids[items[at]], catalogue.label(items[at]), _rounded(column[at]))
-            for at in best[sign * column[best] > 0]
+            for at in sorted(best, key=lambda at: -abs(column[at]))
         ]
 
     for rank, (unit, share) in zip(range(1, count + 1), ranking, strict=False):
-        column = _standardised(weights[:, unit])
-        leans = {name: float(it @ column) / len(items) for name, it in genres.items()}
+        # One unit's weights are noisy. Those that the units which vary with it share are not.
+        column, shared = _standardised(weights[:, unit]), (sample - mean).T @ sample[:, unit]
+        merits = _standardised(column + _standardised(weights @ shared))
+        leans = {name: float(it @ merits) / len(items) for name, it in genres.items()}
         yield HiddenUnit(
             member.name,
             rank,
@@ -87,8 +90,8 @@ def hidden_units(
             None if own is None else _rounded(own[unit]),
             _leaning(leans, 1),
             _leaning(leans, -1),
-            described(column, 1),
-            described(column, -1),
+            side(column, merits, 1),
+            side(column, merits, -1),
         )
 
 
