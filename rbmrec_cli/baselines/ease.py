@@ -10,7 +10,7 @@ from rbmrec_cli.baselines import recency
 from rbmrec_cli.baselines.fitting import Fitted, Options
 from rbmrec_cli.baselines.recency import Recency
 from rbmrec_cli.baselines.search import Build, Range, tuned
-from rbmrec_cli.baselines.sparse import choices, tie_break
+from rbmrec_cli.baselines.sparse import choices, product, tie_break
 from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.data.ratings import Array, Ratings
 from rbmrec_cli.errors import RbmrecError
@@ -18,7 +18,9 @@ from rbmrec_cli.scoring.lists import Lists
 from rbmrec_cli.scoring.products import Products
 from rbmrec_cli.scoring.scorer import UNRATED, Candidates, Scorer, Users, blocks
 
-_BYTES_PER_CELL = 40  # of the item matrix, at the peak of inverting it
+_BYTES_PER_CELL = 28  # of the item matrix, at the peak of the search
+_LARGE = 4000  # items, from which PyTorch's Cholesky factor repays its import
+_SPARSE_COST = 1000  # of adding up one pair of entries, in cells of a dense product
 _ASSUMED_MEMORY = 16e9  # where the system does not say
 _DOUBLINGS = range(-6, 7)  # of the default penalty, which are tried
 
@@ -60,13 +62,7 @@ class Gram:
         _check_memory(n_items)
         inputs = replace(choices(inputs), n_columns=n_items)
         self.chosen = _dense(inputs) if 2 * inputs.n_rows < inputs.n_columns else None
-        if self.chosen is not None:
-            self.counts = self.chosen @ self.chosen.T
-            return
-        self.counts = np.zeros((inputs.n_columns, inputs.n_columns), np.float32)
-        for rows in blocks(inputs.n_rows, inputs.n_columns):
-            block = _dense(inputs.take(rows))
-            self.counts += block.T @ block
+        self.counts = _shared(inputs) if self.chosen is None else self.chosen @ self.chosen.T
 
     def solve(self, penalty: float) -> Ease:
         ridge = self.counts.copy()
@@ -80,11 +76,12 @@ class Gram:
         return Ease(weights, self.prior)
 
     def _inverse(self, matrix: Array) -> Array:
-        if self.device == "cpu":
+        if self.device == "cpu" and len(matrix) < _LARGE:
             return np.linalg.inv(matrix)
         import torch
 
-        return torch.tensor(matrix, device=self.device).inverse().contiguous().cpu().numpy()
+        factor = torch.linalg.cholesky(torch.from_numpy(matrix).to(self.device))
+        return torch.cholesky_inverse(factor).T.contiguous().cpu().numpy()  # which is symmetric
 
 
 def fit(dataset: Dataset, part: Part, options: Options) -> Fitted:
@@ -95,8 +92,20 @@ def fit(dataset: Dataset, part: Part, options: Options) -> Fitted:
 
 
 def _count(device: str, inputs: Ratings) -> Build:
-    solve = lru_cache(1)(Gram(inputs, device).solve)
+    solve = lru_cache(2)(Gram(inputs, device).solve)
     return lambda settings: replace(solve(settings["lambda"]), recency=Recency.of(settings))
+
+
+def _shared(inputs: Ratings) -> Array:
+    """XᵀX"""
+    n_items = inputs.n_columns
+    if _SPARSE_COST * np.square(inputs.lengths).sum() < inputs.n_rows * n_items**2:
+        return product(inputs.transposed(), inputs)
+    counts = np.zeros((n_items, n_items), np.float32)
+    for rows in blocks(inputs.n_rows, n_items):
+        block = _dense(inputs.take(rows))
+        counts += block.T @ block
+    return counts
 
 
 def _dense(rows: Ratings) -> Array:

@@ -91,11 +91,6 @@ def quick(dataset: Dataset, *, include_rated: bool = False) -> list[str]:
     return simple(dataset) + [it for it in wanted if wanted[it] and applies(it, dataset)]
 
 
-def ease_penalty(dataset: Dataset) -> float:
-    """The λ with the best validation nDCG."""
-    return ease.fit(dataset, Part.VALID, Options()).settings["lambda"]
-
-
 def _timed(method: str, dataset: Dataset, part: Part, options: Options) -> Fitted:
     started = time.perf_counter()
     fitted = METHODS[method].fit(dataset, part, options)

@@ -28,6 +28,13 @@ def test_each_column_is_a_ridge_regression_on_the_other_items(dataset, device, u
     np.testing.assert_allclose(weights, np.insert(ridge.coef_, item, 0)[: len(weights)], atol=1e-5)
 
 
+def test_sparse_counts_are_the_dense_product():
+    ratings = dataset_of("thin", *synthetic(2000, 1500, 8000, stars=False)).ratings
+    chosen = np.zeros((ratings.n_rows, ratings.n_columns), np.float32)
+    chosen[ratings.rows, ratings.indices] = 1
+    np.testing.assert_array_equal(Gram(ratings).counts, chosen.T @ chosen)
+
+
 def test_the_penalty_beats_its_neighbours_on_validation(dataset):
     penalty = next(fit("ease", dataset, Part.TEST, Options())).settings["lambda"]
     evaluator, gram = Evaluator.of(dataset, Part.VALID), Gram(dataset.part(Part.TRAIN))
