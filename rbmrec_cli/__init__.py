@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from rbmrec_cli.errors import RbmrecError
 
 if TYPE_CHECKING:
-    from rbmrec_cli.api import baseline, evaluate, export_split, load, prepare, train
+    from rbmrec_cli.api import baseline, crossval, evaluate, export_split, load, prepare, train
     from rbmrec_cli.data.dataset import Dataset
     from rbmrec_cli.recommender import Recommender
     from rbmrec_cli.result_list import ResultList
@@ -22,11 +22,13 @@ if TYPE_CHECKING:
     from rbmrec_cli.serving.inspection import HiddenUnit
     from rbmrec_cli.serving.results import Neighbour, Prediction, Recommendation, SourcedNeighbour
     from rbmrec_cli.workflows.baseline import Comparison
+    from rbmrec_cli.workflows.crossval import CrossValidation
     from rbmrec_cli.workflows.evaluate import Evaluation
 
 __version__ = "1.0.0"
 __all__ = [
     "Comparison",
+    "CrossValidation",
     "Dataset",
     "Evaluation",
     "Filters",
@@ -39,6 +41,7 @@ __all__ = [
     "ResultList",
     "SourcedNeighbour",
     "baseline",
+    "crossval",
     "evaluate",
     "export_split",
     "load",
@@ -47,6 +50,7 @@ __all__ = [
 ]
 _MODULES = {  # of the classes. The functions are in `api`
     "Comparison": "workflows.baseline",
+    "CrossValidation": "workflows.crossval",
     "Dataset": "data.dataset",
     "Evaluation": "workflows.evaluate",
     "Filters": "serving.filters",

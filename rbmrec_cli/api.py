@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
     from rbmrec_cli.workflows.baseline import Comparison
+    from rbmrec_cli.workflows.crossval import CrossValidation
     from rbmrec_cli.workflows.evaluate import Evaluation
     from rbmrec_cli.workflows.inputs import Inputs
 
@@ -150,6 +151,24 @@ def baseline(
     with compute.limited():
         gpu = compute.gpu(note)
         return workflow.baseline(dataset, model=stored, device=gpu or "cpu", note=note, **given)
+
+
+def crossval(
+    data: Data = None,
+    *,
+    device: str | None = None,
+    threads: int | None = None,
+    note: Note | None = None,
+    **flags: Any,
+) -> "CrossValidation":
+    """Train and score on each of several folds. It takes the settings of `train` too."""
+    from rbmrec_cli.workflows import crossval as workflow
+
+    names = "folds", "seeds", "baselines", "top", "include_rated"
+    given = checked({it: flags.pop(it, None) for it in names}, workflow.crossval)
+    config, note = Config.of(**checked(flags, Config)), note or ignore
+    compute = Compute.of(device, threads)
+    return workflow.crossval(_dataset(data, note), config, compute, note=note, **given)
 
 
 def export_split(data: Data = None) -> dict[str, "DataFrame"]:

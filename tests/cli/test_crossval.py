@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import rbmrec_cli
 from rbmrec_cli.baselines import methods
 from rbmrec_cli.data.build import dataset_of
 from rbmrec_cli.data.dataset import Part
@@ -56,6 +57,17 @@ def test_the_model_and_the_baselines_are_summed_up_over_the_same_folds(cli, prep
     assert bias["sd"]["rmse"] == pytest.approx(np.std(rmses, ddof=1))
     assert model["mean"]["rmse"] == pytest.approx(np.mean(rmses), rel=0.1)
     assert not Home().models.entries()
+
+
+def test_python_gives_what_the_command_does(cli, log):
+    Home().datasets.save(log)
+    result = rbmrec_cli.crossval(log, folds=2, baselines=["bias"], top=[5], hidden=4, epochs=1)
+    flags = "--data", "log", "--folds", 2, "--baselines", "bias", "--top", 5
+    assert result.document == cli.json("crossval", *flags, *QUICK)
+    means = result.to_frame().groupby("name")["rmse"].mean().to_dict()
+    assert means == pytest.approx({name: own["rmse"] for name, own in result.mean.items()})
+    with pytest.raises(rbmrec_cli.RbmrecError, match="folds must be a whole number"):
+        rbmrec_cli.crossval(log, folds="many")
 
 
 def test_data_split_by_time_has_rolling_windows(cli, log):
