@@ -6,6 +6,7 @@ examples:
   python -m benchmarks --data FOLDER
   python -m benchmarks --data FOLDER accuracy --skip '*/myfm' '*/svdpp'
   python -m benchmarks --data FOLDER accuracy speed --only '*rbmrec*' --redo
+  python -m benchmarks --data FOLDER next --only 'beauty/*' --rectools peers/bin/python
   python -m benchmarks --tables
 """
 
@@ -43,6 +44,8 @@ def arguments() -> argparse.Namespace:
     add("--tables", action="store_true", help="only rewrite the tables from the saved rows")
     add("--out", type=Path, default=ROOT, metavar="FOLDER", help="for results and docs")
     add("--shrink", action="store_true", help="a trial on small samples; needs --out")
+    add("--rectools", type=Path, metavar="PYTHON", help="of an environment that has RecTools")
+    add("--minutes", type=float, default=Bench.minutes, help="that SASRec may train for, each time")
     given = parser.parse_args()
     if unknown := [suite for suite in given.suites if suite not in report.SUITES]:
         parser.error(f"there is no suite {unknown[0]!r}. Choose from {', '.join(report.SUITES)}")
@@ -72,7 +75,7 @@ def main() -> None:
     failed = []
     stamp()  # before the code can change
     with tempfile.TemporaryDirectory(prefix="rbmrec-bench-") as scratch:
-        bench = Bench(given.data, Path(scratch), given.shrink)
+        bench = Bench(given.data, Path(scratch), given.shrink, given.rectools, given.minutes)
         for suite in [] if given.tables else given.suites or report.SUITES:
             for row, measure in report.SUITES[suite].rows(bench):
                 if not selection.wants(row, Results(folder, suite)):

@@ -85,16 +85,27 @@ def tables(got: Results) -> dict[str, str]:
         [
             label,
             *(score(got(row, metric)) for metric in ("rmse", NDCG)),
-            amount(got(row, "seconds"), " s"),
             amount(got(row, "gb"), " GB"),
-            amount(got.ratio(row, "reference/rbmrec"), "×"),
+            amount(got(row, "seconds"), " s"),
+            *(
+                amount(got.ratio(row, f"reference/{ours}"), "×")
+                for ours in ("rbmrec", "rbmrec-fast")
+            ),
             settings(got.rows[row]),
             code(got.commits(row)),
         ]
         for name, label in NAMES.items()
         if (row := f"reference/{name}") in got.rows
     ]
-    header = ["Recommender", "RMSE", "nDCG@10", "Time", "Peak memory", "Time over rbmrec's"]
+    header = [
+        "Recommender",
+        "RMSE",
+        "nDCG@10",
+        "Peak memory",
+        "Time",
+        "Over rbmrec's",
+        "Over fast's",
+    ]
     return {
         "reference": table([*header, "Settings", "Measured at"], reference),
         "fresh-rmse": across(_FRESH, "rmse"),

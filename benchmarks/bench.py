@@ -66,6 +66,8 @@ class Bench:
     data: Path
     scratch: Path
     shrink: bool = False  # a trial on small samples
+    rectools: Path | None = None  # the Python of an environment that has RecTools
+    minutes: float = 10  # that SASRec may train for
     _prepared: dict[str, Finished] = field(default_factory=dict)
     _datasets: dict[str, Dataset] = field(default_factory=dict)
     _runs: dict[tuple[object, ...], Run] = field(default_factory=dict)
@@ -88,22 +90,24 @@ class Bench:
 
     def typical(self, *arguments: object) -> Row:
         """The median time of a short process, once its files are in the system's cache."""
-        seconds = [self.python(*arguments).seconds for _ in range(2 if self.shrink else 6)]
-        return {"seconds": statistics.median(seconds[1:])}
+        runs = [self.python(*arguments) for _ in range(2 if self.shrink else 6)]
+        return {"seconds": statistics.median(run.seconds for run in runs[1:]), "gb": runs[-1].gb}
 
     def generated(self, name: str) -> Path:
-        path, shape = self.scratch / f"{name}.csv", sets.GENERATED[name]
-        if not path.exists():
-            (shape.shrunk() if self.shrink and name != "warm-up" else shape).write(path)
+        if not (path := self.scratch / f"{name}.csv").exists():
+            sets.generated(name, shrink=self.shrink).write(path)
         return path
+
+    def sources(self, name: str) -> list[object]:
+        """The arguments of `prepare`."""
+        if name in sets.GENERATED:
+            return [self.generated(name), *sets.GENERATED[name].flags]
+        words = [self.data / it if isinstance(it, Path) else it for it in sets.REAL[name]]
+        return [*words, *_SAMPLE * self.shrink]
 
     def prepare(self, name: str) -> Finished:
         if name not in self._prepared:
-            if name in sets.GENERATED:
-                words: list[object] = [self.generated(name)]
-            else:
-                words = [self.data / it if isinstance(it, Path) else it for it in sets.REAL[name]]
-                words += _SAMPLE * self.shrink
+            words = self.sources(name)
             self._prepared[name] = self.python(*RBMREC, "prepare", *words, "--name", name)
         return self._prepared[name]
 
@@ -111,6 +115,12 @@ class Bench:
         if name not in self._datasets:  # only the last is kept
             self._datasets = {name: self.home.datasets.load(self._ready(name))}
         return self._datasets[name]
+
+    def export(self, name: str) -> Path:
+        """The folder of `export split`."""
+        if not (folder := self.scratch / f"{name}-split").exists():
+            self.python(*RBMREC, "export", "split", "--data", self._ready(name), "--out", folder)
+        return folder
 
     def train(self, name: str, *flags: object) -> Run:
         """Suites that ask for the same run share it."""

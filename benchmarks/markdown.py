@@ -21,12 +21,22 @@ def amount(value: float, unit: str = "") -> str:
     return (f"{value:,.0f}" if value >= 100 else f"{value:#.3g}") + unit
 
 
+def count(value: float) -> str:
+    return _BLANK if math.isnan(value) else f"{value:,.0f}"
+
+
 def code(words: Iterable[str]) -> str:
     return ", ".join(f"`{word}`" for word in words) or _BLANK
 
 
 def settings(row: Mapping[str, Any]) -> str:
-    return ", ".join(f"{name} {value}" for name, value in row.get("settings", {}).items()) or _BLANK
+    return (
+        ", ".join(
+            f"{name} {value:.4g}" if isinstance(value, float) else f"{name} {value}"
+            for name, value in row.get("settings", {}).items()
+        )
+        or _BLANK
+    )
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -36,9 +36,9 @@ class Peer:
     first: int = 1
     metric: str = "rmse"
 
-    def measure(self, dataset: Dataset) -> Row:
-        """Search on validation, refit with it, and sit the test."""
-        train, valid = dataset.part(Part.TRAIN), Evaluator.of(dataset, Part.VALID)
+    def measure(self, dataset: Dataset, users: int | None = None) -> Row:
+        """Search on validation, refit with it, and score the test part, or some of its `users`."""
+        train, valid = dataset.part(Part.TRAIN), Evaluator.of(dataset, Part.VALID, users)
         names = list(self.ladders)[: self.first if train.size > _LARGE else None]
 
         def loss(**settings: Any) -> float:
@@ -46,7 +46,7 @@ class Peer:
 
         settings = search(loss, self.start, {name: self.ladders[name] for name in names})
         fit = self.fit(dataset.before(Part.TEST), **settings)
-        found = _metrics(Evaluator.of(dataset, Part.TEST), fit)
+        found = _metrics(Evaluator.of(dataset, Part.TEST, users), fit)
         return found | {"seconds": fit.seconds, "settings": settings}
 
 

@@ -26,10 +26,14 @@ class Finished(NamedTuple):
     gb: float
 
 
-def python(arguments: Sequence[object], environment: Mapping[str, str] | None = None) -> Finished:
-    """Run this interpreter with `arguments`."""
+def python(
+    arguments: Sequence[object],
+    environment: Mapping[str, str] | None = None,
+    program: object = sys.executable,
+) -> Finished:
+    """Run this interpreter, or another, with `arguments`."""
     words = [str(word) for word in arguments]
-    command = [sys.executable, "-I", "-S", "-c", _LAUNCHER, sys.executable, *words]
+    command = [sys.executable, "-I", "-S", "-c", _LAUNCHER, str(program), *words]
     done = subprocess.run(command, capture_output=True, encoding="utf-8", env=environment)
     if done.returncode:
         raise BenchmarkError(f"python {' '.join(words)}: {done.stderr.strip()[-600:]}")

@@ -4,18 +4,31 @@ from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
-from benchmarks import accuracy, gpu, newcomers, scale, serving, speed, stability, textbook
+from benchmarks import (
+    accuracy,
+    gpu,
+    newcomers,
+    next,
+    scale,
+    serving,
+    short_cuts,
+    speed,
+    stability,
+    textbook,
+)
 from benchmarks.markdown import NOT_MEASURED, code, filled, table
 from benchmarks.results import Results
 
 # A suite has `rows(bench)`, which says what to measure, and `tables(results)`.
 SUITES = {
+    "next": next,
     "accuracy": accuracy,
     "speed": speed,
     "stability": stability,
     "newcomers": newcomers,
     "scale": scale,
     "serving": serving,
+    "short-cuts": short_cuts,
     "textbook": textbook,
     "gpu": gpu,
 }

@@ -1,61 +1,65 @@
-"""Generated sets of up to 32 million ratings, and what the short cuts cost on real ones."""
+"""Generated sets of up to 32 million entries: what each job costs, and whether accuracy holds."""
 
-import json
-import socket
-import subprocess
-import sys
-import time
 from functools import partial
-from itertools import islice
+from itertools import count
 
-import numpy as np
-
-from benchmarks.bench import NDCG, RBMREC, Bench, Rows, Run
-from benchmarks.markdown import amount, score, table
-from benchmarks.peers import timed
-from benchmarks.process import BenchmarkError
+from benchmarks import sets
+from benchmarks.bench import NDCG, RBMREC, Bench, Rows, headline
+from benchmarks.load import request, running
+from benchmarks.markdown import amount, code, score, settings, table
+from benchmarks.peers import PEERS
 from benchmarks.results import Results, Row
+from benchmarks.shop import Oracle
 from benchmarks.speed import recommending
-from rbmrec_cli.baselines.popular import Popular
+from rbmrec_cli.baselines import methods
+from rbmrec_cli.baselines.fitting import Options
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.scoring.evaluator import TOP, Evaluator
 
-SHORT_CUTS = {
-    "sampled-items": ("--sampled-items", 2000),
-    "valid-users": ("--valid-users", 1000),
+_SETS = {
+    "ml-1m-1": "ML-1M",
+    "10m": "ML-10M's shape",
+    "32m": "ML-32M's shape",
+    "shop-tenth": "A tenth of the shop",
+    "shop": "The shop",
 }
-_TRIED = SHORT_CUTS | {"too-few-items": ("--sampled-items", 1000)}
-_EXACT = ("--sampled-items", 10**6, "--valid-users", 10**6)
 _EPOCHS = {"ml-1m-1": 4, "10m": 1, "32m": 1}
-_SHAPES = {"ml-1m-1": "ML-1M", "10m": "ML-10M's shape", "32m": "ML-32M's shape"}
+_RATED = ("rbmrec", "rbmrec-fast", "cmfrec", "als", "bias", "popular")
+_BOUGHT = ("rbmrec", "als", "transitions", "popular", "truth")
+_CONTENDERS = {"10m": _RATED, "32m": _RATED, "shop-tenth": _BOUGHT, "shop": _BOUGHT}
+_FLAGS = {"rbmrec": (), "rbmrec-fast": ("--preset", "fast")}
+_LABELS = {"rbmrec-fast": "rbmrec --preset fast", "als": "implicit ALS", "truth": "The true model"}
+_ONE_EPOCH = ("--epochs", 1)
 _READ_CSV = (
     "import pandas, sys, time; started = time.perf_counter(); "
     "pandas.read_csv(sys.argv[1]); print(time.perf_counter() - started)"
 )
-_SAMPLE = 5000  # users
+# Seconds for each line that a command prints. The peak memory of a process covers its child's.
+_PACE = """
+import subprocess, sys, time
+lines = int(sys.argv[1])
+with subprocess.Popen([sys.executable, *sys.argv[2:]], stdout=subprocess.PIPE) as child:
+    for count in (lines // 10, lines):
+        started = time.perf_counter()
+        for _ in range(count):
+            next(child.stdout)
+    print((time.perf_counter() - started) / lines)
+    child.terminate()
+"""
+_SAMPLE = 5000  # users who are scored, or whose lists are timed
+_LATER = 0.01  # the size of an update, as a share of the shop
 
 
 def rows(bench: Bench) -> Rows:
-    def tested(*flags: object) -> Row:
-        return bench.test(bench.train("reference", *flags))
-
-    yield "32m/prepare", lambda: _prepare(bench)
+    yield "32m/prepare", partial(_prepare, bench)
     for data in _EPOCHS:
         yield f"{data}/epoch", partial(_epoch, bench, data)
-    yield "32m/train", lambda: _cost(bench.train("32m"))
-    yield "32m/recommend", lambda: recommending(bench, bench.train("32m").model)
-    yield "ml-1m-1/recommend", lambda: recommending(bench, bench.train("ml-1m-1").model)
-    yield "shop/train", lambda: _shop(bench)
-    yield "shop/recommend-all", lambda: _recommend_all(bench)
-    yield "reference/exact", partial(tested, *_EXACT)
-    for name, flags in _TRIED.items():
-        yield f"reference/{name}", partial(tested, *_EXACT, *flags)
-    yield "ml-100k/torchrun", lambda: _torchrun(bench)
-
-
-def _cost(run: Run) -> Row:
-    hidden, epochs = run.report["config"]["hidden"], len(run.report["epochs"])
-    return run.cost | {"hidden": hidden, "epochs": epochs}
+    for data in ("shop-tenth", "shop"):
+        for job, (_, measure) in _JOBS.items():
+            yield f"{data}/cost/{job}", partial(measure, bench, data)
+    for data, contenders in _CONTENDERS.items():
+        for name in contenders:
+            yield f"{data}/quality/{name}", partial(_quality, bench, data, name)
 
 
 def _prepare(bench: Bench) -> Row:
@@ -70,100 +74,120 @@ def _epoch(bench: Bench, data: str) -> Row:
     return {"seconds": seconds, "ratings": ratings, "microseconds": 1e6 * seconds / ratings}
 
 
-def _shop(bench: Bench) -> Row:
-    run, dataset = bench.train("shop"), bench.dataset("shop")
-    evaluator, popular = (
-        Evaluator.of(dataset, Part.TEST, _SAMPLE),
-        Popular(dataset.before(Part.TEST)),
-    )
-    ours, theirs = (
-        evaluator.evaluate(scorer).metrics[NDCG] for scorer in (bench.scorer(run), popular)
-    )
-    return _cost(run) | {NDCG: ours, "popular": theirs}
+def _quality(bench: Bench, data: str, name: str) -> Row:
+    dataset, facts = bench.dataset(data), {}
+    if name in PEERS:
+        return PEERS[name].measure(dataset, _SAMPLE)
+    if name in _FLAGS:
+        run = bench.train(data, *_FLAGS[name])
+        chosen = {"hidden": run.report["config"]["hidden"], "epochs": len(run.report["epochs"])}
+        scorer, facts = bench.scorer(run), run.cost | {"settings": chosen}
+    elif name == "truth":
+        scorer = Oracle.of(sets.generated(data, shrink=bench.shrink), dataset)
+    else:
+        scorer = next(methods.fit(name, dataset, Part.TEST, Options())).scorer
+    return headline(Evaluator.of(dataset, Part.TEST, _SAMPLE).evaluate(scorer).metrics) | facts
 
 
-def _recommend_all(bench: Bench) -> Row:
-    """Seconds per thousand users, read off the stream once it is flowing."""
-    stored = bench.home.models.load(bench.train("shop").model)
-    users = min(4 * _SAMPLE, len(stored.dataset.users) // 2)
-    command = [sys.executable, *RBMREC, "recommend", "--all", "--model", stored.name, "--quiet"]
-    with subprocess.Popen(
-        [*command, "--format", "csv"], stdout=subprocess.PIPE, env=bench.environment
-    ) as lister:
-        assert lister.stdout
-        lister.stdout.readline()
-        sum(1 for _ in islice(lister.stdout, TOP * users // 10))
-        started = time.perf_counter()
-        lines = sum(1 for _ in islice(lister.stdout, TOP * users))
-        seconds = time.perf_counter() - started
-        lister.terminate()
-    if lines < TOP * users:
-        raise BenchmarkError("recommend --all ended early")
-
-    weights = np.ascontiguousarray(stored.model.members["choice"].item_vectors())
-    hidden = np.random.default_rng(0).random((1000, weights.shape[1]), np.float32)
-    scores = hidden @ weights.T
-    bare = np.median([timed(np.matmul, hidden, weights.T, out=scores) for _ in range(5)])
-    return {"seconds": 1000 * seconds / users, "products": bare}
+def _update(bench: Bench, data: str) -> Row:
+    model, later = bench.train(data, *_ONE_EPOCH).model, bench.scratch / f"{data}-later.csv"
+    sets.generated(data, shrink=bench.shrink).write_later(later, _LATER)
+    done = bench.python(*RBMREC, "update", later, "--model", model, "--no-default")
+    return {"seconds": done.seconds, "gb": done.gb}
 
 
-def _torchrun(bench: Bench) -> Row:
-    one = bench.train("ml-100k").report["metrics"]["rmse"]
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        place = ("--master-addr", "127.0.0.1", "--master-port", probe.getsockname()[1])
-    launcher = ("-m", "torch.distributed.run", "--nproc-per-node", 2, *place)
-    report = bench.python(*launcher, *RBMREC, "train", "--data", "ml-100k", "--json").stdout
-    return {"one": one, "two": json.loads(report)["metrics"]["rmse"]}
+def _recommend_all(bench: Bench, data: str) -> Row:
+    """The time for everyone, from the pace of the stream once it is flowing."""
+    stored = bench.home.models.load(bench.train(data, *_ONE_EPOCH).model, lazy=True)
+    users = min(2 * _SAMPLE, len(stored.dataset.users) // 2)
+    command = [*RBMREC, "recommend", "--all", "--model", stored.name, "--format", "csv"]
+    done = bench.python("-c", _PACE, TOP * users, *command)
+    return {"seconds": float(done.stdout) * TOP * len(stored.dataset.users), "gb": done.gb}
+
+
+def _serve(bench: Bench, data: str) -> Row:
+    """The mean time of a list over HTTP, for a different user each time."""
+    model = bench.train(data, *_ONE_EPOCH).model
+    users = bench.home.models.load(model, lazy=True).dataset.users
+    requests = (request(f"/v1/recommend?user={users[at % len(users)]}") for at in count())
+    command = *RBMREC, "serve", "--model", model
+    with running(command, bench.environment | {"RBMREC_TOKEN": ""}) as server:
+        return {"seconds": 1 / server.rate(requests, 300, 1), "gb": server.megabytes() / 1000}
+
+
+_JOBS = {
+    "train": ("`train --epochs 1`", lambda bench, data: bench.train(data, *_ONE_EPOCH).cost),
+    "update": (f"`update` with {_LATER:.0%} more", _update),
+    "recommend-all": ("`recommend --all`, from its pace", _recommend_all),
+    "serve": ("A list from `serve`", _serve),
+    "recommend": (
+        "`recommend --user`",
+        lambda bench, data: recommending(bench, bench.train(data, *_ONE_EPOCH).model),
+    ),
+}
 
 
 def tables(got: Results) -> dict[str, str]:
-    def seconds(row: str, field: str = "seconds") -> str:
-        return amount(got(row, field), " s")
+    def cost(row: str) -> list[str]:
+        return [amount(got(row, "seconds"), " s"), amount(got(row, "gb"), " GB")]
 
+    row = "32m/prepare"
+    reading = [
+        _SETS["32m"],
+        *cost(row),
+        amount(got(row, "read_csv"), " s"),
+        amount(got(row, "seconds") / got(row, "read_csv"), "×"),
+        code(got.commits(row)),
+    ]
     epochs = [
         [
-            label,
-            amount(got(f"{data}/epoch", "ratings")),
-            seconds(f"{data}/epoch"),
-            amount(got(f"{data}/epoch", "microseconds"), " µs"),
-            amount(got.ratio(f"{data}/epoch", "ml-1m-1/epoch", "microseconds"), "×"),
+            _SETS[data],
+            amount(got(row, "ratings")),
+            amount(got(row, "seconds"), " s"),
+            amount(got(row, "microseconds"), " µs"),
+            amount(got.ratio(row, "ml-1m-1/epoch", "microseconds"), "×"),
+            code(got.commits(row)),
         ]
-        for data, label in _SHAPES.items()
+        for data in _EPOCHS
+        if (row := f"{data}/epoch") in got.rows
     ]
-    training = "`train`, H = {:.0f}, {:.0f} epochs"
-    jobs = {
-        "32m/prepare": (
-            "32M: `prepare`",
-            f"`pandas.read_csv`: {seconds('32m/prepare', 'read_csv')}",
-        ),
-        "32m/train": (
-            "32M: " + training.format(got("32m/train", "hidden"), got("32m/train", "epochs")),
-            "",
-        ),
-        "32m/recommend": ("32M: `recommend --user`", f"On ML-1M: {seconds('ml-1m-1/recommend')}"),
-        "shop/train": (
-            "Shop: " + training.format(got("shop/train", "hidden"), got("shop/train", "epochs")),
-            "nDCG@10 {}; `popular` {}".format(
-                *(score(got("shop/train", it)) for it in (NDCG, "popular"))
-            ),
-        ),
-        "shop/recommend-all": (
-            "Shop: `recommend --all`, per 1,000 users",
-            f"The bare products: {seconds('shop/recommend-all', 'products')}",
-        ),
-    }
-    costs = [
-        [job, seconds(row), amount(got(row, "gb"), " GB"), beside]
-        for row, (job, beside) in jobs.items()
-        if row in got.rows
+    jobs = [
+        [
+            label,
+            *cost(small),
+            *cost(large),
+            amount(got.ratio(large, small) / 10, "×"),
+            code(got.commits(small, large)),
+        ]
+        for job, (label, _) in _JOBS.items()
+        for small, large in [(f"shop-tenth/cost/{job}", f"shop/cost/{job}")]
     ]
-    labels = {"exact": "None"} | {name: "`{} {}`".format(*it) for name, it in _TRIED.items()}
-    cuts = [
-        [label, *(score(got(f"reference/{name}", metric)) for metric in ("rmse", NDCG))]
-        for name, label in labels.items()
+    quality = [
+        [
+            _SETS[data],
+            _LABELS.get(name, name),
+            score(got(row, "rmse")),
+            score(got(row, NDCG)),
+            *cost(row),
+            settings(got.rows[row]),
+            code(got.commits(row)),
+        ]
+        for data, contenders in _CONTENDERS.items()
+        for name in contenders
+        if (row := f"{data}/quality/{name}") in got.rows
     ]
+    memory, stamp = "Peak memory", "Measured at"
     return {
-        "scale-epochs": table(["Set", "Training ratings", "Epoch", "Per rating", "Ratio"], epochs),
-        "scale-jobs": table(["Job", "Time", "Peak memory", "Beside"], costs),
-        "short-cuts": table(["Short cut", "RMSE", "nDCG@10"], cuts),
+        "scale-prepare": table(
+            ["Set", "`prepare`", memory, "`read_csv`", "Ratio", stamp], [reading]
+        ),
+        "scale-epochs": table(
+            ["Set", "Training ratings", "Epoch", "Per rating", "Ratio", stamp], epochs
+        ),
+        "scale-shop": table(
+            ["Job", "A tenth", memory, "The shop", memory, "Ratio per entry", stamp], jobs
+        ),
+        "scale-quality": table(
+            ["Set", "Recommender", "RMSE", "nDCG@10", "Time", memory, "Settings", stamp], quality
+        ),
     }

@@ -1,11 +1,18 @@
 """Times. Each row holds its yardstick's time too, from the same run."""
 
 import statistics
+import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from typing import Any
+from unittest.mock import patch
 
+import rbmrec_cli
+from benchmarks import process
 from benchmarks.bench import RBMREC, Bench, Rows
 from benchmarks.markdown import amount, code, table
+from benchmarks.peers import timed
+from benchmarks.release import release
 from benchmarks.results import Results, Row
 from rbmrec_cli.data.dataset import Part
 
@@ -16,6 +23,9 @@ _LINES = [  # the job and its row; the yardstick and its field
     (_EPOCH, "epoch/rbmrec", "The textbook loop", "textbook"),
     ("`recommend --user 42`", "recommend/rbmrec", _IMPORT, "torch"),
     ("`--help`", "help/rbmrec", _IMPORT, "torch"),
+    ("`eval`", "eval/rbmrec", "That of rbmrec 1.0", "release"),
+    ("`crossval` on ML-100K", "crossval/rbmrec", "Its five trainings", "trainings"),
+    ("The first `train`, which compiles", "compile/rbmrec", "The second", "second"),
     ("Two `train --threads 1` at once", "side-by-side/rbmrec", "One alone", "alone"),
 ]
 
@@ -28,6 +38,9 @@ def rows(bench: Bench) -> Rows:
     yield "epoch/rbmrec", lambda: _epoch(bench)
     yield "recommend/rbmrec", lambda: recommending(bench, bench.train("reference").model) | torch()
     yield "help/rbmrec", lambda: bench.typical(*RBMREC, "--help") | torch()
+    yield "eval/rbmrec", lambda: _eval(bench)
+    yield "crossval/rbmrec", lambda: _crossval(bench)
+    yield "compile/rbmrec", lambda: _compile(bench)
     yield "side-by-side/rbmrec", lambda: _side_by_side(bench)
 
 
@@ -45,6 +58,42 @@ def _epoch(bench: Bench) -> Row:
         ours.append(bench.train_afresh("reference", *_ONE_RBM).epoch_seconds)
         theirs += epoch_seconds(train, 1)
     return {"seconds": statistics.median(ours), "textbook": statistics.median(theirs)}
+
+
+def _eval(bench: Bench) -> Row:
+    """Of the default model after one epoch: scoring takes as long whatever the weights."""
+    old, model = release(bench), bench.train("reference", "--epochs", 1).model
+    old.run("prepare", *bench.sources("reference"), "--name", "reference")
+    old.run("train", "--epochs", 1)
+    turns = [
+        (bench.python(*RBMREC, "eval", "--model", model).seconds, old.run("eval").seconds)
+        for _ in range(1 if bench.shrink else 3)
+    ]
+    ours, theirs = map(statistics.median, zip(*turns, strict=True))
+    return {"seconds": ours, "release": theirs}
+
+
+def _crossval(bench: Bench) -> Row:
+    from rbmrec_cli.workflows import crossval
+
+    dataset, trainings, train = bench.dataset("ml-100k"), [], crossval.train
+
+    def timed_train(*arguments: Any, **options: Any) -> Any:
+        started, model = time.perf_counter(), train(*arguments, **options)
+        trainings.append(time.perf_counter() - started)
+        return model
+
+    rbmrec_cli.train(dataset, epochs=1, device="cpu")  # which loads the kernels
+    with patch.object(crossval, "train", timed_train):
+        seconds = timed(rbmrec_cli.crossval, dataset, device="cpu")
+    return {"seconds": seconds, "trainings": sum(trainings)}
+
+
+def _compile(bench: Bench) -> Row:
+    bench.prepare("warm-up")
+    fresh = bench.environment | {"NUMBA_CACHE_DIR": str(bench.scratch / "kernels")}
+    first, second = (process.python([*RBMREC, "train", "--data", "warm-up"], fresh) for _ in "12")
+    return {"seconds": first.seconds, "second": second.seconds}
 
 
 def _side_by_side(bench: Bench) -> Row:

@@ -7,7 +7,7 @@ from benchmarks.markdown import score, table
 from benchmarks.results import Results, Row
 
 _SWEEPS = {"hidden": (10, 30, 100, 300, 1000), "k": (1, 3, 10, 25)}
-_SETS = {"ml-100k": "ML-100K", "reference": "Reference split"}
+_SETS = {"ml-100k": "ML-100K"}
 _PASSES = {"without": ("--final-epochs", 0), "with": ()}
 
 

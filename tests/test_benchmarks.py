@@ -10,6 +10,7 @@ import pytest
 from benchmarks import markdown, peers, process, report
 from benchmarks.bench import Selection
 from benchmarks.results import Results, stamp
+from benchmarks.shop import Shop
 from rbmrec_cli.data.build import dataset_of
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.data.synthetic import synthetic
@@ -34,7 +35,7 @@ def test_tables_and_the_plot_follow_from_the_saved_rows(tmp_path):
 
     found = report.tables(tmp_path)
     *figures, commit = line_of(found["reference"], "myFM")
-    assert figures == ["0.8200", "–", "400 s", "–", "20.0×", "rank 32"]
+    assert figures == ["0.8200", "–", "–", "400 s", "20.0×", "rank 32"]
     assert commit == f"`{stamp()['commit']}`"
     assert found["reference"] in (tmp_path / "benchmarks.md").read_text("utf-8")
     assert 0 < (tmp_path / "accuracy-time.png").stat().st_size < 150_000
@@ -108,3 +109,18 @@ def test_a_process_has_its_own_peak_memory_and_its_failure_is_told():
     assert large.gb - small.gb == pytest.approx(0.1, abs=0.02)
     with pytest.raises(process.BenchmarkError, match="the cause"):
         process.python(["-c", "raise SystemExit('the ' + 'cause')"])
+
+
+def test_a_sasrec_that_ran_out_of_time_says_so(tmp_path):
+    Results(tmp_path, "next").save("beauty/rbmrec", {"ndcg@10": 0.07, "seconds": 20.0})
+    Results(tmp_path, "next").save("beauty/sasrec", {"seconds": 400.0, "out_of_time": True})
+    line = report.tables(tmp_path)["next-beauty"].splitlines()[-1]
+    assert "time budget" in line and "| ≥ 400 s | ≥ 20.0× |" in line
+
+
+def test_the_shop_is_drawn_from_the_chances_that_its_oracle_ranks_by():
+    truth, draws = Shop(10, 1000, 0).truth(), 200_000
+    drawn = truth.following(np.full(draws, 3), np.full(draws, 7), np.random.default_rng(0))
+    chances = truth.chances(3, 7)
+    errors = (np.bincount(drawn, minlength=1000) - draws * chances) / np.sqrt(draws * chances)
+    assert errors.std() == pytest.approx(1, abs=0.1)

@@ -1,0 +1,187 @@
+"""What comes next: rbmrec and its parts, beside counting and the sequential peers."""
+
+import json
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks import ease, lightfm, process
+from benchmarks.bench import HIT_RATE, NDCG, Bench, Rows, headline
+from benchmarks.markdown import amount, code, score, settings, table
+from benchmarks.process import BenchmarkError
+from benchmarks.release import release
+from benchmarks.results import Results, Row, cores
+from rbmrec_cli.baselines import methods
+from rbmrec_cli.baselines.fitting import Options
+from rbmrec_cli.data.dataset import Part
+from rbmrec_cli.rbm.blend import POPULARITY
+from rbmrec_cli.scoring.evaluator import Evaluator
+from rbmrec_cli.scoring.scorer import Scorer
+from rbmrec_cli.training.blending import default_ranking
+from rbmrec_cli.training.ranking import fit_ranking
+
+
+class Task(NamedTuple):
+    data: str
+    contenders: tuple[str, ...]
+    include_rated: bool = False
+
+
+_OURS, _IDS = ("rbmrec", "rbm", "terms"), ("rbmrec-ids", "rbm-ids")
+_COUNTS, _PEERS = (
+    ("popular", "transitions", "item-knn"),
+    ("ease", "lightfm", "lightfm-ids", "sasrec"),
+)
+_AMAZON = (*_OURS, *_IDS, *_COUNTS, "content", *_PEERS)
+_NEW = ("rbmrec", "content", "lightfm")
+TASKS = {
+    "beauty": Task("beauty", (*_AMAZON, "1.0")),
+    "sports": Task("sports", _AMAZON),
+    "ml-1m-last": Task("ml-1m-last", (*_OURS, *_IDS, *_COUNTS, "trending", *_PEERS)),
+    "ml-1m-latest": Task("ml-1m-dated", (*_OURS, *_COUNTS, "trending", "ease", "ease+rbmrec")),
+    "retail": Task("retail", (*_OURS, *_COUNTS, "trending", *_PEERS)),
+    "retail-repeats": Task("retail", (*_OURS, "trending", "favourites", "ease", "sasrec"), True),
+    "beauty-new": Task("beauty-new", _NEW),
+    "ml-1m-new": Task("ml-1m-new", _NEW),
+}
+_LABELS = {
+    "rbmrec": "**rbmrec**",
+    "rbm": "… its RBM alone",
+    "terms": "… its counting terms alone",
+    "rbmrec-ids": "**rbmrec**, from ids alone",
+    "rbm-ids": "… its RBM alone, from ids",
+    "1.0": "rbmrec 1.0",
+    "ease": "EASE with recency",
+    "ease+rbmrec": "EASE with recency and rbmrec's P(like)",
+    "lightfm": "LightFM with features",
+    "lightfm-ids": "LightFM, from ids alone",
+    "sasrec": "SASRec, from ids alone",
+}
+
+
+def rows(bench: Bench) -> Rows:
+    def measure(task: Task, name: str) -> Row:
+        own = _MEASURES.get(name) or partial(_baseline, name)
+        return own(bench, task) | {"split": bench.dataset(task.data).fingerprint}
+
+    for label, task in TASKS.items():
+        for name in task.contenders:
+            yield f"{label}/{name}", partial(measure, task, name)
+
+
+def _tested(bench: Bench, task: Task, scorer: Scorer) -> Row:
+    evaluator = Evaluator.of(bench.dataset(task.data), Part.TEST, include_rated=task.include_rated)
+    return headline(evaluator.evaluate(scorer).metrics)
+
+
+def _rbmrec(bench: Bench, task: Task) -> Row:
+    run = bench.train(task.data)
+    scorer = bench.scorer(run)
+    weights = scorer.model.blend.ranking_weights(include_rated=task.include_rated)
+    return _tested(bench, task, scorer) | run.cost | {"settings": weights}
+
+
+def _part(bench: Bench, task: Task, *, rbm: bool) -> Row:
+    """The default model with only its rankers, or only its terms, and weights fitted for that."""
+    run, dataset = bench.train(task.data), bench.dataset(task.data)
+    earlier, final = (bench.scorer(run, part) for part in (Part.VALID, Part.TEST))
+    model = earlier.model
+    kept = ([*model.rankers], []) if rbm else ([], [*model.terms])
+    first = replace(model.blend, ranking=default_ranking(*kept, model.scale), repeat_ranking=None)
+    valid = Evaluator.of(dataset, Part.VALID, run.report["config"]["valid_users"])
+    blend = fit_ranking(earlier.with_blend(first), valid)
+    weights = blend.ranking_weights(include_rated=task.include_rated)
+    assert weights.keys() <= {*kept[0], *kept[1], POPULARITY}
+    return _tested(bench, task, final.with_blend(blend)) | {"settings": weights, "rmse": None}
+
+
+def _from_ids(measure: Callable[[Bench, Task], Row]) -> Callable[[Bench, Task], Row]:
+    return lambda bench, task: measure(bench, task._replace(data=f"{task.data}-ids"))
+
+
+def _baseline(name: str, bench: Bench, task: Task) -> Row:
+    options = Options(include_rated=task.include_rated)
+    fitted = next(methods.fit(name, bench.dataset(task.data), Part.TEST, options))
+    return _tested(bench, task, fitted.scorer) | {"settings": fitted.settings}
+
+
+def _lightfm(bench: Bench, task: Task, *, features: bool) -> Row:
+    dataset = bench.dataset(task.data)
+    return lightfm.measure(dataset, features=features, include_rated=task.include_rated)
+
+
+def _sasrec(bench: Bench, task: Task) -> Row:
+    """As any other tool is scored: from `export split`, and through `eval --lists`."""
+    if bench.rectools is None:
+        raise BenchmarkError("SASRec needs --rectools, the Python of an environment that has it")
+    folder, repeats = bench.export(task.data), ["--include-rated"] * task.include_rated
+    script, lists = Path(__file__).with_name("sasrec.py"), folder / "sasrec.csv"
+    limits = (
+        "--threads",
+        cores(),
+        "--minutes",
+        bench.minutes,
+        "--epochs",
+        2 if bench.shrink else 500,
+    )
+    done = process.python(["-P", script, folder, lists, *limits, *repeats], program=bench.rectools)
+    report = bench.json("eval", "--data", task.data, "--lists", lists, *repeats)
+    found = headline(report["metrics"]) | {"gb": done.gb, "lists": report["lists"]}
+    return found | json.loads(done.stdout.splitlines()[-1])
+
+
+def _first_release(bench: Bench, task: Task) -> Row:
+    """1.0 has no leave-one-out, so it is given the test part as a file."""
+    folder, old = bench.export(task.data), release(bench)
+    train, (_, *valid) = (
+        (folder / f"{it}.csv").read_text().splitlines() for it in ("train", "valid")
+    )
+    (inputs := folder / "inputs.csv").write_text("\n".join(train + valid))
+    old.run("prepare", inputs, "--test", folder / "test.csv", "--split", "latest")
+    done = old.run("train")
+    found = old.json("eval")["metrics"]  # of one item, recall is the hit rate
+    return {NDCG: found[NDCG], HIT_RATE: found["recall@10"], "seconds": done.seconds, "gb": done.gb}
+
+
+_MEASURES: dict[str, Callable[[Bench, Task], Row]] = {
+    "rbmrec": _rbmrec,
+    "rbm": partial(_part, rbm=True),
+    "terms": partial(_part, rbm=False),
+    "rbmrec-ids": _from_ids(_rbmrec),
+    "rbm-ids": _from_ids(partial(_part, rbm=True)),
+    "1.0": _first_release,
+    "ease": lambda bench, task: ease.alone(bench, task.data, include_rated=task.include_rated),
+    "ease+rbmrec": lambda bench, task: ease.reranked(bench, task.data),
+    "lightfm": partial(_lightfm, features=True),
+    "lightfm-ids": partial(_lightfm, features=False),
+    "sasrec": _sasrec,
+}
+
+
+def tables(got: Results) -> dict[str, str]:
+    header = ["Recommender", "nDCG@10", "Hit rate@10", "RMSE", "Time", "Over rbmrec's"]
+    header += ["Peak memory", "Settings", "Measured at"]
+    return {
+        f"next-{label}": table(header, [_line(got, label, name) for name in task.contenders])
+        for label, task in TASKS.items()
+    }
+
+
+def _line(got: Results, task: str, name: str) -> list[str]:
+    row = f"{task}/{name}"
+    own = got.rows.get(row, {})
+    label, least = _LABELS.get(name, f"`{name}`"), ""
+    if own.get("out_of_time"):
+        label, least = f"{label}, stopped by its time budget before validation stalled", "≥ "
+    ratio = amount(got.ratio(row, f"{task}/rbmrec") if name != "rbmrec" else float("nan"), "×")
+    costs = [amount(got(row, "seconds"), " s"), ratio]
+    return [
+        label,
+        *(score(got(row, metric)) for metric in (NDCG, HIT_RATE, "rmse")),
+        *(least * it[0].isdigit() + it for it in costs),
+        amount(got(row, "gb"), " GB"),
+        settings(own),
+        code(got.commits(row)),
+    ]
