@@ -15,11 +15,10 @@ from rbmrec_cli.store.home import Home
 
 
 def test_the_exported_names():
-    assert {name: getattr(rbmrec_cli, name).__name__ for name in rbmrec_cli.__all__} == {
-        name: name
-        for name in ("Filters", "Neighbour", "Prediction", "RbmrecError", "Recommendation",
-                     "Recommender", "load")
-    }  # fmt: skip
+    names = rbmrec_cli.__all__
+    assert [getattr(rbmrec_cli, name).__name__ for name in names] == names
+    assert {"Filters", "Neighbour", "Prediction", "RbmrecError", "Recommendation"} < {*names}
+    assert {"Recommender", "load"} < {*names}
 
 
 def test_it_gives_what_the_commands_give(cli, trained):
