@@ -97,7 +97,8 @@ class Entries:
 
         It is a hash, so that no entry's place in its basket depends on the rest of the data.
         """
-        return (hashed(self.users, self.items, seed=seed).view(np.uint64) >> 34).astype(np.int32)
+        hashes = hashed(self.users, self.items, seed=seed).view(np.uint64)
+        return np.right_shift(hashes, 34, out=hashes).astype(np.int32)
 
 
 def _joined_ids(pieces: Iterable[tuple[list[str], Array]]) -> tuple[list[str], Array]:

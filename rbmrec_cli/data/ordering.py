@@ -1,4 +1,4 @@
-"""Sorting and hashing many entries at once."""
+"""Sorting, hashing and counting many entries at once."""
 
 from itertools import pairwise
 
@@ -12,21 +12,29 @@ _RUN = 1 << 14  # entries that fit the processor's cache
 def order_by(*keys: Array) -> Array:
     """The stable order by the first key, then the second, and so on. Keys lie in [0, 2³¹).
 
-    Each pass sorts as many keys as fit one integer beside the index, the last keys first.
+    One sort takes as many of their leading bits as fit an integer beside the index. The few
+    entries that those leave tied are then sorted by the rest.
     """
-    count, waiting = len(keys[0]), list(keys)
+    count = len(keys[0])
     index_bits = count.bit_length()
-    order = np.arange(count, dtype=np.int32)
-    while count and waiting:
-        first_pass = len(waiting) == len(keys)
-        packed, bits = np.arange(count), index_bits
-        while waiting and bits + (width := int(np.ptp(waiting[-1])).bit_length()) < 64:
-            key = waiting.pop() if first_pass else waiting.pop()[order]
-            packed |= np.left_shift(key - key.min(), bits, dtype=np.int64)
-            bits += width
-        packed.sort()
-        packed &= (1 << index_bits) - 1
-        order = order[packed]
+    packed, room, rest = np.arange(count), 63 - index_bits, []
+    for key in keys if count else ():
+        offset = np.subtract(key, key.min(), dtype=np.int64)
+        width = int(offset.max()).bit_length()
+        if width > room:
+            rest.append(offset & ((1 << (width - room)) - 1))
+            offset >>= width - room
+        room = max(room - width, 0)
+        offset <<= index_bits + room
+        packed |= offset
+    packed.sort()
+    order = (packed & ((1 << index_bits) - 1)).astype(np.int32)
+    if rest:
+        packed >>= index_bits
+        first = np.append(True, packed[1:] != packed[:-1])
+        tied = np.flatnonzero(~(first & np.append(first[1:], True)))
+        among = order[tied]
+        order[tied] = among[order_by(np.cumsum(first[tied]), *(key[among] for key in rest))]
     return order
 
 
@@ -70,3 +78,11 @@ def hashed(*columns: Array, seed: int = 0) -> Array:
                 run *= factor
             run ^= run >> 31
     return hashes.view(np.int64)
+
+
+def tally(values: Array) -> tuple[Array, Array]:
+    """The different values but NaN, rising, and the count of each: `np.unique` without its copy."""
+    runs = np.array_split(values, len(values) // (16 * _RUN) + 1)
+    found = [np.unique(run[~np.isnan(run)], return_counts=True) for run in runs]
+    levels, where = np.unique(np.concatenate([it for it, _ in found]), return_inverse=True)
+    return levels, np.bincount(where, np.concatenate([it for _, it in found])).astype(np.int64)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rbmrec_cli.data.ordering import tally
 from rbmrec_cli.data.ratings import Array
 
 MAX_LEVELS = 21  # 0 to 10 in halves; a scale with more distinct values counts as continuous
@@ -24,7 +25,7 @@ class Scale:
     @classmethod
     def of(cls, values: Array, like_from: float | None = None) -> "Scale | None":
         """The scale that `values` lie on, or None if nothing is rated."""
-        levels = np.unique(values[~np.isnan(values)])
+        levels = tally(values)[0]
         if not len(levels):
             return None
         low, high = float(levels[0]), float(levels[-1])

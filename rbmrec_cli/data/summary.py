@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from rbmrec_cli.data.dataset import Dataset
+from rbmrec_cli.data.ordering import tally
 from rbmrec_cli.data.ratings import Array
 from rbmrec_cli.data.scale import MAX_LEVELS
 
@@ -14,9 +15,9 @@ _BINS = 10
 
 def summary(dataset: Dataset) -> dict[str, Any]:
     ratings = dataset.ratings
-    rated, lengths = ratings.values[~np.isnan(ratings.values)], ratings.lengths
+    (levels, counts), lengths = tally(ratings.values), ratings.lengths
     return {
-        "unrated": ratings.size - len(rated),
+        "unrated": ratings.size - int(counts.sum()),
         "ratings_per_user": {
             "min": int(lengths.min()),
             "median": float(np.median(lengths)),
@@ -24,14 +25,13 @@ def summary(dataset: Dataset) -> dict[str, Any]:
             "max": int(lengths.max()),
         },
         "density": ratings.size / (ratings.n_rows * (ratings.n_columns - dataset.new_items)),
-        "histogram": _histogram(rated),
+        "histogram": _histogram(levels, counts),
         "dropped": dataset.origin.get("dropped", {}),
     }
 
 
-def _histogram(values: Array) -> dict[str, int]:
+def _histogram(levels: Array, counts: Array) -> dict[str, int]:
     """The count of each level, or of ten ranges where the scale is continuous."""
-    levels, counts = np.unique(values, return_counts=True)
     labels = [np.format_float_positional(level, trim="-") for level in levels[:MAX_LEVELS]]
     if len(levels) > MAX_LEVELS:
         counts, edges = np.histogram(levels.astype(float), _BINS, weights=counts)

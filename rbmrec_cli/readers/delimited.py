@@ -75,11 +75,13 @@ class Delimited:
                 return None
         if sep == " " and ("  " in text or "\n " in text or text.startswith(" ")):
             return None
-        names = [str(at) for at in range(width)]
+        names, data = [str(at) for at in range(width)], text.encode()
         with suppress(pa.ArrowInvalid):
             table = pyarrow.csv.read_csv(
-                pa.BufferReader(text.encode()),
-                pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
+                pa.BufferReader(data),
+                pyarrow.csv.ReadOptions(
+                    column_names=names, use_threads=False, block_size=len(data)
+                ),
                 pyarrow.csv.ParseOptions(
                     delimiter=sep, quote_char='"' if quoted else False, ignore_empty_lines=False
                 ),

@@ -1,6 +1,6 @@
 """What every file format is turned into: numbered rows of text."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple, Protocol
@@ -44,6 +44,14 @@ class Block:
             (overlong if too_long else fitting).append(row)
         columns = [pa.array([row.cell(at) for row in fitting], pa.string()) for at in wanted]
         return cls(columns, np.array([row.line for row in fitting], np.int32), overlong)
+
+    @classmethod
+    def joined(cls, blocks: Sequence["Block"], packed: Collection[int]) -> "Block":
+        """One block of several. Its `packed` columns hold each different cell once."""
+        whole = map(pa.concat_arrays, zip(*(block.columns for block in blocks), strict=True))
+        columns = [it.dictionary_encode() if at in packed else it for at, it in enumerate(whole)]
+        lines = np.concatenate([block.lines for block in blocks])
+        return cls(columns, lines, [row for block in blocks for row in block.overlong])
 
 
 class Grid(Protocol):

@@ -7,6 +7,7 @@ import unicodedata
 import numpy as np
 
 from rbmrec_cli.data.entries import Entries, Log
+from rbmrec_cli.data.ordering import tally
 from rbmrec_cli.data.ratings import Array
 from rbmrec_cli.readers.cells import Cells
 from rbmrec_cli.readers.names import NAMES
@@ -16,6 +17,7 @@ from rbmrec_cli.readers.table import Table, shown
 from rbmrec_cli.readers.values import number
 
 _AS_NUMBER = re.compile(r"\d[.,]\d+[eE]\+\d\d|\d+[.,]0+|\d{1,3}([,.\s]\d{3})+")
+_NO_FRACTION = re.compile(r"\.0*$")
 _PRODUCT_CODE = re.compile(r"B0[0-9A-Z]{8}|\d{9}[\dX]|97[89]\d{10}")  # an ASIN or an ISBN
 _NULLS = ("NA", "N/A", "NULL", "null", "NaN", "nan", "None", "\\N")
 _MOST_STARS = 10
@@ -80,7 +82,7 @@ def check_scale(
     table: Table, roles: dict[str, int], cells: Cells, values: Array, vouched: bool, log: Log
 ) -> None:
     """Refuse counts, and mark slips such as 45 for 4.5, unless the ratings are `vouched` for."""
-    levels, counts = np.unique(values[cells.good & ~np.isnan(values)], return_counts=True)
+    levels, counts = tally(values if cells.good.all() else values[cells.good])
     if not len(levels):
         return
     low, high = -_end(-levels[::-1], counts[::-1]), _end(levels, counts)
@@ -193,7 +195,7 @@ def note_lookalikes(kind: str, ids: list[str], log: Log) -> None:
                     "a spreadsheet has reformatted. If so, save the ids as text."
                 )
                 return
-            plain = re.sub(r"\.0*$", "", unicodedata.normalize("NFKC", name).casefold())
+            plain = _NO_FRACTION.sub("", unicodedata.normalize("NFKC", name).casefold())
         if (other := seen.setdefault(plain, name)) != name:
             log.note(
                 f"Ids stay as written, so {shown(other)} and {shown(name)} are different {kind}s. "

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +20,7 @@ from rbmrec_cli.readers.names import key
 
 MAX_ROWS = 200_000_000
 _COLUMNS_SHOWN = 100
+_BATCH = 8  # blocks that share a dictionary of their cells
 _TOTAL = re.compile(r"((grand |sub)?totals?|(?P<name>sum|summe|gesamt|average|mean))\W*", re.I)
 
 
@@ -126,17 +128,14 @@ class Table:
         The cells of the `repeating` roles are packed as they come, for `Cells.distinct`.
         """
         wanted = sorted({0, *roles.values()})  # the first may say "Total"
-        packed = {at for role, at in roles.items() if role in repeating}
-        blocks: list[Block] = []
-        count = 0
-        for block in _ahead(self._grid.blocks(wanted, self.width, self._after)):
-            block = self._without_filler(block, wanted)
-            block.columns = [
-                column.dictionary_encode() if at in packed else column
-                for at, column in zip(wanted, block.columns, strict=True)
-            ]
-            blocks.append(block)
-            check_rows(self.name, count := count + len(block.lines))
+        packed = {wanted.index(at) for role, at in roles.items() if role in repeating}
+        parsed = self._grid.blocks(wanted, self.width, self._after)
+        batches, count = [], 0
+        with ThreadPoolExecutor(1) as pool:  # packs one batch while the next is parsed
+            while batch := [self._without_filler(it, wanted) for it in islice(parsed, _BATCH)]:
+                check_rows(self.name, count := count + sum(len(it.lines) for it in batch))
+                batches.append(pool.submit(Block.joined, batch, packed))
+        blocks = [future.result() for future in batches]
         columns = [pa.chunked_array(c) for c in zip(*(b.columns for b in blocks), strict=True)]
         lines = np.concatenate([block.lines for block in blocks])
         if not isinstance(self._grid, Frame) and _ends_in_total(columns):
@@ -191,15 +190,6 @@ class Table:
         if keep.all():
             return block
         return Block([c.filter(keep) for c in block.columns], block.lines[keep], block.overlong)
-
-
-def _ahead(blocks: Iterator[Block]) -> Iterator[Block]:
-    """Parse the next block on another thread while the caller works on this one."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, blocks, None)
-        while block := coming.result():
-            coming = pool.submit(next, blocks, None)
-            yield block
 
 
 def _shape(row: Row) -> list[bool]:
