@@ -129,12 +129,16 @@ class Table:
         """
         wanted = sorted({0, *roles.values()})  # the first may say "Total"
         packed = {wanted.index(at) for role, at in roles.items() if role in repeating}
+
+        def pack(batch: list[Block]) -> Block:
+            return Block.joined([self._without_filler(it, wanted) for it in batch], packed)
+
         parsed = self._grid.blocks(wanted, self.width, self._after)
         batches, count = [], 0
         with ThreadPoolExecutor(1) as pool:  # packs one batch while the next is parsed
-            while batch := [self._without_filler(it, wanted) for it in islice(parsed, _BATCH)]:
+            while batch := list(islice(parsed, _BATCH)):
                 check_rows(self.name, count := count + sum(len(it.lines) for it in batch))
-                batches.append(pool.submit(Block.joined, batch, packed))
+                batches.append(pool.submit(pack, batch))
         blocks = [future.result() for future in batches]
         columns = [pa.chunked_array(c) for c in zip(*(b.columns for b in blocks), strict=True)]
         lines = np.concatenate([block.lines for block in blocks])

@@ -203,9 +203,16 @@ def test_ranks_keep_order_and_ties(times):
     assert (np.less.outer(found, found) == np.less.outer(times, times)).all()
 
 
-def test_sorting_by_wide_keys_takes_several_passes():
-    keys = np.random.default_rng(0).choice([0, 5, 2**31 - 1], size=(4, 300))
-    assert (ordering.order_by(*keys) == np.lexsort(keys[::-1])).all()
+@pytest.mark.parametrize("count", [0, 1, 300])
+def test_keys_too_wide_for_one_integer_are_sorted_stably(count):
+    keys = np.random.default_rng(0).choice([0, 5, 2**20, 2**31 - 1], size=(5, count))
+    assert ordering.order_by(*keys).tolist() == np.lexsort(keys[::-1]).tolist()
+
+
+def test_a_tally_adds_up_its_runs(monkeypatch):
+    monkeypatch.setattr(ordering, "_RUN", 1)
+    levels, counts = ordering.tally(np.array([*[2, np.nan, 0.5, 2] * 20, 7], np.float32))
+    assert (levels.tolist(), counts.tolist()) == ([0.5, 2, 7], [20, 40, 1])
 
 
 def test_a_basket_is_shuffled_by_the_seed_and_not_by_ids_or_rows():
