@@ -85,8 +85,10 @@ def row(report: Row) -> dict[str, Any]:
 
 def scores_before(update: Row) -> dict[str, float]:
     """The main metrics of an update's parent, on the entries that it was about to learn."""
-    before = update["before"] or {}
-    return {name: before[name] for name in ("rmse", "ndcg@10") if before.get(name) is not None}
+    before, with_repeats = update["before"] or {}, update["before_with_repeats"] or {}
+    scores = {name: before.get(name) for name in ("rmse", "ndcg@10")}
+    scores["ndcg@10 with repeats"] = with_repeats.get("ndcg@10")
+    return {name: score for name, score in scores.items() if score is not None}
 
 
 def tables(report: Row) -> Iterator[Any]:

@@ -48,7 +48,7 @@ def update(
         named, parent = naming.checked(home), choice.load() if choice.model else None
         given: dict[str, Any] = asdict(reading) | {"data": choice.data, "note": terminal.note}
         with terminal.progress("Updating"):
-            child = update_and_register(home, parent, source, backend, named, **given)
+            child = update_and_register(home, parent, source or None, backend, named, **given)
     path = home.models.path(child.name)
     report = {**child.updates[-1], "data": child.dataset.name, "path": str(path)}
     output.report(report, lambda: _tables(report))

@@ -27,7 +27,8 @@ from rbmrec_cli.store.tensor_file import TensorFile, write_file
 _UNITS = ("edges", "values", "phi", "log_prior")
 _PREDICTIONS = ("ratings", "likes", "items")
 _OF_AN_UPDATE = (
-    "parent", "added", "replaced", "skipped", "dropped", "before", "seconds", "finished",
+    "parent", "added", "replaced", "skipped", "dropped", "before", "before_with_repeats",
+    "seconds", "finished",
 )  # fmt: skip
 
 

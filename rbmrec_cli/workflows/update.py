@@ -5,24 +5,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
-import numpy as np
-
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.data.growth import Growth
-from rbmrec_cli.data.ratings import Array
 from rbmrec_cli.errors import Note, RbmrecError, ignore
-from rbmrec_cli.files import check_writable, locked
-from rbmrec_cli.rbm.model import Model
+from rbmrec_cli.files import locked
+from rbmrec_cli.rbm.model import ModelScorer
 from rbmrec_cli.readers.options import ReadingFlags
-from rbmrec_cli.scoring.evaluator import Predictions
+from rbmrec_cli.scoring.evaluator import Evaluator, Metrics, Predictions
 from rbmrec_cli.store.home import Home
 from rbmrec_cli.store.model_file import Stored
+from rbmrec_cli.store.models import Entry
 from rbmrec_cli.training import defaults
 from rbmrec_cli.training.backend import Backend
 from rbmrec_cli.training.config import Config
 from rbmrec_cli.training.updating import updated
-from rbmrec_cli.workflows.evaluate import later_metrics
 from rbmrec_cli.workflows.inputs import Inputs
+from rbmrec_cli.workflows.later import Later
 from rbmrec_cli.workflows.prepare import extend
 from rbmrec_cli.workflows.train import Naming, register
 
@@ -39,14 +37,13 @@ def update(
     """The child of `parent`. Nothing is written."""
     started = time.perf_counter()
     growth = extend(parent.dataset, source, titles=titles, note=note, **flags)
-    dataset, products = growth.dataset, backend.products()
+    dataset = growth.dataset
     if growth.added["ratings"]:
         dataset = replace(dataset, origin=dataset.origin | {"grown": True})
-    elif not growth.added["new_items"]:
+    elif source is not None:
         note(f"There is no entry that {parent.name} does not hold already.")
-    before = later_metrics(parent, dataset.ratings.where(growth.is_added))
-    model = _learnt(parent, growth, backend, note)
-    scorer = model.scorer(dataset, products=products)
+    before, before_with_repeats = _scores_before(parent, growth)
+    scorer = _learnt(parent, growth, backend, note)
     summary = parent.summary | {
         "config": parent.config | {"refit": True},
         "metrics": dict.fromkeys(parent.summary["metrics"]),
@@ -56,6 +53,7 @@ def update(
         "skipped": growth.skipped,
         "dropped": growth.dropped,
         "before": before,
+        "before_with_repeats": before_with_repeats,
         "device": backend.device,
         "seconds": time.perf_counter() - started,
         "finished": time.time(),
@@ -64,7 +62,14 @@ def update(
     earlier = parent.updates
     name = f"{earlier[0]['parent'] if earlier else parent.name}+{len(earlier) + 1}"
     curves = parent.curves | {"updates": earlier}
-    return Stored(name, summary, curves, dataset, scorer, Predictions(None, None, None))
+    child = Stored(name, summary, curves, dataset, scorer, Predictions(None, None, None))
+    brought = sum(it["added"]["ratings"] - it["replaced"] for it in child.updates)
+    if 2 * brought > dataset.ratings.size:
+        note(
+            "Updates have brought most of this model's entries, and its size and blend were chosen "
+            "without them. `rbmrec train --data MODEL --refit` chooses them afresh."
+        )
+    return child
 
 
 def update_and_register(
@@ -78,48 +83,66 @@ def update_and_register(
     note: Note = ignore,
     **flags: Any,
 ) -> Stored:
-    """Updates of a dataset take turns. `parent` None is the default when the turn comes."""
-    data = parent.dataset.name if parent else data or home.datasets.default()
+    """Updates of a dataset take turns. `parent` None is its default when the turn comes."""
     naming.check(home)
-    check_writable(home.models.root, create=True)
-    default = _default(home, data)
+    data = parent.dataset.name if parent else data or home.datasets.default()
+    default = home.models.latest(data)
     with locked(Path(f"{home.models.path(data)}.update")):
+        naming.check(home)
         if parent is None:
             parent = home.models.load(home.choose(None, data, note=note))
             note(f"Model: {parent.name}, of {data}")
-        elif not naming.no_default and (newer := _default(home, data)) not in (
-            default,
-            parent.name,
-        ):
-            raise RbmrecError(
-                f"{newer} became the default of {data} meanwhile, and a child of {parent.name} "
-                f"would lack its entries. Update {newer} instead."
-            )
+        elif not naming.no_default:
+            _check_default(home.models.latest(data), default, parent, note)
         child = update(parent, source, backend, note=note, **flags)
         summary = child.summary | {"default": not naming.no_default}
         child = replace(child, name=naming.name or home.models.new_name(data), summary=summary)
         return register(home, child, note, force=naming.force)
 
 
-def _default(home: Home, data: str) -> str | None:
-    latest = home.models.latest(data)
-    return latest.model if latest else None
+def _check_default(
+    default: Entry | None, earlier: Entry | None, parent: Stored, note: Note
+) -> None:
+    """A child must not unwittingly take the place of a default whose entries it lacks."""
+    if not (default and default.grown and default.fingerprint != parent.dataset.fingerprint):
+        return
+    if default != earlier:
+        raise RbmrecError(
+            f"Another update made {default.model} the default meanwhile, and a child of "
+            f"{parent.name} would lack its entries. Run this again on {default.model}."
+        )
+    if default.model not in [it["parent"] for it in parent.updates]:
+        note(f"The new model replaces {default.model} as the default, without that one's updates.")
 
 
-def _learnt(parent: Stored, growth: Growth, backend: Backend, note: Note) -> Model:
+def _scores_before(parent: Stored, growth: Growth) -> tuple[Metrics | None, Metrics | None]:
+    """Those of `eval --test` on the new entries: as it is, and with `--include-rated`."""
+    later = Later.of(parent, growth.dataset.ratings.where(growth.is_added))
+    if not later.size:
+        return None, None
+    scorer = (
+        parent.model.scorer(later.dataset, Part.TEST) if later.from_test_part else parent.scorer
+    )
+
+    def scores(include_rated: bool) -> Metrics:
+        limit = parent.config["valid_users"]
+        evaluator = Evaluator.of(later.dataset, Part.TEST, limit, include_rated=include_rated)
+        return evaluator.evaluate(scorer).metrics
+
+    return scores(False), scores(True) if parent.dataset.repeats else None
+
+
+def _learnt(parent: Stored, growth: Growth, backend: Backend, note: Note) -> ModelScorer:
+    """Whatever was held out from the parent to the end is as new to it as the added entries."""
     inputs, config = parent.model.inputs(growth.dataset), Config.from_json(parent.config)
+    is_new = growth.is_added
+    if not config.refit:
+        unlearnt = Part.TEST if config.final_epochs else Part.VALID
+        is_new = is_new | (growth.dataset.parts >= unlearnt)
     settings, _ = defaults.resolve(config, inputs)
     epochs = {name: n + settings.final_epochs for name, n in parent.summary["best_epoch"].items()}
     seed = config.seed + 1 + len(parent.updates)
-    is_new = growth.is_added | _unlearnt(config, growth.dataset.parts)
     model, notes = updated(parent.model, inputs, is_new, settings, epochs, seed, backend)
     for message in notes:
         note(message)
-    return model
-
-
-def _unlearnt(config: Config, parts: Array) -> Array:
-    """Which entries were held out from a model to the end."""
-    if config.refit:
-        return np.zeros(len(parts), bool)
-    return parts >= (Part.TEST if config.final_epochs else Part.VALID)
+    return model.bind(inputs, backend.products())
