@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from os.path import realpath
 from typing import Any
 
 from rbmrec_cli.data.build import Preparation, build
@@ -111,19 +113,17 @@ class DatasetFiles:
         if bundle.alone:
             return [bundle.table()]
         layout, path = _layout(bundle)
-        given = {source.name for source in (*self.titles, *self.test)}
-        tables = [it for it in bundle.tables() if bundle.files[it].name not in given]
+        titles, tests = ({realpath(it.name) for it in given} for given in (self.titles, self.test))
+        tables = [it for it in bundle.tables() if realpath(bundle.files[it].name) not in tests]
         main = path if layout else bundle.main_table()
         if main is None and bundle.is_folder and tables:
             sources = [bundle.files[table] for table in sorted(tables, key=natural)]
-            _check_alike(bundle, sources, reading)
-            return sources
+            return _alike(bundle, sources, titles, reading)
         if main is None:
             return [bundle.table()]
         used = {main.rpartition("/")[2], *([_TITLES_BESIDE[layout], "links.csv"] if layout else [])}
-        others = [
-            table for table in tables if table != main and table.rpartition("/")[2] not in used
-        ]
+        others = [it for it in tables if it.rpartition("/")[2] not in used]
+        others = [it for it in others if realpath(bundle.files[it].name) not in titles]
         if others and bundle.is_folder:
             log.note(
                 f"Left out {_listed(others)}. To read several files as one log, name them all."
@@ -145,19 +145,24 @@ def _layout(bundle: Bundle) -> tuple[str, str]:
     return found[0] if found else ("", "")
 
 
-def _check_alike(folder: Bundle, sources: list[Source], reading: Reading) -> None:
-    by_columns: dict[object, str] = {}
+def _alike(
+    folder: Bundle, sources: list[Source], titles: Collection[str], reading: Reading
+) -> list[Source]:
+    """A folder's exports, whose columns must agree. One of its `titles` may be an export too."""
+    columns: dict[Source, object] = {}
     for source in sources:
-        try:
+        with suppress(NoRowsError):
             table = open_table(source, reading, Log())
-        except NoRowsError:
-            continue
-        by_columns.setdefault(frozenset(table.keys) or table.width, source.name)
-        if len(by_columns) > 1 and reading.layout in (None, "long"):
-            raise RbmrecError(
-                f"{folder.name} holds several tables with different columns "
-                f"({_listed(list(by_columns.values()))}). Name the files to read."
-            )
+            columns[source] = frozenset(table.keys) or table.width
+    kinds = {kind: it.name for it, kind in columns.items() if realpath(it.name) not in titles}
+    if len(kinds) > 1 and reading.layout in (None, "long"):
+        raise RbmrecError(
+            f"{folder.name} holds several tables with different columns "
+            f"({_listed(list(kinds.values()))}). Name the files to read."
+        )
+    return [
+        it for it in sources if realpath(it.name) not in titles or columns.get(it) in kinds
+    ] or sources
 
 
 def _titles_beside(

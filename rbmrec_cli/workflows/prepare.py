@@ -86,6 +86,8 @@ def prepare(
     dataset = files.prepare(name, reading, preparation, Log(note), sha256, _as_json(flags))
     if split == "leave-one-out" and ratios is not None:
         note("leave-one-out holds out one entry for each part whose ratio is above 0.")
+    if split == "time" and not dataset.has_dates:
+        note("These times are positions. If each user has their own, use --split latest.")
     if item_features is not None and preparation.item_features and not dataset.catalogue.features:
         note("No two items share a value of --item-features, so there are none. Check --titles.")
     if split == "random" and dataset.dated and not (tests or fold):

@@ -151,6 +151,12 @@ def test_a_folder_of_exports_is_one_log(file, tmp_path):
     assert "Left out 0.csv, 30.csv, 9.csv, products.csv" in notes[0]
 
 
+def test_an_export_in_a_folder_can_give_the_titles_too(file, tmp_path):
+    days = [file(f"user,item,title\na,{day},Mug\n", f"days/{day}.csv") for day in (1, 2)]
+    assert whole(tmp_path / "days", titles=days[0]).ratings.size == 2
+    assert whole(tmp_path / "days", titles=days).catalogue.titles.tolist() == ["Mug", "Mug"]
+
+
 def test_several_files_are_judged_together(file):
     days = [file(f"user,item,date\na,{day},03/{day}/2024\n", f"{day}.csv") for day in (12, 13)]
     assert np.diff(whole(days).ratings.times).tolist() == [86400]
