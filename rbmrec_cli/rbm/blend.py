@@ -31,6 +31,8 @@ class Blend:
     rating_pivot: float = 0.0  # ... above this one
     half_life: float | None = None  # an input's weight halves for every this many newer ones ...
     memory: float = 0.0  # ... on its way down to this
+    # A newcomer's scores lose this share of a stranger's, divided by the length of their history.
+    short_history_novelty: float = 0.0
 
     def centred_popularity(self, popularity: Array) -> Array:
         return (popularity - self.mean_popularity).clip(-_POPULARITY_RANGE, _POPULARITY_RANGE)

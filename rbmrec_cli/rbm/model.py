@@ -89,6 +89,8 @@ class ModelScorer(Scorer):
         query, blend = self.query(users), self.model.blend
         reorders = bool(self.model.raters) and blend.like_power > 0
         logits = self.logits(query, blend.ranking_weights(include_rated=candidates.include_rated))
+        if query.novelties.any():
+            logits += self._novelty(query)
         shortlist = self.best(
             query, logits, max(SHORTLIST, 2 * top) if reorders else top, candidates
         )
@@ -110,7 +112,7 @@ class ModelScorer(Scorer):
     def contributions(
         self, users: Users, pairs: Ratings, *, include_rated: bool = False
     ) -> dict[str, Array]:
-        """What each ranker, each term and P(like) add to the score of each entry of `pairs`."""
+        """What each ranker, each term, P(like) and novelty add to the score of each pair."""
         query, blend = self.query(users), self.model.blend
         parts = {
             name: self.logits(query, {name: weight}).at(pairs, self.products)
@@ -119,6 +121,8 @@ class ModelScorer(Scorer):
         if self.model.raters and blend.like_power:
             likes = blend.likes(self.predictions(query, pairs))
             parts["like"] = blend.scores(np.zeros_like(likes), likes)
+        if query.novelties.any():
+            parts["novelty"] = self._novelty(query).at(pairs, self.products)
         return parts
 
     @cached_property
@@ -187,3 +191,12 @@ class ModelScorer(Scorer):
 
     def best(self, query: Query, logits: Logits, size: int, candidates: Candidates) -> Lists:
         return logits.best(candidates.skipped(query.users), size, candidates.offsets, self.products)
+
+    def _novelty(self, query: Query) -> Logits:
+        return Logits(-query.novelties[:, None] * self._stranger_scores)
+
+    @cached_property
+    def _stranger_scores(self) -> Array:
+        none, items = np.empty(0, np.int32), np.arange(len(self.popularity))
+        stranger = Users.new(Ratings.from_entries(none, none, none, (1, len(items))))
+        return self.scores(stranger, items)[0]

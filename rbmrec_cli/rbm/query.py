@@ -9,6 +9,7 @@ import numpy as np
 
 from rbmrec_cli.data.ratings import Array, Ratings
 from rbmrec_cli.data.scale import Scale
+from rbmrec_cli.data.texts import UNKNOWN
 from rbmrec_cli.rbm.blend import Blend
 from rbmrec_cli.rbm.machine import Visibles
 from rbmrec_cli.rbm.units import Units
@@ -62,6 +63,20 @@ class Query:
         pairs = replace(events, values=weights, weights=counts).distinct()
         mean_strengths = pairs.row_sums(pairs.strengths) / pairs.lengths.clip(1)
         return Visibles.weighted(pairs, pairs.values * pairs.strengths / mean_strengths[pairs.rows])
+
+    @cached_property
+    def novelties(self) -> Array:
+        """(users,) the share of a stranger's scores that each loses: 0 but for newcomers.
+
+        One liked film moves the scores too little to pass the films that everyone likes, though
+        its owner wants more of its kind. A dislike says nothing of what they do want.
+        """
+        events, emphasis, new = self.events, self.users.emphasis, self.users.indices == UNKNOWN
+        if not new.any():
+            return np.zeros(len(self), np.float32)
+        liked = events.lengths if emphasis is None else events.row_sums(emphasis.clip(0, 1))
+        shares = self.blend.short_history_novelty * new * liked / events.lengths.clip(1) ** 2
+        return shares.astype(np.float32)
 
     @cached_property
     def ratings(self) -> Visibles:

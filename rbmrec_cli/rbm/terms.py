@@ -49,7 +49,7 @@ class Links(Term):
     They are shorter than those of the `transitions` baseline: the RBM has the longer memory.
     """
 
-    name, weight = "links", 0.6
+    name, weight = "links", 1.0
 
     @classmethod
     def of(cls, inputs: Inputs) -> Self | None:
@@ -76,7 +76,7 @@ class Trend(Term):
     With dates, the half-life is in days. With order alone, it is in entries of the same history.
     """
 
-    name, weight = "trend", 0.5
+    name, weight = "trend", 0.8
 
     @classmethod
     def of(cls, inputs: Inputs) -> Self | None:
@@ -104,7 +104,7 @@ class Trend(Term):
 class Repeats(Term):
     """arsinh(the user's own recent count of an item · √(the item's repeat rate) / unit)"""
 
-    name, weight = "repeats", 0.8
+    name, weight = "repeats", 1.0
 
     @classmethod
     def of(cls, inputs: Inputs) -> Self | None:

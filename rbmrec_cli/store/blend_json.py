@@ -16,6 +16,7 @@ _FIELDS = {
     "memory": "memory",
     "ranking": "ranking",
     "repeat_ranking": "repeat_ranking",
+    "short_history_novelty": "short_history_novelty",
 }
 
 

@@ -20,6 +20,7 @@ from rbmrec_cli.training.backend import Backend
 from rbmrec_cli.training.blending import default_blend, fit_blend
 from rbmrec_cli.training.config import Config, flag
 from rbmrec_cli.training.learner import Learner, Progress
+from rbmrec_cli.training.novelty import fit_novelty
 from rbmrec_cli.training.stacking import train_stack
 from rbmrec_cli.training.validation import Validation
 
@@ -118,6 +119,8 @@ class Trainer:
         scorer = replace(scorer, model=scorer.model.with_new_items(self.inputs, self.products))
         if len(self.evaluator.users) and not config.textbook:
             scorer = scorer.with_blend(fit_blend(scorer, self.evaluator, self.inputs))
+        if not config.textbook:
+            scorer = scorer.with_blend(fit_novelty(scorer))
         model, predictions = scorer.model, self.evaluator.predict(scorer, STORED_TOP)
         # The run is over, and their memory is needed.
         del self.learners, self.validation, self.inputs, self._bound, self._empty, scorer
