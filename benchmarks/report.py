@@ -15,6 +15,7 @@ from benchmarks import (
     speed,
     stability,
     textbook,
+    updating,
 )
 from benchmarks.markdown import NOT_MEASURED, code, filled, table
 from benchmarks.results import Results
@@ -30,9 +31,10 @@ SUITES = {
     "serving": serving,
     "short-cuts": short_cuts,
     "textbook": textbook,
+    "updating": updating,
     "gpu": gpu,
 }
-PAGES = ("benchmarks.md", "deploying.md", "textbook.md")
+PAGES = ("benchmarks.md", "deploying.md", "textbook.md", "updating.md")
 
 
 def tables(folder: Path) -> dict[str, str]:

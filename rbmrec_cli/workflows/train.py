@@ -78,6 +78,11 @@ def new_run(
     name = naming.name or home.models.new_name(dataset.name)
     if name in home.runs:
         note(f"Starting {name} afresh, in place of its unfinished run.")
+    if not dataset.grown and (latest := home.models.latest(dataset.name)) and latest.grown:
+        note(
+            f"This leaves out the entries that updates have added to {latest.model}. "
+            f"To train on them too: rbmrec train --data {shlex.quote(latest.model)}"
+        )
     default, given = not naming.no_default, config.overridden()
     return Run(name, dataset.name, dataset.fingerprint, config, naming.force, default, given)
 

@@ -1,0 +1,257 @@
+import errno
+import os
+import threading
+from dataclasses import replace
+from pathlib import Path
+from unittest.mock import Mock
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import rbmrec_cli
+from rbmrec_cli import RbmrecError
+from rbmrec_cli.data.dataset import Part
+from rbmrec_cli.data.series import viewings
+from rbmrec_cli.data.synthetic import synthetic
+from rbmrec_cli.files import locked
+from rbmrec_cli.store.home import Home
+from rbmrec_cli.training import updating
+from rbmrec_cli.training.learner import Learner
+from rbmrec_cli.workflows import update as workflow
+
+FORMAT_1 = Path(__file__).parents[1] / "store" / "format-1" / "model.safetensors"
+HEADER = "user,item,rating\n"
+NOTHING = {"users": 0, "items": 0, "ratings": 0, "new_items": 0}
+
+
+@pytest.fixture
+def today(tmp_path, club):
+    """Ten known users rate an item each, and a new user rates a known item and a new one."""
+    unrated = [np.setdiff1d(range(120), club.ratings.indices[at])[0] for at in club.ratings.spans()]
+    rows = [f"{user + 1},{unrated[user] + 1},{user % 3 + 3}\n" for user in range(10)]
+    (path := tmp_path / "today.csv").write_text(HEADER + "".join(rows) + "ann,1,5\nann,new,4\n")
+    return path
+
+
+def default(data="club"):
+    return Home().models.latest(data).model
+
+
+def weights(model):
+    tensors = [it.weights for it in model.stored.model.members.values()]
+    return np.concatenate([own[name].ravel() for own in tensors for name in sorted(own)])
+
+
+def test_a_child_learns_what_is_new_and_its_parent_stays(cli, trained, club, today):
+    untouched = [trained, Home().datasets.path("club")]
+    before, expected = [it.read_bytes() for it in untouched], cli.json("eval", "--test", today)
+    report = cli.json("update", today)
+    assert (report["parent"], report["model"]) == ("first", default())
+    assert report["added"] == {"users": 1, "items": 1, "ratings": 12, "new_items": 0}
+    assert report["before"] == pytest.approx(expected["metrics"])
+    assert [it.read_bytes() for it in untouched] == before
+
+    listed = cli.json("recommend", "--user", "ann", "--top", 200)["recommendations"]
+    assert {it["item"] for it in listed} == {str(item) for item in range(2, 121)}
+    assert "made by `update`" in cli.error("eval")
+    assert cli.json("models", "show", "best")["model"] == "first"
+    assert np.array_equal(
+        weights(rbmrec_cli.load("first").update(today)), weights(rbmrec_cli.load())
+    )
+
+
+def test_what_is_held_already_changes_nothing(cli, trained, today):
+    cli("update", today, "--name", "one")
+    again = cli.json("update", "-", "--name", "two", stdin=today.read_text())
+    assert (again["added"], again["skipped"], again["before"]) == (NOTHING, 12, None)
+    assert cli.json("update", "-", stdin=HEADER)["added"] == NOTHING
+    assert np.array_equal(weights(rbmrec_cli.load()), weights(rbmrec_cli.load("one")))
+
+
+def test_the_chain_outlasts_the_ancestors(cli, trained, today):
+    first = cli.json("update", today, "--name", "one")
+    assert "ratings 1," in cli("update", "-", "--name", "two", stdin=HEADER + "ann,2,1\n").stdout
+    assert sorted(cli.json("models", "prune", "--keep", 0)["removed"]) == ["first", "one"]
+
+    chain = cli.json("models", "show")["updates"]
+    assert [(it["parent"], it["model"]) for it in chain] == [("first", "one"), ("one", "two")]
+    assert chain[0]["before"] == first["before"]
+    assert f"{first['before']['rmse']:.4f}" in cli("models", "show").stdout
+    assert cli.json("update", "-", stdin=HEADER + "ann,2,5\n")["replaced"] == 1
+
+
+def test_a_childs_data_is_retrained_on_and_exported(cli, trained, club, today, tmp_path):
+    cli("update", today, "--name", "child")
+    quick = "--epochs", 1, "--hidden", 8
+    assert "--data child" in cli("train", *quick, "--no-default").stderr
+    assert "--data child" not in cli("train", "--data", "child", *quick, "--name", "anew").stderr
+    assert default() == "anew" and cli.json("eval")["metrics"]["rmse"] > 0
+
+    cli("export", "split", "--model", "child", "--out", tmp_path / "split")
+    parts = rbmrec_cli.export_split(rbmrec_cli.load("anew"))
+    assert sum(map(len, parts.values())) == club.ratings.size + 12
+    for name, part in parts.items():
+        written = pd.read_csv(tmp_path / "split" / f"{name}.csv", dtype={"user": str, "item": str})
+        assert written.to_numpy().tolist() == part.to_numpy().tolist()
+    assert "anew" not in cli.json("models", "prune", "--keep", 0)["removed"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("", "empty"), (HEADER + "1,2,many\n", "many"), (HEADER + "1,2,50\n", "scale")],
+)
+def test_a_bad_file_leaves_the_parent_the_default(cli, trained, text, cause):
+    assert cause in cli.error("update", "-", stdin=text)
+    assert [it.model for it in Home().models.entries()] == ["first"]
+
+
+@pytest.mark.parametrize(
+    ("where", "error", "code"),
+    [
+        ("os.fsync", OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)), 1),
+        ("rbmrec_cli.training.learner.Learner.learn", KeyboardInterrupt(), 130),
+    ],
+)
+def test_a_failure_leaves_nothing_behind(cli, trained, today, monkeypatch, where, error, code):
+    with monkeypatch.context() as patch:
+        patch.setattr(where, Mock(side_effect=error))
+        cli("update", today, code=code)
+    assert [it.name for it in trained.parent.iterdir() if it.suffix != ".lock"] == [trained.name]
+    assert cli.json("update", today)["added"]["ratings"] == 12
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_of_two_updates_at_once_the_second_waits_or_is_refused(trained, monkeypatch, named):
+    """The first does not begin to learn until the second has come to the lock."""
+    both_came, outcomes = threading.Barrier(2), []
+
+    def locked_together(path):
+        both_came.wait(30)
+        return locked(path)
+
+    def run(user):
+        parent = Home().models.load("first") if named else None
+        rows = pd.DataFrame({"user": [user], "item": ["1"], "rating": [5]})
+        job = Home(), parent, rows, workflow.Backend(), workflow.Naming()
+        try:
+            outcomes.append(len(workflow.update_and_register(*job).dataset.users))
+        except RbmrecError as error:
+            outcomes.append("meanwhile" in str(error) and "refused")
+
+    monkeypatch.setattr(workflow, "locked", locked_together)
+    (other := threading.Thread(target=run, args=["ann"])).start()
+    run("bob")
+    other.join()
+    assert set(outcomes) == {601, "refused" if named else 602}
+    assert len(rbmrec_cli.load().stored.dataset.users) == (601 if named else 602)
+
+
+def test_a_second_child_of_one_parent_is_told_of_the_first(cli, trained, today):
+    cli("update", today, "--name", "one")
+    assert "replaces one" in cli("update", today, "--model", "first", "--name", "two").stderr
+    cli("update", today, "--no-default")
+    assert default() == "two"
+
+
+def test_a_model_of_format_1_is_updated(cli):
+    rows = HEADER + "ann,001,5\nann,new,4.5\n"
+    child = cli.json("update", "-", "--model", FORMAT_1, stdin=rows)["model"]
+    old, new = rbmrec_cli.load(FORMAT_1), rbmrec_cli.load(child)
+    pairs = [("u1", "003"), ("u2", "017")]
+    for ours, theirs in zip(new.predict(pairs), old.predict(pairs), strict=True):
+        assert ours.predicted_rating == pytest.approx(theirs.predicted_rating, abs=0.3)
+    assert new.predict([("ann", "003")])[0].basis == "model"
+    assert cli.json("train", "--data", child, "--epochs", 1)["data"] == old.stored.dataset.name
+
+
+@pytest.mark.parametrize(
+    ("settings", "unlearnt"),
+    [({"final_epochs": 0}, Part.VALID), ({"final_epochs": 1}, Part.TEST), ({"refit": True}, 3)],
+)
+def test_what_was_held_out_is_learnt_once(shop, monkeypatch, settings, unlearnt):
+    data = shop(users=40)
+    model = rbmrec_cli.train(
+        data, epochs=1, hidden=8, members="users,items,choice,next", **settings
+    )
+    monkeypatch.setattr(workflow, "updated", spy := Mock(wraps=updating.updated))
+    titles = pd.DataFrame({"item": ["sequel"], "title": ["The Sequel"]})
+    child = model.update(titles=titles).update(titles=titles)
+    first, second = (call.args[2] for call in spy.call_args_list)
+    assert np.array_equal(first, data.parts >= unlearnt) and not second.any()
+    assert "sequel" in [it.item for it in child.recommend("1", top=100)]
+
+
+@pytest.mark.parametrize("settings", [{"preset": "dense"}, {"preset": "binary", "stack": [4]}])
+def test_textbook_models_and_stacks_grow(cli, prepared_club, today, settings):
+    rbmrec_cli.train(name="plain", hidden=8, epochs=1, **settings)
+    cli("update", today)
+    users = cli.json("export", "users")["users"]
+    assert (users[-1]["user"], len(users[-1])) == ("ann", 1 + settings.get("stack", [8])[0])
+
+
+def test_a_chain_of_updates_predicts_ratings_nearly_as_retraining_does():
+    """Over half the users come later, in a dozen files."""
+    log = pd.DataFrame(
+        dict(zip(("user", "item", "rating"), synthetic(400, 80, 10_000), strict=True))
+    )
+    test = log.sample(frac=0.15, random_state=0)
+    log, notes = log.drop(test.index), []
+    settings = {"members": "items", "refit": True, "hidden": 16}
+    model = rbmrec_cli.train(rbmrec_cli.prepare(log[log.user < 180]), note=notes.append, **settings)
+    for _, rows in log[log.user >= 180].groupby(log.user % 12):
+        model = model.update(rows)
+    retrained = rbmrec_cli.evaluate(
+        rbmrec_cli.train(rbmrec_cli.prepare(log), **settings), test=test
+    )
+    best, bias = retrained.metrics["rmse"], retrained.document["baselines"]["rmse"]["value"]
+    assert rbmrec_cli.evaluate(model, test=test).metrics["rmse"] < best + 0.35 * (bias - best)
+    assert "most of this model's entries" in notes[-1]
+
+
+def test_the_next_rbm_learns_new_series_and_keeps_the_old():
+    log = pd.DataFrame(dict(zip(("user", "item", "time"), viewings(500, 12), strict=True)))
+    is_late, data = log.item >= 45, {"implicit": True, "split": "leave-one-out"}
+    old = rbmrec_cli.prepare(log[(log.user < 300) & ~is_late], **data)
+    parent = rbmrec_cli.train(old, members="next", hidden=32, epochs=8, refit=True)
+    child = parent.update(log[log.user >= 300])
+
+    def follows(model, items):
+        """By the RBM alone: the links would be right without any learning."""
+        scorer = model.stored.scorer
+        scorer = scorer.with_blend(replace(scorer.model.blend, ranking={"next": 1.0}))
+        alone = rbmrec_cli.Recommender(replace(model.stored, scorer=scorer))
+        lists = [alone.recommend(ratings=[str(item)], top=3) for item in items]
+        return np.mean(
+            [str(n + 1) in [x.item for x in it] for n, it in zip(items, lists, strict=True)]
+        )
+
+    early, late = ([item for item in its if item % 5 < 4] for its in (range(45), range(45, 60)))
+    assert follows(child, early) >= follows(parent, early) - 0.05 > 0.6
+    assert follows(child, late) > 0.6
+
+
+def test_a_long_history_is_not_learnt_again_with_every_order(monkeypatch):
+    items = np.random.default_rng(0).integers(30, size=1200)
+    users = np.append(np.zeros(1000, int), np.arange(200) // 5 + 1)
+    log = pd.DataFrame({"user": users, "item": items, "time": 10**9 + np.arange(1200)})
+    data = rbmrec_cli.prepare(log, repeats=True, split="latest")
+    model, passes = rbmrec_cli.train(data, members="next", hidden=8, epochs=1, refit=True), []
+    monkeypatch.setattr(Learner, "learn", lambda self, k, rows: passes.append(self.problem.cases))
+    report = model.update(log[:3].assign(time=2 * 10**9 + np.arange(3))).stored.updates[-1]
+    for cases in passes:
+        own = cases.importance[cases.rows.spans()[0]]
+        assert own.tolist() == [0] * updating._CONTEXT + [1] * 3
+        assert cases.importance.sum() == 3 + 10  # two whole histories of five
+    assert len(passes) == updating._PASSES
+    assert report["before"]["ndcg@10"] is None and report["before_with_repeats"]["ndcg@10"] >= 0
+
+
+def test_a_small_update_brings_only_its_own_share_of_decay(trained):
+    parent = rbmrec_cli.load().update(titles=pd.DataFrame({"item": ["1"], "title": ["One"]}))
+    child = parent
+    for day in range(6):
+        child = child.update(pd.DataFrame({"user": ["1"], "item": ["1"], "rating": [day % 2 + 4]}))
+    for name, member in parent.stored.model.members.items():
+        old, new = (it.weights["w"] for it in (member, child.stored.model.members[name]))
+        assert np.median(new[old != 0] / old[old != 0]) > 0.97
