@@ -14,6 +14,7 @@ from rbmrec_cli.data.scale import Scale
 from rbmrec_cli.data.synthetic import GENRES, genre_of, synthetic
 from rbmrec_cli.data.texts import UNKNOWN
 from rbmrec_cli.scoring.evaluator import Evaluator
+from rbmrec_cli.serving.lookup import Lookup
 from rbmrec_cli.serving.people import Given, given_emphasis, person
 from rbmrec_cli.serving.snapshot import Snapshot
 from rbmrec_cli.training.backend import Backend
@@ -152,3 +153,14 @@ def test_on_any_scale_a_lower_rating_never_counts_for_more(levels):
     low, high = (model.predict_for(25, ratings={1: it})[0] for it in (scale.low, scale.high))
     assert scale.low <= low.predicted_rating < high.predicted_rating <= scale.high
     assert model.recommend_together([1, 2])
+
+
+def test_among_titles_an_id_that_is_also_a_title_gets_a_note():
+    catalogue = Catalogue.of(["1", "300", "3"], ["Heat (1995)", "Quiz Show (1994)", "300 (2007)"])
+    notes, pairs = [], (np.zeros(3, int), np.arange(3), np.arange(3.0))
+    lookup = Lookup(
+        "films", dataset_of("films", *pairs, ratios=(100, 0, 0), catalogue=catalogue), notes.append
+    )
+    assert lookup.items(["1", "300"]).tolist() == [0, 1] and not notes
+    assert lookup.items(["Heat", "300"]).tolist() == [0, 1]
+    assert ['write "300 (2007)"' in note for note in notes] == [True]
