@@ -11,7 +11,7 @@ from rbmrec_cli.readers.names import key
 _ROWS_ABOVE_HEADER = 30
 _FIGURES = re.compile(r"[-+]?[\d.,:/ -]*\d")
 _COMMENT = re.compile(r"[#%]+( .*)?|%%.*")
-_NUMBERED = re.compile(r"(v|x|c|col|column|field)?(\d+)")  # as pandas, R and Spark name columns
+_PREFIXES = ("v", "x", "c", "col", "column", "field")  # as R, Spark and others number columns
 
 
 def usual(widths: list[int]) -> int:
@@ -74,24 +74,18 @@ def only_numbers_columns(top: Row, below: list[Row]) -> bool:
 
     0,1,2 could be a rating. It is taken for one if it is like the rows below it.
     """
-    found = [_NUMBERED.fullmatch(key(cell)) for cell in top.cells[not top.cell(0) :]]
-    numbers = [int(match[2]) if match else None for match in found]
-    prefixes = {match[1] if match else None for match in found}
-    if len(found) < 2 or len(prefixes) > 1 or not below:
+    names = [key(cell) for cell in top.cells[not top.cell(0) :]]
+    if len(names) < 2 or not below:
         return False
-    if any(prefixes):
-        return any(numbers == list(range(first, first + len(found))) for first in (0, 1)) and (
-            not any(_NUMBERED.fullmatch(key(row.cell(-1))) and _has_letter(row) for row in below)
-        )
-    if top.filled != [str(at) for at in range(len(found))]:
+    if (prefix := names[0][:-1]) in _PREFIXES:
+        numbered = [f"{prefix}{at}" for at in range(len(names) + 1)]
+        alike = any(re.fullmatch(rf"{prefix}\d+", key(row.cell(-1))) for row in below)
+        return names in (numbered[:-1], numbered[1:]) and not alike
+    if top.filled != [str(at) for at in range(len(names))]:
         return False
     whole = all(cell.isdigit() for row in below for cell in row.filled)
     recurs = [any(row.cell(at) == top.cell(at) for row in below) for at in (0, 1)]
-    return not (whole and len(top.cells) <= 3 and (recurs[0] or (len(found) == 2 and recurs[1])))
-
-
-def _has_letter(row: Row) -> bool:
-    return row.cell(-1)[:1].isalpha()
+    return not (whole and len(top.cells) <= 3 and (recurs[0] or (len(names) == 2 and recurs[1])))
 
 
 def _is_comment(row: Row, data: Row) -> bool:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +21,15 @@ from rbmrec_cli.readers.values import is_number, mark_of, number, split
 _NO_RATING = {"", "-", "?", "na", "n/a", "nan", "null"}
 _MARKS = "|;, "  # between the items of one cell, from the surest
 _ID_THEN_ID = re.compile(r"\w*\d\w*:?\s+\w*\d")
+
+
+class _Owner(NamedTuple):
+    """What the entries of one row share."""
+
+    line: int
+    length: int
+    user: str
+    time: str
 
 
 def check_long(table: Table, reading: Reading) -> None:
@@ -50,10 +60,12 @@ def read_wide(table: Table, reading: Reading, log: Log) -> Cells:
     """An entry for each filled cell in the columns of numbers, whose names are the items."""
     found = _user_and_time(table, reading)
     others = [at for at in range(table.width) if at not in found.values()]
-    if "user" not in found:
+    if "user" not in found and "user" not in reading.columns:
         texts = [at for at in others if not _is_item(table, at) and table.column(at)]
-        found["user"] = next(iter(texts or others))
-    items = [at for at in others if at != found["user"] and _is_item(table, at)]
+        distinct = [at for at in others[:1] if len(set(table.column(at))) == len(table.sample)]
+        if texts or distinct:
+            found["user"] = (texts or distinct)[0]
+    items = [at for at in others if at != found.get("user") and _is_item(table, at)]
     names = [table.header[at] for at in items] if table.header else []
     if not names or len(set(names)) < len(names):
         problem = "--layout wide needs a header that names each column of ratings once"
@@ -68,12 +80,12 @@ def read_wide(table: Table, reading: Reading, log: Log) -> Cells:
         cells = [(name, cell) for name, cell in cells if cell.lower() not in _NO_RATING]
         if unrated:  # in a table that is filled throughout, this stands for an empty cell
             cells = [c for c in cells if c[1].lower() != unrated and number(c[1]) != unrated_number]
-        rows.append((row.line, len(cells), *(row.cell(at) for at in found.values())))
+        rows.append(_owner(table, row, found, len(cells)))
         chosen += [name for name, _ in cells]
         values += [cell for _, cell in cells]
         check_rows(table.name, len(chosen))
     columns = {"item": chosen, "count" if reading.implicit else "rating": values}
-    return _unrolled(table, list(found), rows, columns, log)
+    return _unrolled(table, found, rows, columns, log)
 
 
 def read_lists(table: Table, reading: Reading, log: Log) -> Cells:
@@ -94,11 +106,11 @@ def read_lists(table: Table, reading: Reading, log: Log) -> Cells:
         if shares_cell and not anonymous:
             user, *first = row.cell(0).split(maxsplit=1) or [""]
             return user.removesuffix(":"), [*first, *row.cells[1:]]
-        user = f"{Path(table.name).name}:{row.line}" if anonymous else row.cell(found["user"])
+        user = _owner(table, row, found, 0).user.removesuffix(":")
         if "item" in column and column["item"] < table.width - 1:
             return user, [row.cell(column["item"])]
         after = range(column.get("item", table.row_names), len(row.cells))
-        return user.removesuffix(":"), [row.cells[at] for at in after if at not in found.values()]
+        return user, [row.cells[at] for at in after if at not in found.values()]
 
     sample = [[cell for cell in user_and_cells(row)[1] if cell.strip()] for row in table.sample]
     in_one_cell = max(map(len, sample)) <= 1
@@ -107,44 +119,48 @@ def read_lists(table: Table, reading: Reading, log: Log) -> Cells:
     )
     listed = [column["item"]] if "item" in column else range(table.width)
     table.announce(found, {"a list of items on each row": listed})
-    shared = {role: at for role, at in found.items() if role != "user"}
     rows, chosen = [], []
     for row in table.rows():
         user, cells = user_and_cells(row)
         items = [item for cell in cells for item in split(cell, mark)]
-        rows.append((row.line, len(items), user, *map(row.cell, shared.values())))
+        rows.append(_owner(table, row, found, len(items))._replace(user=user))
         chosen += items
         check_rows(table.name, len(chosen))
-    body = _unrolled(table, ["user", *shared], rows, {"item": chosen}, log)
-    users = {row[2] for row in rows}
+    body = _unrolled(table, found, rows, {"item": chosen}, log)
+    users = {row.user for row in rows}
     if not table.header and len(users) < len(rows) and len(users - set(chosen)) < len(users) / 2:
         log.note("The users look like items. If a row is a basket alone, pass --columns user=_.")
-    if not (shared or anonymous) and len(users) == len(rows):
-        lengths = np.array([row[1] for row in rows])
+    if not (anonymous or "time" in found) and len(users) == len(rows):
+        lengths = np.array([row.length for row in rows])
         positions = np.arange(len(chosen)) - np.repeat(offsets(lengths)[:-1], lengths) + 1
         body.columns["time"] = pa.chunked_array([pa.array(positions).cast(pa.string())])
     return body
 
 
 def _user_and_time(table: Table, reading: Reading) -> dict[str, int]:
-    """Those that are named. The user comes first."""
+    """Those that are named."""
     names = {role: NAMES[role] for role in ("user", "time") if role not in reading.columns}
     found = roles.first_named(table, names, reading.columns.given(table))
     return {role: found[role] for role in ("user", "time") if role in found}
 
 
+def _owner(table: Table, row: Row, found: dict[str, int], length: int) -> _Owner:
+    """Without a column of users, each row is a user, named by its file and line."""
+    user = row.cell(found["user"]) if "user" in found else f"{Path(table.name).name}:{row.line}"
+    return _Owner(row.line, length, user, row.cell(found["time"]) if "time" in found else "")
+
+
 def _unrolled(
-    table: Table, found: list[str], rows: list, columns: dict[str, list[str]], log: Log
+    table: Table, found: dict[str, int], rows: list[_Owner], columns: dict[str, list[str]], log: Log
 ) -> Cells:
-    """`rows` hold a line's number, its count of entries and its cells of the `found` roles."""
-    lines, lengths, *shared = zip(*rows, strict=True) if rows else [()] * (2 + len(found))
-    log.drop("rows without an item", lengths.count(0))
-    owners = np.repeat(np.arange(len(rows)), np.array(lengths, np.int64))
+    lengths = np.array([row.length for row in rows], np.int64)
+    log.drop("rows without an item", np.count_nonzero(lengths == 0))
+    owners = np.repeat(np.arange(len(rows)), lengths)
     arrays = {role: pa.array(cells, pa.string()) for role, cells in columns.items()}
-    for role, cells in zip(found, shared, strict=True):
-        arrays[role] = pa.array(cells, pa.string()).take(owners)
+    for role in {"user", *found}:
+        arrays[role] = pa.array([getattr(row, role) for row in rows], pa.string()).take(owners)
     chunked = {role: pa.chunked_array([array]) for role, array in arrays.items()}
-    return Cells.of(table.place, chunked, np.array(lines, np.int32)[owners])
+    return Cells.of(table.place, chunked, np.array([row.line for row in rows], np.int32)[owners])
 
 
 def _is_item(table: Table, at: int) -> bool:
@@ -167,8 +183,12 @@ def _is_matrix(table: Table) -> bool:
 
 
 def _is_wide(table: Table, found: dict[str, int]) -> bool:
-    if not table.header:  # the items may be numbers, which hides the header
-        corner = table.sample[0].cell(0)
+    if not table.header:  # gaps hide a header, and so do items that are numbers
+        top, *below = table.sample
+        cells = [cell for row in below for cell in row.filled[1:]]
+        if cells and all(map(is_number, cells)) and not any(map(is_number, top.cells)):
+            return len(top.filled) > 2
+        corner = top.cell(0)
         return table.width > 3 and (not corner or roles.knows({"": NAMES["user"]})(corner))
     free = [at for at in range(1, table.width) if at not in found.values()]
     ratings = [at for at in free if _is_item(table, at) and roles.small_numbers(table, at)]

@@ -120,6 +120,8 @@ class Columns:
 
     def _add_by_name(self, table: Table, roles: Collection[str], found: dict[str, int]) -> None:
         for role in roles:
+            if role in ("user", "item") and self.names.get(role) == "_":
+                raise UsageError(f"A row for each entry needs its {role}. Leave out {role}=_.")
             if role in self.names or (role == "count" and "rating" in found):
                 continue
             free = [at for at in columns_named(table, NAMES[role]) if at not in found.values()]

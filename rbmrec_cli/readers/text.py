@@ -5,13 +5,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
-from rbmrec_cli.data.texts import normal_form
 from rbmrec_cli.errors import RbmrecError, UsageError
 from rbmrec_cli.readers.sources import Source
 
 MAX_LINE_CHARACTERS = 100_000
 BLOCK_CHARACTERS = 1 << 22
-tidy = normal_form
 
 
 class Lines:

@@ -258,3 +258,9 @@ def test_a_set_with_an_unfinished_run_is_replaced_only_by_force(monkeypatch, cha
         prepare(frame(TEXT), save=True, **change)
     forced = prepare(frame(TEXT), save=True, force=True, **change)
     assert contents(Home().datasets.load("frame")) == contents(forced)
+
+
+def test_real_order_lines_go_in_as_they_are(real_data):
+    shop = prepare(real_data / "online-retail.csv.xz")
+    assert (len(shop.users), len(shop.catalogue), shop.ratings.size) == (4339, 3665, 266_802)
+    assert shop.origin["dropped"] == {"a count of 0 or less": 8905, "repeated pairs": 131_122}

@@ -124,6 +124,7 @@ def test_row_names_need_not_count_and_halves_are_none(read):
         ("survey-wide.csv", "layout", (5, 3, 12, 3.5)),
         ("userId,1,2,3\n1,4.0,,2.0\n2,,3.0,5.0\n", "layout", (2, 3, 4, 3.5)),
         (",Up,It,Ice Age\nana,4,,2\nben,NA,3,5\nAverage,4,3,3.5\n", "layout", (2, 3, 4, 3.5)),
+        ("Up,It,Jaws\n4,,2\n,3,5\n4,3,\n", "layout", (3, 3, 6, 3.5)),
         ('user,items\na,"[1, 2, 3]"\nb,"[2, 3]"\nc,[1]\n', "layout", (3, 3, 6, None)),
         ("ana,tea,oat milk,jam\nben,tea\ncy,jam,tea\n", "layout", (3, 3, 6, None)),
         ("u,i,r\n" + "a,x,1\na,y,2\nb,x,4\nb,y,5\nc,x,-999\nc,y,-999\n", "unrated", (3, 2, 6, 3)),
