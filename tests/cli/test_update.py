@@ -13,7 +13,6 @@ import rbmrec_cli
 from rbmrec_cli import RbmrecError
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.data.series import viewings
-from rbmrec_cli.data.synthetic import synthetic
 from rbmrec_cli.files import locked
 from rbmrec_cli.store.home import Home
 from rbmrec_cli.training import updating
@@ -190,22 +189,34 @@ def test_textbook_models_and_stacks_grow(cli, prepared_club, today, settings):
     assert (users[-1]["user"], len(users[-1])) == ("ann", 1 + settings.get("stack", [8])[0])
 
 
-def test_a_chain_of_updates_predicts_ratings_nearly_as_retraining_does():
+@pytest.fixture(scope="module")
+def tastes():
+    """Ratings that follow from two planted tastes, which no bias explains."""
+    rng = np.random.default_rng(0)
+    liking = rng.normal(size=(200, 2)) @ rng.normal(size=(2, 60)) + rng.normal(0, 0.5, (200, 60))
+    users, items = np.nonzero(rng.random(liking.shape) < 0.6)
+    stars = (3 + liking[users, items]).round().clip(1, 5)
+    return pd.DataFrame({"user": users, "item": items, "rating": stars})
+
+
+def rater_of(log, **more):
+    settings = {"members": "items", "hidden": 16, "epochs": 20, "refit": True}
+    return rbmrec_cli.train(rbmrec_cli.prepare(log), **settings, **more)
+
+
+def test_a_chain_of_updates_predicts_ratings_nearly_as_retraining_does(tastes):
     """Over half the users come later, in a dozen files."""
-    log = pd.DataFrame(
-        dict(zip(("user", "item", "rating"), synthetic(400, 80, 10_000), strict=True))
-    )
-    test = log.sample(frac=0.15, random_state=0)
-    log, notes = log.drop(test.index), []
-    settings = {"members": "items", "refit": True, "hidden": 16}
-    model = rbmrec_cli.train(rbmrec_cli.prepare(log[log.user < 180]), note=notes.append, **settings)
-    for _, rows in log[log.user >= 180].groupby(log.user % 12):
+    test = tastes.sample(frac=0.15, random_state=0)
+    log, notes = tastes.drop(test.index), []
+    model = rater_of(log[log.user < 90], note=notes.append)
+    for _, rows in log[log.user >= 90].groupby(log.user % 12):
         model = model.update(rows)
-    retrained = rbmrec_cli.evaluate(
-        rbmrec_cli.train(rbmrec_cli.prepare(log), **settings), test=test
-    )
-    best, bias = retrained.metrics["rmse"], retrained.document["baselines"]["rmse"]["value"]
-    assert rbmrec_cli.evaluate(model, test=test).metrics["rmse"] < best + 0.35 * (bias - best)
+    afresh = rater_of(log)
+    for some in (test[test.user < 90], test[test.user >= 90]):
+        retrained = rbmrec_cli.evaluate(afresh, test=some)
+        best, bias = retrained.metrics["rmse"], retrained.document["baselines"]["rmse"]["value"]
+        assert bias - best > 0.15
+        assert rbmrec_cli.evaluate(model, test=some).metrics["rmse"] < best + 0.25 * (bias - best)
     assert "most of this model's entries" in notes[-1]
 
 
@@ -247,11 +258,9 @@ def test_a_long_history_is_not_learnt_again_with_every_order(monkeypatch):
     assert report["before"]["ndcg@10"] is None and report["before_with_repeats"]["ndcg@10"] >= 0
 
 
-def test_a_small_update_brings_only_its_own_share_of_decay(trained):
-    parent = rbmrec_cli.load().update(titles=pd.DataFrame({"item": ["1"], "title": ["One"]}))
-    child = parent
-    for day in range(6):
-        child = child.update(pd.DataFrame({"user": ["1"], "item": ["1"], "rating": [day % 2 + 4]}))
-    for name, member in parent.stored.model.members.items():
-        old, new = (it.weights["w"] for it in (member, child.stored.model.members[name]))
-        assert np.median(new[old != 0] / old[old != 0]) > 0.97
+def test_small_updates_do_not_wear_the_weights_away(tastes):
+    child = parent = rater_of(tastes)
+    for day in range(8):
+        child = child.update(tastes[:1].assign(rating=day % 2 + 1))
+    old, new = (it.stored.model.members["items"].weights["w"] for it in (parent, child))
+    assert np.median(new / old) > 0.95
