@@ -263,7 +263,8 @@ class Recommender:
 
         named = {"name": name, "force": force, "no_default": no_default}
         naming = workflow.Naming(**checked(named, workflow.Naming))
-        given = checked(flags, workflow.update, withheld={"note"}) | {"note": self._note}
+        given = checked(flags, workflow.update, withheld={"note"})
+        given["note"] = self._note
         with file_faults(), Compute.of(device, threads).backend(self._note) as backend:
             if name is None:
                 child = workflow.update(self.stored, source, backend, **given)
@@ -329,7 +330,8 @@ def _lists(
         return [found for own in lister.lists(users, ids) for found in own]
     stranger, others = users.take(np.flatnonzero(is_stranger)[:1]), np.flatnonzero(~is_stranger)
     (common,) = replace(lister, scorer=snapshot.for_strangers).lists(stranger, [None])
-    own = iter(lister.lists(users.take(others), [ids[at] for at in others]) if len(others) else ())
+    names = [ids[at] for at in others.tolist()]
+    own = iter(lister.lists(users.take(others), names) if names else ())
     return [
         replace(found, user=user)
         for user, strange in zip(ids, is_stranger, strict=True)
