@@ -150,12 +150,15 @@ def _oddly_quoted(line: str, sep: str) -> list[str]:
 def _separator(lines: list[str], is_name: Callable[[str], bool]) -> str:
     """The likeliest separator. A newline stands for none: the file has one column."""
 
+    comments = next((at for at, line in enumerate(lines) if line[0] not in "#%"), 0)
+
     def merit(sep: str) -> tuple[int, float]:
         rows = [next(_reader([line.strip(" \n")], sep), []) for line in lines]
+        names = max(sum(map(is_name, row)) for row in rows[:30] or [[]])
+        rows = rows[comments:]
         widths = Counter(len(row) for row in rows if len(row) > 1)
         if not widths:
             return 0, 0.0
-        names = max(sum(map(is_name, row)) for row in rows[:30])
         short_header = names > 1 and len(rows[0]) + 1 in widths  # R leaves its row names unnamed
         share = max(widths.values()) / (len(rows) - short_header)
         enough = widths.total() >= len(rows) / 2 if sep != " " else share >= 0.75

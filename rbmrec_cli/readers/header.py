@@ -7,10 +7,12 @@ from collections.abc import Callable
 from rbmrec_cli.data.texts import normal_form
 from rbmrec_cli.readers.grid import Row
 from rbmrec_cli.readers.names import key
+from rbmrec_cli.readers.values import is_number
 
 _ROWS_ABOVE_HEADER = 30
 _FIGURES = re.compile(r"[-+]?[\d.,:/ -]*\d")
 _COMMENT = re.compile(r"[#%]+( .*)?|%%.*")
+_BEFORE_NAMES = re.compile(r"([#%]+|//) ?(\w+:)?")  # as in "# columns: user item"
 _PREFIXES = ("v", "x", "c", "col", "column", "field")  # as R, Spark and others number columns
 
 
@@ -47,7 +49,7 @@ def top_of(head: list[Row], is_name: Callable[[str], bool], *, ragged: bool) -> 
         return bool(top.cell(at)) and not digits[0] and sum(digits) > 0.9 * len(below)
 
     odd = least > 1 and wordy(top) and any(map(stands_out, range(len(top.cells))))
-    return start, odd or names(top) > 0
+    return start, odd or (names(top) > 0 and not any(map(is_number, top.cells)))
 
 
 def aligned(top: Row, below: list[Row], *, commas: bool) -> list[str]:
@@ -57,8 +59,8 @@ def aligned(top: Row, below: list[Row], *, commas: bool) -> list[str]:
     """
     names = [normal_form(cell) for cell in top.cells]
     width = usual([len(row.cells) for row in below])
-    if names[0] in ("#", "%") and len(names) == width + 1:
-        return names[1:]
+    if len(names) > width and _BEFORE_NAMES.fullmatch(" ".join(names[:-width])):
+        return names[-width:]
     if all(len(row.cells) == len(names) + 1 for row in below) and any(r.cell(-1) for r in below):
         labels = [row.cell(0) for row in below]
         counting = labels == [str(count + 1) for count in range(len(below))]

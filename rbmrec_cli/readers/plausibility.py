@@ -12,7 +12,7 @@ from rbmrec_cli.data.ratings import Array
 from rbmrec_cli.readers.cells import Cells
 from rbmrec_cli.readers.names import NAMES
 from rbmrec_cli.readers.options import Reading
-from rbmrec_cli.readers.roles import ISO_DATE, columns_named
+from rbmrec_cli.readers.roles import ISO_DATE, columns_named, kind_of
 from rbmrec_cli.readers.table import Table, shown
 from rbmrec_cli.readers.values import number
 
@@ -37,10 +37,21 @@ def naming(table: Table, roles: dict[str, int], **changed: int) -> str:
 
 def not_stars(table: Table, roles: dict[str, int], column: int) -> str:
     """What to do about a column that may not hold ratings."""
-    return (
+    advice = (
         "Pass --implicit to take each row as a choice, "
         f"or {naming(table, roles, rating=column)} if they are ratings."
-    ) + ("" if table.header else " Check first that the user and the item are in front.")
+    )
+    if table.header:
+        return advice
+    for at in roles["user"], roles["item"]:
+        stars = all(abs(number(cell)) <= _MOST_STARS for cell in table.column(at))
+        if stars or kind_of(table, at) == "time":
+            user, item = sorted({roles["user"], roles["item"], column} - {at})
+            role = "rating" if stars else "time"
+            others = {it: place for it, place in roles.items() if place != column}
+            flag = naming(table, others, user=user, item=item, **{role: at})
+            return f"{advice} But if {table.label(at)} is the {role}, pass {flag}."
+    return f"{advice} Check first that the user and the item are in front."
 
 
 def instead(table: Table, roles: dict[str, int], role: str) -> str:
@@ -104,7 +115,7 @@ def check_scale(
         cells.reject((values < low) | (values > high), "a rating far off the scale", explain)
     elif "rating" in roles and not vouched:
         _check_counts(table, roles, levels, counts, log)
-    _note_unrated(levels[(low <= levels) & (levels <= high)], counts[low <= levels], log)
+    _note_unrated(levels[(low <= levels) & (levels <= high)], counts[low <= levels], not roles, log)
 
 
 def _end(levels: Array, counts: Array) -> float:
@@ -123,9 +134,12 @@ def _check_counts(
     table: Table, roles: dict[str, int], levels: Array, counts: Array, log: Log
 ) -> None:
     """Counts are whole, and either pass any usual scale or crowd at their low end."""
-    if levels[0] < 0 or (levels % 1).any():
-        return
     top, median = levels[-1], levels[np.searchsorted(np.cumsum(counts), counts.sum() / 2)]
+    label = table.label(roles["rating"])
+    if levels[0] < 0 or (levels % 1).any():
+        if levels[0] >= 0 and top > max(_MOST_STARS, 10 * median):
+            log.note(f"{label} has a long tail, to {top:g}. If it holds amounts, pass --implicit.")
+        return
     falling = len(levels) > 2 and (np.diff(counts[:4]) < 0).all()
     mostly_ones = median == levels[0] == 1 and falling and counts.sum() >= 20
     if top > 100:
@@ -134,7 +148,6 @@ def _check_counts(
         are_counts = 0 < median <= top / 5
     else:
         are_counts = mostly_ones and not table.header and 5 < top < _MOST_STARS
-    label = table.label(roles["rating"])
     if are_counts:
         problem = f"{label} looks like counts: whole numbers from {levels[0]:,.0f} to {top:,.0f}"
         raise table.unclear(problem, not_stars(table, roles, roles["rating"]))
@@ -142,12 +155,12 @@ def _check_counts(
         log.note(f"Most ratings in {label} are 1. If they are counts, pass --implicit.")
 
 
-def _note_unrated(levels: Array, counts: Array, log: Log) -> None:
-    """Of a lone negative level below a scale, or of a crowd of zeros."""
-    if len(levels) < 3:
+def _note_unrated(levels: Array, counts: Array, wide: bool, log: Log) -> None:
+    """Of a lone negative level below a scale, a crowd of zeros, or any zero in a `wide` table."""
+    if len(levels) < (2 if wide else 3):
         return
     lone_negative = levels[0] < 0 <= levels[1] and levels[-1] >= 3
-    if lone_negative or (levels[0] == 0 and counts[0] > 2 * counts[1:].max()):
+    if lone_negative or (levels[0] == 0 and (wide or counts[0] > 2 * counts[1:].max())):
         log.note(
             f"{counts[0]:,} of {counts.sum():,} ratings are {levels[0]:g}. "
             f'If that means "not rated", pass --unrated {levels[0]:g}.'

@@ -57,8 +57,14 @@ def check_long(table: Table, reading: Reading) -> None:
 
 
 def read_wide(table: Table, reading: Reading, log: Log) -> Cells:
-    """An entry for each filled cell in the columns of numbers, whose names are the items."""
+    """An entry for each filled cell in the columns of numbers, whose names are the items.
+
+    If the first column has an item's name, the rows are the items and the columns the users.
+    """
     found = _user_and_time(table, reading)
+    transposed = "user" not in {*found, *reading.columns.names} and _starts_with_item(table)
+    if transposed:
+        found["user"] = 0
     others = [at for at in range(table.width) if at not in found.values()]
     if "user" not in found and "user" not in reading.columns:
         texts = [at for at in others if not _is_item(table, at) and table.column(at)]
@@ -71,7 +77,9 @@ def read_wide(table: Table, reading: Reading, log: Log) -> Cells:
         problem = "--layout wide needs a header that names each column of ratings once"
         raise table.unclear(problem, "Start the file with one.")
     span = f"{len(items):,} columns from {shown(names[0])} to {shown(names[-1])}"
-    table.announce(found, {f"items = {span}": items})
+    swapped = {"user": "item", "item": "user"} if transposed else {}
+    named = {swapped.get(role, role): at for role, at in found.items()}
+    table.announce(named, {f"{swapped.get('item', 'item')}s = {span}": items})
     unrated = (reading.unrated or "").lower()
     unrated_number = number(unrated)
     rows, chosen, values = [], [], []
@@ -85,7 +93,9 @@ def read_wide(table: Table, reading: Reading, log: Log) -> Cells:
         values += [cell for _, cell in cells]
         check_rows(table.name, len(chosen))
     columns = {"item": chosen, "count" if reading.implicit else "rating": values}
-    return _unrolled(table, found, rows, columns, log)
+    body = _unrolled(table, found, rows, columns, log)
+    body.columns = {swapped.get(role, role): column for role, column in body.columns.items()}
+    return body
 
 
 def read_lists(table: Table, reading: Reading, log: Log) -> Cells:
@@ -163,6 +173,10 @@ def _unrolled(
     return Cells.of(table.place, chunked, np.array([row.line for row in rows], np.int32)[owners])
 
 
+def _starts_with_item(table: Table) -> bool:
+    return bool(table.header and roles.knows({"item": NAMES["item"]})(table.header[0]))
+
+
 def _is_item(table: Table, at: int) -> bool:
     """Whether a column of a wide table is an item's: it holds numbers or ticks, if anything."""
     cells = [cell for cell in table.column(at) if cell.lower() not in _NO_RATING]
@@ -193,7 +207,8 @@ def _is_wide(table: Table, found: dict[str, int]) -> bool:
     free = [at for at in range(1, table.width) if at not in found.values()]
     ratings = [at for at in free if _is_item(table, at) and roles.small_numbers(table, at)]
     gaps = any(len(table.column(at)) < len(table.sample) for at in ratings)
-    return not found.keys() & {"item", "rating"} and len(ratings) >= (2 if gaps else 3)
+    is_long = "rating" in found or ("item" in found and ("user" in found or found["item"] > 0))
+    return not is_long and len(ratings) >= (2 if gaps else 3)
 
 
 def _has_lists(table: Table, item: int) -> bool:
@@ -208,7 +223,9 @@ def _has_lists(table: Table, item: int) -> bool:
     parts = [part for items in lists for part in items]
     is_prose = mark == " " or any(f"{mark} " in cell for cell in cells)
     if is_prose and not all(re.search(r"\d", part) for part in parts):
-        return all(cell.startswith("[") and cell.endswith("]") for cell in cells)
+        bracketed = all(cell.startswith("[") and cell.endswith("]") for cell in cells)
+        shared = len(set(map(len, lists))) > 2 and 2 * len(set(parts)) <= len(parts)
+        return bracketed or (shared and mark != " ")
     several = sum(len(items) > 1 for items in lists)
     return (
         len(set(map(len, lists))) > 1 and several > len(lists) / 3 and len(set(parts)) < len(parts)

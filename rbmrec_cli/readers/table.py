@@ -82,7 +82,7 @@ class Table:
             log.note(f"Read the sheet {grid.title!r} of {self.name}, and not {grid.others}.")
         if numbered and not grid.keyed:
             log.note(f"Skipped {self.place} {top.line}, which only numbers the columns.")
-        if not has_top and top.cells == ["0", "1", "2"]:
+        if not (has_top or start) and top.cells == ["0", "1", "2"]:
             log.note(f"Took {self.place} {top.line} for a rating. If it is a header, delete it.")
         if start:
             self._skip_heading(grid.head[:start], top)

@@ -175,14 +175,15 @@ def _completed(table: Table, found: dict[str, int], title_settled: bool) -> dict
 
 def _by_position(table: Table) -> dict[str, int]:
     """An id, then a title and perhaps a year in either order, then perhaps genres."""
-    if table.width < 2:
+    first, width = table.row_names, table.width - table.row_names
+    if width < 2:
         raise table.unclear("found one column, where an id and a title need two", _HOW)
-    found = {"item": 0, "title": 1}
-    for at in range(1 if table.width > 2 else 2, min(table.width, 4)):
+    found = {"item": first, "title": first + 1}
+    for at in range(first + 1, first + min(width, 4)) if width > 2 else ():
         cells = table.column(at)
         if sum(len(cell) <= 11 and year_in(cell) > 0 for cell in cells) > 0.8 * len(cells):
             found.setdefault("year", at)
-            found["title"] += at == 1
+            found["title"] += at == first + 1
         elif at == found["title"]:
             continue
         elif cells and not any(re.search(r"\d|://", cell) for cell in cells):

@@ -80,6 +80,8 @@ def test_files_that_go_in_as_they_are(run, name, expected, dates):
         '"user" "item" "rating"\n"12" 7 x 4\n"5" 8 y 2\n',
         "user_id,asin,parent_asin,rating,helpful_vote\n7,x,p,4,0\n8,y,p,2,9\n",
         "user_id,book_id,isbn,is_read,rating\n7,x,p,1,4\n8,y,q,1,2\n",
+        "## uid iid score\n7 x 4\n8 y 2\n",
+        "# made on Monday\n# columns: user item rating\n7 x 4\n8 y 2\n",
         "0,1,2\n7,x,4.0\n8,y,2.0\n",
         "7,2014-04-07T10:51:09Z,x,4\n8,2014-04-07T10:54:09Z,y,2\n",
         "user,item,stars,recommended,label\n7,x,4,true,\n8,y,2,false,\n",
@@ -125,6 +127,8 @@ def test_row_names_need_not_count_and_halves_are_none(read):
         ("userId,1,2,3\n1,4.0,,2.0\n2,,3.0,5.0\n", "layout", (2, 3, 4, 3.5)),
         (",Up,It,Ice Age\nana,4,,2\nben,NA,3,5\nAverage,4,3,3.5\n", "layout", (2, 3, 4, 3.5)),
         ("Up,It,Jaws\n4,,2\n,3,5\n4,3,\n", "layout", (3, 3, 6, 3.5)),
+        ("movie,ana,ben,cy\nUp,4,,2\nIt,,3,5\n", "layout", (3, 2, 4, 3.5)),
+        ('user,basket\na,tea\nb,"tea, jam"\nc,"jam, ham, tea"\n', "layout", (3, 3, 6, None)),
         ('user,items\na,"[1, 2, 3]"\nb,"[2, 3]"\nc,[1]\n', "layout", (3, 3, 6, None)),
         ("ana,tea,oat milk,jam\nben,tea\ncy,jam,tea\n", "layout", (3, 3, 6, None)),
         ("u,i,r\n" + "a,x,1\na,y,2\nb,x,4\nb,y,5\nc,x,-999\nc,y,-999\n", "unrated", (3, 2, 6, 3)),
@@ -149,6 +153,8 @@ def test_a_refusal_gives_advice_that_works(run, given, flag, expected):
         ("user,item,liked\na,x,yes\nb,x,no\n", {"implicit": True}, "columns", (1, 1, 1, None)),
         ("user,item,Datum\na,x,2024-01-02\n", {}, "columns", (1, 1, 1, None)),
         ("tea\njam,tea\ntea,ham,jam\n", {"layout": "lists"}, "columns", (3, 3, 6, None)),
+        ("user,x,y\na,4,0\nb,3,2\n", {"layout": "wide"}, "unrated", (2, 2, 3, 3)),
+        ("a,x,0.5\na,y,1.5\nb,y,70.2\n", {}, "implicit", (2, 2, 3, None)),
         ("a,x,1\na,y,-1\nb,y,1\n", {"implicit": True}, "columns", (2, 2, 2, None)),
     ],
 )
@@ -157,6 +163,18 @@ def test_a_doubtful_guess_gives_advice_that_works(run, given, first, flag, expec
     dataset, notes = run(given, **first, **advice)
     assert facts(dataset) == expected
     assert f"--{flag}" not in notes
+
+
+@pytest.mark.parametrize("text", ["4,71,201\n2,72,202\n", "71,4,201\n72,2,202\n"])
+def test_ratings_in_front_of_an_id_are_pointed_out(run, text):
+    with pytest.raises(RbmrecError) as refusal:
+        run(text)
+    dataset, _ = run(text, **advised(str(refusal.value).partition("But if")[2], "columns"))
+    assert (histories(dataset), facts(dataset)[3]) == ({"71": ["201"], "72": ["202"]}, 3)
+
+
+def test_a_verdict_in_the_first_row_is_no_header(read):
+    assert read("u1,i1,like\nu2,i1,dislike\n").rows == [("u1", "i1", 1), ("u2", "i1", 0)]
 
 
 @pytest.mark.parametrize(
@@ -260,6 +278,7 @@ def test_titles_as_tools_write_them(run, inputs, ratings, titles, first):
     [
         "id,book_id,title,genres\n1,2,Up,Old Tales|Sea\n2,77,It,\n3,78,We,\n",
         'MAL_ID,Name,Genres\n1,Up,"Old Tales, Sea"\n2,It,\n',
+        ",0,1,2\n0,1,Up,Old Tales|Sea\n1,2,It,\n",
         "1,2009,Up,Old Tales|Sea\n2,2017,It,\n",
         "{'asin': '1', 'title': 'Up', 'categories': [['Old Tales', 'Sea']]}\n",
         '{"isbn": "", "book_id": "1", "title": "Up", "genres": ["Old Tales", {"name": "Sea"}]}\n'
