@@ -63,6 +63,9 @@ class Compute(compute.Compute):
         self.set_up_training(shared=shared)
         return super().backend(note, entries=entries, shared=shared)
 
+    def _compiling(self, kernel: str) -> AbstractContextManager[object]:
+        return terminal.progress(f"Compiling {kernel}")
+
 
 def _size_pools(variables: tuple[str, ...], threads: int) -> None:
     if "numpy" not in sys.modules:  # each library reads its variable once, as it loads

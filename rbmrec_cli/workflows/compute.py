@@ -6,7 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -118,10 +118,14 @@ class Compute:
         numba.set_num_threads(min(wanted, numba.config.NUMBA_NUM_THREADS))
         message = "Compiling the CPU kernels. This takes some seconds, and happens once."
         try:
-            with compiling(lambda: note(message)):
+            with compiling(lambda: note(message), self._compiling):
                 yield
         finally:
             numba.set_num_threads(before)
+
+    def _compiling(self, kernel: str) -> AbstractContextManager[object]:
+        """What to show meanwhile."""
+        return nullcontext()
 
     def _faster_gpu(self, entries: int, note: Note) -> str | None:
         """`auto` passes over a GPU where the CPU should be done sooner, and loads no PyTorch."""

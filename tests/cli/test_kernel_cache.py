@@ -6,13 +6,16 @@ import runpy
 import signal
 import subprocess
 import sys
+from contextlib import contextmanager
 
 import numba
+import numpy as np
 import pytest
 from numba.core import caching, event
 
 from rbmrec_cli import interrupts
 from rbmrec_cli.training.cpu import cache, jit
+from rbmrec_cli.training.cpu.threads import spread, this_call
 
 KERNEL = """
 import numba
@@ -29,12 +32,15 @@ with cache.compiling(lambda: notes.append(1)):
 """
 # With the options of the real kernels, which must not let the order of a sum vary.
 SUMS = """
-import json, numba, numpy as np
+import json, numpy as np
 from rbmrec_cli.training.cpu import cache, jit
+from rbmrec_cli.training.cpu.threads import spread, this_call
 
 @jit.kernel
-def sums(values, totals):
-    for row in numba.prange(len(values)):
+def sums(thread, threads, values, totals):
+    if spread(thread, threads, this_call()):
+        return
+    for row in range(thread, len(values), threads):
         total = np.float32(0)
         for value in values[row]:
             total += value * value
@@ -104,6 +110,32 @@ def test_ctrl_c_inside_the_compiler_waits_for_its_next_pass(script, monkeypatch)
     assert not [*script.parent.rglob("*.nbc")]
     with pytest.raises(KeyboardInterrupt):
         press()
+
+
+def test_a_kernel_is_shown_compiling_runs_on_each_thread_and_can_fail(script):
+    @jit.kernel
+    def count(thread, threads, out, size):
+        if spread(thread, threads, this_call()):
+            return
+        room = np.empty(size, np.int64)
+        room[0] = threads
+        out[thread] += room[0]
+
+    @contextmanager
+    def show(name):
+        yield
+        shown.append(name)
+
+    shown, out = [], np.zeros(4, np.int64)
+    numba.set_num_threads(3)
+    try:
+        with cache.compiling(lambda: None, show):
+            count(out, 1)
+        with pytest.raises(MemoryError):
+            count(out, 1 << 55)
+    finally:
+        numba.set_num_threads(1)
+    assert (shown, out.tolist()) == (["test_kernel_cache.count"], [3, 3, 3, 0])
 
 
 def test_no_kernel_may_reorder_a_sum():

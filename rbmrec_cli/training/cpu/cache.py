@@ -15,6 +15,7 @@ from numba.core import event
 
 from rbmrec_cli import interrupts
 
+Show = Callable[[str], contextlib.AbstractContextManager[object]]
 _PATIENCE = 120  # seconds to wait for another process's compiling
 
 
@@ -80,18 +81,39 @@ class _Listener(event.Listener):
         self._end()
 
 
-@contextlib.contextmanager
-def compiling(tell: Callable[[], None]) -> Iterator[None]:
-    """Call `tell` once if some kernel is not in the cache, and let Ctrl-C stop the compiler.
+class _Showing(event.Listener):
+    """Keeps a display open while a kernel compiles, with all the functions that it calls."""
 
-    That happens between its passes, since an exception inside LLVM's callbacks would be lost.
+    def __init__(self, show: Show) -> None:
+        self._show, self._display, self._depth = show, contextlib.ExitStack(), 0
+
+    def on_start(self, started: Any) -> None:
+        self._depth += 1
+        if self._depth == 1:
+            function = started.data["dispatcher"].py_func
+            name = f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
+            self._display.enter_context(self._show(name))
+
+    def on_end(self, _event: object) -> None:
+        self._depth -= 1
+        if not self._depth:
+            self._display.close()
+
+
+@contextlib.contextmanager
+def compiling(tell: Callable[[], None], show: Show = contextlib.nullcontext) -> Iterator[None]:
+    """Call `tell` once if some kernel is not in the cache, and `show` each one by its name.
+
+    Ctrl-C stops the compiler between its passes, since an exception inside LLVM's callbacks would
+    be lost.
     """
-    listeners = {
-        "numba:compile": _Listener(functools.cache(tell)),
-        "numba:compiler_lock": _Listener(interrupts.hold, interrupts.release),
-        "numba:run_pass": _Listener(interrupts.check_interrupted),
-    }
+    listeners = [
+        ("numba:compile", _Listener(functools.cache(tell))),
+        ("numba:compile", _Showing(show)),
+        ("numba:compiler_lock", _Listener(interrupts.hold, interrupts.release)),
+        ("numba:run_pass", _Listener(interrupts.check_interrupted)),
+    ]
     with contextlib.ExitStack() as stack:
-        for kind, listener in listeners.items():
+        for kind, listener in listeners:
             stack.enter_context(event.install_listener(kind, listener))
         yield

@@ -1,18 +1,20 @@
 """The choice RBM's Gibbs chain. Only the downward product is dense: sampled visibles are sparse."""
 
 import numpy as np
-from numba import prange
 
 from rbmrec_cli.data.ratings import Array
 from rbmrec_cli.rbm.problem import LONGEST_SHIFT
-from rbmrec_cli.training.cpu.jit import helper, kernel
+from rbmrec_cli.training.cpu.jit import helper, kernel, part
 from rbmrec_cli.training.cpu.linear import TILE, add_rows, dense_dots, dots
 from rbmrec_cli.training.cpu.sampling import activate, draw_hidden, exp, f32, fork, sigmoid, uniform
 from rbmrec_cli.training.cpu.simd import LANES, load, splat, total
+from rbmrec_cli.training.cpu.threads import spread, this_call
 
 
 @kernel
 def run_chains(
+    thread: int,
+    threads: int,
     bounds: Array,  # the batch's rows, shared out among the threads
     rows: Array,  # (B,)
     starts: Array,  # (B + 1,) into `columns` and `values`
@@ -34,16 +36,17 @@ def run_chains(
     k: int,
     key: np.uint64,
 ) -> None:
-    for thread in prange(len(bounds) - 1):
-        for low in range(bounds[thread], bounds[thread + 1], TILE):
-            at = slice(low, min(low + TILE, bounds[thread + 1]))
-            _chains(
-                rows[at], starts[low:], columns, values, active, inclusion, counts[at], on[at],
-                masses[at], ends[2 * low :], errors[at], gains, w, b, c, centre, rounds, k, key,
-            )  # fmt: skip
+    if spread(thread, threads, this_call()):
+        return
+    for low in range(bounds[thread], bounds[thread + 1], TILE):
+        at = slice(low, min(low + TILE, bounds[thread + 1]))
+        _chains(
+            rows[at], starts[low:], columns, values, active, inclusion, counts[at], on[at],
+            masses[at], ends[2 * low :], errors[at], gains, w, b, c, centre, rounds, k, key,
+        )  # fmt: skip
 
 
-@helper
+@part
 def _chains(
     rows: Array, starts: Array, columns: Array, values: Array, active: Array, inclusion: Array,
     counts: Array, on: Array, masses: Array, ends: Array, errors: Array, gains: Array,
@@ -101,7 +104,7 @@ def _odds_against(cells: Array, bias: Array) -> None:
         cells[a] = exp(-cells[a] - bias[a])
 
 
-@helper
+@part
 def _shift(odds: Array, row: int, boost: Array, length: f32, rounds: int) -> f32:
     """The shift of every logit at which `length` units are expected on, by Newton's method."""
     shift = f32(0)
@@ -129,7 +132,7 @@ def _draw_active(cells: Array, boost: Array, shift: f32, key: np.uint64) -> None
         cells[a] = max(mean, f32(1)) * f32(uniform(key, a) < mean)
 
 
-@helper
+@part
 def _draw_own_tail(
     on: Array, masses: Array, cells: Array, columns: Array, active: Array, inclusion: Array,
     hidden: Array, w: Array, b: Array, shift: f32, key: np.uint64,
@@ -163,7 +166,7 @@ def _collect(on: Array, masses: Array, n: int, cells: Array, active: Array) -> i
     return n
 
 
-@helper
+@part
 def _distance(columns: Array, values: Array, on: Array, masses: Array, wanted: Array) -> float:
     """Σ |v0 − vk| of two sparse rows. `wanted` is all zeros, and is left so."""
     distance = 0.0

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from rbmrec_cli.data.ratings import Array, offsets
@@ -129,7 +128,7 @@ class CpuEngine:
     def _advance(self, batch: Statistics, *, learn: bool) -> None:
         weights, velocity, rule = self._weights, self._velocity, self.rule
         advance(
-            numba.get_num_threads(), self._now, learn, batch.columns, batch.sources, batch.levels,
+            self._now, learn, batch.columns, batch.sources, batch.levels,
             batch.factors, batch.ends, _flat(weights.w), _flat(velocity.w), weights.b, velocity.b,
             self._clock, rule.steps, self._length * rule.lr_scale, rule.decay, float(rule.momentum),
         )  # fmt: skip

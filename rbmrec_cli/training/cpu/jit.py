@@ -2,37 +2,51 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numba
 import numpy as np
+from numba.core.types import unliteral
 
 from rbmrec_cli.data.ratings import Array
 from rbmrec_cli.training.cpu import cache
 from rbmrec_cli.training.cpu.simd import LANES
+from rbmrec_cli.training.cpu.threads import CALLER
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+P = ParamSpec("P")
 # Not "reassoc": a kernel just compiled and its cached copy would add up in different orders.
 _FAST_MATH = {"contract", "nsz", "nnan"}
-_OPTIONS = {"fastmath": _FAST_MATH, "error_model": "numpy"}
+_OPTIONS = {"fastmath": _FAST_MATH, "error_model": "numpy", "no_cfunc_wrapper": True}
 _CACHE_LINE = 16  # in float32s
 
 
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call."""
-    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    return _callee(function)
 
 
 def inline(function: Function) -> Function:
     """The same for the body of a loop, which must vanish for the loop to vectorise."""
-    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+    return _callee(function, forceinline=True)
 
 
-def kernel(function: Function) -> Function:
-    """Compile a function whose `prange` loop runs on every thread, and cache it on disk."""
-    only_prange = dict.fromkeys(("comprehension", "reduction", "numpy", "setitem", "fusion"), False)
-    compiled = numba.njit(parallel=only_prange, no_cfunc_wrapper=True, **_OPTIONS)(function)
+def part(function: Function) -> Function:
+    """The same for a function with one caller. As a part of that, it is compiled only once."""
+    return _callee(function, inline="always")
+
+
+def kernel(function: Callable[Concatenate[int, int, P], None]) -> Callable[P, None]:
+    """Compile a function that runs on every thread, as `threads` explains, and cache it on disk."""
+    compiled = numba.njit(**_OPTIONS)(function)
     cache.keep(compiled)
+    return lambda *args, **named: compiled(CALLER, numba.get_num_threads(), *args, **named)
+
+
+def _callee(function: Function, **options: object) -> Function:
+    compiled = numba.njit(no_cpython_wrapper=True, **options, **_OPTIONS)(function)
+    typed = compiled.get_call_template  # which would compile it again for each constant argument
+    compiled.get_call_template = lambda args, named: typed(tuple(map(unliteral, args)), named)
     return compiled
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rbmrec_cli.data.ratings import Array
-from rbmrec_cli.training.cpu.jit import helper, inline
+from rbmrec_cli.training.cpu.jit import helper, inline, part
 from rbmrec_cli.training.cpu.simd import LANES, load, splat, store, total
 
 TILE = 2 * LANES  # vectors that `dense_dots` takes at once
@@ -66,7 +66,7 @@ def dense_dots(out: Array, matrix: Array, rows: Array, vectors: Array) -> None:
                 out[t, np.uint32(first + n)] = block[n, t]
 
 
-@inline
+@part
 def _four_by_tile(
     out: Array, n: int, matrix: Array, r0: int, r1: int, r2: int, r3: int, across: Array
 ) -> None:
@@ -96,7 +96,7 @@ def add_product(out: Array, left: Array, right: Array) -> None:
                 _add_six_by_tile(out, row, j, left, first, panel, depth)
 
 
-@inline
+@part
 def _add_six_by_tile(
     out: Array, row: int, j: int, left: Array, first: int, panel: Array, depth: int
 ) -> None:

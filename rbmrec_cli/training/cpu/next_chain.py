@@ -1,14 +1,14 @@
 """The next RBM's chain. A thread takes some whole users: along their histories, and back."""
 
 import numpy as np
-from numba import prange
 
 from rbmrec_cli.data.ratings import Array
 from rbmrec_cli.rbm.problem import EMPTY
-from rbmrec_cli.training.cpu.jit import helper, inline, kernel
+from rbmrec_cli.training.cpu.jit import inline, kernel, part
 from rbmrec_cli.training.cpu.linear import add_product, dot, mix
 from rbmrec_cli.training.cpu.sampling import exp, f32, fork, uniform
 from rbmrec_cli.training.cpu.simd import LANES, larger, load, splat, square_root, store, total
+from rbmrec_cli.training.cpu.threads import spread, this_call
 
 RULED_OUT = -1e4  # a logit
 _CASES = 96  # whose logits stay in the second-level cache
@@ -16,6 +16,8 @@ _CASES = 96  # whose logits stay in the second-level cache
 
 @kernel
 def run_chains(
+    thread: int,
+    threads: int,
     bounds: Array,  # the batch's users, shared out among the threads
     starts: Array,  # (users + 1,) into the arrays of cases
     entries: Array,  # (B,) each case's place in the training matrix, which keys its dropout
@@ -43,22 +45,9 @@ def run_chains(
     sums: Array,  # out: (users · 2, H) the statistics of c and g
     scratch: Array,  # (3, B, H)
 ) -> None:
-    for thread in prange(len(bounds) - 1):
-        _users(
-            bounds[thread], bounds[thread + 1], starts, entries, items, slots, amounts, importance,
-            w, b, across, resting, u, units, damping, dropout, input_dropout, repeats, k, key, q,
-            ends, targets, misses, inputs, sums, scratch,
-        )  # fmt: skip
-
-
-@helper
-def _users(
-    first: int, last: int, starts: Array, entries: Array, items: Array, slots: Array,
-    amounts: Array, importance: Array, w: Array, b: Array, across: Array, resting: Array, u: Array,
-    units: Array, damping: f32, dropout: f32, input_dropout: f32, repeats: bool, k: int,
-    key: np.uint64, q: Array, ends: Array, targets: Array, misses: Array, inputs: Array,
-    sums: Array, scratch: Array,
-) -> None:  # fmt: skip
+    if spread(thread, threads, this_call()):
+        return
+    first, last = bounds[thread], bounds[thread + 1]
     past, scales, drives = scratch[0], scratch[1], scratch[2]
     state = np.empty((2, w.shape[1]), np.float32)  # Σ λ^age (W + U), and n
     open_logits = np.empty_like(resting)
@@ -112,7 +101,7 @@ def _dropped(out: Array, amount: f32, dropout: f32, input_dropout: f32, key: np.
     return amount
 
 
-@helper
+@part
 def _chains(
     drives: Array, slots: Array, importance: Array, w: Array, b: Array, across: Array,
     damping: f32, k: int, q: Array, ends: Array, targets: Array, misses: Array,

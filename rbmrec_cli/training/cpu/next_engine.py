@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from rbmrec_cli.data.ratings import Array, Ratings, offsets
@@ -59,6 +58,7 @@ class CpuNextEngine:
         )
         self._slots = np.zeros(cases.rows.n_columns, np.int64)
         self._key, self._memory = np.uint64(0), zeros(0)
+        self._compile()
 
     def batches(self, batches: Sequence[Array], key: int, length: float = 1.0) -> Iterator[Batch]:
         cases, rows, rng = self.cases, self.cases.rows, np.random.default_rng(key)
@@ -91,10 +91,7 @@ class CpuNextEngine:
             f32(cases.damping), f32(cases.dropout), f32(cases.input_dropout), cases.repeats, k,
             self._key, q, ends, targets, misses, inputs, sums, arrays[3:],
         )  # fmt: skip
-        threads = numba.get_num_threads()
-        next_rows.collect(
-            threads, slots, q, ends, targets, inputs, w, scales, length, of_rows, of_u
-        )
+        next_rows.collect(slots, q, ends, targets, inputs, w, scales, length, of_rows, of_u)
 
         of_b = np.bincount(slots, misses, len(touched)).astype(f32)
         of_b[:count] += q.sum(0)
@@ -130,6 +127,14 @@ class CpuNextEngine:
 
     def velocity(self) -> None:
         return None
+
+    def _compile(self) -> None:
+        """A step that moves nothing, so that no epoch is charged for compiling."""
+        none, is_new = np.empty(0, np.int64), np.zeros(len(self._slots), bool)
+        found = self.chain(Batch(offsets(none), none, none, is_new), 1)
+        rows, values = found.tensors["u"]
+        table, squares = self._weights["u"], self._weights["u_squares"]
+        next_rows.adagrad(table, squares, rows, values, self._hidden, f32(0), f32(1), f32(1))
 
     def _slotted(self, candidates: Array, items: Array) -> tuple[Array, Array, int]:
         """The candidates, padded to whole tiles, and then the other items; where each of `items`

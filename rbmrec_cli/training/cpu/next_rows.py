@@ -1,18 +1,20 @@
 """The next RBM's rows: made from own weights and features, and their statistics on the way back."""
 
 import numpy as np
-from numba import prange
 
 from rbmrec_cli.data.ratings import Array
-from rbmrec_cli.training.cpu.jit import helper, kernel
+from rbmrec_cli.training.cpu.jit import kernel
 from rbmrec_cli.training.cpu.linear import add_product, add_rows, dot, mix
 from rbmrec_cli.training.cpu.sampling import f32
+from rbmrec_cli.training.cpu.threads import spread, this_call
 
 _TINY = 1e-12
 
 
 @kernel
 def compose(
+    thread: int,
+    threads: int,
     items: Array,  # (M,)
     kept: Array,  # (M,) 1, or 0 where the item's own weights are dropped
     own: Array,
@@ -24,8 +26,10 @@ def compose(
     w: Array,  # out, from zeros: (M, H) own + x T, scaled to `length` ...
     scales: Array,  # out: (M,) ... by this factor
 ) -> None:
-    for n in prange(len(items)):
-        slot, item = np.int64(n), items[n]
+    if spread(thread, threads, this_call()):
+        return
+    for slot in range(thread * len(items) // threads, (thread + 1) * len(items) // threads):
+        item = items[slot]
         at = slice(indptr[item], indptr[item + 1])
         mix(w, slot, f32(0), own, item, kept[slot])
         add_rows(w, slot, t, indices[at], values[at], indptr[item + 1] - indptr[item])
@@ -35,6 +39,7 @@ def compose(
 
 @kernel
 def collect(
+    thread: int,
     threads: int,
     slots: Array,  # these five are as `run_chains` has them
     q: Array,
@@ -47,18 +52,9 @@ def collect(
     of_rows: Array,  # out, from zeros: (M, H) the statistic of own + x T ...
     of_u: Array,  # ... and of U
 ) -> None:
-    for thread in prange(threads):
-        _collect(
-            thread, threads, slots, q, ends, targets, inputs, w, scales, length, of_rows, of_u
-        )  # fmt: skip
-
-
-@helper
-def _collect(
-    thread: int, threads: int, slots: Array, q: Array, ends: Array, targets: Array, inputs: Array,
-    w: Array, scales: Array, length: f32, of_rows: Array, of_u: Array,
-) -> None:  # fmt: skip
     """A thread has its share of the candidates, and its share of the other items."""
+    if spread(thread, threads, this_call()):
+        return
     count, others = q.shape[1], len(w) - q.shape[1]
     low, high = thread * count // threads, (thread + 1) * count // threads
     first, last = count + thread * others // threads, count + (thread + 1) * others // threads
@@ -76,6 +72,8 @@ def _collect(
 
 @kernel
 def adagrad(
+    thread: int,
+    threads: int,
     table: Array,
     squares: Array,
     rows: Array,  # distinct
@@ -85,8 +83,9 @@ def adagrad(
     retention: f32,
     epsilon: f32,
 ) -> None:
-    for n in prange(len(rows)):
-        at = np.int64(n)
+    if spread(thread, threads, this_call()):
+        return
+    for n in range(thread * len(rows) // threads, (thread + 1) * len(rows) // threads):
         squares[rows[n]] *= retention
-        squares[rows[n]] += dot(statistics, at, statistics, at) / f32(width)
-        mix(table, rows[n], f32(1), statistics, at, step / np.sqrt(squares[rows[n]] + epsilon))
+        squares[rows[n]] += dot(statistics, n, statistics, n) / f32(width)
+        mix(table, rows[n], f32(1), statistics, n, step / np.sqrt(squares[rows[n]] + epsilon))

@@ -1,17 +1,19 @@
 """The rating RBM's Gibbs chain. One thread runs a row's whole chain, with its weights in cache."""
 
 import numpy as np
-from numba import prange
 
 from rbmrec_cli.data.ratings import Array
-from rbmrec_cli.training.cpu.jit import helper, kernel
+from rbmrec_cli.training.cpu.jit import kernel, part
 from rbmrec_cli.training.cpu.linear import add_rows, dots
 from rbmrec_cli.training.cpu.sampling import activate, draw_hidden, exp, f32, fork, uniform
 from rbmrec_cli.training.cpu.simd import LANES, at_most, larger, load, splat, store
+from rbmrec_cli.training.cpu.threads import spread, this_call
 
 
 @kernel
 def run_chains(
+    thread: int,
+    threads: int,
     bounds: Array,  # the batch's rows, shared out among the threads
     rows: Array,  # (B,)
     starts: Array,  # (B + 1,) into the arrays of entries
@@ -36,29 +38,30 @@ def run_chains(
     k: int,
     key: np.uint64,
 ) -> None:
-    for thread in prange(len(bounds) - 1):
-        for r in range(bounds[thread], bounds[thread + 1]):
-            at = slice(starts[r], starts[r + 1])
-            own = slice(origins[r], origins[r] + starts[r + 1] - starts[r])
-            priors, first, last = all_priors[own], all_levels[own], levels[1, at]
-            _chain(
-                columns[at], priors, first, last, ends[2 * r : 2 * r + 2], gains[rows[r]],
-                w, b, c, phi, psi, log_prior, centre, k, fork(key, rows[r]),
-            )  # fmt: skip
-            error = 0.0
+    if spread(thread, threads, this_call()):
+        return
+    for r in range(bounds[thread], bounds[thread + 1]):
+        at = slice(starts[r], starts[r + 1])
+        own = slice(origins[r], origins[r] + starts[r + 1] - starts[r])
+        priors, first, last = all_priors[own], all_levels[own], levels[1, at]
+        _chain(
+            columns[at], priors, first, last, ends[2 * r : 2 * r + 2], gains[rows[r]],
+            w, b, c, phi, psi, log_prior, centre, k, fork(key, rows[r]),
+        )  # fmt: skip
+        error = 0.0
+        for i in range(len(first)):
+            entry = np.uint64(starts[r] + i)
+            error += abs(points[first[i]] - points[last[i]])
+            levels[0, entry], sources[0, entry], sources[1, entry] = first[i], 2 * r, 2 * r + 1
+        for g in range(psi.shape[2]):
             for i in range(len(first)):
                 entry = np.uint64(starts[r] + i)
-                error += abs(points[first[i]] - points[last[i]])
-                levels[0, entry], sources[0, entry], sources[1, entry] = first[i], 2 * r, 2 * r + 1
-            for g in range(psi.shape[2]):
-                for i in range(len(first)):
-                    entry = np.uint64(starts[r] + i)
-                    factors[0, entry, g] = psi[priors[i], first[i], g]
-                    factors[1, entry, g] = -psi[priors[i], last[i], g]
-            errors[r] = error
+                factors[0, entry, g] = psi[priors[i], first[i], g]
+                factors[1, entry, g] = -psi[priors[i], last[i], g]
+        errors[r] = error
 
 
-@helper
+@part
 def _chain(
     columns: Array, priors: Array, first: Array, last: Array, ends: Array, gain: f32,
     w: Array, b: Array, c: Array, phi: Array, psi: Array, log_prior: Array,
@@ -104,7 +107,7 @@ def _chain(
         activate(ends[1], state[0], gain, c, centre)
 
 
-@helper
+@part
 def _draw_levels(
     out: Array, resting: Array, fields: Array, phi: Array, scratch: Array, key: np.uint64
 ) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 from llvmlite import binding, ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 16 if "+avx512f" in binding.get_host_cpu_features().flatten() else 8
 _FLOAT, _INDEX = ir.FloatType(), ir.IntType(32)
@@ -137,14 +137,23 @@ times_two_to = _elementwise(_scaled)  # a whole power, by which the product stay
 
 
 def _define(symbol: Callable[..., Any], instruction: str) -> None:
-    @_elementwise
-    def apply(builder: Any, left: Any, right: Any) -> Any:
+    """Not by `overload`, which would compile a function for each operator and pair of types."""
+
+    @type_callable(symbol)
+    def typed(_typing: Any) -> Any:
+        return lambda left, right: _lanes if _lanes in (left, right) else None
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        left, right = (
+            value
+            if kind == _lanes
+            else _spread(builder, context.cast(builder, value, kind, types.float32))
+            for value, kind in zip(args, signature.args, strict=True)
+        )
         return getattr(builder, instruction)(left, right, flags=("contract",))  # fuses a * b + c
 
-    def choose(left, right):  # type: ignore[no-untyped-def]  # Numba compares the two signatures
-        return (lambda left, right: apply(left, right)) if _lanes in (left, right) else None
-
-    overload(symbol)(choose)
+    for kinds in ((LanesType, LanesType), (LanesType, types.Number), (types.Number, LanesType)):
+        lower_builtin(symbol, *kinds)(generate)
 
 
 _define(operator.add, "fadd")

@@ -5,18 +5,19 @@ column makes up for any number of missed steps at once, when it is next needed.
 """
 
 import numpy as np
-from numba import prange
 
 from rbmrec_cli.data.ratings import Array
-from rbmrec_cli.training.cpu.jit import helper, inline, kernel
+from rbmrec_cli.training.cpu.jit import inline, kernel, part
 from rbmrec_cli.training.cpu.linear import add_rows
 from rbmrec_cli.training.cpu.simd import LANES, load, splat, store
+from rbmrec_cli.training.cpu.threads import spread, this_call
 
 _STRIPE = 16  # neighbouring columns go to one thread, so that threads share no cache line
 
 
 @kernel
 def advance(
+    thread: int,
     threads: int,
     now: int,  # bring the columns named below up to this step ...
     learn: bool,  # ... and then take one more, on the statistics
@@ -35,19 +36,8 @@ def advance(
     decay: Array,  # (G + 1,)
     momentum: float,
 ) -> None:
-    for thread in prange(threads):
-        _advance(
-            thread, threads, now, learn, columns, sources, levels, factors, ends,
-            w, w_velocity, b, b_velocity, clock, steps, lr_scale, decay, momentum,
-        )  # fmt: skip
-
-
-@helper
-def _advance(
-    thread: int, threads: int, now: int, learn: bool, columns: Array, sources: Array,
-    levels: Array, factors: Array, ends: Array, w: Array, w_velocity: Array, b: Array,
-    b_velocity: Array, clock: Array, steps: Array, lr_scale: Array, decay: Array, momentum: float,
-) -> None:  # fmt: skip
+    if spread(thread, threads, this_call()):
+        return
     groups = len(lr_scale) - 1
     newest = np.zeros(len(clock), np.uint32)  # each column's entries, as a linked list from 1
     earlier = np.empty(len(columns) + 1, np.uint32)
@@ -104,7 +94,7 @@ def _times(x: Mix, y: Mix) -> Mix:
     )  # fmt: skip
 
 
-@inline
+@part
 def _move_row(w: Array, velocity: Array, row: int, gradient: Array, step: float, mix: Mix) -> None:
     """Apply the transition and the gradient, and leave the gradient at zero."""
     ww, ws, sw, ss = splat(mix[0]), splat(mix[1]), splat(mix[2]), splat(mix[3])
@@ -118,7 +108,7 @@ def _move_row(w: Array, velocity: Array, row: int, gradient: Array, step: float,
             store(w, row, j, push + ww * weight)
 
 
-@inline
+@part
 def _move_bias(b: Array, velocity: Array, row: int, gradient: Array, step: float, mix: Mix) -> None:
     for j in range(b.shape[1]):
         weight, push, gradient[j] = b[row, j], step * gradient[j], 0
