@@ -10,6 +10,7 @@ from fastapi.concurrency import run_in_threadpool
 from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic.json_schema import models_json_schema
 from starlette.exceptions import HTTPException
+from starlette.routing import Route
 
 from rbmrec_cli import __version__
 from rbmrec_cli.data.matching import NoSuchTitleError
@@ -60,7 +61,7 @@ def create_app(
 def _add_routes(app: FastAPI, live: LiveModel, metrics: Metrics) -> None:
     def listed(listing: Listing) -> Response:
         if listing.basis:
-            metrics.lists.labels(listing.basis).inc()
+            metrics.lists(listing.basis).inc()
         return Response(listing.content, media_type=JSON)
 
     @app.get(
@@ -70,10 +71,15 @@ def _add_routes(app: FastAPI, live: LiveModel, metrics: Metrics) -> None:
     )
     async def recommend(request: Request) -> Response:
         """The best items for a known user, or for a stranger."""
-        asked = query(request, RecommendQuery)
-        if "no-cache" in request.headers.get("cache-control", ""):
-            return listed(await live.current.new(asked, []))
-        return listed(await live.current.recent_or_new(asked, request.scope["query_string"]))
+        listings, question = live.current, request.scope["query_string"]
+        fresh = "no-cache" in request.headers.get("cache-control", "")
+        if fresh or not (listing := listings.recent.get(question)):
+            listing = await listings.new(query(request, RecommendQuery), [])
+            listings.recent.keep(question, listing)
+        return listed(listing)
+
+    # The busiest route also comes first as Starlette's own, which spares it FastAPI's injection.
+    app.router.routes.insert(0, Route("/v1/recommend", recommend, include_in_schema=False))
 
     @app.post(
         "/v1/recommend",

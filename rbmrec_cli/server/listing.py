@@ -23,14 +23,8 @@ class Listings:
     """One model's lists."""
 
     def __init__(self, model: Recommender) -> None:
-        self.model, self._recent = model, Recent()
+        self.model, self.recent = model, Recent()
         self._batcher: Batcher[str, Found] = Batcher(FEW_ROWS)
-
-    async def recent_or_new(self, asked: RecommendQuery, question: bytes) -> Listing:
-        """`question` is the query that `asked` was parsed from."""
-        if (listing := self._recent.get(question)) is None:
-            self._recent.keep(question, listing := await self.new(asked, []))
-        return listing
 
     async def new(self, asked: RecommendQuery, history: list[Entry]) -> Listing:
         if asked.explain or asked.min_rating is not None or max(len(history), asked.top) > QUICK:

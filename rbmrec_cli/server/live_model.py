@@ -68,11 +68,11 @@ class LiveModel:
         if loaded.stored.summary["finished"] < served.summary["finished"] and served.name in models:
             models.open(served.name)  # damage to its file is no reason to go back to an older one
         self.current, self._version = Listings(loaded), versions.get(name)
-        self._metrics.loads.labels("loaded").inc()
+        self._metrics.loads("loaded").inc()
         _log.info("Now serving %s.", name)
 
     def _refuse(self, cause: str) -> None:
-        self._metrics.loads.labels("failed").inc()
+        self._metrics.loads("failed").inc()
         _log.error(
             "%s (%s is being served.)",
             cause.encode("unicode_escape").decode(),

@@ -66,5 +66,5 @@ class Measure:
             await self._app(scope, receive, sending)
         finally:  # a label for every path that is tried would grow without end
             route = scope["path"] if scope["path"] in self._routes else "other"
-            self._metrics.requests.labels(route, status).inc()
-            self._metrics.seconds.labels(route).observe(time.perf_counter() - start)
+            self._metrics.requests(route, status).inc()
+            self._metrics.seconds(route).observe(time.perf_counter() - start)
