@@ -1,11 +1,26 @@
-"""Default training on CUDA beside the CPU, and one model's scores on both."""
+"""Default training on CUDA beside the CPU, and the CUDA model's scores on both."""
 
 import sys
 from functools import partial
 
+from benchmarks import sets
 from benchmarks.bench import NDCG, Bench, Rows
 from benchmarks.markdown import amount, score, table
 from benchmarks.results import Results, Row
+
+# Between them they train every member. The generated ones need no --data.
+SETS = ("reference", "ml-1m-dated", "10m", "shop-tenth")
+_COLUMNS = {  # a row's field, and its heading
+    "cuda_seconds": "Training",
+    "cpu_seconds": "On the CPU",
+    "cuda_process": "Whole process",
+    "cpu_process": "On the CPU",
+    "cuda_rmse": "RMSE",
+    "cpu_rmse": "On the CPU",
+    f"cuda_{NDCG}": "nDCG@10",
+    f"cpu_{NDCG}": "On the CPU",
+    "scoring_gap": "One model, scored on both: largest gap",
+}
 
 
 def rows(bench: Bench) -> Rows:
@@ -14,25 +29,29 @@ def rows(bench: Bench) -> Rows:
     if not torch.cuda.is_available():
         print("gpu: PyTorch finds no CUDA device here, so nothing is measured.", file=sys.stderr)
         return
-    yield "cuda/rbmrec", lambda: _measure(bench, "cuda") | {"device": torch.cuda.get_device_name()}
-    yield "cpu/rbmrec", partial(_measure, bench, "cpu")
+    for name in SETS:
+        if bench.data or name in sets.GENERATED:
+            yield f"{name}/rbmrec", partial(measure, bench, name, torch.cuda.get_device_name())
 
 
-def _measure(bench: Bench, device: str) -> Row:
-    run = bench.train("reference", "--device", device)
-    on_cpu = {f"cpu_{name}": value for name, value in bench.test(run).items()}
-    times = {"training": run.report["seconds"], "seconds": run.seconds, "device": device}
-    return bench.test(run, "--device", device) | on_cpu | times
+def measure(bench: Bench, name: str, card: str, device: str = "cuda") -> Row:
+    row: Row = {"card": card}
+    for side, own in (("cpu", "cpu"), ("cuda", device)):
+        run = bench.train(name, "--device", own)
+        scores = bench.test(run, "--device", own)
+        figures = scores | {"seconds": run.report["seconds"], "process": run.seconds}
+        row |= {f"{side}_{field}": value for field, value in figures.items()}
+    gaps = [abs(it - scores[metric]) for metric, it in bench.test(run).items() if it is not None]
+    return row | {"scoring_gap": max(gaps)}
 
 
 def tables(got: Results) -> dict[str, str]:
+    def cell(row: str, field: str) -> str:
+        is_time = field.endswith(("seconds", "process"))
+        return amount(got(row, field), " s") if is_time else score(got(row, field))
+
     lines = [
-        [
-            figures["device"],
-            *(amount(got(row, name), " s") for name in ("training", "seconds")),
-            *(score(got(row, name)) for name in ("rmse", "cpu_rmse", NDCG, f"cpu_{NDCG}")),
-        ]
+        [row.partition("/")[0], figures["card"], *(cell(row, field) for field in _COLUMNS)]
         for row, figures in got.rows.items()
     ]
-    header = ["Device", "Training", "Whole process", "RMSE", "On the CPU", "nDCG@10", "On the CPU"]
-    return {"gpu": table(header, lines)}
+    return {"gpu": table(["Set", "Card", *_COLUMNS.values()], lines)}

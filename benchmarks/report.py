@@ -34,7 +34,7 @@ SUITES = {
     "updating": updating,
     "gpu": gpu,
 }
-PAGES = ("benchmarks.md", "deploying.md", "textbook.md", "updating.md")
+PAGES = ("benchmarks.md", "deploying.md", "devices.md", "textbook.md", "updating.md")
 
 
 def tables(folder: Path) -> dict[str, str]:

@@ -61,6 +61,7 @@ def test_runs_at_once_all_register_and_agree(cli, spawn, prepared_club):
 
 def test_two_processes_under_torchrun_match_one(cli, prepared_club):
     flags = ["--hidden", "16", "--epochs", "4", "--batch-size", "50", "--json"]
+    flags += ["--members", "users,items,choice,next"]
     alone = json.loads(cli("train", *flags).stdout)
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]

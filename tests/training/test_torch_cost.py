@@ -148,6 +148,25 @@ def test_a_seed_gives_the_same_weights(member, device):
         assert not np.array_equal(weights, start[name])
 
 
+@pytest.mark.gpu
+@every_member
+def test_a_card_learns_as_cpu_tensors_do(member):
+    here, there = learner(member), learner(member, device="cuda")
+    for _ in range(5):
+        here.learn(1)
+        there.learn(1)
+    assert there.progress.loss == pytest.approx(here.progress.loss, rel=0.05)
+
+
+@every_member
+def test_no_tensor_is_made_on_the_default_device(member):
+    """One that is made without `device=` lands on "meta", and has no values to learn from."""
+    with torch.device("meta"):
+        (own := learner(member)).learn(1)
+    (usual := learner(member)).learn(1)
+    assert own.progress.loss == usual.progress.loss
+
+
 @every_member
 def test_an_engine_is_freed_without_the_cycle_collector(member):
     gc.disable()
@@ -180,6 +199,15 @@ def test_the_shares_of_a_batch_add_up_to_it(member, rows, monkeypatch):
     added = {name: parts[0].sums[name] + parts[1].sums[name] for name in whole.sums}
     torch.testing.assert_close(added, whole.sums, atol=1e-3, rtol=1e-3)
     assert whole.sums["c"].any()
+
+
+def test_scoring_gathers_a_bounded_number_of_rows_at_once(monkeypatch):
+    monkeypatch.setattr("rbmrec_cli.scoring.torch_products._CELLS", 1 << 14)
+    table, items = np.ones((200, 1, 64), np.float32), np.arange(20_000) % 200
+    pairs = Ratings.from_entries(np.arange(20_000) // 200, items, items, (100, 200))
+    with Meter() as meter:
+        assert (TorchProducts("cpu").pair_dots(pairs, table[:100], table, 1) == 64).all()
+    assert meter.peak < table[items].nbytes / 4
 
 
 def test_scoring_sends_a_table_once_and_lets_it_go_with_the_model():
