@@ -36,7 +36,7 @@ _DAMPING = 0.1  # s
 _SPREAD, _FIRST_POPULARITY, _FIRST_GAIN = 0.05, 0.3, 0.7
 _LR_SCALE = {"own": 1.0, "t": 1.0, "u": 10.0, "b": 1.0, "c": 1.0, "g": 0.7}
 _RETENTION, _EPSILON = 0.99, 1e-4
-_INPUT_DROPOUT, _OWN_DROPOUT = 0.2, 0.3
+_INPUT_DROPOUT_SHARE, _OWN_DROPOUT = 0.3, 0.3
 _AVERAGE = 3.0  # epochs
 
 
@@ -56,10 +56,12 @@ class Next(Ranker):
     @classmethod
     def problem(cls, inputs: Inputs, settings: Settings) -> Problem:
         events, x, hidden = inputs.events, inputs.features, settings.next_hidden
-        if not inputs.ordered:  # then each history is one basket
+        # A held-out item lies anywhere in its users' histories, so there order would mislead.
+        ordered = inputs.ordered and inputs.split_method != "new-items"
+        if not ordered:  # then each history is one basket
             events = replace(events, times=np.zeros(events.size))
         counts, half_lives = events.column_counts, list(_HALF_LIVES)
-        constants = {"half_lives": half_lives, "length": _LENGTH, "ordered": inputs.ordered}
+        constants = {"half_lives": half_lives, "length": _LENGTH, "ordered": ordered}
         cases = NextCases(
             events.with_values(events.strengths),
             events.strengths,
@@ -70,7 +72,7 @@ class Next(Ranker):
             _LENGTH,
             inputs.repeats,
             settings.next_dropout,
-            _INPUT_DROPOUT,
+            settings.next_dropout * _INPUT_DROPOUT_SHARE,
             _OWN_DROPOUT,
         )
 
