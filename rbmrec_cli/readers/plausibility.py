@@ -68,13 +68,17 @@ def is_signed(table: Table, at: int) -> bool:
 
 
 def note_unused(table: Table, roles: dict[str, int], reading: Reading, log: Log) -> None:
-    """Of the columns that are not read, and might matter: events, dates and dislikes."""
+    """Of the columns that are not read, and might matter: events, parents, dates, dislikes."""
     if "event" in roles and not reading.weights:
         kinds = ",".join(f"{kind}=1" for kind in sorted(set(table.column(roles["event"]))))
         if len(kinds) < 500:
             flag = f"--weights {shlex.quote(kinds)}"
             log.note(f"All events count alike. {flag} gives each kind a weight; 0 drops it.")
     unused = [at for at in range(table.width) if at not in roles.values() and table.column(at)]
+    parents = [at for at in unused if table.header and table.keys[at].startswith("parent")]
+    if parents and table.keys[parents[0]] == f"parent{table.keys[roles['item']]}":
+        flag = naming(table, roles, item=parents[0])
+        log.note(f"Each variant is an item of its own. {flag} joins them, as catalogues do.")
     dates = [at for at in unused if all(ISO_DATE.match(row.cell(at)) for row in table.sample)]
     if dates and table.header and not ({*roles, *reading.columns.names} & {"time"}):
         flag = naming(table, roles, time=dates[0])

@@ -113,7 +113,7 @@ def extend(
     The reading flags default to those that the dataset was read with.
     """
     given: dict[str, Any] = {**dataset.origin.get("reading", {}), **_as_json(flags)}
-    reading = replace(Reading.of(**given), in_order=False)  # its rows would count from 1 again
+    reading = Reading.of(**given)
     if dataset.scale is None and reading.unrated is None:
         reading = replace(reading, implicit=True)
     log, files = Log(note), dataset_files(listed(source), listed(titles))
@@ -126,6 +126,8 @@ def extend(
         if not error.has_header:  # a failed export, and not a day without entries
             raise
         events = Entries.none()
+    if reading.in_order:  # these rows count from 1 again, so they join as one basket
+        events = replace(events, times=None)
     return grow(dataset, events, log, details)
 
 

@@ -155,6 +155,7 @@ def test_a_refusal_gives_advice_that_works(run, given, flag, expected):
         ("tea\njam,tea\ntea,ham,jam\n", {"layout": "lists"}, "columns", (3, 3, 6, None)),
         ("user,x,y\na,4,0\nb,3,2\n", {"layout": "wide"}, "unrated", (2, 2, 3, 3)),
         ("a,x,0.5\na,y,1.5\nb,y,70.2\n", {}, "implicit", (2, 2, 3, None)),
+        ("user,asin,parent_asin\na,x,p\nb,y,p\n", {}, "columns", (2, 1, 2, None)),
         ("a,x,1\na,y,-1\nb,y,1\n", {"implicit": True}, "columns", (2, 2, 2, None)),
     ],
 )
