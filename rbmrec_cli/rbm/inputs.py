@@ -29,6 +29,7 @@ class Inputs:
     has_dates: bool = False
     repeats: bool = False  # whether a pair may come several times
     held_back: bool = False  # whether later parts are missing, and so may be asked about
+    unlearnt: Array | None = None  # (events,) bool, in a final pass: those that training held out
 
     @classmethod
     def of(

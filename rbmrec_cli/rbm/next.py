@@ -38,6 +38,7 @@ _LR_SCALE = {"own": 1.0, "t": 1.0, "u": 10.0, "b": 1.0, "c": 1.0, "g": 0.7}
 _RETENTION, _EPSILON = 0.99, 1e-4
 _INPUT_DROPOUT_SHARE, _OWN_DROPOUT = 0.3, 0.3
 _AVERAGE = 3.0  # epochs
+_EMPHASIS_SLOPE, _MOST_EMPHASIS = 60, 10  # on unlearnt entries, by their share of all
 
 
 class Next(Ranker):
@@ -64,7 +65,7 @@ class Next(Ranker):
         constants = {"half_lives": half_lives, "length": _LENGTH, "ordered": ordered}
         cases = NextCases(
             events.with_values(events.strengths),
-            events.strengths,
+            events.strengths * _emphasis(inputs),
             x,
             _decays(half_lives, hidden),
             _DAMPING,
@@ -133,6 +134,15 @@ class Next(Ranker):
         """(window + 1, H): Σ λ^age over the ages below each."""
         decays = _decays(self.constants["half_lives"], len(self.weights["c"])).astype(float)
         return ((1 - decays ** np.arange(_WINDOW + 1)[:, None]) / (1 - decays)).astype(np.float32)
+
+
+def _emphasis(inputs: Inputs) -> Array:
+    """(events,) with a mean of 1. The newest entries say most, and the final pass is short."""
+    if inputs.unlearnt is None or not inputs.sequential:
+        return np.ones(inputs.events.size, np.float32)
+    emphasis = min(_MOST_EMPHASIS, 1 + _EMPHASIS_SLOPE * inputs.unlearnt.mean())
+    weights = np.where(inputs.unlearnt, emphasis, 1).astype(np.float32)
+    return weights / weights.mean()
 
 
 def _decays(half_lives: list[float], hidden: int) -> Array:

@@ -3,6 +3,8 @@
 import math
 from typing import TypeVar
 
+import numpy as np
+
 from rbmrec_cli.data.ratings import Ratings
 from rbmrec_cli.errors import RbmrecError
 from rbmrec_cli.rbm.inputs import Inputs
@@ -124,12 +126,12 @@ def _max_epochs(train: Ratings, effort: float) -> int:
 
 def _batch_size(train: Ratings, names: tuple[str, ...]) -> int:
     """An epoch of few steps is unstable, and one of very many is slow."""
-    rows = [train.n_columns if KINDS[name].rows == "items" else train.n_rows for name in names]
+    rows = [_n_items(train) if KINDS[name].rows == "items" else train.n_rows for name in names]
     return round(max(10, min(100, min(rows) / 40), min(1000, max(rows) / 1000)))
 
 
 def _choice_decay(train: Ratings) -> float:
-    return _rounded(0.4 * train.mean_length**0.6 * (train.size / train.n_columns) ** 0.3)
+    return _rounded(0.4 * train.mean_length**0.6 * (train.size / _n_items(train)) ** 0.3)
 
 
 def _sampled_items(train: Ratings, effort: float) -> int:
@@ -144,8 +146,13 @@ def _next_batch(events: Ratings) -> int:
 
 def _next_dropout(train: Ratings) -> float:
     """More where an item has few entries to learn from."""
-    per_item = train.size / max(1, int((train.column_counts > 0).sum()))
+    per_item = train.size / _n_items(train)
     return _rounded(min(0.6, max(0.15, 0.6 * (per_item / 12) ** -0.33)))
+
+
+def _n_items(train: Ratings) -> int:
+    """Those with an entry: a titles file may bring any number of others."""
+    return int(np.count_nonzero(train.column_counts))
 
 
 def _either(given: Number | None, default: Number) -> Number:

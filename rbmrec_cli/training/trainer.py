@@ -126,8 +126,10 @@ class Trainer:
         del self.learners, self.validation, self.inputs, self._bound, self._empty, scorer
 
         inputs, earlier = model.inputs(self.dataset, None if config.refit else Part.TEST), {}
-        if config.final_epochs and inputs.events.size > self.dataset.split_sizes()["train"]:
-            earlier = model.members
+        parts = self.dataset.parts
+        unlearnt = (parts if config.refit else parts[parts < Part.TEST]) > Part.TRAIN
+        if config.final_epochs and unlearnt.any():
+            inputs, earlier = replace(inputs, unlearnt=unlearnt), model.members
             model = continued(model, inputs, self.settings, config.seed, self.backend, best_epoch)
         if not config.textbook:
             model, notes = soundness.checked(model, earlier, inputs, self.products)
