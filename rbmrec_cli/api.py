@@ -124,7 +124,9 @@ def evaluate(
             given |= {"predictions": predictions, "lists": lists, "note": note}
             rival = _rival(against, dataset, compute)
             return workflow.evaluate_outputs(dataset, against=rival, **given)
-        given = checked(flags, workflow.evaluate, withheld={"home"})
+        reading = None if flags.get("test") is None else _reading_flags(flags)
+        given = checked(flags, workflow.evaluate, withheld={"home", "reading"})
+        given["reading"] = reading
         stored = _scoring_on(compute, _stored(model, data))
         rival = _rival(against, stored.dataset, compute)
         home = None if isinstance(model, Recommender) else Home()
@@ -204,6 +206,14 @@ def _stored(model: Model | None, data: Data = None, *, lazy: bool = False) -> St
     if dataset and dataset.fingerprint != stored.dataset.fingerprint:
         raise RbmrecError(f"{stored.name} was trained on other data, or another split. Omit data.")
     return stored
+
+
+def _reading_flags(flags: dict[str, Any]) -> dict[str, Any]:
+    """Takes those out of `flags` that say how to read a file of entries."""
+    from rbmrec_cli.readers.options import Reading, ReadingFlags
+
+    names = flags.keys() & ReadingFlags.__annotations__.keys() - {"title_columns"}
+    return checked({name: flags.pop(name) for name in names}, Reading.of)
 
 
 def _scoring_on(compute: Compute, stored: Stored) -> Stored:

@@ -15,7 +15,7 @@ from rbmrec_cli.data.ratings import Array, Ratings
 from rbmrec_cli.scoring.lists import Lists
 from rbmrec_cli.scoring.scorer import UNRATED, Candidates, Scorer, Users
 
-_RANGES = {"idf_power": Range([0.0, 0.5, 1.0, 1.5, 2.0, 3.0], 1.0)}
+_RANGES = {"idf_power": Range([0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0], 1.0)}
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,7 @@
 """`rbmrec eval`"""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,6 +12,7 @@ from rbmrec_cli.cli.compute import Compute
 from rbmrec_cli.cli.judging import Judging
 from rbmrec_cli.cli.options import ModelChoice, load_dataset
 from rbmrec_cli.cli.output import Output
+from rbmrec_cli.cli.prepare import LogFlags
 from rbmrec_cli.cli.terminal import Row
 from rbmrec_cli.errors import UsageError
 
@@ -30,12 +31,6 @@ class Files:
         Path | None, _file("Score another tool's user,item,predicted_rating.")
     ] = None
     lists: Annotated[Path | None, _file("Score another tool's user,rank,item.")] = None
-    columns: Annotated[
-        str | None, typer.Option(metavar="LIST", help="Of --test, as in `prepare`.")
-    ] = None
-    encoding: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Of these files.  [default: utf-8]")
-    ] = None
 
 
 def evaluate(
@@ -47,10 +42,13 @@ def evaluate(
     ] = None,
     *,
     files: Files,
+    reading: LogFlags,
     compute: Compute,
     output: Output,
 ) -> None:
     """Score a model on held-out ratings, beside the simple baselines.
+
+    --test is read with the flags that `prepare` had, unless others are given.
 
     \b
     Examples:
@@ -62,21 +60,22 @@ def evaluate(
     from rbmrec_cli.store.home import Home
     from rbmrec_cli.workflows import evaluate as workflow
 
-    given: dict[str, Any] = judging.given() | {"encoding": files.encoding, "note": terminal.note}
+    flags = {name: it for name, it in asdict(reading).items() if it not in (None, False)}
+    given: dict[str, Any] = judging.given() | {"note": terminal.note}
     if files.predictions or files.lists:
-        if choice.model or files.test or files.columns:
+        if choice.model or files.test or flags.keys() - {"encoding"}:
             raise UsageError(
                 "--predictions and --lists are scored on the split of --data. Leave out --model, "
-                "--test and --columns; --against MODEL compares them with a model."
+                "--test and the flags that read it; --against MODEL compares them with a model."
             )
         dataset = load_dataset(choice.data)
-        given |= {"predictions": files.predictions, "lists": files.lists}
+        given |= {"predictions": files.predictions, "lists": files.lists} | flags
         given["against"] = _rival(against, dataset.name, compute)
         with terminal.progress("Scoring"):
             document = workflow.evaluate_outputs(dataset, **given).document
     else:
         stored = choice.load(compute)
-        given |= {"test": files.test, "columns": files.columns, "home": Home()}
+        given |= {"test": files.test, "reading": flags, "home": Home()}
         given["against"] = _rival(against, stored.dataset.name, compute)
         with terminal.progress("Scoring"):
             document = workflow.evaluate(stored, **given).document

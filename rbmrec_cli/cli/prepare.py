@@ -71,17 +71,9 @@ class SubsetFlags:
 
 
 @dataclass
-class ReadingFlags:
-    """Those that `prepare` and `update` share."""
+class LogFlags:
+    """How to read a file of entries."""
 
-    titles: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="FILE", help="Item ids with their titles, genres, years or tags."),
-    ] = None
-    title_columns: Annotated[
-        str | None,
-        typer.Option(metavar="ROLES", help="Of --titles, as in item=NAME,title=NAME,tags=NAME."),
-    ] = None
     layout: Annotated[
         Literal["long", "wide", "lists"] | None,
         typer.Option(
@@ -120,6 +112,20 @@ class ReadingFlags:
     skip_bad_rows: Annotated[
         bool, typer.Option("--skip-bad-rows", help="Count and drop bad rows, instead of stopping.")
     ] = False
+
+
+@dataclass
+class ReadingFlags(LogFlags):
+    """Those that `prepare` and `update` share."""
+
+    titles: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="Item ids with their titles, genres, years or tags."),
+    ] = None
+    title_columns: Annotated[
+        str | None,
+        typer.Option(metavar="ROLES", help="Of --titles, as in item=NAME,title=NAME,tags=NAME."),
+    ] = None
 
 
 @dataclass

@@ -12,6 +12,7 @@ from rbmrec_cli.data.ratings import Array
 
 UNKNOWN = -1
 _FEW = 16  # look-ups that cost less as scans than as a dictionary
+_DEFUSED = re.compile(r"'[=+\-@＝＋－＠]")  # as an id that looks like a formula is written to CSV
 _WHOLE_NUMBER = re.compile(r"(0|[1-9][0-9]*)(\.0)?")
 
 
@@ -64,6 +65,8 @@ class Texts:
             at = look_up(string := normal_form(string))
             if at == UNKNOWN and (number := _WHOLE_NUMBER.fullmatch(string)):
                 return look_up(number[1] if number[2] else f"{string}.0")
+            if at == UNKNOWN and _DEFUSED.match(string):
+                return look_up(string[1:])
             return at
 
         return np.array([index(string) for string in strings], np.int64)

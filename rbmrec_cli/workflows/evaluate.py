@@ -1,5 +1,6 @@
 """Scoring a model, or another tool's output, with intervals and beside the baselines."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,7 @@ from rbmrec_cli.scoring.evaluator import TOP, Metrics, Scores
 from rbmrec_cli.scoring.metrics import as_loss
 from rbmrec_cli.store.home import Home
 from rbmrec_cli.store.model_file import Stored
+from rbmrec_cli.training.config import flag
 from rbmrec_cli.workflows import holdout
 from rbmrec_cli.workflows.holdout import Holdout, Scored, Top
 from rbmrec_cli.workflows.later import Later
@@ -73,14 +75,13 @@ def evaluate(
     include_rated: bool = False,
     against: Rival | None = None,
     test: "Inputs" = None,
-    columns: str | None = None,
-    encoding: str | None = None,
+    reading: Mapping[str, Any] | None = None,
     home: Home | None = None,
     note: Note = ignore,
 ) -> Evaluation:
     """Score `model` on a held-out part, or on the later entries in `test`, a path or a frame.
 
-    `columns` and `encoding` say how to read `test`. With a `home`, a model is refused if its
+    `reading` holds flags of `prepare`, for `test`. With a `home`, a model is refused if its
     dataset has been prepared differently there.
     """
     if test is not None:
@@ -88,10 +89,10 @@ def evaluate(
 
         if split != "test":
             raise UsageError("--test takes the place of the test part. Leave out --split.")
-        later = Later.of(model, read_later(test, model.dataset, columns, encoding, note))
+        later = Later.of(model, read_later(test, model.dataset, reading or {}, note))
         return _evaluate_later(model, later, top, include_rated, against, note)
-    if columns is not None or encoding is not None:
-        raise UsageError("--columns and --encoding say how to read a file. Add --test FILE.")
+    if reading:
+        raise UsageError(f"{flag(min(reading))} says how to read a file. Add --test FILE.")
     holdout.check_unseen(model)
     holdout.check_current(model, home)
     _check_rival(against, model.dataset)

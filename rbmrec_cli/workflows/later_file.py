@@ -1,7 +1,9 @@
 """Reading the later entries of `eval --test`."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -18,23 +20,24 @@ from rbmrec_cli.workflows.export import SplitTable
 from rbmrec_cli.workflows.inputs import Inputs, listed, tables
 
 
-def read_later(
-    test: Inputs, dataset: Dataset, columns: str | None, encoding: str | None, note: Note
-) -> Ratings:
+def read_later(test: Inputs, dataset: Dataset, given: Mapping[str, Any], note: Note) -> Ratings:
     """The entries of some files or frames, as `Later.of` takes them.
 
-    They are read with the flags that the dataset was, unless they are as `export split` writes.
+    Flags that are not `given` are the dataset's, unless the files are as `export split` writes.
     """
     if not (sources := tables(listed(test))):
         raise UsageError("--test names no file.")
     flags = dataset.origin.get("reading", {})
     if all(_is_exported(source, dataset) for source in sources):
         flags = {"unrated": ""} if dataset.scale else {}
-    given = {"columns": columns, "encoding": encoding}
-    reading = Reading.of(**flags | {name: value for name, value in given.items() if value})
+    reading = Reading.of(**{**flags, **given})
     if dataset.scale is None and reading.unrated is None:
         reading = replace(reading, implicit=True)
-    return _matrix(read_ratings(sources, reading, Log(note), test=True), dataset)
+    entries = read_ratings(sources, reading, Log(note), test=True)
+    own, times = dataset.ratings.times, entries.times
+    if dataset.has_dates and own is not None and times is not None and times.max() < own.min():
+        note("Every entry of --test is dated before all of the model's own. Check its dates.")
+    return _matrix(entries, dataset)
 
 
 def _is_exported(source: Tabular, dataset: Dataset) -> bool:

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import pytrec_eval
 
+import rbmrec_cli
 from rbmrec_cli.data.build import dataset_of
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.data.ratings import Ratings
@@ -161,6 +162,26 @@ def test_the_test_part_as_a_file_scores_as_it_does_in_place(cli, split):
     report = scored(cli, "--test", pd.concat([split["test"], split["train"][:9], strangers]))
     assert report["left_out"] == {"learnt": 9, "unknown_users": 1, "unknown_items": 1}
     assert report["metrics"] == pytest.approx(cli.json("eval")["metrics"])
+
+
+def test_the_advice_on_a_bad_later_file_can_be_followed(cli, split):
+    test = split["test"].astype(str)
+    test.loc[0, "rating"] = "high"
+    test.to_csv("later.csv", index=False)
+    assert "--skip-bad-rows" in cli.error("eval", "--test", "later.csv")
+    assert cli.json("eval", "--test", "later.csv", "--skip-bad-rows")["ratings"] == len(test) - 1
+    assert rbmrec_cli.evaluate(test=test, skip_bad_rows=True).document["ratings"] == len(test) - 1
+    assert "Add --test" in cli.error("eval", "--skip-bad-rows", code=2)
+
+
+def test_ids_that_look_like_formulas_come_back_from_the_exported_split(cli, tmp_path):
+    users, items, _ = synthetic(40, 20, 300, stars=False)
+    frame = pd.DataFrame({"user": [f"-u{it}" for it in users], "item": [f"=i{it}" for it in items]})
+    rbmrec_cli.prepare(frame, name="odd")
+    cli("export", "split", "--out", tmp_path)
+    test = pd.read_csv(tmp_path / "test.csv")
+    test.assign(rank=test.groupby("user").cumcount()).to_csv(tmp_path / "lists.csv", index=False)
+    assert cli.json("eval", "--lists", tmp_path / "lists.csv")["metrics"]["ndcg@10"] == 1
 
 
 def test_a_refitted_model_is_scored_on_pairs_that_it_has_not_learnt(trained, club):
