@@ -109,6 +109,8 @@ class Bench:
         if name not in self._prepared:
             words = self.sources(name)
             self._prepared[name] = self.python(*RBMREC, "prepare", *words, "--name", name)
+            if name in sets.KNOWN_USERS_ONLY:
+                self.home.datasets.save(sets.known_users_only(self.home.datasets.load(name)))
         return self._prepared[name]
 
     def dataset(self, name: str) -> Dataset:

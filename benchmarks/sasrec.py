@@ -29,7 +29,7 @@ _FACTORS, _BLOCKS, _HEADS, _LR = 64, 2, 1, 0.002
 _SPARSE, _DENSE = {"length": 50, "dropout": 0.5}, {"length": 100, "dropout": 0.2}
 _DENSE_FROM = 30  # entries in the mean history
 _BATCH_ENTRIES, _PATIENCE, _FINAL_EPOCHS, _VALID_USERS, _TOP = 1500, 10, 3, 5000, 10
-_PAD = 0
+_PAD, _CACHED_LOGITS = 0, 1 << 20
 
 
 class Sasrec:
@@ -40,7 +40,7 @@ class Sasrec:
             _HEADS,
             dropout,
             SumOfEmbeddingsConstructor(n_items + 1, [ids]),
-            LearnableInversePositionalEncoding(True, length, _FACTORS),
+            LearnableInversePositionalEncoding(True, length, _FACTORS, use_scale_factor=True),
             SASRecTransformerLayers(_BLOCKS, _FACTORS, _HEADS, dropout),
             DistanceSimilarityModule(),
             use_key_padding_mask=True,
@@ -65,9 +65,9 @@ class Sasrec:
             batch = _padded([windows[it] for it in batches[at]])
             inputs, targets = batch[:, :-1], batch[:, 1:]
             states = self.network.encode_sessions({"x": inputs}, self.table)[inputs != _PAD]
-            loss = torch.nn.functional.cross_entropy(states @ self.table.T, targets[inputs != _PAD])
+            of_states, of_table = _softmax_gradients(states, self.table, targets[inputs != _PAD])
             self.adam.zero_grad()
-            loss.backward()
+            torch.autograd.backward([states, self.table], [of_states, of_table])
             self.adam.step()
 
     @torch.no_grad()
@@ -89,6 +89,20 @@ class Sasrec:
         order = np.argsort(lengths + 2 * self.rng.random(len(lengths)))
         cuts = np.flatnonzero(np.diff(lengths[order].cumsum() // _BATCH_ENTRIES)) + 1
         return iter(np.split(order, cuts))
+
+
+@torch.no_grad()
+def _softmax_gradients(
+    states: torch.Tensor, table: torch.Tensor, targets: torch.Tensor
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Of the mean cross-entropy of states @ tableᵀ, by runs of rows whose logits fit the cache."""
+    of_states, of_table, size = [], torch.zeros_like(table), max(64, _CACHED_LOGITS // len(table))
+    for own, wanted in zip(states.split(size), targets.split(size), strict=True):
+        errors = (own @ table.T).softmax(1)
+        errors[torch.arange(len(own)), wanted] -= 1
+        of_states.append(errors @ table)
+        of_table.addmm_(errors.T, own)
+    return torch.cat(of_states) / len(states), of_table / len(states)
 
 
 def _histories(entries: pd.DataFrame) -> dict[int, np.ndarray]:
@@ -174,16 +188,10 @@ def main() -> None:
 
     histories = _histories(entries)
     lists = model.lists([*histories.values()], include_rated=given.include_rated)
-    listed = {
-        user: item_ids[row - 1] for user, row in zip(user_ids[[*histories]], lists, strict=True)
-    }
-    # Those with no history get what was chosen most lately. Only their ids are read of the test.
-    latest = item_ids[entries.loc["valid", "item"].value_counts().index[:_TOP] - 1]
-    asking = pd.read_csv(given.split / "test.csv", usecols=["user"], dtype=str, na_filter=False)
     rows = [
-        (user, rank, item)
-        for user in asking["user"].unique()
-        for rank, item in enumerate(listed.get(user, latest), 1)
+        (user_ids[user], rank, item)
+        for user, items in zip(histories, item_ids.to_numpy()[lists - 1], strict=True)
+        for rank, item in enumerate(items, 1)
     ]
     pd.DataFrame(rows, columns=["user", "rank", "item"]).to_csv(given.out, index=False)
     settings |= {"epochs": report.pop("epochs"), "rectools": metadata.version("rectools")}

@@ -1,5 +1,6 @@
 """The sets: the files that each is prepared from, and the shapes that are generated."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 from benchmarks.shop import Shop
+from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.data.synthetic import synthetic
 
 _LAST, _NO_FEATURES = ("--split", "leave-one-out"), ("--item-features", "none")
@@ -48,6 +50,14 @@ REAL: dict[str, list[object]] = {
     "ml-1m-new": [_DATED, "--implicit", *_NEW_ITEMS],
 }
 REAL |= {f"{name}-ids": [*REAL[name], *_NO_FEATURES] for name in ("beauty", "sports", "ml-1m-last")}
+KNOWN_USERS_ONLY = ("retail",)
+
+
+def known_users_only(dataset: Dataset) -> Dataset:
+    """Without the test entries of users who have no history, and so get one list from any model."""
+    is_known = dataset.before(Part.TEST).lengths > 0
+    kept = is_known[dataset.ratings.rows]
+    return replace(dataset, ratings=dataset.ratings.where(kept), parts=dataset.parts[kept])
 
 
 class Stars(NamedTuple):
