@@ -194,7 +194,7 @@ def main() -> None:
         for rank, item in enumerate(items, 1)
     ]
     pd.DataFrame(rows, columns=["user", "rank", "item"]).to_csv(given.out, index=False)
-    settings |= {"epochs": report.pop("epochs"), "rectools": metadata.version("rectools")}
+    settings = settings | {"epochs": report.pop("epochs"), "rectools": metadata.version("rectools")}
     print(json.dumps(report | {"settings": settings}))
 
 
