@@ -90,20 +90,27 @@ class Evaluator:
         return self.score(self.predict(scorer, max(tops, default=TOP)), *tops)
 
     def predict(self, scorer: Scorer, top: int = TOP) -> Predictions:
-        ratings, likes = self.predict_ratings(scorer)
-        return Predictions(ratings, likes, self.lists(scorer, top))
+        """A block's ratings and lists are asked for together, since they share their work.
+
+        A `top` of 0 asks for no lists.
+        """
+        if not self.scale:
+            return Predictions(None, None, self.lists(scorer, top) if top else None)
+        forecasts, lists = [], []
+        for rows in blocks(len(self.users), self.rated.n_columns, top):
+            users = self.users.take(rows)
+            if forecast := scorer.predict(users, _blank(self.rated.take(rows))):
+                forecasts.append(forecast)
+            if top and len(self.ranked) and (own := scorer.rank(users, top, self.candidates)):
+                lists.append(np.where(self.relevant.lengths[rows, None], own.items, NOTHING))
+        ratings = _joined([it.ratings.clip(self.scale.low, self.scale.high) for it in forecasts])
+        likes = _joined([it.likes for it in forecasts if it.likes is not None])
+        return Predictions(ratings, likes, _joined(lists))
 
     def predict_ratings(self, scorer: Scorer) -> tuple[Array | None, Array | None]:
         """Each held-out rating as predicted, and its P(like) if the scorer is binary."""
-        forecasts = []
-        for rows in blocks(len(self.users), self.rated.n_columns) if self.scale else ():
-            forecasts.append(scorer.predict(self.users.take(rows), _blank(self.rated.take(rows))))
-        answered = [forecast for forecast in forecasts if forecast is not None]
-        if not answered or not self.scale:
-            return None, None
-        ratings = np.concatenate([forecast.ratings for forecast in answered])
-        likes = [forecast.likes for forecast in answered if forecast.likes is not None]
-        return ratings.clip(self.scale.low, self.scale.high), np.hstack(likes) if likes else None
+        found = self.predict(scorer, top=0)
+        return found.ratings, found.likes
 
     def lists(self, scorer: Scorer, top: int = TOP) -> Array | None:
         ranked, n_items = self.ranked, self.held_out.n_columns
@@ -180,6 +187,10 @@ def _last_times(histories: Ratings, dataset: Dataset, part: Part) -> Array:
     times, filled = np.full(histories.n_rows, end), histories.lengths > 0
     times[filled] = histories.times[histories.indptr[1:][filled] - 1]
     return times
+
+
+def _joined(arrays: list[Array]) -> Array | None:
+    return np.concatenate(arrays) if arrays else None
 
 
 def _blank(pairs: Ratings) -> Ratings:
