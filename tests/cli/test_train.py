@@ -92,7 +92,8 @@ def test_a_preset_gives_way_to_flags_and_its_model_serves(cli, prepared_club, pr
         "--hidden 0", "--k 0", "--epochs 0", "--lr 0", "--lr nan", "--weight-decay -1", "--seed -1",
         "--momentum 1", "--members users,nobody", "--stack 4,x", "--k 2 --k-schedule 1,3",
         "--epochs 2 --patience 1", "--device tpu", "--threads 0", "--json --format csv",
-        "--plot curves.gif", "--resume a --hidden 3", "--refit --final-epochs 0",
+        "--plot curves.gif", "--resume a --hidden 3", "--refit --final-epochs 0", "--lr 1e300",
+        "--next-dropout 1", "--next-hidden 0",
     ],
 )  # fmt: skip
 def test_wrong_usage_exits_2_before_anything_else(cli, flags):

@@ -15,12 +15,15 @@ from safetensors.numpy import load_file, save_file
 import rbmrec_cli
 from rbmrec_cli.errors import DamagedFileError, RbmrecError
 from rbmrec_cli.files import check_writable
+from rbmrec_cli.rbm.members import KINDS
+from rbmrec_cli.rbm.terms import TERMS
 from rbmrec_cli.store import checked_rows, tensor_file
-from rbmrec_cli.store.datasets import Datasets
+from rbmrec_cli.store.datasets import Datasets, dataset_tensors
 from rbmrec_cli.store.home import Home
 from rbmrec_cli.store.tensor_file import TensorFile, write_file
 
-FIXTURES = Path(__file__).parent / "format-1"
+FORMATS = [Path(__file__).with_name(f"format-{n + 1}") for n in range(tensor_file.FORMAT_VERSION)]
+every_format = pytest.mark.parametrize("folder", FORMATS, ids=lambda folder: folder.name)
 ARRAYS = npst.arrays(
     st.sampled_from(["f4", "i8", "i4", "u1"]), npst.array_shapes(max_dims=3, min_side=0, max_side=5)
 )
@@ -151,14 +154,20 @@ def test_a_sweep_spares_a_slow_writer(tmp_path):
     assert Datasets(tmp_path).sweep() == 3
 
 
-def test_a_dataset_of_format_1_opens_whole():
-    dataset = Datasets(FIXTURES).load("dataset")
-    expected = json.loads((FIXTURES / "expected.json").read_text("utf-8"))["dataset"]
+@every_format
+def test_a_stored_dataset_opens_whole(folder):
+    dataset = Datasets(folder).load("dataset")
+    expected = json.loads((folder / "expected.json").read_text("utf-8"))["dataset"]
     assert dataset.fingerprint == expected["fingerprint"]
     assert dataset.catalogue.titles.tolist() == expected["titles"]
+    stored = TensorFile(folder / "dataset.safetensors", "dataset").tensors()
+    written_again = dataset_tensors(dataset)
+    for name, tensor in stored.items():
+        np.testing.assert_array_equal(written_again[name], tensor, err_msg=name)
 
 
-def test_a_model_of_format_1_goes_on_giving_its_results(cli):
+@every_format
+def test_a_stored_model_goes_on_giving_its_results(cli, folder):
     def same(ours, theirs):
         if isinstance(theirs, dict):
             held = theirs.keys() - {"like_error"}  # which 1.0 cut at the wrong rating
@@ -167,7 +176,14 @@ def test_a_model_of_format_1_goes_on_giving_its_results(cli):
             return len(ours) == len(theirs) and all(map(same, ours, theirs))
         return ours == pytest.approx(theirs, abs=2e-4)
 
-    for command, expected in json.loads((FIXTURES / "expected.json").read_text("utf-8"))["runs"]:
-        assert same(cli.json(*command, "--model", FIXTURES / "model.safetensors"), expected), (
-            command
-        )
+    for command, expected in json.loads((folder / "expected.json").read_text("utf-8"))["runs"]:
+        assert same(cli.json(*command, "--model", folder / "model.safetensors"), expected), command
+
+
+def test_the_newest_fixture_has_every_kind_of_member_and_term():
+    stored = rbmrec_cli.load(FORMATS[-1] / "model.safetensors").stored
+    assert (stored.model.members.keys(), stored.model.terms.keys()) == (KINDS.keys(), TERMS.keys())
+    dataset, ratings = stored.dataset, stored.dataset.ratings
+    assert dataset.has_dates and dataset.new_items and dataset.catalogue.features
+    assert len(ratings.baskets) < ratings.size > ratings.distinct().size
+    assert ratings.weights.max() > ratings.weights.min()
