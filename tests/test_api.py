@@ -153,3 +153,29 @@ def test_every_flag_but_those_of_output_is_a_keyword(command):
     function = getattr(rbmrec_cli, {"eval": "evaluate"}.get(command, command))
     with pytest.raises(RbmrecError, match=r"nothing to prepare|no dataset yet"):
         function(*[None] * (command == "prepare"), **dict.fromkeys(names))
+
+
+def test_an_id_with_an_accent_is_the_same_by_every_way_in(cli, frame, tmp_path):
+    composed, combining = "\u00e91", "e\u03011"
+    accented = frame.assign(**{it: "e\u0301" + frame[it].astype(str) for it in ("user", "item")})
+    model = rbmrec_cli.train(rbmrec_cli.prepare(accented), **QUICK)
+    path, expected = model.save(tmp_path / "model.safetensors"), model.recommend(composed)
+    assert model.recommend(combining) == expected
+    assert model.similar(combining) == model.similar(composed)
+    first, second = model.predict([(combining, combining), (composed, composed)])
+    assert (first.predicted_rating, first.basis) == (second.predicted_rating, second.basis)
+    found = cli.json("recommend", "--model", path, "--user", combining)["recommendations"]
+    assert found == [it.as_row() for it in expected]
+
+
+def test_each_of_several_exports_is_used(cli, model, tmp_path):
+    path, files = (
+        model.save(tmp_path / "model.safetensors"),
+        [tmp_path / "a.csv", tmp_path / "b.csv"],
+    )
+    for item, file in enumerate(files, 1):
+        file.write_text(f"item,rating\n{item},5\n")
+    flags = ("--model", path, "--top", 30, "--from", files[0], "--from", files[1])
+    listed = [row["item"] for row in cli.json("recommend", *flags)["recommendations"]]
+    assert len(listed) == 28 and not {"1", "2"} & {*listed}
+    assert [it.item for it in model.recommend(exports=files, top=30)] == listed
