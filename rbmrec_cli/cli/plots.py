@@ -100,8 +100,8 @@ class Plot:
                 _sides(axes, on, off)
                 state = "" if unit["activation"] is None else f", at {unit['activation']:.2f}"
                 axes.set_title(f"Unit {unit['unit']} of {unit['member']}{state}", weight="bold")
-                leans = (f"{side}: {', '.join(unit[f'{side}_genres'])}" for side in ("off", "on"))
-                axes.set_xlabel(terminal.printable("  |  ".join(it.rstrip(": ") for it in leans)))
+                texts = (f"{side}: {', '.join(unit[f'{side}_genres'])}" for side in ("off", "on"))
+                axes.set_xlabel(terminal.printable("  |  ".join(it.rstrip(": ") for it in texts)))
 
 
 def _sides(axes: Any, on: Sequence[Row], off: Sequence[Row]) -> None:

@@ -64,15 +64,15 @@ def top_n(scores: Array, skip: Ratings, top: int) -> Lists:
 
 def _largest(scores: Array, top: int) -> Array:
     """The columns of each row's `top` largest scores, in no order."""
-    height, width = scores.shape
-    groups = width // _FOLD
+    n_rows, n_columns = scores.shape
+    groups = n_columns // _FOLD
     if groups < 4 * top:
-        return scores.argpartition(width - top, axis=1)[:, width - top :]
+        return scores.argpartition(n_columns - top, axis=1)[:, n_columns - top :]
     # The best lie in the `top` groups with the highest peaks, and peaks are cheap to find.
-    peaks = scores[:, : groups * _FOLD].reshape(height, _FOLD, groups).max(1)
+    peaks = scores[:, : groups * _FOLD].reshape(n_rows, _FOLD, groups).max(1)
     members = _largest(peaks, top)[:, None, :] + groups * np.arange(_FOLD)[:, None]
-    leftover = np.broadcast_to(np.arange(groups * _FOLD, width), (height, width % _FOLD))
-    columns = np.hstack([members.reshape(height, _FOLD * top), leftover])
+    leftover = np.broadcast_to(np.arange(groups * _FOLD, n_columns), (n_rows, n_columns % _FOLD))
+    columns = np.hstack([members.reshape(n_rows, _FOLD * top), leftover])
     return columns[_in_rows(_largest(scores[_in_rows(columns)], top))]
 
 

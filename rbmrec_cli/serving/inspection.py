@@ -80,7 +80,7 @@ def hidden_units(
         # One unit's weights are noisy. Those that the units which vary with it share are not.
         column, shared = _standardised(weights[:, unit]), (sample - mean).T @ sample[:, unit]
         merits = _standardised(column + _standardised(weights @ shared))
-        leans = {name: float(it @ merits) / len(items) for name, it in genres.items()}
+        affinities = {name: float(it @ merits) / len(items) for name, it in genres.items()}
         yield HiddenUnit(
             member.name,
             rank,
@@ -88,8 +88,8 @@ def hidden_units(
             _rounded(share),
             _rounded(mean[unit]),
             None if own is None else _rounded(own[unit]),
-            _leaning(leans, 1),
-            _leaning(leans, -1),
+            _leaning(affinities, 1),
+            _leaning(affinities, -1),
             side(column, merits, 1),
             side(column, merits, -1),
         )

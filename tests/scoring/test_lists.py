@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from rbmrec_cli.baselines.order import Order
 from rbmrec_cli.scoring.lists import NOTHING, Lists, top_n
+from rbmrec_cli.scoring.scorer import UNRATED, Users
 
 cases = given(
     seed=st.integers(0, 1000),
@@ -34,7 +35,7 @@ def test_top_n_is_the_head_of_a_sort(sparse, seed, width, top, skipped, levels):
 @cases
 def test_a_common_order_is_the_head_of_a_stable_sort(sparse, seed, width, top, skipped, levels):
     scores, skip = draw(seed, width, skipped, levels)
-    lists = Order(scores[0]).lists(sparse(skip), top)
+    lists = Order(scores[0]).lists(Users.new(sparse(skip)), top, UNRATED)
     order = np.argsort(-scores[0], kind="stable")
     for items, filled, unwanted in zip(lists.items, lists.filled, skip, strict=True):
         assert items[filled].tolist() == order[~unwanted[order]][:top].tolist()

@@ -132,7 +132,7 @@ def test_defaults_follow_the_scale(rescale):
     users, items, stars = synthetic(400, 120, 12_000)
     values = rescale(stars, np.random.default_rng(0).normal(0, 0.6, len(stars)))
     dataset = dataset_of("other", users, items, values, ratios=(80, 10, 10))
-    ours = scores(dataset, train(dataset, Config()).model)
+    ours = scores(dataset, train(dataset, Config.of(members="users,items")).model)
     assert ours["rmse"] < 0.97 * scores(dataset, method="bias")["rmse"]
 
 
