@@ -252,6 +252,7 @@ class Recommender:
         no_default: bool = False,
         device: str | None = None,
         threads: int | None = None,
+        note: Note | None = None,
         **flags: Any,
     ) -> "Recommender":
         """A new model that has also learnt the entries of some files or frames. This one stays.
@@ -263,16 +264,16 @@ class Recommender:
 
         named = {"name": name, "force": force, "no_default": no_default}
         naming = workflow.Naming(**checked(named, workflow.Naming))
-        given = checked(flags, workflow.update, withheld={"note"})
-        given["note"] = self._note
-        with file_faults(), Compute.of(device, threads).backend(self._note) as backend:
+        note = note or self._note
+        given: dict[str, Any] = checked(flags, workflow.update) | {"note": note}
+        with file_faults(), Compute.of(device, threads).backend(note) as backend:
             if name is None:
                 child = workflow.update(self.stored, source, backend, **given)
             else:
                 child = workflow.update_and_register(
                     Home(), self.stored, source, backend, naming, **given
                 )
-        return Recommender(child, self._note)
+        return Recommender(child, note)
 
     def save(self, path: str | Path) -> Path:
         """Write the model to a file that `load` and `--model` open. It is not registered."""
