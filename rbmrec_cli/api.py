@@ -198,11 +198,12 @@ def _stored(model: Model | None, data: Data = None, *, lazy: bool = False) -> St
             f"A {type(model).__name__} is no model. Give what `train` returns, or a name."
         )
     dataset, home = None if data is None else _dataset(data), Home()
+    name = dataset.name if dataset else None
     with file_faults():
         if isinstance(model, Recommender):
             stored = model.stored
         else:
-            stored = home.models.load(home.choose(model, dataset and dataset.name), lazy=lazy)
+            stored = home.models.load(home.choose(model, name), lazy=lazy)
     if dataset and dataset.fingerprint != stored.dataset.fingerprint:
         raise RbmrecError(f"{stored.name} was trained on other data, or another split. Omit data.")
     return stored

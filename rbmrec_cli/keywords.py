@@ -27,7 +27,7 @@ def checked(
 
 
 def _hints(target: Callable[..., Any]) -> dict[str, Any]:
-    hints = {}
+    hints: dict[str, Any] = {}
     for name, parameter in inspect.signature(target).parameters.items():
         if parameter.kind is parameter.VAR_KEYWORD:  # Unpack[a TypedDict]
             hints |= get_args(parameter.annotation)[0].__annotations__

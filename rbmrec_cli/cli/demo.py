@@ -47,7 +47,7 @@ def demo(compute: Compute, output: Output) -> None:
         yield from _tables(rated, f"For someone who gave 5 stars to {liked}")
         yield from _tables(ordered, f"After {'; '.join(session)}")
 
-    output.report(rated | {"next": ordered}, tables, rated["recommendations"])
+    output.report({**rated, "next": ordered}, tables, rated["recommendations"])
     terminal.note("Next, on real ratings: rbmrec fetch ml-1m, or rbmrec prepare FILE")
 
 
