@@ -17,6 +17,7 @@ _COPIES = 6
 _MEMORY_LIMIT = 64e9
 _SMALLEST, _LARGEST = 32, 320
 _TOO_FEW = 100
+_STEADY_MULTIPLE, _UNSTEADY = 14, 0.5  # tuned on MovieLens 1M and Last.fm: see `_steadiness`
 # The next RBM's, tuned on the validation parts of Amazon Beauty, MovieLens 1M and Online Retail.
 _NEXT_LARGEST, _NEXT_SAMPLED_ITEMS, _NEXT_LR = 128, 480, 0.04
 _NEXT_BATCH_ENTRIES, _NEXT_LEAST_BATCHES = 2000, 40
@@ -51,6 +52,13 @@ def resolve(config: Config, inputs: Inputs) -> tuple[Settings, list[str]]:
     # A step follows a batch's sum, so a batch far larger than the default would overshoot.
     caution = math.sqrt(min(1, max(100, batch) / (config.batch_size or batch)))
     sampled_items = config.sampled_items or _sampled_items(train, config.effort)
+    steadiness = _steadiness(train, sampled_items)
+    if steadiness < _UNSTEADY and any("choice_lr" in KINDS[name].reads for name in names):
+        notes.append(
+            f"--sampled-items {sampled_items:,} is few for histories of {train.mean_length:,.0f} "
+            f"items. The choice RBM learns more slowly, and less well, than with "
+            f"{math.ceil(_STEADY_MULTIPLE * train.mean_length):,} or more."
+        )
     settings = Settings(
         members=names,
         k=max(config.k_schedule, default=config.k),
@@ -65,7 +73,7 @@ def resolve(config: Config, inputs: Inputs) -> tuple[Settings, list[str]]:
         momentum=config.momentum,
         textbook=config.textbook,
         conditional=config.conditional,
-        choice_lr=config.choice_lr or _rounded(0.02 * (256 / max(32, hidden)) ** 0.5),
+        choice_lr=config.choice_lr or _rounded(0.02 * steadiness * (256 / max(32, hidden)) ** 0.5),
         choice_weight_decay=_either(config.choice_weight_decay, _choice_decay(train)),
         sampled_items=min(train.n_columns, sampled_items),
         next_hidden=config.next_hidden or config.hidden or min(hidden, _NEXT_LARGEST),
@@ -137,6 +145,17 @@ def _choice_decay(train: Ratings) -> float:
 def _sampled_items(train: Ratings, effort: float) -> int:
     """How many items the choice RBM draws per batch: enough to keep its cost with the ratings."""
     return round(max(256, math.sqrt(effort) * max(25 * train.size, 3e7) / train.n_rows))
+
+
+def _steadiness(train: Ratings, sampled_items: int) -> float:
+    """The share of its step that the choice RBM can bear.
+
+    A batch's rows share their sampled items, so that noise does not average out. It grows as the
+    sample shrinks towards the length of a history.
+    """
+    if sampled_items >= _n_items(train):
+        return 1.0
+    return min(1, sampled_items / (_STEADY_MULTIPLE * train.mean_length))
 
 
 def _next_batch(events: Ratings) -> int:
