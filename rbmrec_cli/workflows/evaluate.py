@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 from rbmrec_cli.baselines import methods
 from rbmrec_cli.baselines.fitting import Options
 from rbmrec_cli.data.dataset import Dataset
-from rbmrec_cli.data.ratings import Ratings
 from rbmrec_cli.errors import Note, RbmrecError, UsageError, ignore
 from rbmrec_cli.rbm.sampled import per_user_error
 from rbmrec_cli.scoring import bootstrap, breakdown
@@ -122,20 +121,6 @@ def evaluate_outputs(
     outputs = Outputs.read(part, predictions, lists, encoding or "utf-8")
     document = _document(outputs.name, part, part.score(outputs.predictions), against)
     return Evaluation(document | outputs.counts)
-
-
-def later_metrics(
-    model: Stored, entries: Ratings, *, top: Top = TOP, include_rated: bool = False
-) -> Metrics | None:
-    """The metrics of `eval --test` alone, or None if the model can be scored on no entry.
-
-    `entries` is as `Later.of` takes it.
-    """
-    later = Later.of(model, entries)
-    if not later.size:
-        return None
-    part = Holdout.of(later.dataset, top=top, include_rated=include_rated)
-    return part.run_model(replace(model, dataset=later.dataset)).scores.metrics
 
 
 def _evaluate_later(

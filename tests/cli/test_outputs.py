@@ -10,10 +10,10 @@ import pytrec_eval
 import rbmrec_cli
 from rbmrec_cli.data.build import dataset_of
 from rbmrec_cli.data.dataset import Part
-from rbmrec_cli.data.ratings import Ratings
+from rbmrec_cli.errors import RbmrecError
 from rbmrec_cli.data.synthetic import synthetic
 from rbmrec_cli.store.home import Home
-from rbmrec_cli.workflows.evaluate import later_metrics
+from rbmrec_cli.workflows.evaluate import evaluate
 from rbmrec_cli.workflows.export import split_frames
 
 IDS = {"user": str, "item": str}
@@ -187,12 +187,13 @@ def test_ids_that_look_like_formulas_come_back_from_the_exported_split(cli, tmp_
 def test_a_refitted_model_is_scored_on_pairs_that_it_has_not_learnt(trained, club):
     stored = Home().models.load("first")
     refitted = replace(stored, summary={"config": stored.config | {"refit": True}})
-    assert later_metrics(refitted, club.part(Part.TEST)) is None
+    with pytest.raises(RbmrecError, match="pairs that the model has learnt from"):
+        evaluate(refitted, test=split_frames(club)["test"])
 
     unrated = np.setdiff1d(np.arange(120), club.ratings.take(np.array([0])).indices)[:3]
-    rows, items = np.array([0, 0, 0, 600]), np.append(unrated, 120)
-    later = Ratings.from_entries(rows, items, np.full(4, 5.0), (601, 121))
-    metrics = later_metrics(refitted, later, top=120)
+    items = [*(club.catalogue.ids[item] for item in unrated), "new"]
+    later = pd.DataFrame({"user": [club.users[0]] * 3 + ["new"], "item": items, "rating": 5})
+    metrics = evaluate(refitted, test=later, top=120).metrics
     assert metrics["recall@120"] == 1
     assert metrics["precision@120"] == pytest.approx(3 / 120)
-    assert metrics == later_metrics(stored, later, top=120)
+    assert metrics == evaluate(stored, test=later, top=120).metrics
