@@ -10,8 +10,8 @@ import pytrec_eval
 import rbmrec_cli
 from rbmrec_cli.data.build import dataset_of
 from rbmrec_cli.data.dataset import Part
-from rbmrec_cli.errors import RbmrecError
 from rbmrec_cli.data.synthetic import synthetic
+from rbmrec_cli.errors import RbmrecError
 from rbmrec_cli.store.home import Home
 from rbmrec_cli.workflows.evaluate import evaluate
 from rbmrec_cli.workflows.export import split_frames
