@@ -15,8 +15,11 @@ from benchmarks.release import release
 from benchmarks.results import Results, Row, cores
 from rbmrec_cli.baselines import methods
 from rbmrec_cli.baselines.fitting import Options
-from rbmrec_cli.data.dataset import Part
+from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.rbm.blend import POPULARITY
+from rbmrec_cli.rbm.inputs import Inputs
+from rbmrec_cli.rbm.model import ModelScorer
+from rbmrec_cli.rbm.terms import TERMS
 from rbmrec_cli.scoring.evaluator import Evaluator
 from rbmrec_cli.scoring.scorer import Scorer
 from rbmrec_cli.training.blending import default_ranking
@@ -86,7 +89,9 @@ def _rbmrec(bench: Bench, task: Task) -> Row:
 def _part(bench: Bench, task: Task, *, rbm: bool) -> Row:
     """The default model with only its rankers, or only its terms, and weights fitted for that."""
     run, dataset = bench.train(task.data), bench.dataset(task.data)
-    earlier, final = (bench.scorer(run, part) for part in (Part.VALID, Part.TEST))
+    earlier, final = (
+        _with_every_term(bench.scorer(run, part), dataset, part) for part in (Part.VALID, Part.TEST)
+    )
     model = earlier.model
     kept = ([*model.rankers], []) if rbm else ([], [*model.terms])
     first = replace(model.blend, ranking=default_ranking(*kept, model.scale), repeat_ranking=None)
@@ -95,6 +100,14 @@ def _part(bench: Bench, task: Task, *, rbm: bool) -> Row:
     weights = blend.ranking_weights(include_rated=task.include_rated)
     assert weights.keys() <= {*kept[0], *kept[1], POPULARITY}
     return _tested(bench, task, final.with_blend(blend)) | {"settings": weights, "rmse": None}
+
+
+def _with_every_term(scorer: ModelScorer, dataset: Dataset, part: Part) -> ModelScorer:
+    """A term that was idle beside the RBMs, and so was dropped, may be of use without them."""
+    inputs = Inputs.of(dataset, part)
+    made = {name: kind.of(Inputs.of(dataset, Part.VALID)) for name, kind in TERMS.items()}
+    terms = {name: it.bind(inputs, scorer.products) for name, it in made.items() if it}
+    return replace(scorer, model=replace(scorer.model, terms=terms))
 
 
 def _from_ids(measure: Callable[[Bench, Task], Row]) -> Callable[[Bench, Task], Row]:

@@ -120,6 +120,12 @@ class Ratings:
         return np.repeat(self.ages[self.baskets[1:] - 1], sizes), np.repeat(sizes, sizes)
 
     @property
+    def mean_ages(self) -> Array:
+        """`ages`, averaged over each basket."""
+        newest, sizes = self.basket_ages
+        return newest + (sizes - 1) / 2
+
+    @property
     def strengths(self) -> Array:
         """What each entry counts for: log₂(1 + weight), so that more events add less and less."""
         return np.ones(self.size, np.float32) if self.weights is None else np.log2(1 + self.weights)

@@ -1,7 +1,7 @@
 """How the members' predictions become one rating and one ranking."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,7 @@ class Blend:
     mean_popularity: float
     ranking: dict[str, float]  # the weight of each ranker and each term
     repeat_ranking: dict[str, float] | None = None  # the same, for lists that may hold repeats
+    rating_term_weights: dict[str, float] = field(default_factory=dict)
     like_power: float = 1.5  # β
     rating_slope: float = 0.0  # an input weighs this much more for each point of its rating ...
     rating_pivot: float = 0.0  # ... above this one

@@ -20,12 +20,17 @@ def imputed(table: Array, inputs: Inputs, products: Products) -> Array | None:
     unseen = np.flatnonzero(~seen & (x.lengths > 0))
     if not len(unseen):
         return None
-    known, mean = table[seen], table[seen].mean(0)
-    coefficients = _ridge(x.take(np.flatnonzero(seen)), known - mean, products)
-    mean[0] = known[:, 0].min()
-    table = table.copy()
-    table[unseen] = mean + times(x.take(unseen), coefficients, products)
-    return table
+    centre = table[seen].mean(0)
+    centre[0] = table[seen, 0].min()
+    filled = table.copy()
+    filled[unseen] = centre + ridge_predictions(table, inputs, products)[unseen]
+    return filled
+
+
+def ridge_predictions(table: Array, inputs: Inputs, products: Products) -> Array:
+    """What the features say of each row of `table`, less the mean, from the items with entries."""
+    x, seen = inputs.features, np.flatnonzero(inputs.events.column_counts)
+    return times(x, _ridge(x.take(seen), table[seen] - table[seen].mean(0), products), products)
 
 
 def times(sparse: Ratings, dense: Array, products: Products) -> Array:

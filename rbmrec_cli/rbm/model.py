@@ -14,7 +14,8 @@ from rbmrec_cli.rbm.inputs import Inputs
 from rbmrec_cli.rbm.machine import Rbm
 from rbmrec_cli.rbm.member import Member, Ranker, Rater
 from rbmrec_cli.rbm.query import Query
-from rbmrec_cli.rbm.terms import Term
+from rbmrec_cli.rbm.rating_terms import RatingTerm
+from rbmrec_cli.rbm.terms import RankingTerm
 from rbmrec_cli.rbm.units import Units
 from rbmrec_cli.scoring.bias import Bias, Shrink
 from rbmrec_cli.scoring.lists import Lists
@@ -30,12 +31,13 @@ _LENGTH_PRIOR = 0.5
 @dataclass(frozen=True, eq=False)
 class Model:
     members: dict[str, Member]
-    terms: dict[str, Term]
+    terms: dict[str, RankingTerm]
     blend: Blend
     scale: Scale | None
     units: Units | None  # of the raters, if there are any
     shrink: Shrink  # of the bias baseline that they start from
     stacks: dict[str, list[Rbm]] = field(default_factory=dict)  # further layers, by side
+    rating_terms: dict[str, RatingTerm] = field(default_factory=dict)
 
     @property
     def binary(self) -> bool:
@@ -53,6 +55,17 @@ class Model:
         members = {name: it.with_new_items(inputs, products) for name, it in self.members.items()}
         return replace(self, members=members)
 
+    def without_idle_terms(self) -> "Model":
+        """Those that the blend gives no weight need not be counted again, nor stored."""
+        blend = self.blend
+        weighed = blend.ranking, blend.repeat_ranking or {}, blend.rating_term_weights
+        used = {name for weights in weighed for name, weight in weights.items() if weight}
+        return replace(
+            self,
+            terms={name: it for name, it in self.terms.items() if name in used},
+            rating_terms={name: it for name, it in self.rating_terms.items() if name in used},
+        )
+
     def inputs(self, dataset: Dataset, before: Part | None = None) -> Inputs:
         return Inputs.of(dataset, before, self.units, self.shrink)
 
@@ -66,7 +79,8 @@ class Model:
         bound = replace(
             self,
             members={name: it.bind(inputs, products) for name, it in self.members.items()},
-            terms={name: it.bind(inputs) for name, it in self.terms.items()},
+            terms={name: it.bind(inputs, products) for name, it in self.terms.items()},
+            rating_terms={n: it.bind(inputs, products) for n, it in self.rating_terms.items()},
         )
         return ModelScorer(bound, inputs.popularity, inputs.bias, inputs.repeats, products)
 
@@ -168,8 +182,14 @@ class ModelScorer(Scorer):
         blend, scale = self.model.blend, self.model.scale
         assert scale
         ratings = blend.ratings(query.baseline(pairs), predictions, self.popularity[pairs.indices])
+        for name, weight in blend.rating_term_weights.items():
+            if weight:
+                ratings = ratings + weight * self.shifts(query, pairs, name)
         likes = blend.likes(predictions) if self.model.binary else None
         return PredictedRatings(ratings.clip(scale.low, scale.high), likes)
+
+    def shifts(self, query: Query, pairs: Ratings, name: str) -> Array:
+        return query.once(name, pairs, lambda: self.model.rating_terms[name].shifts(query, pairs))
 
     def likes(self, query: Query, lists: Lists) -> Array | None:
         """P(like) of each place in `lists`, if the model has raters."""
@@ -182,7 +202,7 @@ class ModelScorer(Scorer):
 
     def logits(self, query: Query, weights: dict[str, float]) -> Logits:
         """The weighted sum of some rankers and terms."""
-        parts: dict[str, Ranker | Term] = {**self.model.rankers, **self.model.terms}
+        parts: dict[str, Ranker | RankingTerm] = {**self.model.rankers, **self.model.terms}
         total = Logits(self.popularity) * weights.get(POPULARITY, 0)
         for name, weight in weights.items():
             if name != POPULARITY:

@@ -86,6 +86,13 @@ class Query:
         priors = self.units.priors(self.bias.predict(self._user_means, rated))
         return self.units.visibles(rated, priors)
 
+    @cached_property
+    def residuals(self) -> Ratings:
+        """The ratings, less the bias baseline's."""
+        assert self.bias
+        rated = self.pairs.rated()
+        return rated.with_values(rated.values - self.bias.predict(self._user_means, rated))
+
     def baseline(self, pairs: Ratings) -> Array:
         """The bias baseline's rating of each entry of `pairs`, which has a row for each user."""
         bias, scale = self.bias, self.scale

@@ -16,6 +16,7 @@ from rbmrec_cli.rbm.query import Query
 from rbmrec_cli.scoring import trend
 from rbmrec_cli.scoring.links import count_links, follow_links
 from rbmrec_cli.scoring.logits import Logits
+from rbmrec_cli.scoring.products import Products
 from rbmrec_cli.scoring.repeats import own_counts, repeat_rates
 
 _CSR = ("indptr", "indices", "values")
@@ -26,7 +27,6 @@ class Term(ABC):
     """Stored as a member is, but it has nothing to learn but its weight in the blend."""
 
     name: ClassVar[str]
-    weight: ClassVar[float]  # before fitting
 
     constants: dict[str, Any]
     bound: Tensors = field(default_factory=dict)
@@ -36,14 +36,18 @@ class Term(ABC):
     def of(cls, inputs: Inputs) -> Self | None:
         """The term of a new model, if the data has what it counts."""
 
-    @abstractmethod
-    def bind(self, inputs: Inputs) -> Self: ...
+    def bind(self, inputs: Inputs, products: Products) -> Self:
+        return self
+
+
+class RankingTerm(Term):
+    weight: ClassVar[float]  # before fitting
 
     @abstractmethod
     def logits(self, query: Query) -> Logits: ...
 
 
-class Links(Term):
+class Links(RankingTerm):
     """arsinh(Σ_history decay^age · link / unit)
 
     They are shorter than those of the `transitions` baseline: the RBM has the longer memory.
@@ -56,21 +60,20 @@ class Links(Term):
         counting = {"reach": 6, "gap_decay": 0.5, "backwards": 0.2}
         return cls({"counting": counting, "decay": 0.3, "unit": 0.03}) if inputs.ordered else None
 
-    def bind(self, inputs: Inputs) -> Self:
+    def bind(self, inputs: Inputs, products: Products) -> Self:
         links = count_links(inputs.events, **self.constants["counting"])
-        return replace(self, bound={name: getattr(links, name) for name in _CSR})
+        return replace(self, bound=as_tensors(links))
 
     def logits(self, query: Query) -> Logits:
         def work() -> Logits:
-            indptr, indices, values = (np.asarray(self.bound[name]) for name in _CSR)
-            links = Ratings(indptr, indices, values, query.events.n_columns)
+            links = from_tensors(self.bound, query.events.n_columns)
             sums = follow_links(links, query.events, query.amounts, self.constants["decay"], 0)
             return _arsinh(sums, sums.values / self.constants["unit"])
 
         return query.once(self.name, self, work)
 
 
-class Trend(Term):
+class Trend(RankingTerm):
     """log(an item's recent count + offset) − log(its whole count + prior)
 
     With dates, the half-life is in days. With order alone, it is in entries of the same history.
@@ -85,7 +88,7 @@ class Trend(Term):
             return cls({"half_life": half_life, "offset": offset, "prior": 3})
         return cls({"half_life": 1.5, "offset": 3, "prior": 3}) if inputs.ordered else None
 
-    def bind(self, inputs: Inputs) -> Self:
+    def bind(self, inputs: Inputs, products: Products) -> Self:
         events, half_life = inputs.events, self.constants["half_life"]
         if inputs.has_dates:
             past = inputs.held_back and inputs.split_method != "time"
@@ -101,7 +104,7 @@ class Trend(Term):
         return Logits(trend.Trend(moments, logs).at(query.users.asked))
 
 
-class Repeats(Term):
+class Repeats(RankingTerm):
     """arsinh(the user's own recent count of an item · √(the item's repeat rate) / unit)"""
 
     name, weight = "repeats", 1.0
@@ -110,7 +113,7 @@ class Repeats(Term):
     def of(cls, inputs: Inputs) -> Self | None:
         return cls({"half_life": 180, "unit": 0.5}) if inputs.repeats else None
 
-    def bind(self, inputs: Inputs) -> Self:
+    def bind(self, inputs: Inputs, products: Products) -> Self:
         bound, times = {"rates": repeat_rates(inputs.events, inputs.pairs)}, inputs.events.times
         if inputs.has_dates and times is not None:
             bound["end"] = times.max(keepdims=True)
@@ -123,7 +126,16 @@ class Repeats(Term):
         return _arsinh(counts, counts.values * np.sqrt(rates) / self.constants["unit"])
 
 
-TERMS: dict[str, type[Term]] = {kind.name: kind for kind in (Links, Trend, Repeats)}
+TERMS: dict[str, type[RankingTerm]] = {kind.name: kind for kind in (Links, Trend, Repeats)}
+
+
+def as_tensors(matrix: Ratings) -> Tensors:
+    return {name: getattr(matrix, name) for name in _CSR}
+
+
+def from_tensors(tensors: Tensors, n_columns: int) -> Ratings:
+    indptr, indices, values = (np.asarray(tensors[name]) for name in _CSR)
+    return Ratings(indptr, indices, values, n_columns)
 
 
 def _arsinh(pairs: Ratings, values: Array) -> Logits:

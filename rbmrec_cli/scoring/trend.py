@@ -40,8 +40,7 @@ class Trend:
     @classmethod
     def by_order(cls, events: Ratings, half_life: float) -> "Trend":
         """Without dates, what ends a history is recent. `half_life` is in entries."""
-        newest, size = events.basket_ages
-        recency = 0.5 ** ((newest + (size - 1) / 2) / half_life)
+        recency = 0.5 ** (events.mean_ages / half_life)
         counts = events.column_sums(events.strengths * recency / recency.mean())
         return cls(np.empty(0), counts.astype(np.float32)[None])
 

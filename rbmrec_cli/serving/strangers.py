@@ -1,7 +1,6 @@
 """What to list for someone with no history: where there are dates, what is liked lately."""
 
 from dataclasses import replace
-from typing import Self
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from rbmrec_cli.data.ratings import Array, Ratings
 from rbmrec_cli.rbm.inputs import Inputs
 from rbmrec_cli.rbm.model import ModelScorer
 from rbmrec_cli.rbm.query import Query
-from rbmrec_cli.rbm.terms import Term
+from rbmrec_cli.rbm.terms import RankingTerm
 from rbmrec_cli.scoring.logits import Logits
 from rbmrec_cli.scoring.scorer import Users
 from rbmrec_cli.scoring.trend import DAY
@@ -19,7 +18,7 @@ _LEAST_USERS = 50  # ... as long as it has taken this many users to come by
 _PRIOR_USERS = 5  # the weight of the model's own opinion, which orders what nobody took lately
 
 
-class Lately(Term):
+class Lately(RankingTerm):
     """log(the share of recent users who took an item)"""
 
     name = "lately"
@@ -27,9 +26,6 @@ class Lately(Term):
     @classmethod
     def of(cls, inputs: Inputs) -> None:
         """No model is trained with it."""
-
-    def bind(self, inputs: Inputs) -> Self:
-        return self
 
     def logits(self, query: Query) -> Logits:
         return Logits(self.bound["logs"])
@@ -48,7 +44,7 @@ def by_recent_choices(scorer: ModelScorer, events: Ratings, stranger: Users) -> 
     prior = _PRIOR_USERS * takers.sum() / users * _chances(scorer, stranger)
     logs = np.log((takers + prior) / (users + _PRIOR_USERS)).astype(np.float32)
     blend = replace(scorer.model.blend, ranking={Lately.name: 1.0}, repeat_ranking=None)
-    terms: dict[str, Term] = {Lately.name: Lately({}, {"logs": logs})}
+    terms: dict[str, RankingTerm] = {Lately.name: Lately({}, {"logs": logs})}
     return replace(scorer, model=replace(scorer.model, terms=terms, blend=blend))
 
 

@@ -16,6 +16,7 @@ _FIELDS = {
     "memory": "memory",
     "ranking": "ranking",
     "repeat_ranking": "repeat_ranking",
+    "rating_term_weights": "rating_term_weights",
     "short_history_novelty": "short_history_novelty",
 }
 

@@ -11,7 +11,7 @@ def from_format_1(header: dict[str, Any], tensors: Tensors) -> tuple[dict[str, A
     header, tensors = deepcopy(header), dict(tensors)
     blend, rbms = header["blend"], header["rbms"]
     blend["repeat_ranking"], blend["ranking"], header["terms"] = None, {"popularity": 1.0}, {}
-    blend["short_history_novelty"] = 0.0
+    blend["short_history_novelty"], blend["rating_term_weights"] = 0.0, {}
     if "choice" in rbms:
         popularity = 1 - blend["trust"] + blend["crowd"]
         blend["ranking"] = {"choice": blend["trust"], "popularity": popularity}

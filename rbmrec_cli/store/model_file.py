@@ -14,6 +14,7 @@ from rbmrec_cli.rbm.member import Member
 from rbmrec_cli.rbm.members import kind_of
 from rbmrec_cli.rbm.model import Model, ModelScorer
 from rbmrec_cli.rbm.problem import Tensors
+from rbmrec_cli.rbm.rating_terms import RATING_TERMS
 from rbmrec_cli.rbm.terms import TERMS, Term
 from rbmrec_cli.rbm.units import Units
 from rbmrec_cli.scoring.bias import Bias
@@ -73,11 +74,12 @@ def write_model(path: Path, stored: Stored) -> None:
         for number, rbm in enumerate(layers, 2):
             constants = {"gain": rbm.gain, "centre": rbm.centre}
             rbms[f"{side}.{number}"] = rbm.weights._asdict(), constants
+    terms: dict[str, Term] = {**model.terms, **model.rating_terms}
     header = {
         "dataset": dataset_header(stored.dataset),
         "summary": stored.summary,
         "rbms": {name: constants for name, (_, constants) in rbms.items()},
-        "terms": {name: term.constants for name, term in model.terms.items()},
+        "terms": {name: term.constants for name, term in terms.items()},
         "blend": blend_json(model),
         "units": units and units.kind,
         "shrink": model.shrink,
@@ -93,7 +95,7 @@ def write_model(path: Path, stored: Stored) -> None:
     }
     for name, (weights, _) in rbms.items():
         tensors |= prefixed(f"rbm.{name}", weights)
-    parts: dict[str, Member | Term] = {**model.members, **model.terms}
+    parts: dict[str, Member | Term] = {**model.members, **terms}
     for name, part in parts.items():
         tensors |= prefixed(f"bound.{name}", part.bound)
     write_file(path, "model", header, {k: v for k, v in tensors.items() if v is not None})
@@ -113,17 +115,17 @@ def read_model(file: TensorFile, *, lazy: bool = False) -> Stored:
             stacks.setdefault(name.partition(".")[0], []).append(Rbm.of(weights, constants))
         else:
             members[name] = kind_of(name)(weights, constants, under(f"bound.{name}", tensors))
-    terms = {
-        name: TERMS[name](constants, under(f"bound.{name}", tensors))
-        for name, constants in header["terms"].items()
-    }
+    kept = {name: (it, under(f"bound.{name}", tensors)) for name, it in header["terms"].items()}
+    terms = {name: kind(*kept[name]) for name, kind in TERMS.items() if name in kept}
+    rating_terms = {name: kind(*kept[name]) for name, kind in RATING_TERMS.items() if name in kept}
     units = bias = None
     shrink = tuple(header["shrink"])
     if header["units"]:
         # Copies, since the kernels would be compiled anew for read-only arrays.
         units = Units(header["units"], *(np.array(tensors[f"units.{name}"]) for name in _UNITS))
         bias = Bias(header["mean"], np.asarray(tensors["serving.item_bias"]), shrink)
-    model = Model(members, terms, blend_from(header["blend"]), dataset.scale, units, shrink, stacks)
+    blend = blend_from(header["blend"])
+    model = Model(members, terms, blend, dataset.scale, units, shrink, stacks, rating_terms)
     popularity = np.asarray(tensors["serving.popularity"])
     return Stored(
         file.path.stem,

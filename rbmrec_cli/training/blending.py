@@ -1,6 +1,6 @@
 """Fitting the blend on validation. A default stays unless the evidence against it is clear."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from rbmrec_cli.data.ratings import Array, Ratings
 from rbmrec_cli.data.scale import Scale
-from rbmrec_cli.rbm.blend import POPULARITY, Blend, MemberPrediction
+from rbmrec_cli.rbm.blend import POPULARITY, Blend
 from rbmrec_cli.rbm.inputs import Inputs
 from rbmrec_cli.rbm.member import Ranker, Rater
 from rbmrec_cli.rbm.members import KINDS
@@ -20,9 +20,9 @@ from rbmrec_cli.scoring.evaluator import Evaluator
 from rbmrec_cli.scoring.lists import Lists
 from rbmrec_cli.scoring.scorer import blocks
 from rbmrec_cli.training.ranking import fit_ranking
+from rbmrec_cli.training.rating_weights import fit_rating_weights
 
 # Tuned on the validation parts of MovieLens 100K, 1M and latest-small, FilmTrust and Last.fm.
-_PRIOR_STD = (0.3, 0.1)  # about a rater's first weight, and its first slope
 _LIKED_POPULARITY = 0.15  # added back, since what is widely chosen is more often liked
 _RATING_RISE = 0.8  # an input's weight at the top of the scale, less that at the foot
 _RATING_PIVOT = 0.625  # the share of the way up at which that weight is 1
@@ -75,32 +75,6 @@ def fit_blend(scorer: ModelScorer, evaluator: Evaluator, inputs: Inputs) -> Blen
     elif model.rankers:
         scorer = scorer.with_blend(_fit_one_ranker(scorer, evaluator))
     return _fit_like_power(scorer, evaluator, query) if model.raters else scorer.model.blend
-
-
-def fit_rating_weights(
-    scorer: ModelScorer, query: Query, predictions: Mapping[str, MemberPrediction], truth: Ratings
-) -> Blend:
-    """Ridge regression of the baseline's errors on the raters' departures from it.
-
-    It pulls towards the scorer's blend, and keeps the weights from going below 0.
-    """
-    blend, baseline, count = scorer.model.blend, query.baseline(truth), len(predictions)
-    shifts = np.array([own.ratings - baseline for own in predictions.values()], float)
-    shifts = np.vstack(
-        [shifts, shifts * blend.centred_popularity(scorer.popularity[truth.indices])]
-    )
-    errors = (truth.values - baseline).astype(float)
-    first = blend.rating_weights, blend.popularity_slopes
-    found = np.array([own[name] for own in first for name in predictions])
-    ridge = errors.var() / np.repeat(_PRIOR_STD, count) ** 2 + 1e-9
-    gram, target = shifts @ shifts.T + np.diag(ridge), shifts @ errors + ridge * found
-    for at in list(range(2 * count)) * 100:
-        found[at] += (target[at] - gram[at] @ found) / gram[at, at]
-        found[:count] = found[:count].clip(0)
-    weights, slopes = (
-        dict(zip(predictions, own, strict=True)) for own in found.round(4).reshape(2, -1).tolist()
-    )
-    return replace(blend, rating_weights=weights, popularity_slopes=slopes)
 
 
 def _fit_recency(scorer: ModelScorer, evaluator: Evaluator) -> Blend:

@@ -43,7 +43,7 @@ def checked(
 
 def unsound(model: Model, inputs: Inputs, products: Products) -> dict[str, str]:
     """The members that fail, each with the figures."""
-    scorer = replace(model, terms={}).bind(inputs, products)
+    scorer = replace(model, terms={}, rating_terms={}).bind(inputs, products)
     filled = np.flatnonzero(inputs.events.lengths)
     count = len(next(blocks(min(_USERS, len(filled)), inputs.n_items)))
     query = scorer.query(Users.of(inputs.events, filled[np.arange(count) * len(filled) // count]))

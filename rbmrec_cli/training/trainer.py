@@ -10,6 +10,7 @@ from rbmrec_cli.rbm.member import Member, Ranker, Rater
 from rbmrec_cli.rbm.members import KINDS
 from rbmrec_cli.rbm.model import Model, ModelScorer
 from rbmrec_cli.rbm.problem import Tensors
+from rbmrec_cli.rbm.rating_terms import RATING_TERMS
 from rbmrec_cli.rbm.settings import Settings
 from rbmrec_cli.rbm.terms import TERMS
 from rbmrec_cli.rbm.units import Units
@@ -121,7 +122,8 @@ class Trainer:
             scorer = scorer.with_blend(fit_blend(scorer, self.evaluator, self.inputs))
         if not config.textbook:
             scorer = scorer.with_blend(fit_novelty(scorer))
-        model, predictions = scorer.model, self.evaluator.predict(scorer, STORED_TOP)
+        model = scorer.model.without_idle_terms()
+        predictions = self.evaluator.predict(scorer, STORED_TOP)
         # The run is over, and their memory is needed.
         del self.learners, self.validation, self.inputs, self._bound, self._empty, scorer
 
@@ -222,4 +224,7 @@ def _empty_model(members: Sequence[str], inputs: Inputs) -> Model:
     wanted = {term for kind in kinds if issubclass(kind, Ranker) for term in kind.terms}
     terms = {n: term for n, kind in TERMS.items() if n in wanted and (term := kind.of(inputs))}
     blend = default_blend(members, list(terms), inputs)
-    return Model({}, terms, blend, inputs.scale, inputs.units, inputs.shrink)
+    rating_terms = {
+        n: it for n, kind in RATING_TERMS.items() if inputs.units and (it := kind.of(inputs))
+    }
+    return Model({}, terms, blend, inputs.scale, inputs.units, inputs.shrink, {}, rating_terms)

@@ -12,7 +12,8 @@ from rbmrec_cli.rbm.query import Query
 from rbmrec_cli.scoring.evaluator import TOP, Evaluator
 from rbmrec_cli.scoring.lists import Lists
 from rbmrec_cli.scoring.scorer import blocks
-from rbmrec_cli.training.blending import default_ranking, fit_rating_weights
+from rbmrec_cli.training.blending import default_ranking
+from rbmrec_cli.training.rating_weights import fit_rating_weights
 
 _LISTED_USERS = 3000  # whose lists are made after every epoch
 _DEPTH = 40  # of those lists. A ranker is judged on all of it, which is steadier than ten
