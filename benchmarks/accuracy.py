@@ -34,6 +34,7 @@ _FRESH = {f"ml-1m-{seed}": f"Seed {seed}" for seed in (1, 2, 3)}
 _OTHERS = {
     "u1": "ML-100K u1",
     "ml-latest-small": "ml-latest-small",
+    "ml-latest-small-features": "… with item features",
     "filmtrust": "FilmTrust",
     "lastfm": "Last.fm",
 }
@@ -42,6 +43,7 @@ _CONTENDERS = {
     **dict.fromkeys(_FRESH, _QUICK),
     "u1": (*_SMALL, "svdpp"),
     "ml-latest-small": _SMALL,
+    "ml-latest-small-features": ("rbmrec",),
     "filmtrust": (*_SMALL, "svdpp"),
     "lastfm": ("rbmrec", "rbmrec-fast", "ease", "als", "popular"),
 }

@@ -23,12 +23,13 @@ _DATED, _RETAIL = Path("ml-1m-dated.zip"), Path("online-retail.csv.xz")
 # The arguments of `rbmrec prepare`. A Path is inside the --data folder.
 REAL: dict[str, list[object]] = {
     "reference": [Path("ml-1m-split/train.csv.gz"), "--test", Path("ml-1m-split/test.csv.gz")],
-    **{f"ml-1m-{seed}": [Path("ml-1m.zip"), "--seed", seed] for seed in (1, 2, 3)},
+    **{f"ml-1m-{seed}": [Path("ml-1m.zip"), "--seed", seed, *_NO_FEATURES] for seed in (1, 2, 3)},
     "book": [Path("ml-1m.zip"), "--top-items", 1000, "--sample-users", 1000, "--seed", 2018],
     "ml-100k": [Path("ml-100k.zip"), "--ratios", "80/10/10"],
-    "u1": [Path("ml-100k.zip"), "--fold", "u1"],
+    "u1": [Path("ml-100k.zip"), "--fold", "u1", *_NO_FEATURES],
     "u1-whole": [Path("ml-100k.zip"), "--fold", "u1", "--ratios", "100/0/0"],
-    "ml-latest-small": [Path("ml-latest-small.zip")],
+    "ml-latest-small": [Path("ml-latest-small.zip"), *_NO_FEATURES],
+    "ml-latest-small-features": [Path("ml-latest-small.zip")],
     "filmtrust": [Path("filmtrust.txt")],
     "lastfm": [Path("lastfm-2k.zip"), "--implicit", "--min-item-ratings", 5],
     "lastfm-whole": [Path("lastfm-2k.zip"), "--implicit"],

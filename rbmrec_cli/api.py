@@ -124,7 +124,7 @@ def evaluate(
             given |= {"predictions": predictions, "lists": lists, "note": note}
             rival = _rival(against, dataset, compute)
             return workflow.evaluate_outputs(dataset, against=rival, **given)
-        reading = None if flags.get("test") is None else _reading_flags(flags)
+        reading = _reading_flags(flags)
         given = checked(flags, workflow.evaluate, withheld={"home", "reading"})
         given["reading"] = reading
         stored = _scoring_on(compute, _stored(model, data))

@@ -70,9 +70,9 @@ class TorchNextEngine(OnDevice):
             name: self.live[name][rows.get(name, ...)].detach().requires_grad_()
             for name in self.rule.steps
         }
-        w, b, item_of = self.item_vectors(batch, weights), weights["b"], batch.cases.column_of
-        true, others, resting = w[item_of], w[: batch.candidates], self.resting(batch, b)
-        d = weights["c"] + weights["g"] * self.past(batch, true + weights["u"][item_of])
+        w, b, of_case = self.item_vectors(batch, weights), weights["b"], batch.cases.of_columns
+        true, others, resting = of_case(w), w[: batch.candidates], self.resting(batch, b)
+        d = weights["c"] + weights["g"] * self.past(batch, true + of_case(weights["u"]))
 
         def logits(p: Tensor) -> Tensor:
             """(n, 1 + C): b + W · (h − ½), of the true item and then of the candidates."""
@@ -87,7 +87,7 @@ class TorchNextEngine(OnDevice):
                 pk = torch.sigmoid(d + s * (q[:, :1] * true + q[:, 1:] @ others))
 
         # The gradient of this, with p0, pk and q held still, is the CD-k statistic of each weight.
-        data, chain = b[item_of] + (true * (p0 - 0.5)).sum(1), (q * logits(pk)).sum(1)
+        data, chain = resting[:, 0] + (true * (p0 - 0.5)).sum(1), (q * logits(pk)).sum(1)
         importance = self.importance[batch.cases.entries]
         gain = importance @ (data - chain + (d * (p0 - pk)).sum(1) / s)
         sums = torch.autograd.grad(gain, list(weights.values()), materialize_grads=True)
@@ -103,7 +103,7 @@ class TorchNextEngine(OnDevice):
 
     def resting(self, batch: Batch, b: Tensor) -> Tensor:
         """(n, 1 + C): the true item's b, and each candidate's less the log of its chance."""
-        own, count = b[batch.cases.column_of, None], batch.candidates
+        own, count = batch.cases.of_columns(b[:, None]), batch.candidates
         others = b[:count] - self.inclusion[batch.cases.columns[:count]].log()
         return torch.cat([own, others.expand(len(own), -1)], 1)
 

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag
+from torch.nn.functional import embedding, embedding_bag
 
 from rbmrec_cli.data.ratings import Array, Ratings
 from rbmrec_cli.training.torch_device import OnDevice
@@ -27,6 +27,10 @@ class Block:
     starts: Tensor  # (B,) where each row begins among the entries
     row_of: Tensor  # (n,) each entry's place in `rows` ...
     column_of: Tensor  # (n,) ... and in `columns`
+
+    def of_columns(self, table: Tensor) -> Tensor:
+        """(n, H): table[each entry's column]. Indexing would add up its gradient atomically."""
+        return embedding(self.column_of, table)
 
     def row_sums(self, factors: Tensor, table: Tensor) -> Tensor:
         """(B, H): Σ factors[entry] · table[its column], over each row's entries."""

@@ -6,7 +6,7 @@ import pytest
 from rbmrec_cli.data.ratings import Ratings, offsets
 from rbmrec_cli.scoring import links
 from rbmrec_cli.scoring.repeats import own_counts
-from rbmrec_cli.scoring.trend import DAY, Trend
+from rbmrec_cli.scoring.trend import DAY, Trend, best_half_life
 
 ITEMS = 30
 
@@ -80,3 +80,19 @@ def test_pairs_add_up_alike_in_matrices_of_any_size(width):
     sums = Ratings.summed(rows, columns, np.array([1, 2, 3, 4, 5, -5.0]), (4, width))
     assert (sums.indptr.tolist(), sums.indices.tolist()) == ([0, 1, 1, 3, 3], [2, 0, 1])
     assert sums.values.tolist() == [2, 3, 5]
+
+
+@pytest.mark.parametrize(("season", "longest"), [(5, 3), (60, 30), (2000, 365)])
+def test_the_trend_follows_the_pace_of_the_data(season, longest):
+    rng = np.random.default_rng(0)
+    days = np.sort(rng.uniform(0, 10 * min(season, 100) - 0.1, 20_000))
+    items = (days // season * 20 + rng.integers(40, size=len(days))).astype("i4")
+    log = Ratings(np.array([0, len(days)]), items, np.ones(len(days), "f4"), 300, days * DAY)
+    assert longest / 5 <= best_half_life(log, 0.3) <= longest
+
+
+def test_without_dates_what_ends_a_history_is_recent():
+    items, times = np.array([0, 1, 2, 0, 1], "i4"), np.array([1.0, 2, 3, 1, 1])
+    log = Ratings(np.array([0, 3, 5]), items, np.ones(5, "f4"), 3, times)
+    weights = np.array([0.25 + 0.5**0.5, 0.5 + 0.5**0.5, 1])
+    assert Trend.by_order(log, 1).at(None) == pytest.approx(5 * weights / weights.sum())

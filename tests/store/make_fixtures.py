@@ -10,6 +10,7 @@ import os
 import shutil
 import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from typer.testing import CliRunner
 import rbmrec_cli
 from rbmrec_cli.cli.app import app
 from rbmrec_cli.data.series import PARTS, series_catalogue, viewings
+from rbmrec_cli.rbm.model import Model
 from rbmrec_cli.store.home import Home
 from rbmrec_cli.store.tensor_file import FORMAT_VERSION
 
@@ -56,10 +58,11 @@ def prepared():
 
 def main():
     dataset = prepared()
-    model = rbmrec_cli.train(dataset, members="users,items,choice,next", hidden=4, max_epochs=5)
+    with patch.object(Model, "without_idle_terms", lambda model: model):
+        model = rbmrec_cli.train(dataset, members="users,items,choice,next", hidden=4, max_epochs=5)
     # Whatever validation made of them, every ranker and term gets a say in the results.
     blend = model.stored.model.blend
-    for weights in (blend.ranking, blend.repeat_ranking):
+    for weights in (blend.ranking, blend.repeat_ranking, blend.rating_term_weights):
         weights |= {name: weight or 0.25 for name, weight in weights.items()}
     FOLDER.mkdir(exist_ok=True)
     shutil.copyfile(Home().datasets.path("dataset"), FOLDER / "dataset.safetensors")

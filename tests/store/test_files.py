@@ -16,6 +16,7 @@ import rbmrec_cli
 from rbmrec_cli.errors import DamagedFileError, RbmrecError
 from rbmrec_cli.files import check_writable
 from rbmrec_cli.rbm.members import KINDS
+from rbmrec_cli.rbm.rating_terms import RATING_TERMS
 from rbmrec_cli.rbm.terms import TERMS
 from rbmrec_cli.store import checked_rows, tensor_file
 from rbmrec_cli.store.datasets import Datasets, dataset_tensors
@@ -183,6 +184,7 @@ def test_a_stored_model_goes_on_giving_its_results(cli, folder):
 def test_the_newest_fixture_has_every_kind_of_member_and_term():
     stored = rbmrec_cli.load(FORMATS[-1] / "model.safetensors").stored
     assert (stored.model.members.keys(), stored.model.terms.keys()) == (KINDS.keys(), TERMS.keys())
+    assert stored.model.rating_terms.keys() == RATING_TERMS.keys()
     dataset, ratings = stored.dataset, stored.dataset.ratings
     assert dataset.has_dates and dataset.new_items and dataset.catalogue.features
     assert len(ratings.baskets) < ratings.size > ratings.distinct().size

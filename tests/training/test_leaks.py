@@ -7,6 +7,7 @@ import pytest
 
 from rbmrec_cli.data.build import dataset_of
 from rbmrec_cli.data.dataset import Part
+from rbmrec_cli.rbm.model import Model
 from rbmrec_cli.scoring.evaluator import Evaluator
 from rbmrec_cli.training.config import Config
 from rbmrec_cli.training.trainer import train
@@ -32,7 +33,8 @@ def with_another_future(dataset):
 def known(scorer):
     """Every array that a scorer goes by."""
     arrays = {"popularity": scorer.popularity, "item biases": scorer.bias.items}
-    for name, part in (scorer.model.members | scorer.model.terms).items():
+    model = scorer.model
+    for name, part in (model.members | model.terms | model.rating_terms).items():
         arrays |= {f"{name} {own}": it for own, it in getattr(part, "weights", {}).items()}
         arrays |= {f"{name} {own}": it for own, it in part.bound.items()}
     return arrays
@@ -44,7 +46,8 @@ def differing(first, second):
 
 
 @pytest.mark.parametrize("split", ["latest", "leave-one-out", "time", "new-users", "new-items"])
-def test_another_test_part_changes_nothing_that_it_is_scored_by(shop, split):
+def test_another_test_part_changes_nothing_that_it_is_scored_by(shop, split, monkeypatch):
+    monkeypatch.setattr(Model, "without_idle_terms", lambda model: model)
     config = Config.of(members="users,items,choice,next", hidden=8, max_epochs=2, final_epochs=1)
     real = shop(split)
     other = with_another_future(real)
@@ -60,7 +63,7 @@ def test_another_test_part_changes_nothing_that_it_is_scored_by(shop, split):
     )
     assert np.array_equal(*scores)
     served = differing(ours.model.scorer(real), theirs.model.scorer(other))  # which may know all
-    assert served >= {"links", "trend", "items", "popularity"}
+    assert served >= {"links", "trend", "repeats", "item_prior", "items", "popularity"}
 
 
 def test_renumbered_items_score_the_same_within_noise():
