@@ -1,4 +1,4 @@
-"""EASE alone, and with what rbmrec has beside its ranking RBM: recency, and P(like)."""
+"""EASE alone, and with what rbmrec has beside its ranking RBM: recency, P(like) and counts."""
 
 import time
 from dataclasses import dataclass, replace
@@ -6,6 +6,7 @@ from functools import cache, lru_cache
 
 import numpy as np
 
+from benchmarks import terms
 from benchmarks.bench import NDCG, Bench, headline
 from benchmarks.results import Row
 from rbmrec_cli.baselines import ease, recency
@@ -15,11 +16,15 @@ from rbmrec_cli.baselines.recency import Recency
 from rbmrec_cli.baselines.search import Range, Settings, climb
 from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.rbm.model import SHORTLIST, ModelScorer
+from rbmrec_cli.rbm.query import Query
+from rbmrec_cli.rbm.terms import RankingTerm
 from rbmrec_cli.scoring.evaluator import Evaluator
 from rbmrec_cli.scoring.lists import Lists
+from rbmrec_cli.scoring.logits import Logits
 from rbmrec_cli.scoring.scorer import UNRATED, Candidates, Scorer, Users
 
 _POWERS = Range((0.0, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0), 0.75)
+_UNITS = (0.003, 0.01, 0.03, 0.1, 0.3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +49,20 @@ class Reranked(Scorer):
         assert likes is not None
         scores = found.scores.clip(0) * likes**self.power
         return Lists.ranked(found.items, np.where(found.filled, scores, -np.inf), top)
+
+
+class _AsTerm(RankingTerm):
+    """arsinh(EASE's score / unit): its scores are nearer to probabilities than to log odds."""
+
+    name = "ease"
+
+    @classmethod
+    def of(cls, inputs: object) -> None:
+        """No model is trained with it."""
+
+    def logits(self, query: Query) -> Logits:
+        scores = self.constants["ease"].scores(query.users)
+        return Logits(np.arcsinh(scores / np.float32(self.constants["unit"])))
 
 
 def alone(bench: Bench, data: str, *, include_rated: bool = False) -> Row:
@@ -76,6 +95,21 @@ def reranked(bench: Bench, data: str) -> Row:
     settings = climb(merit, ranges)
     found = Evaluator.of(dataset, Part.TEST).evaluate(scorer(solved.final, Part.TEST, settings))
     return headline(found.metrics) | {"settings": solved.settings | settings}
+
+
+def with_terms(bench: Bench, data: str, include_rated: bool) -> ModelScorer:
+    """For the test part: EASE in the place of rbmrec's rankers, beside its counting terms."""
+    dataset, scorers = bench.dataset(data), terms.with_every_term(bench, data)
+    solved, names = _solved(dataset, include_rated), [*scorers[Part.VALID].model.terms]
+    valid = Evaluator.of(dataset, Part.VALID, include_rated=include_rated)
+
+    def fitted(unit: float) -> terms.Scorers:
+        eases = {Part.VALID: solved.validated, Part.TEST: solved.final}
+        other = {part: _AsTerm({"ease": own, "unit": unit}) for part, own in eases.items()}
+        return terms.refitted(scorers, valid, [], names, other)
+
+    best = max(map(fitted, _UNITS), key=lambda it: valid.evaluate(it[Part.VALID]).metrics[NDCG])
+    return best[Part.TEST]
 
 
 @lru_cache(maxsize=1)

@@ -2,12 +2,11 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks import ease, lightfm, process
+from benchmarks import ease, lightfm, process, terms
 from benchmarks.bench import HIT_RATE, NDCG, Bench, Rows, headline
 from benchmarks.markdown import amount, code, score, settings, table
 from benchmarks.process import BenchmarkError
@@ -15,15 +14,11 @@ from benchmarks.release import release
 from benchmarks.results import Results, Row, cores
 from rbmrec_cli.baselines import methods
 from rbmrec_cli.baselines.fitting import Options
-from rbmrec_cli.data.dataset import Dataset, Part
-from rbmrec_cli.rbm.blend import POPULARITY
-from rbmrec_cli.rbm.inputs import Inputs
+from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.rbm.model import ModelScorer
-from rbmrec_cli.rbm.terms import TERMS
 from rbmrec_cli.scoring.evaluator import Evaluator
 from rbmrec_cli.scoring.scorer import Scorer
-from rbmrec_cli.training.blending import default_ranking
-from rbmrec_cli.training.ranking import fit_ranking
+from rbmrec_cli.training.config import Config
 
 
 class Task(NamedTuple):
@@ -44,8 +39,10 @@ TASKS = {
     "sports": Task("sports", _AMAZON),
     "ml-1m-last": Task("ml-1m-last", (*_OURS, *_IDS, *_COUNTS, "trending", *_PEERS)),
     "ml-1m-latest": Task("ml-1m-dated", (*_OURS, *_COUNTS, "trending", "ease", "ease+rbmrec")),
-    "retail": Task("retail", (*_OURS, *_COUNTS, "trending", *_PEERS)),
-    "retail-repeats": Task("retail", (*_OURS, "trending", "favourites", "ease", "sasrec"), True),
+    "retail": Task("retail", (*_OURS, *_COUNTS, "trending", *_PEERS, "ease+terms")),
+    "retail-repeats": Task(
+        "retail", (*_OURS, "trending", "favourites", "ease", "ease+terms", "sasrec"), True
+    ),
     "beauty-new": Task("beauty-new", _NEW),
     "ml-1m-new": Task("ml-1m-new", _NEW),
 }
@@ -58,6 +55,7 @@ _LABELS = {
     "1.0": "rbmrec 1.0",
     "ease": "EASE with recency",
     "ease+rbmrec": "EASE with recency and rbmrec's P(like)",
+    "ease+terms": "EASE with recency and rbmrec's counting terms",
     "lightfm": "LightFM with features",
     "lightfm-ids": "LightFM, from ids alone",
     "sasrec": "SASRec, from ids alone",
@@ -88,26 +86,20 @@ def _rbmrec(bench: Bench, task: Task) -> Row:
 
 def _part(bench: Bench, task: Task, *, rbm: bool) -> Row:
     """The default model with only its rankers, or only its terms, and weights fitted for that."""
-    run, dataset = bench.train(task.data), bench.dataset(task.data)
-    earlier, final = (
-        _with_every_term(bench.scorer(run, part), dataset, part) for part in (Part.VALID, Part.TEST)
-    )
-    model = earlier.model
+    scorers = terms.with_every_term(bench, task.data)
+    model = scorers[Part.VALID].model
     kept = ([*model.rankers], []) if rbm else ([], [*model.terms])
-    first = replace(model.blend, ranking=default_ranking(*kept, model.scale), repeat_ranking=None)
-    valid = Evaluator.of(dataset, Part.VALID, run.report["config"]["valid_users"])
-    blend = fit_ranking(earlier.with_blend(first), valid)
-    weights = blend.ranking_weights(include_rated=task.include_rated)
-    assert weights.keys() <= {*kept[0], *kept[1], POPULARITY}
-    return _tested(bench, task, final.with_blend(blend)) | {"settings": weights, "rmse": None}
+    valid = Evaluator.of(bench.dataset(task.data), Part.VALID, Config.valid_users)
+    return _blended(bench, task, terms.refitted(scorers, valid, *kept)[Part.TEST])
 
 
-def _with_every_term(scorer: ModelScorer, dataset: Dataset, part: Part) -> ModelScorer:
-    """A term that was idle beside the RBMs, and so was dropped, may be of use without them."""
-    inputs = Inputs.of(dataset, part)
-    made = {name: kind.of(Inputs.of(dataset, Part.VALID)) for name, kind in TERMS.items()}
-    terms = {name: it.bind(inputs, scorer.products) for name, it in made.items() if it}
-    return replace(scorer, model=replace(scorer.model, terms=terms))
+def _ease_with_terms(bench: Bench, task: Task) -> Row:
+    return _blended(bench, task, ease.with_terms(bench, task.data, task.include_rated))
+
+
+def _blended(bench: Bench, task: Task, scorer: ModelScorer) -> Row:
+    weights = scorer.model.blend.ranking_weights(include_rated=task.include_rated)
+    return _tested(bench, task, scorer) | {"settings": weights, "rmse": None}
 
 
 def _from_ids(measure: Callable[[Bench, Task], Row]) -> Callable[[Bench, Task], Row]:
@@ -167,6 +159,7 @@ _MEASURES: dict[str, Callable[[Bench, Task], Row]] = {
     "1.0": _first_release,
     "ease": lambda bench, task: ease.alone(bench, task.data, include_rated=task.include_rated),
     "ease+rbmrec": lambda bench, task: ease.reranked(bench, task.data),
+    "ease+terms": _ease_with_terms,
     "lightfm": partial(_lightfm, features=True),
     "lightfm-ids": partial(_lightfm, features=False),
     "sasrec": _sasrec,

@@ -10,6 +10,7 @@ from pathlib import Path
 
 # The tests run side by side, on a thread each. One of them shows that more change nothing.
 os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", NUMBA_NUM_THREADS="3")
+os.environ["OMP_WAIT_POLICY"] = "passive"  # an idle thread that spins takes the other test's core
 
 import numba
 import numpy as np
@@ -50,6 +51,8 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("RBMREC_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("RBMREC_DEVICE", "cpu")
     monkeypatch.setenv("RBMREC_THREADS", "1")
+    if torch := sys.modules.get("torch"):  # Numba's threads come from the same OpenMP
+        torch.set_num_threads(1)
     return tmp_path / "home"
 
 

@@ -55,6 +55,10 @@ def stand_ins(cli, tmp_path):
     ratings.to_csv(tmp_path / "ratings.csv", index=False)
     ratings.iloc[:, :2].to_excel(tmp_path / "orders.xlsx", index=False)
     ratings.iloc[:5, :2].to_csv(tmp_path / "pairs.csv", index=False)
+    orders = ratings.set_axis(["customer", "product", "quantity", "date"], axis=1)
+    orders["description"] = [titles[item] for item in items]
+    orders[:-50].to_csv(tmp_path / "orders.csv", index=False)
+    orders[-80:].to_csv(tmp_path / "orders-today.csv", index=False)
     films.to_csv(tmp_path / "books.csv", index=False)
     (tmp_path / "my-ratings.csv").write_text("title,rating\nHeat,5\nToy Story,2\n")
     return tmp_path

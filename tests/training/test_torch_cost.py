@@ -139,6 +139,7 @@ def test_cuda_itself_reports_no_wait(member):
 @pytest.mark.parametrize("device", DEVICES)
 @every_member
 def test_a_seed_gives_the_same_weights(member, device):
+    torch.set_num_threads(2)  # on which atomic additions would differ
     runs = learner(member, device=device), learner(member, device=device)
     start = runs[0].progress.weights
     for run in runs:

@@ -203,7 +203,8 @@ def test_sizes_follow_a_memory_budget(club):
 def test_few_sampled_items_shorten_the_step_and_are_noted():
     inputs = Inputs.of(dataset_of("long", *synthetic(100, 600, 10_000)), Part.VALID)
     (whole, quiet), (few, notes) = (
-        defaults.resolve(Config.of(sampled_items=count), inputs) for count in (600, 200)
+        defaults.resolve(Config.of(members="choice", sampled_items=count), inputs)
+        for count in (600, 200)
     )
     assert few.choice_lr < whole.choice_lr / 4
     assert not quiet and "--sampled-items 200 is few" in notes[0]
