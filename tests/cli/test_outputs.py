@@ -197,3 +197,14 @@ def test_a_refitted_model_is_scored_on_pairs_that_it_has_not_learnt(trained, clu
     assert metrics["recall@120"] == 1
     assert metrics["precision@120"] == pytest.approx(3 / 120)
     assert metrics == evaluate(stored, test=later, top=120).metrics
+
+
+def test_later_entries_dated_before_the_models_own_are_noted():
+    """As a spreadsheet's serial dates are, when they are taken for seconds."""
+    users, items, _ = synthetic(40, 20, 300, stars=False)
+    log = pd.DataFrame({"user": users, "item": items, "time": 1.6e9 + np.arange(len(users))})
+    model = rbmrec_cli.train(rbmrec_cli.prepare(log[::2]), hidden=4, epochs=1)
+    for time, noted in {45_000: True, 1_700_000_000: False}.items():
+        notes = []
+        rbmrec_cli.evaluate(model, test=log[1::2].assign(time=time), note=notes.append)
+        assert any("Check its dates" in note for note in notes) == noted
