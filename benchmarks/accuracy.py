@@ -34,7 +34,6 @@ _FRESH = {f"ml-1m-{seed}": f"Seed {seed}" for seed in (1, 2, 3)}
 _OTHERS = {
     "u1": "ML-100K u1",
     "ml-latest-small": "ml-latest-small",
-    "ml-latest-small-features": "… with item features",
     "filmtrust": "FilmTrust",
     "lastfm": "Last.fm",
 }
@@ -43,7 +42,6 @@ _CONTENDERS = {
     **dict.fromkeys(_FRESH, _QUICK),
     "u1": (*_SMALL, "svdpp"),
     "ml-latest-small": _SMALL,
-    "ml-latest-small-features": ("rbmrec",),
     "filmtrust": (*_SMALL, "svdpp"),
     "lastfm": ("rbmrec", "rbmrec-fast", "ease", "als", "popular"),
 }

@@ -35,6 +35,8 @@ def ridge_predictions(table: Array, inputs: Inputs, products: Products) -> Array
 
 def times(sparse: Ratings, dense: Array, products: Products) -> Array:
     """The matrix product."""
+    if dense.shape[1] == 1:  # which needs no loop over the rows
+        return sparse.row_sums(sparse.values * dense[sparse.indices, 0]).astype("f4")[:, None]
     return products.row_sums(sparse, sparse.values[:, None], dense[:, None])
 
 

@@ -113,6 +113,8 @@ class ModelScorer(Scorer):
         pairs = shortlist.pairs(len(self.popularity))
         predictions = self.predictions(query, pairs)
         scores = blend.scores(shortlist.scores, shortlist.spread(blend.likes(predictions)))
+        if self.model.rating_terms:  # they cost too much for a shortlist's ratings to come free
+            return Lists.ranked(shortlist.items, scores, top)
         ratings = shortlist.spread(self.blended(query, pairs, predictions).ratings)
         return Lists.ranked(shortlist.items, scores, top, ratings)
 
