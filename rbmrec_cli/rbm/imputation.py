@@ -13,8 +13,8 @@ _ITERATIONS = 12
 def imputed(table: Array, inputs: Inputs, products: Products) -> Array | None:
     """`table` (items, n) with such items' rows filled in by a ridge regression on the features.
 
-    The first column is a bias. It stays as low as the least that any item has learnt, on average,
-    so that a guess does not pass what is known. None if there is nothing to fill in, or from.
+    The first column is a bias. Its guesses are centred on the lowest that any item has learnt, so
+    that they seldom pass what is known. None if no such item has features.
     """
     x, seen = inputs.features, inputs.events.column_counts > 0
     unseen = np.flatnonzero(~seen & (x.lengths > 0))
