@@ -51,7 +51,12 @@ class Dataset:
     @property
     def grown(self) -> bool:
         """Whether updates have added entries, which the stored dataset of its name lacks."""
-        return self.origin.get("grown", False)
+        return bool(self.growth)
+
+    @property
+    def growth(self) -> list[str]:
+        """Its fingerprint after each of the latest updates that added entries, oldest first."""
+        return self.origin.get("growth", [])
 
     @cached_property
     def is_new(self) -> Array:

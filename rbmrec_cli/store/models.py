@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from rbmrec_cli.data.dataset import Dataset
 from rbmrec_cli.errors import Note, RbmrecError, ignore
 from rbmrec_cli.files import locked
 from rbmrec_cli.scoring.metrics import as_loss, default_metric
@@ -24,14 +25,23 @@ class Entry(NamedTuple):
     bytes: int
     summary: dict[str, Any]
     sample: int  # bounds the users that it was validated on: where equal, they are the same users
-    grown: bool  # whether its data has entries that the stored dataset lacks
+    growth: list[str]  # as `Dataset.growth`
 
     @classmethod
     def of(cls, file: TensorFile) -> "Entry":
         dataset, summary = file.header["dataset"], file.header["summary"]
         sample = min(summary["config"]["valid_users"], dataset["users"], dataset["splits"]["valid"])
-        name, size, grown = file.path.stem, file.size, dataset["origin"].get("grown", False)
-        return cls(name, dataset["data"], dataset["fingerprint"], size, summary, sample, grown)
+        name, size, growth = file.path.stem, file.size, dataset["origin"].get("growth", [])
+        return cls(name, dataset["data"], dataset["fingerprint"], size, summary, sample, growth)
+
+    @property
+    def grown(self) -> bool:
+        """Whether its data has entries that the stored dataset lacks."""
+        return bool(self.growth)
+
+    def is_ahead_of(self, dataset: Dataset) -> bool:
+        """Whether it has the entries of an update that `dataset` has not been through."""
+        return self.grown and self.growth[-1] not in dataset.growth
 
     @property
     def updated(self) -> bool:

@@ -78,10 +78,10 @@ def new_run(
     name = naming.name or home.models.new_name(dataset.name)
     if name in home.runs:
         note(f"Starting {name} afresh, in place of its unfinished run.")
-    if not dataset.grown and (latest := home.models.latest(dataset.name)) and latest.grown:
+    if (latest := home.models.latest(dataset.name)) and latest.is_ahead_of(dataset):
         note(
-            f"This leaves out the entries that updates have added to {latest.model}. "
-            f"To train on them too: rbmrec train --data {shlex.quote(latest.model)}"
+            f"Updates have added entries to {latest.model}, which this data may lack. "
+            f"To train on that model's data: rbmrec train --data {shlex.quote(latest.model)}"
         )
     default, given = not naming.no_default, config.overridden()
     return Run(name, dataset.name, dataset.fingerprint, config, naming.force, default, given)
@@ -123,8 +123,15 @@ def train_and_register(
         check_writable(folder.root, create=True)
     home.runs.sweep()
     resumable = home.fingerprint(run.data) == run.fingerprint
+    told_of = None if run.checkpoint.epochs else home.models.latest(run.data)  # by `new_run`
     with _saving(home, run.name, callbacks.note) as save:
         stored = _completed(dataset, run, backend, callbacks, save if resumable else ignore)
+        latest = home.models.latest(run.data)
+        if run.default and latest and latest != told_of and latest.is_ahead_of(dataset):
+            callbacks.note(
+                f"This model replaces {latest.model} as the default, without the entries that "
+                "updates have added meanwhile. Give their files to `rbmrec update` again."
+            )
         return register(home, stored, callbacks.note, force=run.force)
 
 

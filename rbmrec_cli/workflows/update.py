@@ -24,6 +24,8 @@ from rbmrec_cli.workflows.later import Later
 from rbmrec_cli.workflows.prepare import extend
 from rbmrec_cli.workflows.train import Naming, register
 
+_GROWTH_KEPT = 100  # which keeps a model's header small
+
 
 def update(
     parent: Stored,
@@ -39,7 +41,8 @@ def update(
     growth = extend(parent.dataset, source, titles=titles, note=note, **flags)
     dataset = growth.dataset
     if growth.added["ratings"]:
-        dataset = replace(dataset, origin=dataset.origin | {"grown": True})
+        steps = [*dataset.growth, dataset.fingerprint][-_GROWTH_KEPT:]
+        dataset = replace(dataset, origin=dataset.origin | {"growth": steps})
     elif source is not None:
         note(f"There is no entry that {parent.name} does not hold already.")
     before, before_with_repeats = _scores_before(parent, growth)
@@ -104,15 +107,14 @@ def _check_default(
     default: Entry | None, earlier: Entry | None, parent: Stored, note: Note
 ) -> None:
     """A child must not unwittingly take the place of a default whose entries it lacks."""
-    if not (default and default.grown and default.fingerprint != parent.dataset.fingerprint):
+    if not (default and default.is_ahead_of(parent.dataset)):
         return
     if default != earlier:
         raise RbmrecError(
             f"Another update made {default.model} the default meanwhile, and a child of "
             f"{parent.name} would lack its entries. Run this again on {default.model}."
         )
-    if default.model not in [it["parent"] for it in parent.updates]:
-        note(f"The new model replaces {default.model} as the default, without that one's updates.")
+    note(f"The new model replaces {default.model} as the default, without that one's updates.")
 
 
 def _scores_before(parent: Stored, growth: Growth) -> tuple[Metrics | None, Metrics | None]:

@@ -264,3 +264,23 @@ def test_small_updates_do_not_wear_the_weights_away(tastes):
         child = child.update(tastes[:1].assign(rating=day % 2 + 1))
     old, new = (it.stored.model.members["items"].weights["w"] for it in (parent, child))
     assert np.median(new / old) > 0.95
+
+
+def test_a_retraining_that_an_update_overtakes_says_so(cli, trained, today):
+    def retrain(parent, rows=None):
+        def meanwhile(_):
+            return rows and cli("update", "-", "--name", "two", stdin=HEADER + rows)
+
+        notes, quick = [], {"epochs": 1, "hidden": 8, "force": True}
+        rbmrec_cli.train(parent, name="anew", on_epoch=meanwhile, note=notes.append, **quick)
+        return [note for note in notes if "updates have added" in note.lower()]
+
+    cli("update", today, "--name", "one")
+    assert not retrain("one")
+    (told,) = retrain("one", "bob,1,5\n")
+    assert "replaces two as the default" in told
+    again = cli("update", "-", "--name", "three", stdin=HEADER + "bob,1,5\n")
+    assert "ratings 1," in again.stdout
+    (told,) = retrain("one")
+    assert "--data three" in told
+    assert "replaces" not in cli("update", today, "--model", "three").stderr
