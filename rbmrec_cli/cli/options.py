@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -115,13 +114,14 @@ class FilterFlags(FileReading):
         typer.Option(metavar="RANGE", help="Only items from 1995, 1990-1999, 2000- or -1970."),
     ] = None
     only: Annotated[
-        list[Path] | None,
+        list[str] | None,
         typer.Option(
-            metavar="FILE", help="Only these items: ids, titles or an export. Repeatable."
+            metavar="FILE|ITEM",
+            help="Only these items: a file of ids or titles, an export, or one item. Repeatable.",
         ),
     ] = None
     exclude: Annotated[
-        list[Path] | None, typer.Option(metavar="FILE", help="None of these items, likewise.")
+        list[str] | None, typer.Option(metavar="FILE|ITEM", help="None of these items, likewise.")
     ] = None
     new_items: Annotated[
         bool, typer.Option("--new-items", help="Only items that nobody has taken yet.")
@@ -136,7 +136,7 @@ class FilterFlags(FileReading):
     def filters(self, model: "Recommender") -> "Filters":
         from rbmrec_cli.serving.filters import Filters
 
-        def items(paths: list[Path], wished: bool) -> list[str]:
+        def items(paths: list[str], wished: bool) -> list[str]:
             read = partial(model.read_items, encoding=self.encoding, show_matches=self.show_matches)
             return [item for path in paths for item in read(path, wished=wished)]
 

@@ -17,6 +17,7 @@ from rbmrec_cli.data.texts import UNKNOWN, Texts
 from rbmrec_cli.errors import RbmrecError
 
 _HELD = "events that are held already"
+_ENOUGH_IDS = 20  # to expect a known one among them
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +38,7 @@ def grow(
     user_ids, users = _appended(dataset.users, events.user_ids)
     item_ids, items = _appended(dataset.catalogue.ids, events.item_ids)
     events = replace(events, users=users[events.users], items=items[events.items]).by_pair()
+    _note_strange_ids(dataset, events, user_ids, item_ids, log)
     ratings, parts, is_added = dataset.ratings, np.asarray(dataset.parts), None
     fold_in, held_events, replaced = dataset.fold_in, dataset.events, 0
     if len(events):
@@ -62,6 +64,7 @@ def grow(
         fold_in=fold_in,
         events=held_events,
     )
+    _note_untitled(dataset.catalogue, grown.catalogue, log)
     added = {
         "users": len(user_ids) - len(dataset.users),
         "items": int(np.count_nonzero(~grown.is_new) - np.count_nonzero(~dataset.is_new)),
@@ -77,6 +80,32 @@ def _appended(held: Texts, ids: list[str]) -> tuple[list[str], Array]:
     unknown = np.flatnonzero(indices == UNKNOWN)
     indices[unknown] = len(held) + np.arange(len(unknown))
     return held.tolist() + [ids[at] for at in unknown], indices
+
+
+def _note_strange_ids(
+    dataset: Dataset, events: Entries, user_ids: list[str], item_ids: list[str], log: Log
+) -> None:
+    """Another spelling of the ids, or swapped columns, would pass for growth."""
+    for kind, ids, held, indices in (
+        ("user", user_ids, len(dataset.users), np.unique(events.users)),
+        ("item", item_ids, len(dataset.catalogue), np.unique(events.items)),
+    ):
+        known = np.count_nonzero(indices < held)
+        if len(indices) >= _ENOUGH_IDS and known < len(indices) / _ENOUGH_IDS:
+            log.note(
+                f"The model knows only {known:,} of these {len(indices):,} {kind}s: its ids are "
+                f"like {ids[0]!r}, and these like {ids[-1]!r}. If they are not new, check the "
+                "columns and how the ids are written."
+            )
+
+
+def _note_untitled(old: Catalogue, grown: Catalogue, log: Log) -> None:
+    untitled = [at for at in range(len(old), len(grown)) if not grown.titles[at]]
+    if untitled and any(old.titles.tolist()):
+        log.note(
+            f"Added items that have no title and will show their id: {len(untitled):,}, such as "
+            f"{grown.ids[untitled[0]]!r}. --titles describes them, now or in a later update."
+        )
 
 
 def _news(dataset: Dataset, events: Entries, log: Log) -> tuple[Entries, Array | None, Array]:

@@ -1,5 +1,6 @@
 """One person's file, matched to a catalogue, with an account of what did not match."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from rbmrec_cli.readers.mentions import Finder
 from rbmrec_cli.readers.sources import Bundle
 
 _UNMATCHED_SHOWN, _GUESSES_SHOWN = 5, 2
+_YEAR = re.compile(r"\((\d{4})\)$", re.MULTILINE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +93,7 @@ def _examples(unmatched: list[str], catalogue: Catalogue) -> str:
     """The end of a sentence about rows that did not match."""
     names = "; ".join(unmatched[:_UNMATCHED_SHOWN]) + "; …" * (len(unmatched) > _UNMATCHED_SHOWN)
     last = catalogue.years.max(initial=0)
+    newer = last and any(int(year) > last for year in _YEAR.findall("\n".join(unmatched)))
     return f": {names}." + (
-        f" The catalogue ends in {last}, so nothing newer can match." if last else ""
+        f" The catalogue ends in {last}, so nothing newer can match." if newer else ""
     )

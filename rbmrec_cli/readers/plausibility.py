@@ -2,7 +2,9 @@
 
 import re
 import shlex
+import time
 import unicodedata
+from collections import defaultdict
 
 import numpy as np
 
@@ -14,7 +16,7 @@ from rbmrec_cli.readers.names import NAMES
 from rbmrec_cli.readers.options import Reading
 from rbmrec_cli.readers.roles import ISO_DATE, columns_named, kind_of
 from rbmrec_cli.readers.table import Table, shown
-from rbmrec_cli.readers.values import number
+from rbmrec_cli.readers.values import LIST_MARKS, mark_of, number, split
 
 _AS_NUMBER = re.compile(r"\d[.,]\d+[eE]\+\d\d|\d+[.,]0+|\d{1,3}([,.\s]\d{3})+")
 _NO_FRACTION = re.compile(r"\.0*$")
@@ -22,6 +24,8 @@ _PRODUCT_CODE = re.compile(r"B0[0-9A-Z]{8}|\d{9}[\dX]|97[89]\d{10}")  # an ASIN 
 _NULLS = ("NA", "N/A", "NULL", "null", "NaN", "nan", "None", "\\N")
 _MOST_STARS = 10
 _FAR = 3  # a lone level this many spans from all the others is a code, such as -999
+_IDS_SAMPLED = 2000
+_DAY = 86_400  # no time zone is further ahead
 
 
 def naming(table: Table, roles: dict[str, int], **changed: int) -> str:
@@ -183,6 +187,37 @@ def note_swap(table: Table, roles: dict[str, int], entries: Entries, log: Log) -
         log.note(
             f"There are {users:,} users, such as {shown(entries.user_ids[0])}, and {items:,} "
             f"items. If the two columns are swapped, pass {swapped}."
+        )
+
+
+def note_lists(ids: list[str], log: Log) -> None:
+    """An id such as `shoe|red` keeps each part in its place. The items of a list move about."""
+    sample = ids[:_IDS_SAMPLED]
+    mark = mark_of(sample, LIST_MARKS)
+    lists = {name: split(name, mark) for name in sample}
+    several = {name: parts for name, parts in lists.items() if len(parts) > 1}
+    places = defaultdict(set)
+    for parts in lists.values():
+        for at, part in enumerate(parts):
+            places[part].add(at if len(parts) > 1 else None)
+    listed = [
+        name
+        for name, parts in several.items()
+        if any(len(places[part]) > 1 for part in parts)
+        and (" " not in name or all(re.search(r"\d", part) for part in parts))  # not prose
+    ]
+    if len(listed) > len(several) / 3:
+        log.note(
+            f"{shown(listed[0])} is read as one item. If it lists several, pass --layout lists."
+        )
+
+
+def note_future(seconds: Array, log: Log) -> None:
+    if count := np.count_nonzero(seconds > time.time() + _DAY):
+        latest = np.datetime64(int(min(seconds.max(), 1e15)), "s").astype("datetime64[D]")
+        log.note(
+            f"Dates in the future: {count:,}, up to {latest}. Trends count back from the latest "
+            "date, so correct any slip, or see --date-format."
         )
 
 

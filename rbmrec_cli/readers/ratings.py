@@ -59,6 +59,10 @@ def read_ratings(
     for kind, ids, indices in (("user", user_ids, users), ("item", item_ids, items)):
         plausibility.note_lookalikes(kind, ids, log)
         plausibility.note_missing(kind, ids, indices, log)
+    if not reading.layout and "rating" not in cells.columns:
+        plausibility.note_lists(item_ids, log)
+    if has_dates and times is not None:
+        plausibility.note_future(times[cells.good], log)
     if roles and not (test or table.header or reading.columns.positions):
         plausibility.note_swap(table, roles, entries, log)
     return entries.take(cells.good)

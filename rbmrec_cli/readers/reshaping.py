@@ -16,10 +16,9 @@ from rbmrec_cli.readers.grid import Row
 from rbmrec_cli.readers.names import NAMES, NO_ITEM, PERSONAL_EXPORT
 from rbmrec_cli.readers.options import Reading
 from rbmrec_cli.readers.table import Table, check_rows, shown
-from rbmrec_cli.readers.values import is_number, mark_of, number, split
+from rbmrec_cli.readers.values import LIST_MARKS, is_number, mark_of, number, split
 
 _NO_RATING = {"", "-", "?", "na", "n/a", "nan", "null"}
-_MARKS = "|;, "  # between the items of one cell, from the surest
 _ID_THEN_ID = re.compile(r"\w*\d\w*:?\s+\w*\d")
 
 
@@ -125,7 +124,7 @@ def read_lists(table: Table, reading: Reading, log: Log) -> Cells:
     sample = [[cell for cell in user_and_cells(row)[1] if cell.strip()] for row in table.sample]
     in_one_cell = max(map(len, sample)) <= 1
     mark = mark_of(
-        (cell for cells in sample for cell in cells), _MARKS[: None if in_one_cell else 1]
+        (cell for cells in sample for cell in cells), LIST_MARKS[: None if in_one_cell else 1]
     )
     listed = [column["item"]] if "item" in column else range(table.width)
     table.announce(found, {"a list of items on each row": listed})
@@ -218,7 +217,7 @@ def _has_lists(table: Table, item: int) -> bool:
     if not table.header and len(widths) > 2 and max(widths.values()) < 0.6 * len(rows):
         return True
     cells = set(table.column(item))
-    mark = mark_of(cells, _MARKS)
+    mark = mark_of(cells, LIST_MARKS)
     lists = [split(cell, mark) for cell in cells]
     parts = [part for items in lists for part in items]
     is_prose = mark == " " or any(f"{mark} " in cell for cell in cells)

@@ -26,6 +26,7 @@ _DATE = re.compile(
 )
 _YEAR_LAST = r"^(\d{1,2})([-/.])(\d{1,2})[-/.](\d{4}|\d{2})\b(.*)$"
 COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[012])([012]\d|3[01])")  # 20230115
+LIST_MARKS = "|;, "  # between the items of one cell, from the surest
 _FIRST_EPOCH = 1e8  # 1973; a smaller number is no date unless its column says so
 
 

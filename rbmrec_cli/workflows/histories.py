@@ -91,8 +91,17 @@ class Histories:
     ) -> list[str]:
         """The items in a list of ids or titles, or in an export, for `only` or `exclude`.
 
-        With `wished`, an export's watchlist or to-read shelf is among them.
+        With `wished`, an export's watchlist or to-read shelf is among them. Text that
+        names no file may be one item's id or title.
         """
+        if isinstance(path, str) and path != "-" and not os.path.lexists(path):
+            (item,) = self._lookup.items([path])
+            if item == UNKNOWN:
+                raise RbmrecError(
+                    f"There is no file {path}, and no one item has that id or title. "
+                    "Check the path, or add the title's year."
+                )
+            return [ItemId(self._dataset.catalogue.ids[item])]
         from rbmrec_cli.readers.pairs import read_ids
         from rbmrec_cli.readers.sources import Bundle
 

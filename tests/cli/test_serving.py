@@ -313,3 +313,16 @@ def test_text_stays_text(cli, tmp_path):
     cells = {cell for row in csv.reader(io.StringIO(result.stdout)) for cell in row}
     assert {"'=HYPERLINK(1)", "'@b", "-4"} <= cells and "--raw" in result.stderr
     assert "'" not in cli("recommend", *flags, "--format", "csv", "--raw").stdout
+
+
+def test_only_and_exclude_take_one_item_too(cli, trained):
+    flags = "--stranger", "--only", 5, "--only", "the matrix", "--only", "Hamlet (1952)"
+    found = cli.json("recommend", *flags, "--exclude", 3)["recommendations"]
+    assert sorted(row["item"] for row in found) == ["1", "5"]
+    assert "year" in cli.error("recommend", "--stranger", "--exclude", "Hamlet")
+
+
+def test_the_end_of_the_catalogue_is_blamed_only_for_newer_titles(cli, trained, tmp_path):
+    for year in (1990, 2020):
+        (path := tmp_path / "seen.txt").write_text(f"The Matrix\nZardoz ({year})\n")
+        assert ("ends in 2009" in cli("recommend", "--from", path).stderr) == (year > 2009)

@@ -145,3 +145,21 @@ def test_a_grown_dataset_can_be_split_again():
     grown = extend(old, log([("a", "z", 1, 9)])).dataset
     assert grown.parts.tolist() == [Part.TRAIN, Part.VALID, Part.TEST, Part.TRAIN]
     assert split_again(grown).parts.tolist() == [Part.TRAIN, Part.TRAIN, Part.VALID, Part.TEST]
+
+
+def test_ids_of_another_kind_and_items_without_titles_get_a_note():
+    def notes(users, items, titles=None):
+        heard = []
+        extend(held, pd.DataFrame({"user": users, "item": items}), titles=titles, note=heard.append)
+        return "\n".join(heard)
+
+    users, items = [f"u{n}" for n in range(30)], [f"i{n}" for n in range(30)]
+    titles = pd.DataFrame({"item": items, "title": items})
+    held = whole(pd.DataFrame({"user": users, "item": items}), titles=titles)
+    assert "only 0 of these 30 items" in notes(users, [it.upper() for it in items])
+    assert "only 0 of these 30 users" in notes(items, users)
+    usual = notes(users, [*items[1:], "new"])
+    assert (
+        "knows only" not in usual and "no title and will show their id: 1, such as 'new'" in usual
+    )
+    assert "no title" not in notes(["u1"], ["new"], titles[:1].assign(item="new"))

@@ -315,3 +315,27 @@ def test_an_isbn_has_one_form(run, write):
     )
     isbns = run("a,n/a\n", titles=titles)[0].catalogue.isbns.tolist()
     assert isbns == ["", *["9780306406157"] * 3]
+
+
+@pytest.mark.parametrize(
+    ("cells", "are_lists"),
+    [
+        (["7|8", "8|9", "9|7"], True),
+        (['"[7, 8]"', '"[8, 9]"', '"[9, 7]"'], True),
+        (["a7 a8", "a8 a9", "a9 a7"], True),
+        (["7", "8", "9", "6", "7;9"], True),
+        (["shoe|red", "shoe|blue", "hat|red"], False),
+        (["Red Hat", "Hat Box", "Red"], False),
+        (['"Paris, Texas"', "Paris", "Texas"], False),
+    ],
+)
+def test_lists_that_pass_for_ids_get_a_note(read, cells, are_lists):
+    text = "user,item\n" + "".join(f"u{at},{cell}\n" for at, cell in enumerate(cells))
+    assert ("--layout lists" in read(text).notes) == are_lists
+    assert "--layout lists" not in read(text, layout="long").notes
+
+
+def test_a_date_in_the_future_gets_a_note(read):
+    text = "user,item,date\na,x,2021-03-04\nb,y,{}-03-05\n"
+    assert "future: 1, up to 2221-03-05" in read(text.format(2221)).notes
+    assert "Dates in the" not in read(text.format(2021)).notes
