@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import runpy
+import shlex
 import shutil
 import subprocess
 import sys
@@ -18,6 +19,7 @@ from rbmrec_cli.data.synthetic import synthetic
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PLAIN_COMMANDS = re.compile(r'(rbmrec( [\w.,/=-]+| "[\w ()=]+")+\n)+')  # no shell would alter them
 FILMS = ["Toy Story (1995)", "Matrix, The (1999)", "Titanic (1997)", "Heat (1995)"]
 
 
@@ -69,22 +71,25 @@ RUN_HERE = [page for page in PAGES if examples(page) and page.name != "deploying
 
 
 @pytest.mark.parametrize("page", RUN_HERE, ids=lambda page: page.name)
-def test_the_examples_run(page, stand_ins):
+def test_the_examples_run(page, stand_ins, cli, capsys, monkeypatch):
+    """The commands of the README, and any that need a shell, run as processes of their own."""
     for tool in ["bash", *re.findall(r"\bjq\b", str(examples(page)))]:
         if not shutil.which(tool):
             pytest.skip(f"{tool} is not installed")
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    runners = {"sh": ["bash", "-euo", "pipefail", "-c"], "python": [sys.executable, "-c"]}
+    monkeypatch.chdir(stand_ins)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     for language, code in examples(page):
-        done = subprocess.run(
-            [*runners[language], code],
-            cwd=stand_ins,
-            env=os.environ | {"PATH": path},
-            capture_output=True,
-            encoding="utf-8",
-        )
-        assert done.returncode == 0, code + done.stderr
-        assert "null" not in done.stdout.split(), code
+        if language == "python":
+            exec(code, {})
+            printed = capsys.readouterr().out
+        elif PLAIN_COMMANDS.fullmatch(code) and page.name != "README.md":
+            printed = "".join(cli(*shlex.split(line)[1:]).stdout for line in code.splitlines())
+        else:
+            command = ["bash", "-euo", "pipefail", "-c", code]
+            done = subprocess.run(command, capture_output=True, encoding="utf-8")
+            assert done.returncode == 0, code + done.stderr
+            printed = done.stdout
+        assert "null" not in printed.split(), code
 
 
 def test_the_command_reference_is_current():
