@@ -85,11 +85,11 @@ def _fields(group: Any) -> list[inspect.Parameter]:
     return list(inspect.signature(group).parameters.values())
 
 
-def require_extra(extra: str, module: str, feature: str) -> None:
-    if importlib.util.find_spec(module) is None:
+def require_extra(feature: str, extra: str, *modules: str) -> None:
+    if missing := " ".join(it for it in modules if importlib.util.find_spec(it) is None):
         raise RbmrecError(
-            f"{feature} needs {module}. In rbmrec's folder, run: pip install '.[{extra}]' "
-            f"(or, with pipx: pipx inject rbmrec {module})"
+            f"{feature} needs the `{extra}` extra. Run: pip install {missing} "
+            f"(with pipx: pipx inject rbmrec {missing})"
         )
 
 

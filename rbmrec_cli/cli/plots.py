@@ -41,7 +41,7 @@ class Plot:
         if self.plot:
             if self.plot.suffix.lower() not in (".png", ".svg"):
                 raise UsageError("--plot needs a name ending in .png or .svg.")
-            require_extra("plot", "matplotlib", "--plot")
+            require_extra("--plot", "plot", "matplotlib")
             check_output(self.plot)
 
     def learning(self, report: Row) -> None:

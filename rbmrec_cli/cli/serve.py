@@ -31,8 +31,7 @@ def serve(
       rbmrec serve
       RBMREC_TOKEN=... rbmrec serve --host 0.0.0.0 --workers 4
     """
-    for module in ("fastapi", "uvicorn", "prometheus_client"):
-        require_extra("serve", module, "`rbmrec serve`")
+    require_extra("`rbmrec serve`", "serve", "fastapi", "uvicorn", "prometheus_client")
     from rbmrec_cli.server import process
 
     model, data = _resolved(which)

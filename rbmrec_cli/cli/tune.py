@@ -45,7 +45,7 @@ def tune(
     """
     fixed = settings.given()
     Config.of(**fixed)
-    require_extra("tune", "optuna", "tune")
+    require_extra("`rbmrec tune`", "tune", "optuna")
     compute.set_up_training()
     from rbmrec_cli.cli import running
     from rbmrec_cli.store.home import Home

@@ -13,7 +13,7 @@ from rbmrec_cli.data.ratings import Array
 from rbmrec_cli.data.texts import UNKNOWN
 from rbmrec_cli.errors import Note, RbmrecError
 from rbmrec_cli.serving.arguments import ids_in
-from rbmrec_cli.serving.lookup import Id, Lookup
+from rbmrec_cli.serving.lookup import Id, ItemId, Lookup
 from rbmrec_cli.serving.snapshot import Snapshot
 
 _LISTED_GENRES = 30
@@ -85,16 +85,27 @@ class ItemFilter:
         indices, mask = self._lookup.items(texts), np.zeros(len(self._catalogue), bool)
         if len(unknown := np.flatnonzero(indices == UNKNOWN)):
             example = texts[unknown[0]]
+            self._check_not_lists([texts[at] for at in unknown], flag)
             if len(unknown) == len(texts) and flag == "--only":
                 raise RbmrecError(
                     f"Nothing in --only is in the catalogue: the first is {example!r}. "
-                    "Give one item's id or title on each line."
+                    "Give one item in each value, or on each line of a file."
                 )
             self._note(
                 f"Entries of {flag} that name no one item: {len(unknown):,}, such as {example!r}."
             )
         mask[indices[indices != UNKNOWN]] = True
         return mask
+
+    def _check_not_lists(self, unknown: list[str], flag: str) -> None:
+        """A query's `exclude=7,8` would otherwise exclude nothing."""
+        for text in unknown:
+            parts = text.split(",")
+            could_be = isinstance(text, ItemId) and len(parts) > 1 and " " not in text
+            if could_be and (self._catalogue.ids.find(parts) != UNKNOWN).any():
+                raise RbmrecError(
+                    f"{text!r:.80} is no item's id. If it lists several, repeat {flag} for each."
+                )
 
     @cached_property
     def _genres(self) -> dict[str, tuple[str, Array]]:

@@ -8,6 +8,7 @@ from rbmrec_cli.store.home import Home
 from rbmrec_cli.training.trainer import Trainer
 
 QUICK = ("--hidden", 8, "--epochs", 2)
+OVERFIT = ("--hidden", 16, "--max-epochs", 12, "--lr", 0.1, "--weight-decay", 2, "--choice-lr", 0.2)
 
 
 def weights(name):
@@ -17,6 +18,17 @@ def weights(name):
 
 def names(cli):
     return [model["model"] for model in cli.json("models")["models"]]
+
+
+@pytest.fixture(scope="module")
+def overfitted(cli, club, tmp_path_factory):
+    """The weights of a run that overfits, so that stopping and keeping have something to decide."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RBMREC_HOME", str(tmp_path_factory.mktemp("overfitted")))
+        Home().datasets.save(club)
+        report = cli.json("train", *OVERFIT, "--data", "club", "--device", "cpu", "--threads", 1)
+        assert min(report["best_epoch"].values()) < len(report["epochs"])
+        return weights(report["model"])
 
 
 def test_the_report(cli, prepared_club):
@@ -49,15 +61,14 @@ def test_the_table_and_the_notes(cli, prepared_club):
         "--max-epochs 2",
     ],
 )  # fmt: skip
-def test_each_flag_changes_the_result(cli, prepared_club, flags):
-    """The base run overfits, so that stopping and keeping have something to decide."""
-    base = ["--hidden", 16, "--max-epochs", 12, "--lr", 0.1, "--weight-decay", 2]
-    base += ["--choice-lr", 0.2]
-    plain = cli.json("train", *base)
-    assert min(plain["best_epoch"].values()) < len(plain["epochs"])
-    assert not np.array_equal(
-        weights(plain["model"]), weights(cli.json("train", *base, *flags.split())["model"])
-    )
+def test_each_flag_changes_the_result(cli, prepared_club, overfitted, flags):
+    cli("train", *OVERFIT, *flags.split(), "--name", "changed")
+    assert not np.array_equal(overfitted, weights("changed"))
+
+
+def test_no_flag_changes_nothing(cli, prepared_club, overfitted):
+    cli("train", *OVERFIT, "--name", "same")
+    assert np.array_equal(overfitted, weights("same"))
 
 
 @pytest.mark.parametrize("members", ["users", "items", "choice", "items,choice"])
@@ -185,8 +196,9 @@ def test_a_plot_of_a_name_in_another_script_raises_no_warning(cli, trained, tmp_
 
 def test_a_missing_extra_says_what_to_install(cli, monkeypatch, tmp_path):
     monkeypatch.setattr("importlib.util.find_spec", lambda _: None)
-    assert "pip install '.[plot]'" in cli.error("train", "--plot", tmp_path / "plot.png")
-    assert "pip install '.[tune]'" in cli.error("tune")
+    assert "pip install matplotlib" in cli.error("train", "--plot", tmp_path / "plot.png")
+    assert "pip install optuna" in cli.error("tune")
+    assert "pipx inject rbmrec fastapi uvicorn prometheus_client" in cli.error("serve")
 
 
 def test_the_demo_stores_nothing(cli, home):

@@ -293,3 +293,10 @@ def test_a_wide_address_without_a_token_gets_a_warning(cli, trained, monkeypatch
     assert "RBMREC_TOKEN" not in cli("serve").stderr
     monkeypatch.setenv("RBMREC_TOKEN", "x")
     assert "RBMREC_TOKEN" not in cli("serve", "--host", "0.0.0.0").stderr
+
+
+def test_ids_joined_by_commas_are_refused_and_not_ignored(http):
+    for field in ("only", "exclude"):
+        refused = http.get(f"/v1/recommend?user=1&{field}=7,gone")
+        assert refused.status_code == 400 and "lists several" in refused.json()["error"]
+    assert http.get("/v1/recommend?user=1&exclude=long,gone").status_code == 200
