@@ -58,7 +58,7 @@ def tune(
         with terminal.progress("Searching") as update:
             tuning.run_trials(trials, update)
         with running.shown() as callbacks:
-            document = tuning.register_winner(home, named, callbacks)
+            document = tuning.register_winner(home, named, callbacks, data)
     output.report(document, lambda: _tables(document, [*tuning.search.start()]), document["trials"])
 
 

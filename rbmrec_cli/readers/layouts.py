@@ -80,11 +80,23 @@ class DatasetFiles:
         return both
 
     def details(
-        self, reading: Reading, log: Log, features: Collection[str], rated: Texts | None = None
+        self,
+        reading: Reading,
+        log: Log,
+        features: Collection[str],
+        rated: Texts | None = None,
+        *,
+        may_be_empty: bool = False,
     ) -> dict[str, Details]:
         """From the titles files, or else from those of a published set. The first to say wins."""
         bundles = [source for source in self.sources if isinstance(source, Bundle)]
-        found = [read_titles(source, reading, log, features, rated) for source in self.titles]
+        found = []
+        for source in self.titles:
+            try:
+                found.append(read_titles(source, reading, log, features, rated))
+            except NoRowsError as error:
+                if not (error.has_header and may_be_empty):
+                    raise
         found = found or [_titles_beside(bundle, reading, log, features) for bundle in bundles]
         details = found[0] if found else {}
         for more in found[1:]:

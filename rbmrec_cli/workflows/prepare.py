@@ -90,6 +90,10 @@ def prepare(
         note("These times are positions. If each user has their own, use --split latest.")
     if item_features is not None and preparation.item_features and not dataset.catalogue.features:
         note("No two items share a value of --item-features, so there are none. Check --titles.")
+    elif split == "new-items" and not dataset.catalogue.features:
+        note("No item has features, so nothing tells the held-out ones apart. See --titles.")
+    if flags.get("title_columns") and not (files.titles or any(dataset.catalogue.titles.tolist())):
+        note("There is no --titles file, so --title-columns is only kept for `update --titles`.")
     if split == "random" and dataset.dated and not (tests or fold):
         note("The entries have an order, so `--split latest` gives lists of what comes next.")
     if save:
@@ -119,7 +123,8 @@ def extend(
     log, files = Log(note), dataset_files(listed(source), listed(titles))
     if not (files.sources or files.titles):
         raise UsageError("There is nothing to add. Give new entries, or titles.")
-    details = files.details(reading, log, dataset.origin.get("item_features", DEFAULT_FEATURES))
+    features = dataset.origin.get("item_features", DEFAULT_FEATURES)
+    details = files.details(reading, log, features, may_be_empty=True)  # a day without entries
     try:
         events = files.entries(reading, log, test=True) if files.sources else Entries.none()
     except NoRowsError as error:

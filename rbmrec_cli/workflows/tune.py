@@ -66,9 +66,12 @@ class Tuning:
             self.study.tell(trial, value)
 
     def register_winner(
-        self, home: Home, naming: Naming, callbacks: Callbacks = SILENT
+        self, home: Home, naming: Naming, callbacks: Callbacks = SILENT, data: str | None = None
     ) -> dict[str, Any]:
-        """Train the best trial's settings in full, and return the report of `tune`."""
+        """Train the best trial's settings in full, and return the report of `tune`.
+
+        `data` is what --data named, which may be a model.
+        """
         dataset, search, winner = self.dataset, self.search, self.study.best_trial
         best = search.settings(winner.params)
         callbacks.note(f"Training the winner, trial {winner.number}, in full.")
@@ -81,7 +84,7 @@ class Tuning:
             "study": self.study.study_name,
             "metric": search.metric,
             "best_trial": winner.number,
-            "command": shlex.join(["rbmrec", "train", "--data", dataset.name, *flags]),
+            "command": shlex.join(["rbmrec", "train", "--data", data or dataset.name, *flags]),
             "config": stored.config,
             "metrics": stored.summary["metrics"],
             "trials": [

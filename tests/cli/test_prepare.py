@@ -215,3 +215,11 @@ def test_the_real_reference_split(cli, real_data):
     found = cli.json("prepare", folder / "train.csv.gz", "--test", folder / "test.csv.gz", *WHOLE)
     assert found["splits"] == {"train": 900_189, "valid": 0, "test": 100_020}
     assert found["mean_rating"] == pytest.approx(3.58156, abs=5e-6)
+
+
+@pytest.mark.parametrize("flags", ["--split new-items", "--title-columns item=movieId"])
+def test_a_flag_that_needs_titles_says_so(cli, tmp_path, flags):
+    rows = "".join(f"u{n % 7},i{n % 40}\n" for n in range(200))
+    (path := tmp_path / "log.csv").write_text("user,item\n" + rows)
+    assert "--titles" in cli("prepare", path, *flags.split()).stderr
+    assert "--titles" not in cli("prepare", path).stderr

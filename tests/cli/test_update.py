@@ -1,5 +1,6 @@
 import errno
 import os
+import shlex
 import threading
 from dataclasses import replace
 from pathlib import Path
@@ -284,3 +285,16 @@ def test_a_retraining_that_an_update_overtakes_says_so(cli, trained, today):
     (told,) = retrain("one")
     assert "--data three" in told
     assert "replaces" not in cli("update", today, "--model", "three").stderr
+
+
+def test_a_day_without_orders_may_be_its_own_titles(cli, trained, tmp_path):
+    (path := tmp_path / "quiet.csv").write_text("user,item,rating,title\n")
+    assert cli.json("update", path, "--titles", path)["added"] == NOTHING
+    (failed := tmp_path / "failed.csv").touch()
+    assert "empty" in cli.error("update", path, "--titles", failed)
+
+
+def test_tuning_on_a_childs_data_prints_the_command_that_repeats_it(cli, trained, today):
+    cli("update", today, "--name", "child")
+    report = cli.json("tune", "--data", "child", "--trials", 1, "--epochs", 1, "--hidden", 8)
+    assert cli.json(*shlex.split(report["command"])[1:])["metrics"] == report["metrics"]
