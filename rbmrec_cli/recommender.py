@@ -50,6 +50,9 @@ class Recommender:
         self._snapshots: dict[Before, Snapshot] = {None: Snapshot.whole(stored)}
         self.read_export, self.read_items = self._histories.read_export, self._histories.read_items
 
+    def __repr__(self) -> str:
+        return f"<Recommender {self.name!r} of {self._dataset!r}>"
+
     def recommend(
         self,
         user: Id | None = None,

@@ -44,6 +44,10 @@ class Dataset:
     )
     events: Array | None = None  # int64, sorted: a hash of each event whose weight has been added
 
+    def __repr__(self) -> str:
+        sizes = f"{len(self.users):,} users, {len(self.catalogue):,} items"
+        return f"<Dataset {self.name!r}: {sizes}, {self.ratings.size:,} entries>"
+
     @property
     def split_method(self) -> str:
         return self.origin["split"]["method"]

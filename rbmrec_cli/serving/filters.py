@@ -15,6 +15,7 @@ from rbmrec_cli.errors import Note, RbmrecError
 from rbmrec_cli.serving.arguments import ids_in
 from rbmrec_cli.serving.lookup import Id, ItemId, Lookup
 from rbmrec_cli.serving.snapshot import Snapshot
+from rbmrec_cli.serving.years import parse_years
 
 _LISTED_GENRES = 30
 
@@ -25,7 +26,7 @@ class Filters:
 
     genres: Sequence[str] = ()  # any of these, in any letter case
     not_genres: Sequence[str] = ()  # none of these
-    years: tuple[int, int] | None = None  # the first and the last
+    years: tuple[int, int] | str | int | None = None  # the first and the last, or as --year
     only: Sequence[Id | Path] | Path | None = None  # ids, titles, and files of them
     exclude: Sequence[Id | Path] | Path = ()
     new_items: bool = False  # only the items that nobody has taken yet
@@ -52,8 +53,9 @@ class ItemFilter:
             mask = mask & self._of_genres(genres, "--genre")
         if genres := ids_in(filters.not_genres):
             mask = mask & ~self._of_genres(genres, "--not-genre")
-        if filters.years:
-            mask = mask & self._of_years(*filters.years)
+        years = filters.years
+        if years := parse_years(str(years)) if isinstance(years, str | int) else years:
+            mask = mask & self._of_years(*years)
         if filters.only is not None:
             mask = mask & self._among(ids_in(filters.only), "--only")
         if excluded := ids_in(filters.exclude):

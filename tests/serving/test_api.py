@@ -152,3 +152,15 @@ def test_of_a_long_history_the_ratings_that_are_tried_include_the_strongest(
     some = reasons.effects(scorer, user, items).total
     assert len(some) == 21 < len(everything)
     assert some.max(0) == pytest.approx(everything.max(0), abs=1e-4)
+
+
+def test_years_are_taken_as_the_flag_takes_them(trained):
+    def listed(years):
+        return load().recommend(1, filters=Filters(years=years))
+
+    assert listed("1990-1999") == listed((1990, 1999)) != listed(1995) == listed((1995, 1995))
+
+
+def test_a_model_and_its_data_show_as_a_line(trained, club):
+    sizes = f"600 users, 120 items, {club.ratings.size:,} entries"
+    assert repr(load()) == f"<Recommender 'first' of <Dataset 'club': {sizes}>>"
