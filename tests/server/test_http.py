@@ -281,7 +281,7 @@ def test_what_stops_it_from_starting(cli, trained, monkeypatch):
         )
     assert "rbmrec models" in cli.error("serve", "--model", "nope")
     monkeypatch.setattr(command.importlib.util, "find_spec", lambda _: None)
-    assert "[serve]" in cli.error("serve")
+    assert "`serve` extra" in cli.error("serve")
 
 
 def test_a_wide_address_without_a_token_gets_a_warning(cli, trained, monkeypatch):
