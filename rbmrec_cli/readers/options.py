@@ -51,6 +51,7 @@ class Reading:
     in_order: bool = False  # whether the order of the rows stands for their times
     title_columns: Columns = field(default_factory=Columns)
     day_first: bool | None = None  # for dates such as 01/02/2023, where no other date shows it
+    past_only: bool = False  # whether a date in the future is a bad row
 
     @classmethod
     def of(cls, **flags: Unpack[ReadingFlags]) -> "Reading":

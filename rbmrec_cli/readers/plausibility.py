@@ -212,13 +212,23 @@ def note_lists(ids: list[str], log: Log) -> None:
         )
 
 
-def note_future(seconds: Array, log: Log) -> None:
-    if count := np.count_nonzero(seconds > time.time() + _DAY):
-        latest = np.datetime64(int(min(seconds.max(), 1e15)), "s").astype("datetime64[D]")
-        log.note(
-            f"Dates in the future: {count:,}, up to {latest}. Trends count back from the latest "
-            "date, so correct any slip, or see --date-format."
-        )
+def is_future(seconds: Array) -> Array:
+    return seconds > time.time() + _DAY
+
+
+def check_future(cells: Cells, seconds: Array, refuse: bool, log: Log) -> None:
+    """Trends count back from the latest date, so one slip in a year changes everyone's lists."""
+    future = is_future(seconds) & cells.good
+
+    def explain(row: int) -> str:
+        day = np.datetime64(int(min(seconds[row], 1e15)), "s").astype("datetime64[D]")
+        return f"the date {day} is in the future, and trends count back from the latest date"
+
+    if refuse:
+        cells.reject(future, "a date in the future", explain)
+    elif count := np.count_nonzero(future):
+        row = int(future.argmax())
+        log.note(f"{cells.place(row)}: {explain(row)}. Correct any slip. Such rows: {count:,}.")
 
 
 def note_missing(kind: str, ids: list[str], indices: Array, log: Log) -> None:

@@ -45,6 +45,8 @@ def read_ratings(
         if not test:
             plausibility.check_scale(table, roles, cells, values, "rating" in reading.columns, log)
     times, has_dates = _times(cells, reading, log)
+    if has_dates and times is not None:
+        plausibility.check_future(cells, times, reading.past_only, log)
     weights, kinds = _events(cells, reading.weights) if reading.weights else (None, None)
     cells.settle(log, reading.skip_bad_rows)
     if "count" in cells.columns:
@@ -61,8 +63,6 @@ def read_ratings(
         plausibility.note_missing(kind, ids, indices, log)
     if not reading.layout and "rating" not in cells.columns:
         plausibility.note_lists(item_ids, log)
-    if has_dates and times is not None:
-        plausibility.note_future(times[cells.good], log)
     if roles and not (test or table.header or reading.columns.positions):
         plausibility.note_swap(table, roles, entries, log)
     return entries.take(cells.good)

@@ -8,6 +8,8 @@ from datetime import date
 from pathlib import Path
 from typing import Any, Unpack
 
+import numpy as np
+
 from rbmrec_cli.data.build import Preparation
 from rbmrec_cli.data.dataset import Dataset
 from rbmrec_cli.data.entries import Entries, Log
@@ -20,6 +22,7 @@ from rbmrec_cli.files import check_name, check_writable
 from rbmrec_cli.readers.download import ARCHIVES, sha256_of
 from rbmrec_cli.readers.formats import Frame
 from rbmrec_cli.readers.options import Reading, ReadingFlags, feature_columns
+from rbmrec_cli.readers.plausibility import is_future
 from rbmrec_cli.readers.sources import STDIN
 from rbmrec_cli.readers.table import NoRowsError
 from rbmrec_cli.store.datasets import dataset_header
@@ -120,6 +123,8 @@ def extend(
     reading = Reading.of(**given)
     if dataset.scale is None and reading.unrated is None:
         reading = replace(reading, implicit=True)
+    if dataset.has_dates and (held := dataset.ratings.times) is not None:
+        reading = replace(reading, past_only=not is_future(np.max(held)))
     log, files = Log(note), dataset_files(listed(source), listed(titles))
     if not (files.sources or files.titles):
         raise UsageError("There is nothing to add. Give new entries, or titles.")

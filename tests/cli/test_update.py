@@ -250,7 +250,7 @@ def test_a_long_history_is_not_learnt_again_with_every_order(monkeypatch):
     data = rbmrec_cli.prepare(log, repeats=True, split="latest")
     model, passes = rbmrec_cli.train(data, members="next", hidden=8, epochs=1, refit=True), []
     monkeypatch.setattr(Learner, "learn", lambda self, k, rows: passes.append(self.problem.cases))
-    report = model.update(log[:3].assign(time=2 * 10**9 + np.arange(3))).stored.updates[-1]
+    report = model.update(log[:3].assign(time=11 * 10**8 + np.arange(3))).stored.updates[-1]
     for cases in passes:
         own = cases.importance[cases.rows.spans()[0]]
         assert own.tolist() == [0] * updating._CONTEXT + [1] * 3

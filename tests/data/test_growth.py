@@ -163,3 +163,12 @@ def test_ids_of_another_kind_and_items_without_titles_get_a_note():
         "knows only" not in usual and "no title and will show their id: 1, such as 'new'" in usual
     )
     assert "no title" not in notes(["u1"], ["new"], titles[:1].assign(item="new"))
+
+
+def test_a_date_in_the_future_is_a_bad_row_unless_the_data_is_of_the_future():
+    later = log([("a", "y", 5, 10), ("b", "y", 4, 10**10)])
+    held = whole(log([("a", "x", 5, 0), ("b", "x", 4, 0)]))
+    with pytest.raises(RbmrecError, match=r"row 2: .* in the future.*--skip-bad-rows"):
+        extend(held, later)
+    assert extend(held, later, skip_bad_rows=True).dropped == {"a date in the future": 1}
+    assert extend(whole(later), log([("c", "y", 4, 10**10)])).added["ratings"] == 1

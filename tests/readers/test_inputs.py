@@ -337,5 +337,5 @@ def test_lists_that_pass_for_ids_get_a_note(read, cells, are_lists):
 
 def test_a_date_in_the_future_gets_a_note(read):
     text = "user,item,date\na,x,2021-03-04\nb,y,{}-03-05\n"
-    assert "future: 1, up to 2221-03-05" in read(text.format(2221)).notes
-    assert "Dates in the" not in read(text.format(2021)).notes
+    assert "line 3: the date 2221-03-05 is in the future" in read(text.format(2221)).notes
+    assert "in the future" not in read(text.format(2021)).notes
