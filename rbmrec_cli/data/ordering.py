@@ -1,12 +1,13 @@
 """Sorting, hashing and counting many entries at once."""
 
-from itertools import pairwise
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 from rbmrec_cli.data.ratings import Array
 
-_RUN = 1 << 14  # entries that fit the processor's cache
+_RUN = 1 << 15  # entries that fit the processor's cache
+_THREADS = 2  # as many as reading takes
 
 
 def order_by(*keys: Array) -> Array:
@@ -42,8 +43,12 @@ def order_within(users: Array, *keys: Array) -> Array:
     """`order_by(users, *keys)` for sorted `users`, taken in runs that fit the processor's cache."""
     cuts = np.unique(np.searchsorted(users, users[::_RUN]))
     order = np.empty(len(users), np.int32)
-    for start, stop in pairwise([*cuts.tolist(), len(users)]):
+
+    def sort(start: int, stop: int) -> None:
         order[start:stop] = start + order_by(*(key[start:stop] for key in (users, *keys)))
+
+    with ThreadPoolExecutor(_THREADS) as pool:
+        list(pool.map(sort, cuts.tolist(), [*cuts[1:].tolist(), len(users)]))
     return order
 
 
@@ -82,7 +87,8 @@ def hashed(*columns: Array, seed: int = 0) -> Array:
 
 def tally(values: Array) -> tuple[Array, Array]:
     """The different values but NaN, rising, and the count of each: `np.unique` without its copy."""
-    runs = np.array_split(values, len(values) // (16 * _RUN) + 1)
-    found = [np.unique(run[~np.isnan(run)], return_counts=True) for run in runs]
+    runs = np.array_split(values, len(values) // (8 * _RUN) + 1)
+    with ThreadPoolExecutor(_THREADS) as pool:
+        found = list(pool.map(lambda run: np.unique(run[~np.isnan(run)], return_counts=True), runs))
     levels, where = np.unique(np.concatenate([it for it, _ in found]), return_inverse=True)
     return levels, np.bincount(where, np.concatenate([it for _, it in found])).astype(np.int64)

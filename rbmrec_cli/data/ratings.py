@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+_LONG_RUN = 32  # keys that rise for this long are quicker to merge than to sort afresh
 _DENSE = 8  # cells for each value, below which adding up in place is quicker than sorting
 
 
@@ -53,7 +54,10 @@ class Ratings:
             keys = np.flatnonzero(sums != 0)
             sums = sums[keys]
         else:
-            order = stable_order(keys) if cells < 2**31 else np.argsort(keys, kind="stable")
+            merges = cells >= 2**31 or _LONG_RUN * np.count_nonzero(keys[1:] < keys[:-1]) < len(
+                keys
+            )
+            order = np.argsort(keys, kind="stable") if merges else stable_order(keys)
             first = np.diff(keys := keys[order], prepend=-1) != 0
             sums = np.bincount(np.cumsum(first) - 1, values[order])
             keys, sums = keys[first][sums != 0], sums[sums != 0]
