@@ -70,10 +70,16 @@ class Inputs:
         return Bias.fit(self.pairs, self.shrink) if self.units else None
 
     @cached_property
-    def item_visibles(self) -> Visibles:
-        """Each item's ratings, as a row of visible units."""
+    def item_cases(self) -> tuple[Ratings, Array]:
+        """Each item's ratings, and their priors."""
         assert self.units and self.bias
-        return self.units.visibles(*self.units.cases(self.pairs, self.bias, over_items=True))
+        return self.units.cases(self.pairs, self.bias, over_items=True)
+
+    @cached_property
+    def item_visibles(self) -> Visibles:
+        """The same, as rows of visible units."""
+        assert self.units
+        return self.units.visibles(*self.item_cases)
 
     @cached_property
     def features(self) -> Ratings:

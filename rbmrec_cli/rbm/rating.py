@@ -41,7 +41,11 @@ class RatingRbm(Rater):
     def problem(cls, inputs: Inputs, settings: Settings) -> Problem:
         units, size = inputs.units, settings.batch_size
         assert units and inputs.bias
-        rows, priors = units.cases(inputs.pairs, inputs.bias, over_items=cls.rows == "items")
+        rows, priors = (
+            inputs.item_cases
+            if cls.rows == "items"
+            else units.cases(inputs.pairs, inputs.bias, over_items=False)
+        )
         sizes = settings.hidden, size, settings.average
 
         def plain_rule(lr_scale: list[float]) -> Sgd:

@@ -1,6 +1,6 @@
 """A mean plus a bias per user and per item: a baseline, and the rating RBMs' starting point."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -29,6 +29,7 @@ class Bias:
         """
         rated, valid = ratings.rated(), valid and valid.rated()
         mean = float(rated.values.mean(dtype=np.float64))
+        rated = replace(rated, indices=rated.indices.astype(np.intp))  # or each pass would cast
         sums = rated.row_sums, rated.column_sums
         counts, shrinks = (rated.lengths, rated.column_counts), list(shrink)
         totals = [add_up(rated.values - mean) for add_up in sums]

@@ -55,9 +55,8 @@ class Lists:
         return values
 
 
-def top_n(scores: Array, skip: Ratings, top: int) -> Lists:
-    """The best columns of each row of `scores`, less those in `skip`. Overwrites `scores`."""
-    scores[skip.rows, skip.indices] = -np.inf
+def top_n(scores: Array, top: int) -> Lists:
+    """The best columns of each row of `scores`."""
     columns = np.sort(_largest(scores, min(top, scores.shape[1])), axis=1)
     return Lists.ranked(columns, scores[_in_rows(columns)], top)
 

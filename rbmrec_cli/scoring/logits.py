@@ -49,10 +49,7 @@ class Logits:
         nothing = np.zeros((shape[0], 1), np.float32), np.zeros((shape[1], 1), np.float32)
         (vectors, table), *others = self.dots or [nothing]
         bias = self.bias if offsets is None else self.bias + offsets
-        if others or self.sparse:
-            bias = np.broadcast_to(bias, shape).copy()
         for other in others:
-            bias += products.dense(*other)
-        for part in self.sparse:
-            bias[part.rows, part.indices] += part.values
-        return products.best(vectors, table, bias, skip, top)
+            bias = bias + products.dense(*other)
+        ruled_out = skip.with_values(np.full(skip.size, -np.inf))
+        return products.best(vectors, table, bias, (*self.sparse, ruled_out), top)

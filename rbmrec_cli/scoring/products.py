@@ -1,5 +1,7 @@
 """The heavy products of scoring, in NumPy. Training and `--device cuda` bring faster twins."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from rbmrec_cli.data.ratings import Array, Ratings
@@ -32,8 +34,12 @@ class Products:
             return (vectors[:, None] @ np.asarray(table).T)[:, 0]
         return vectors @ np.asarray(table).T
 
-    def best(self, vectors: Array, table: Array, bias: Array, skip: Ratings, top: int) -> Lists:
-        """Each row's best columns by vectors · table + bias, leaving out its entries in `skip`."""
+    def best(
+        self, vectors: Array, table: Array, bias: Array, sparse: Sequence[Ratings], top: int
+    ) -> Lists:
+        """Each row's best columns by vectors · table + bias + Σ sparse. −∞ rules one out."""
         scores = self.dense(vectors, table)
         scores += bias
-        return top_n(scores, skip, top)
+        for part in sparse:
+            scores[part.rows, part.indices] += part.values
+        return top_n(scores, top)

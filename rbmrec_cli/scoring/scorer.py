@@ -70,7 +70,9 @@ class Candidates:
 
     def best(self, scores: Array, users: Users, top: int) -> Lists:
         """The lists that (users, items) `scores` make. May overwrite them."""
-        return top_n(self.added_to(scores), self.skipped(users), top)
+        scores, skip = self.added_to(scores), self.skipped(users)
+        scores[skip.rows, skip.indices] = -np.inf
+        return top_n(scores, top)
 
 
 UNRATED = Candidates()

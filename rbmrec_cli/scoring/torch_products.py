@@ -1,6 +1,7 @@
 """The heavy products of scoring on a PyTorch device, for `--device cuda`."""
 
 import weakref
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -42,9 +43,12 @@ class TorchProducts(Products):
     def dense(self, vectors: Array, table: Array) -> Array:
         return (self._put(vectors) @ self._resident(table).T).cpu().numpy()
 
-    def best(self, vectors: Array, table: Array, bias: Array, skip: Ratings, top: int) -> Lists:
+    def best(
+        self, vectors: Array, table: Array, bias: Array, sparse: Sequence[Ratings], top: int
+    ) -> Lists:
         scores = torch.addmm(self._put(bias).float(), self._put(vectors), self._resident(table).T)
-        scores[self._put(skip.rows), self._put(skip.indices)] = -torch.inf
+        for part in sparse:
+            scores[self._put(part.rows), self._put(part.indices)] += self._put(part.values)
         values, items = scores.topk(min(top, len(table)), sorted=False)
         items, order = items.sort()
         return Lists.ranked(items.cpu().numpy(), values.gather(1, order).cpu().numpy(), top)

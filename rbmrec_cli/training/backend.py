@@ -1,6 +1,6 @@
 """Where a run's work is done: on which device, and by how many processes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TypeVar
 
@@ -77,6 +77,14 @@ class Backend:
         from rbmrec_cli.training.cpu.products import NumbaProducts
 
         return NumbaProducts()
+
+    def each(self, names: Iterable[str], task: Callable[[str], T]) -> dict[str, T]:
+        """Do a task for each member: on the CPU, several at once."""
+        if self.engine == "torch":
+            return {name: task(name) for name in names}
+        from rbmrec_cli.training.cpu.side_by_side import side_by_side
+
+        return side_by_side(list(names), task)
 
     def batches(
         self, engine: Engine, batches: Sequence[Array], key: int, length: float

@@ -168,8 +168,8 @@ _TEXTBOOK = {
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "fast": {
-        "hidden": 48,
-        "effort": 0.1,
+        "hidden": 80,
+        "effort": 0.18,
         "weight_decay": 20.0,
         "final_epochs": 0,
         "valid_users": 500,

@@ -68,7 +68,7 @@ def resolve(config: Config, inputs: Inputs) -> tuple[Settings, list[str]]:
         average=config.average,
         hidden=hidden,
         batch_size=config.batch_size or batch,
-        lr=config.lr or _rounded(0.01 * caution * (192 / max(32, hidden)) ** 0.45),
+        lr=config.lr or _rounded(0.012 * caution * (192 / max(32, hidden)) ** 0.45),
         weight_decay=config.weight_decay,
         momentum=config.momentum,
         textbook=config.textbook,
@@ -110,7 +110,8 @@ def _sized(config: Config, inputs: Inputs) -> tuple[tuple[str, ...], int, list[s
     natural = min(_LARGEST, 16 * math.ceil(math.sqrt(inputs.pairs.size) / 24))
     affordable = int(_WEIGHT_BUDGET / sum(sizes.values())) // 16 * 16
     hidden = config.hidden or max(_SMALLEST, min(natural, affordable))
-    if config.hidden is None and hidden < natural:
+    is_sized = any("next_hidden" not in KINDS[name].reads for name in sizes)
+    if config.hidden is None and hidden < (natural if is_sized else min(natural, _NEXT_LARGEST)):
         notes.append(f"Each RBM has {hidden} hidden units, to fit in memory. --hidden sets more.")
     _check_memory(hidden, sum(sizes.values()), config.stack)
     return tuple(sizes), hidden, notes
@@ -129,13 +130,13 @@ def _check_memory(hidden: int, bytes_per_unit: int, stack: tuple[int, ...]) -> N
 
 def _max_epochs(train: Ratings, effort: float) -> int:
     """A larger set takes more steps in an epoch, and so needs fewer epochs."""
-    return round(min(60, max(2, effort * max(8, 30 * (1e6 / train.size) ** 0.4))))
+    return round(min(60, max(2, effort * max(8, 25 * (1e6 / train.size) ** 0.4))))
 
 
 def _batch_size(train: Ratings, names: tuple[str, ...]) -> int:
     """An epoch of few steps is unstable, and one of very many is slow."""
     rows = [_n_items(train) if KINDS[name].rows == "items" else train.n_rows for name in names]
-    return round(max(10, min(100, min(rows) / 40), min(1000, max(rows) / 1000)))
+    return round(max(10, min(96, min(rows) / 40), min(1000, max(rows) / 1000)))
 
 
 def _choice_decay(train: Ratings) -> float:

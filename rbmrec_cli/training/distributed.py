@@ -3,7 +3,7 @@
 They pool their statistics and all take the same step, so the weights never need to be sent.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +17,10 @@ from rbmrec_cli.training.backend import Backend, T
 
 @dataclass(frozen=True)
 class Processes(Backend):
+    def each(self, names: Iterable[str], task: Callable[[str], T]) -> dict[str, T]:
+        """One after another, since every process must pool the same batch."""
+        return {name: task(name) for name in names}
+
     def batches(
         self, engine: Any, batches: Sequence[Array], key: int, length: float
     ) -> Iterator[Any]:

@@ -17,6 +17,7 @@ from rbmrec_cli.scoring.lists import Lists
 from rbmrec_cli.scoring.scorer import blocks
 
 _POOLED = 40  # items by each ranker and term
+_CELLS, _LEAST_USERS = 400_000_000, 2000  # a huge catalogue is searched for fewer users
 _PRIOR_STD = 0.5  # about the default weights
 _LEAST_GAIN = 2.0  # in log likelihood, that earns a term its place: about p < 0.05
 _ITERATIONS, _SHORTEST_STEP, _TOLERANCE = 30, 1e-3, 1e-3
@@ -35,8 +36,11 @@ def fit_ranking(scorer: ModelScorer, evaluator: Evaluator) -> Blend:
 def _fitted(scorer: ModelScorer, evaluator: Evaluator) -> dict[str, float]:
     model = scorer.model
     first = model.blend.ranking | ({_LIKE: model.blend.like_power} if model.raters else {})
-    names, rows = list(first), blocks(len(evaluator.ranked), len(scorer.popularity))
-    pools = [_pool(scorer, evaluator, evaluator.ranked[at], names) for at in rows]
+    names, width = list(first), len(scorer.popularity)
+    users = evaluator.ranked[
+        :: -(-len(evaluator.ranked) // max(_LEAST_USERS, _CELLS // width)) or 1
+    ]
+    pools = [_pool(scorer, evaluator, users[at], names) for at in blocks(len(users), width)]
     if not any(len(features) for features, _, _ in pools):
         return model.blend.ranking
     features, filled, targets = map(np.concatenate, zip(*pools, strict=True))

@@ -77,22 +77,17 @@ class Trainer:
         if not self.checkpoint.epochs:
             self.notes += defaults.unread(config, self.settings)
         self.config = replace(config, **vars(self.settings))
-        self.learners = {
-            name: learner(name, inputs, self.settings, config.seed, backend, progress)
-            for name in self.settings.members
-            for progress in [self.checkpoint.members.get(name)]
-        }
+        self.learners = backend.each(self.settings.members, self._learner)
         self.evaluator = Evaluator.of(dataset, Part.VALID, config.valid_users)
         self._bound: dict[str, Member] = {}
         self._empty = _empty_model(self.settings.members, inputs).bind(inputs, self.products)
-        self.validation = Validation(self.evaluator, self._empty)
+        self.validation = Validation(self.evaluator, self._empty, backend)
 
     def epochs(self) -> Iterator[Checkpoint]:
         learners = self.learners
         while active := [name for name in learners if not learners[name].progress.done]:
             number, started = len(self.checkpoint.epochs) + 1, time.perf_counter()
-            for name in active:
-                learners[name].learn(self._k(number))
+            self.backend.each(active, self._learn)
             seconds = time.perf_counter() - started
 
             scorer = self._scorer({name: it.progress.average for name, it in learners.items()})
@@ -124,13 +119,13 @@ class Trainer:
             scorer = scorer.with_blend(fit_novelty(scorer))
         model = scorer.model.without_idle_terms()
         predictions = self.evaluator.predict(scorer, STORED_TOP)
+        inputs, earlier, parts = self.inputs, {}, self.dataset.parts
         # The run is over, and their memory is needed.
         del self.learners, self.validation, self.inputs, self._bound, self._empty, scorer
 
-        inputs, earlier = model.inputs(self.dataset, None if config.refit else Part.TEST), {}
-        parts = self.dataset.parts
         unlearnt = (parts if config.refit else parts[parts < Part.TEST]) > Part.TRAIN
         if config.final_epochs and unlearnt.any():
+            inputs = model.inputs(self.dataset, None if config.refit else Part.TEST)
             inputs, earlier = replace(inputs, unlearnt=unlearnt), model.members
             model = continued(model, inputs, self.settings, config.seed, self.backend, best_epoch)
         if not config.textbook:
@@ -139,6 +134,13 @@ class Trainer:
         model, stack_losses = train_stack(model, inputs, config, self.backend)
         metrics = self.evaluator.score(predictions).metrics
         return Trained(model, predictions, metrics, best_epoch, stack_losses)
+
+    def _learner(self, name: str) -> Learner:
+        progress = self.checkpoint.members.get(name)
+        return learner(name, self.inputs, self.settings, self.config.seed, self.backend, progress)
+
+    def _learn(self, name: str) -> None:
+        self.learners[name].learn(self._k(len(self.checkpoint.epochs) + 1))
 
     def _k(self, epoch: int) -> int:
         """Each k of a schedule has an equal share of the epochs."""
@@ -163,12 +165,18 @@ class Trainer:
         return replace(progress, best=loss if better else best, stalled=stalled, done=done)
 
     def _scorer(self, weights: Mapping[str, Tensors]) -> ModelScorer:
-        """Bound to the training part. A member that has stopped is bound only once."""
-        for name, own in weights.items():
-            if name not in self._bound or self._bound[name].weights is not own:
-                member = KINDS[name](own, self.learners[name].problem.constants)
-                self._bound[name] = member.bind(self.inputs, self.products)
-        return replace(self._empty, model=replace(self._empty.model, members=dict(self._bound)))
+        """Bound to the training part, with each member's own share of validation done."""
+
+        def bound(name: str) -> Member:
+            member = self._bound.get(name)
+            if member is None or member.weights is not weights[name]:  # else it has stopped
+                member = KINDS[name](weights[name], self.learners[name].problem.constants)
+                member = member.bind(self.inputs, self.products)
+            self.validation.loss(member)
+            return member
+
+        self._bound = self.backend.each(weights, bound)
+        return replace(self._empty, model=replace(self._empty.model, members=self._bound))
 
 
 def learner(
@@ -194,14 +202,15 @@ def continued(
     epochs: Mapping[str, int],
 ) -> Model:
     """The model after `settings.final_epochs` more on `inputs`. Its members have had `epochs`."""
-    members = {}
-    for name, member in model.members.items():
-        own = learner(
-            name, inputs, settings, seed, backend, Progress.at(member.weights, epochs[name])
-        )
+
+    def member(name: str) -> Member:
+        progress = Progress.at(model.members[name].weights, epochs[name])
+        own = learner(name, inputs, settings, seed, backend, progress)
         for _ in range(settings.final_epochs):
             own.learn(settings.k)
-        members[name] = type(member)(own.progress.average, own.problem.constants)
+        return KINDS[name](own.progress.average, own.problem.constants)
+
+    members = backend.each(model.members, member)
     return replace(model, members=members).with_new_items(inputs, backend.products())
 
 

@@ -1,17 +1,19 @@
 """Scores on the validation part, for stopping and for the table of epochs."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from rbmrec_cli.data.ratings import Array, offsets
-from rbmrec_cli.rbm.blend import POPULARITY
-from rbmrec_cli.rbm.member import Ranker, Rater, mean_ndcg, rmse
+from rbmrec_cli.rbm.blend import POPULARITY, MemberPrediction
+from rbmrec_cli.rbm.member import Member, Ranker, Rater, mean_ndcg, rmse
 from rbmrec_cli.rbm.model import ModelScorer
 from rbmrec_cli.rbm.query import Query
 from rbmrec_cli.scoring.evaluator import TOP, Evaluator
 from rbmrec_cli.scoring.lists import Lists
 from rbmrec_cli.scoring.scorer import blocks
+from rbmrec_cli.training.backend import Backend
 from rbmrec_cli.training.blending import default_ranking
 from rbmrec_cli.training.rating_weights import fit_rating_weights
 
@@ -29,8 +31,10 @@ class EpochScores:
 class Validation:
     """Judges a model again and again. Its queries remember whatever has not changed."""
 
-    def __init__(self, evaluator: Evaluator, scorer: ModelScorer) -> None:
-        self.evaluator, count = evaluator, len(evaluator.users)
+    def __init__(self, evaluator: Evaluator, scorer: ModelScorer, backend: Backend) -> None:
+        """`scorer` has all of the model but its members."""
+        self.evaluator, self._empty, self._backend = evaluator, scorer, backend
+        count = len(evaluator.users)
         self._listed = np.arange(0, count, -(-count // _LISTED_USERS) or 1)
         self._chosen, self._liked = (
             it.take(self._listed) for it in (evaluator.chosen, evaluator.relevant)
@@ -41,36 +45,47 @@ class Validation:
             for rows in blocks(len(self._listed), len(scorer.popularity))
         ]
 
+    def loss(self, member: Member) -> float | None:
+        """Of one member alone, if validation has anything to judge it by."""
+        if isinstance(member, Ranker) and len(self.evaluator.users):
+            return Ranker.loss(self._lists(member), self._chosen)
+        if isinstance(member, Rater) and self.evaluator.rated.size:
+            return Rater.loss(self._predicted(member), self.evaluator.rated)
+        return None
+
     def scores(self, scorer: ModelScorer, *, fit_blend: bool) -> EpochScores:
         if not len(self.evaluator.users):
             return EpochScores({}, None, None)
-        truth, query, losses, blended_rmse = self.evaluator.rated, self._everyone, {}, None
-        if scorer.model.raters and truth.size:
-            predictions = scorer.predictions(query, truth)
-            losses = {name: Rater.loss(own, truth) for name, own in predictions.items()}
+        model, truth, query, blended_rmse = scorer.model, self.evaluator.rated, self._everyone, None
+        losses = {n: loss for n, it in model.members.items() if (loss := self.loss(it)) is not None}
+        if model.raters and truth.size:
+            predictions = {name: self._predicted(it) for name, it in model.raters.items()}
             if fit_blend:
                 scorer = scorer.with_blend(fit_rating_weights(scorer, query, predictions, truth))
             blended_rmse = rmse(scorer.blended(query, truth, predictions).ratings, truth)
 
-        lists = {name: self._lists(scorer, name) for name in scorer.model.rankers or [POPULARITY]}
-        losses |= {name: Ranker.loss(lists[name], self._chosen) for name in scorer.model.rankers}
-        shortlist = self._blended(scorer, list(lists.values()))
+        lists = [self._lists(ranker) for ranker in model.rankers.values()] or [self._lists(None)]
+        shortlist = self._blended(scorer, lists)
         scores = scorer.model.blend.scores(shortlist.scores, self._likes(scorer, shortlist))
         ndcg = mean_ndcg(Lists.ranked(shortlist.items, scores, TOP).items, self._liked)
         return EpochScores(losses, blended_rmse, ndcg)
 
-    def _lists(self, scorer: ModelScorer, name: str) -> Lists:
+    def _predicted(self, rater: Rater) -> MemberPrediction:
+        predict = partial(rater.predict, self._everyone, self.evaluator.rated)
+        return self._everyone.once(f"ratings by {rater.name}", rater, predict)
+
+    def _lists(self, ranker: Ranker | None) -> Lists:
         """By one ranker alone, or by popularity."""
-        rankers = {it: scorer.model.rankers[it] for it in [name] if it != POPULARITY}
+        rankers: dict[str, Member] = {ranker.name: ranker} if ranker else {}
+        scorer = replace(self._empty, model=replace(self._empty.model, members=rankers))
         weights = default_ranking(list(rankers), [], scorer.model.scale)
 
         def lists(query: Query) -> Lists:
             logits = scorer.logits(query, weights)
             return scorer.best(query, logits, _DEPTH, self.evaluator.candidates)
 
-        return self._everyone.once(
-            f"lists of {name}", rankers.get(name), lambda: Lists.joined(map(lists, self._blocks))
-        )
+        name = f"lists by {ranker.name if ranker else POPULARITY}"
+        return self._everyone.once(name, ranker, lambda: Lists.joined(map(lists, self._blocks)))
 
     def _blended(self, scorer: ModelScorer, lists: list[Lists]) -> Lists:
         """The rankers' lists together, scored by the whole blend."""
@@ -91,6 +106,8 @@ class Validation:
         pairs, lengths = lists.pairs(len(scorer.popularity)), np.zeros(len(self._everyone), int)
         lengths[self._listed] = pairs.lengths
         spread = replace(pairs, indptr=offsets(lengths))
-        likes = np.ones(lists.items.shape, np.float32)
-        likes[lists.filled] = scorer.model.blend.likes(scorer.predictions(self._everyone, spread))
-        return likes
+        raters = scorer.model.raters
+        predictions = self._backend.each(
+            raters, lambda it: raters[it].predict(self._everyone, spread)
+        )
+        return lists.spread(scorer.model.blend.likes(predictions))

@@ -21,9 +21,9 @@ def draw(seed, width, skipped, levels):
 
 
 @cases
-def test_top_n_is_the_head_of_a_sort(sparse, seed, width, top, skipped, levels):
+def test_top_n_is_the_head_of_a_sort(seed, width, top, skipped, levels):
     scores, skip = draw(seed, width, skipped, levels)
-    lists = top_n(scores.copy(), sparse(skip), top)
+    lists = top_n(np.where(skip, -np.inf, scores), top)
     allowed = np.where(skip, -np.inf, scores)
     assert np.array_equal(lists.scores, -np.sort(-allowed)[:, :top])
     assert np.array_equal(lists.filled, np.isfinite(lists.scores))

@@ -51,7 +51,9 @@ def test_pair_dots(products, sparse, mask, hidden, lefts, rights, count):
 def test_best(products, sparse, mask, hidden):
     vectors, table, bias = normal(HEIGHT, hidden), normal(WIDTH, hidden), normal(WIDTH)
     scores = np.where(mask, -np.inf, vectors @ table.T + bias)
-    lists = products.best(vectors, table, bias, sparse(mask), 5)
+    lists = products.best(
+        vectors, table, bias, [sparse(mask).with_values(np.full(mask.sum(), -np.inf))], 5
+    )
     assert np.array_equal(lists.items[:-1], np.argsort(-scores)[:-1, :5])
     assert (lists.items[-1] == NOTHING).all()
     np.testing.assert_allclose(lists.scores, -np.sort(-scores)[:, :5], atol=1e-4)

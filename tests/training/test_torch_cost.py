@@ -218,7 +218,7 @@ def test_scoring_sends_a_table_once_and_lets_it_go_with_the_model():
         products.row_sums(one, one.values[:, None], table)
         for _ in range(3):
             products.pair_dots(one, table[:1], table[:, 0][:, None], 1)
-            products.best(table[0], table[:, 0], np.zeros(len(table), "f4"), one, 3)
+            products.best(table[0], table[:, 0], np.zeros(len(table), "f4"), [one], 3)
         assert meter.numbers < 1.5 * table.size
         assert meter.bytes == table.nbytes
         del table

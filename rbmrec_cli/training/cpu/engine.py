@@ -1,7 +1,7 @@
 """One RBM on the CPU: its arrays, and the calls into the kernels."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,8 +9,11 @@ from rbmrec_cli.data.ratings import Array, offsets
 from rbmrec_cli.rbm.machine import Weights
 from rbmrec_cli.rbm.problem import ChoiceCases, RatingCases, Sgd, Tensors
 from rbmrec_cli.training.cpu import choice_chain, rating_chain
-from rbmrec_cli.training.cpu.jit import padded_copy, shares, zeros
-from rbmrec_cli.training.cpu.update import advance
+from rbmrec_cli.training.cpu.jit import arrays_of, flat, padded_copy, shares, whole, zeros
+from rbmrec_cli.training.cpu.linear import TILE
+from rbmrec_cli.training.cpu.side_by_side import between_batches
+from rbmrec_cli.training.cpu.simd import f32, u32
+from rbmrec_cli.training.cpu.update import catch_up, descend
 
 
 class Statistics(NamedTuple):
@@ -43,24 +46,31 @@ class CpuEngine:
         self._velocity = Weights(w_velocity, velocity.b.copy(), velocity.c.copy())
         self._now = 0
         self._clock = np.zeros(cases.rows.n_columns, np.int32)
+        self._indptr, self._columns = arrays_of(cases.rows)
+        self._values = np.require(cases.rows.values[:, None], f32, ["C", "W"])
+        self._places = np.zeros(cases.rows.n_columns, u32)
         self._key, self._length = np.uint64(0), 1.0
-        self.chain(np.empty(0, np.int64), 1)  # so that no epoch is charged for compiling
+        self._descend(self.chain(np.empty(0, np.int64), 1))  # so that no epoch is spent compiling
 
     def batches(self, batches: Sequence[Array], key: int, length: float = 1.0) -> Iterator[Array]:
         self._key, self._length = np.uint64(key), length
-        yield from batches
+        for rows in batches:
+            between_batches()
+            yield rows
         self._catch_up(np.arange(len(self._clock), dtype=np.uint32))
 
     def chain(self, rows: Array, k: int) -> Statistics:
-        matrix = self.cases.rows
-        at, starts = matrix.positions(rows), offsets(matrix.lengths[rows])
-        columns = matrix.indices.take(at).view(np.uint32)
+        catch_up(self._now, rows, self._indptr, self._columns, *self._state())
         if isinstance(self.cases, RatingCases):
-            return self._rating_chain(self.cases, rows, starts, columns, k)
-        return self._choice_chain(self.cases, rows, starts, at, columns, k)
+            self._own = self._rating_chain(self.cases, rows, k)
+        else:
+            self._own = self._choice_chain(self.cases, rows, k)
+        return self._own
 
     def update(self, statistics: Statistics) -> None:
-        self._advance(statistics, learn=True)
+        if statistics is not self._own:  # but has the columns of other processes too
+            self._catch_up(statistics.columns)
+        self._descend(statistics)
         self._now += 1
         c, velocity, ends = self._weights.c, self._velocity.c, statistics.ends[:, : self._hidden]
         velocity *= self.rule.momentum
@@ -76,72 +86,57 @@ class CpuEngine:
     def _unpadded(self, live: Weights) -> Tensors:
         return {"w": live.w[:, :, : self._hidden].copy(), "b": live.b.copy(), "c": live.c.copy()}
 
-    def _rating_chain(
-        self, cases: RatingCases, rows: Array, starts: Array, columns: Array, k: int
-    ) -> Statistics:
-        self._catch_up(columns)
-        (w, b, c), units, room = self._weights, cases.units, (2, len(columns))
-        sources, levels = np.empty(room, np.uint32), np.empty(room, np.uint8)
-        factors = np.empty((*room, w.shape[1]), np.float32)
-        ends, errors = zeros(2 * len(rows), self._hidden), np.empty(len(rows))
-        rating_chain.run_chains(
-            shares(starts), rows, starts, columns, cases.rows.indptr[rows], cases.priors,
-            cases.levels, sources, levels, factors, ends, errors, cases.points, cases.gains,
-            _flat(w), b, c, units.phi, units.psi, units.log_prior, np.float32(cases.centre), k,
-            self._key,
-        )  # fmt: skip
-        error = errors.sum(keepdims=True)
-        return Statistics(
-            ends, np.tile(columns, 2), sources.ravel(), levels.ravel(), _flat(factors), error
-        )
-
-    def _choice_chain(
-        self, cases: ChoiceCases, rows: Array, starts: Array, at: Array, columns: Array, k: int
-    ) -> Statistics:
-        dice = np.random.default_rng([int(self._key), *rows[:1]]).random(len(self._clock), "f4")
-        active = np.flatnonzero(dice < cases.inclusion).astype(np.uint32)
-        self._catch_up(np.concatenate([active, columns]))
-        (w, b, c), values, lengths = self._weights, cases.rows.values[at], np.diff(starts)
-        room = len(rows), len(active) + lengths.max(initial=0) + 1
-        on, masses = np.empty(room, np.uint32), np.empty(room, np.float32)
-        counts, errors = np.empty(len(rows), np.int64), np.empty(len(rows))
+    def _rating_chain(self, cases: RatingCases, rows: Array, k: int) -> Statistics:
+        (w, b, c), units, lengths = self._weights, cases.units, cases.rows.lengths[rows]
+        starts, count = offsets(lengths), 2 * lengths.sum()
+        columns, sources, levels = np.empty(count, u32), np.empty(count, u32), np.empty(count, "u1")
+        factors, errors = np.empty((count, w.shape[1]), f32), np.empty(len(rows))
         ends = zeros(2 * len(rows), self._hidden)
-        choice_chain.run_chains(
-            shares(np.arange(len(rows) + 1)), rows, starts, columns, values, active,
-            cases.inclusion, counts, on, masses, ends, errors, cases.gains, _flat(w), b.ravel(),
-            c, np.float32(cases.centre), cases.shift_rounds, k, self._key,
+        rating_chain.run_chains(
+            shares(starts), rows, starts, whole(int(lengths.max(initial=0))), self._indptr,
+            self._columns, cases.priors, cases.levels, columns, sources, levels, factors, ends,
+            errors, cases.points, cases.gains, flat(w), b, c, units.phi, units.psi,
+            units.log_prior, f32(cases.centre), k, self._key,
         )  # fmt: skip
-        lit = np.repeat(np.arange(len(rows)) * room[1] - offsets(counts)[:-1], counts)
-        lit += np.arange(len(lit))
-        return Statistics(
-            ends,
-            np.concatenate([columns, on.take(lit)]),
-            np.concatenate([_sources(lengths), _sources(counts) + 1]),
-            np.zeros(len(columns) + len(lit), np.uint8),
-            np.concatenate([values, -masses.take(lit)])[:, None],
-            errors.sum(keepdims=True),
+        return Statistics(ends, columns, sources, levels, factors, errors.sum(keepdims=True))
+
+    def _choice_chain(self, cases: ChoiceCases, rows: Array, k: int) -> Statistics:
+        (w, b, c), starts = self._weights, offsets(cases.rows.lengths[rows])
+        dice = np.random.default_rng([int(self._key), *rows[:1]]).random(len(b), f32)
+        active = np.flatnonzero(dice < cases.inclusion).astype(u32)
+        self._catch_up(active)
+        self._places[active] = np.arange(len(active))
+        sampled = padded_copy(np.array([b[active, 0], 1 / cases.inclusion[active]]), TILE)
+
+        bounds = shares(np.arange(len(rows) + 1))
+        room = bounds * (len(active) + 1) + 2 * starts[bounds]  # for all that could turn on
+        columns, sources = np.empty(room[-1], u32), np.empty(room[-1], u32)
+        factors, cursors = np.empty((room[-1], 1), f32), room[:-1].copy()
+        ends, errors = zeros(2 * len(rows), self._hidden), np.empty(len(rows))
+        choice_chain.run_chains(
+            bounds, rows, self._indptr, self._columns, self._values, active, self._places, sampled,
+            cases.inclusion, cursors, columns, sources, factors, ends, errors, cases.gains,
+            flat(w), b, c, f32(cases.centre), cases.shift_rounds, k, self._key,
+        )  # fmt: skip
+        columns, sources, factors = (
+            np.concatenate([array[start:stop] for start, stop in zip(room, cursors, strict=False)])
+            for array in (columns, sources, factors)
         )
+        levels = np.zeros(len(columns), np.uint8)
+        return Statistics(ends, columns, sources, levels, factors, errors.sum(keepdims=True))
+
+    def _descend(self, statistics: Statistics) -> None:
+        ends, columns, sources, levels, factors, _ = statistics
+        descend(columns, sources, levels, factors, ends, *self._state())
 
     def _catch_up(self, columns: Array) -> None:
-        self._advance(_NO_STATISTICS._replace(columns=columns), learn=False)
+        one_row = np.zeros(1, np.int64), np.array([0, len(columns)])
+        catch_up(self._now, *one_row, columns, *self._state())
 
-    def _advance(self, batch: Statistics, *, learn: bool) -> None:
+    def _state(self) -> tuple[Any, ...]:
+        """What both kernels of the update end with."""
         weights, velocity, rule = self._weights, self._velocity, self.rule
-        advance(
-            self._now, learn, batch.columns, batch.sources, batch.levels,
-            batch.factors, batch.ends, _flat(weights.w), _flat(velocity.w), weights.b, velocity.b,
-            self._clock, rule.steps, self._length * rule.lr_scale, rule.decay, float(rule.momentum),
+        return (
+            flat(weights.w), flat(velocity.w), weights.b, velocity.b, self._clock, rule.steps,
+            self._length * rule.lr_scale, rule.decay, f32(rule.momentum),
         )  # fmt: skip
-
-
-def _flat(array: Array) -> Array:
-    return array.reshape(-1, array.shape[2])
-
-
-def _sources(lengths: Array) -> Array:
-    return np.repeat(np.arange(0, 2 * len(lengths), 2, dtype=np.uint32), lengths)
-
-
-_NO_STATISTICS = Statistics(
-    zeros(0, 0), np.empty(0, "u4"), np.empty(0, "u4"), np.empty(0, "u1"), zeros(0, 0), np.zeros(1)
-)

@@ -8,8 +8,9 @@ import numba
 import numpy as np
 from numba.core.types import unliteral
 
-from rbmrec_cli.data.ratings import Array
+from rbmrec_cli.data.ratings import Array, Ratings
 from rbmrec_cli.training.cpu import cache
+from rbmrec_cli.training.cpu.side_by_side import kernel_threads
 from rbmrec_cli.training.cpu.simd import LANES
 from rbmrec_cli.training.cpu.threads import CALLER
 
@@ -31,16 +32,11 @@ def inline(function: Function) -> Function:
     return _callee(function, forceinline=True)
 
 
-def part(function: Function) -> Function:
-    """The same for a function with one caller. As a part of that, it is compiled only once."""
-    return _callee(function, inline="always")
-
-
 def kernel(function: Callable[Concatenate[int, int, P], None]) -> Callable[P, None]:
     """Compile a function that runs on every thread, as `threads` explains, and cache it on disk."""
-    compiled = numba.njit(**_OPTIONS)(function)
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     cache.keep(compiled)
-    return lambda *args, **named: compiled(CALLER, numba.get_num_threads(), *args, **named)
+    return lambda *args, **named: compiled(CALLER, kernel_threads(), *args, **named)
 
 
 def _callee(function: Function, **options: object) -> Function:
@@ -50,9 +46,19 @@ def _callee(function: Function, **options: object) -> Function:
     return compiled
 
 
+def whole(count: int, multiple: int = LANES) -> int:
+    """Rounded up to whole vectors, or to whole tiles."""
+    return -(-count // multiple) * multiple
+
+
+def flat(table: Array) -> Array:
+    """(rows, G, H) as (rows, G · H)."""
+    return table.reshape(len(table), table.shape[1] * table.shape[2])
+
+
 def zeros(*shape: int, multiple: int = LANES) -> Array:
     """Zeros that start on a cache line, with the last axis rounded up to whole vectors."""
-    shape = (*shape[:-1], -(-shape[-1] // multiple) * multiple)
+    shape = (*shape[:-1], whole(shape[-1], multiple))
     memory = np.zeros(math.prod(shape) + _CACHE_LINE, np.float32)
     start = -(memory.ctypes.data // 4) % _CACHE_LINE
     return memory[start : start + math.prod(shape)].reshape(shape)
@@ -70,9 +76,17 @@ def padded(array: Array) -> Array:
     return array if fits else padded_copy(array)
 
 
+def arrays_of(matrix: Ratings) -> tuple[Array, Array]:
+    """Its indptr and its indices. Numba would compile again for one that is read-only."""
+    indptr, indices = (
+        np.require(it, requirements=["C", "W"]) for it in (matrix.indptr, matrix.indices)
+    )
+    return indptr, indices.astype(np.int32, copy=False).view(np.uint32)
+
+
 def shares(work: Array) -> Array:
     """Bounds that give each thread an equal share, from a running total of work from 0."""
-    threads = numba.get_num_threads()
+    threads = kernel_threads()
     bounds = work.searchsorted(np.arange(threads + 1) * work[-1] // threads)
     bounds[-1] = len(work) - 1
     return bounds

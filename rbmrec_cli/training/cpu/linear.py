@@ -1,85 +1,124 @@
 """The products that every kernel is made of. Matrices are padded to whole vectors."""
 
+from typing import Any
+
 import numpy as np
 
 from rbmrec_cli.data.ratings import Array
-from rbmrec_cli.training.cpu.jit import helper, inline, part
-from rbmrec_cli.training.cpu.simd import LANES, load, splat, store, total
+from rbmrec_cli.training.cpu.jit import helper, inline
+from rbmrec_cli.training.cpu.simd import (
+    LANES,
+    f32,
+    load,
+    splat,
+    store,
+    total,
+    totals,
+    transpose,
+    u64,
+)
 
 TILE = 2 * LANES  # vectors that `dense_dots` takes at once
+STRIP = 4 * LANES  # numbers of a row whose sums stay in registers
+_STREAMS = 16  # rows that are read in step: few enough for the processor to fetch each ahead
 _DEPTH = 128  # rows of a tile that `add_product` holds in the first-level cache
-f32 = np.float32
-u64 = np.uint64
 Index = int | np.int64
 
 
-@helper
-def add_rows(out: Array, at: Index, matrix: Array, rows: Array, factors: Array, count: int) -> None:
-    """out[at] += Σ factors[n] · matrix[rows[n]], over n < count."""
-    whole = count - count % 4
-    for n in range(0, whole, 4):
-        r0, r1, r2, r3 = rows[n], rows[n + 1], rows[n + 2], rows[n + 3]
-        f0, f1 = splat(factors[n]), splat(factors[n + 1])
-        f2, f3 = splat(factors[n + 2]), splat(factors[n + 3])
-        for j in range(0, matrix.shape[1], LANES):
-            near = load(out, at, j) + f0 * load(matrix, r0, j) + f1 * load(matrix, r1, j)
-            store(out, at, j, near + f2 * load(matrix, r2, j) + f3 * load(matrix, r3, j))
-    for n in range(whole, count):
-        r0, f0 = rows[n], splat(factors[n])
-        for j in range(0, matrix.shape[1], LANES):
-            store(out, at, j, load(out, at, j) + f0 * load(matrix, r0, j))
+@inline
+def strip(first: int, width: int) -> tuple[int, int, int, int]:
+    """The four vectors from `first`. Where a row ends sooner, its last one is repeated."""
+    last = width - LANES
+    return first, min(first + LANES, last), min(first + TILE, last), min(first + 3 * LANES, last)
+
+
+@inline
+def clear(out: Array, at: Index) -> None:
+    for j in range(0, out.shape[1], LANES):
+        store(out, at, j, splat(0))
 
 
 @helper
-def dots(out: Array, matrix: Array, rows: Array, count: int, vectors: Array, at: int) -> None:
-    """out[n] = matrix[rows[n]] · vectors[at], for n < count."""
-    # Backwards, so that it and `add_rows` each start on the rows that the other left in cache.
-    for n0 in range((count - 1) // 4 * 4, -1, -4):
-        n1, n2, n3 = min(n0 + 1, count - 1), min(n0 + 2, count - 1), min(n0 + 3, count - 1)
+def add_rows(
+    out: Array, at: Index, table: Array, g: int, rows: Array, factors: Array, start: u64, stop: u64
+) -> None:
+    """out[at] += Σ factors[n, g] · table[rows[n], g], for n from `start` up to `stop`.
+
+    `table` is (rows, G · H), where `out` has H columns.
+    """
+    width = out.shape[1]
+    for first in range(start, stop, u64(_STREAMS)):
+        for j in range(0, width, STRIP):
+            j0, j1, j2, j3 = strip(j, width)
+            s0, s1 = load(out, at, j0), load(out, at, j1)
+            s2, s3 = load(out, at, j2), load(out, at, j3)
+            for n in range(first, min(first + u64(_STREAMS), stop)):
+                row, factor = rows[n], factors[n, u64(g)]
+                s0 += factor * load(table, row, g * width + j0)
+                s1 += factor * load(table, row, g * width + j1)
+                s2 += factor * load(table, row, g * width + j2)
+                s3 += factor * load(table, row, g * width + j3)
+            store(out, at, j0, s0)
+            store(out, at, j1, s1)
+            store(out, at, j2, s2)
+            store(out, at, j3, s3)
+
+
+@helper
+def dots(
+    out: Array, at: Index, first: Index, table: Array, g: int, rows: Array, start: u64, stop: u64,
+    vectors: Array, vector: Index,
+) -> None:  # fmt: skip
+    """out[at, first:] = table[rows[n], g] · vectors[vector], for n from `start` up to `stop`."""
+    width, last, shift = vectors.shape[1], stop - u64(1), u64(first) - start
+    for n0 in range(start, stop, u64(4)):
+        n1, n2, n3 = min(n0 + u64(1), last), min(n0 + u64(2), last), min(n0 + u64(3), last)
         r0, r1, r2, r3 = rows[n0], rows[n1], rows[n2], rows[n3]
         s0 = s1 = s2 = s3 = splat(0)
-        for j in range(0, matrix.shape[1], LANES):
-            vector = load(vectors, at, j)
-            s0 += vector * load(matrix, r0, j)
-            s1 += vector * load(matrix, r1, j)
-            s2 += vector * load(matrix, r2, j)
-            s3 += vector * load(matrix, r3, j)
-        out[n0], out[n1], out[n2], out[n3] = total(s0), total(s1), total(s2), total(s3)
+        for j in range(0, width, LANES):
+            s0 += load(vectors, vector, j) * load(table, r0, g * width + j)
+            s1 += load(vectors, vector, j) * load(table, r1, g * width + j)
+            s2 += load(vectors, vector, j) * load(table, r2, g * width + j)
+            s3 += load(vectors, vector, j) * load(table, r3, g * width + j)
+        t0, t1, t2, t3 = totals(s0, s1, s2, s3)
+        out[u64(at), shift + n0], out[u64(at), shift + n1] = t0, t1
+        out[u64(at), shift + n2], out[u64(at), shift + n3] = t2, t3
 
 
 @helper
-def dense_dots(out: Array, matrix: Array, rows: Array, vectors: Array) -> None:
-    """out[t, n] = matrix[rows[n]] · vectors[t], for up to TILE vectors and all of `rows`."""
-    width, last = matrix.shape[1], len(rows) - 1
-    across = np.zeros((width, TILE), np.float32)
-    for t in range(len(vectors)):
-        for j in range(width):
-            across[j, t] = vectors[t, j]
-    block = np.empty((LANES, TILE), np.float32)
+def dense_dots(out: Array, at: int, table: Array, rows: Array, vectors: Array, low: int) -> None:
+    """out[at + t, n] = table[rows[n]] · vectors[low + t], for a TILE of vectors and all of `rows`.
+
+    Both have room for a whole tile, and `out` for whole vectors.
+    """
+    width, last = table.shape[1], len(rows) - 1
+    across, block = np.empty((width, TILE), f32), np.empty((LANES, TILE), f32)
+    for j in range(width):
+        for t in range(TILE):
+            across[j, t] = vectors[u64(low + t), j]
     for first in range(0, len(rows), LANES):
         for n in range(0, LANES, 4):
-            r0, r1 = rows[min(first + n, last)], rows[min(first + n + 1, last)]
-            r2, r3 = rows[min(first + n + 2, last)], rows[min(first + n + 3, last)]
-            _four_by_tile(block, n, matrix, r0, r1, r2, r3, across)
-        for t in range(len(vectors)):
-            for n in range(min(LANES, len(rows) - first)):
-                out[t, np.uint32(first + n)] = block[n, t]
+            r0, r1 = rows[u64(min(first + n, last))], rows[u64(min(first + n + 1, last))]
+            r2, r3 = rows[u64(min(first + n + 2, last))], rows[u64(min(first + n + 3, last))]
+            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = splat(0)
+            for j in range(width):
+                a, b = load(across, j, 0), load(across, j, LANES)
+                a0, b0 = a0 + table[r0, j] * a, b0 + table[r0, j] * b
+                a1, b1 = a1 + table[r1, j] * a, b1 + table[r1, j] * b
+                a2, b2 = a2 + table[r2, j] * a, b2 + table[r2, j] * b
+                a3, b3 = a3 + table[r3, j] * a, b3 + table[r3, j] * b
+            _store_tile(block, n, a0, b0)
+            _store_tile(block, n + 1, a1, b1)
+            _store_tile(block, n + 2, a2, b2)
+            _store_tile(block, n + 3, a3, b3)
+        for t in range(0, TILE, LANES):
+            transpose(out, at + t, first, block, t)
 
 
-@part
-def _four_by_tile(
-    out: Array, n: int, matrix: Array, r0: int, r1: int, r2: int, r3: int, across: Array
-) -> None:
-    a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = splat(0)
-    for j in range(len(across)):
-        a, b = load(across, j, 0), load(across, j, LANES)
-        w0, w1 = splat(matrix[r0, j]), splat(matrix[r1, j])
-        w2, w3 = splat(matrix[r2, j]), splat(matrix[r3, j])
-        a0, a1, a2, a3 = a0 + w0 * a, a1 + w1 * a, a2 + w2 * a, a3 + w3 * a
-        b0, b1, b2, b3 = b0 + w0 * b, b1 + w1 * b, b2 + w2 * b, b3 + w3 * b
-    for offset, (left, right) in enumerate(((a0, b0), (a1, b1), (a2, b2), (a3, b3))):
-        store(out, n + offset, 0, left)
-        store(out, n + offset, LANES, right)
+@inline
+def _store_tile(out: Array, row: int, left: Any, right: Any) -> None:
+    store(out, row, 0, left)
+    store(out, row, LANES, right)
 
 
 @helper
@@ -96,7 +135,7 @@ def add_product(out: Array, left: Array, right: Array) -> None:
                 _add_six_by_tile(out, row, j, left, first, panel, depth)
 
 
-@part
+@inline
 def _add_six_by_tile(
     out: Array, row: int, j: int, left: Array, first: int, panel: Array, depth: int
 ) -> None:

@@ -4,10 +4,10 @@ import numpy as np
 
 from rbmrec_cli.data.ratings import Array
 from rbmrec_cli.rbm.problem import EMPTY
-from rbmrec_cli.training.cpu.jit import inline, kernel, part
+from rbmrec_cli.training.cpu.jit import helper, inline, kernel
 from rbmrec_cli.training.cpu.linear import add_product, dot, mix
-from rbmrec_cli.training.cpu.sampling import exp, f32, fork, uniform
-from rbmrec_cli.training.cpu.simd import LANES, larger, load, splat, square_root, store, total
+from rbmrec_cli.training.cpu.sampling import exp, fork, uniform
+from rbmrec_cli.training.cpu.simd import LANES, f32, larger, load, splat, square_root, store, total
 from rbmrec_cli.training.cpu.threads import spread, this_call
 
 RULED_OUT = -1e4  # a logit
@@ -101,7 +101,7 @@ def _dropped(out: Array, amount: f32, dropout: f32, input_dropout: f32, key: np.
     return amount
 
 
-@part
+@helper
 def _chains(
     drives: Array, slots: Array, importance: Array, w: Array, b: Array, across: Array,
     damping: f32, k: int, q: Array, ends: Array, targets: Array, misses: Array,

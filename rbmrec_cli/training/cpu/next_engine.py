@@ -5,14 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rbmrec_cli.data.ordering import hashed
 from rbmrec_cli.data.ratings import Array, Ratings, offsets
 from rbmrec_cli.rbm.problem import Adagrad, NextCases, Tensors
 from rbmrec_cli.training.cpu import next_rows
-from rbmrec_cli.training.cpu.jit import padded_copy, shares, zeros
+from rbmrec_cli.training.cpu.jit import padded_copy, shares, whole, zeros
 from rbmrec_cli.training.cpu.linear import TILE
 from rbmrec_cli.training.cpu.next_chain import RULED_OUT, run_chains
 from rbmrec_cli.training.cpu.products import NumbaProducts
-from rbmrec_cli.training.cpu.sampling import f32
+from rbmrec_cli.training.cpu.side_by_side import between_batches
+from rbmrec_cli.training.cpu.simd import f32
 
 _TABLES = ("own", "u", "t")
 
@@ -21,7 +23,7 @@ class Batch(NamedTuple):
     starts: Array  # (users + 1,) into `entries`
     entries: Array
     candidates: Array
-    is_new: Array  # (items,) whether each one's own weights are dropped
+    seed: int  # picks the items whose own weights are dropped
 
 
 class Statistics(NamedTuple):
@@ -54,7 +56,7 @@ class CpuNextEngine:
         self._x = (
             np.array(features.indptr),
             features.indices.astype("u4"),
-            np.array(features.values),
+            np.array(features.values[:, None]),
         )
         self._slots = np.zeros(cases.rows.n_columns, np.int64)
         self._key, self._memory = np.uint64(0), zeros(0)
@@ -64,17 +66,17 @@ class CpuNextEngine:
         cases, rows, rng = self.cases, self.cases.rows, np.random.default_rng(key)
         self._key, order = np.uint64(key), cases.shuffled(rng)
         for users, candidates in zip(batches, cases.candidates(len(batches), rng), strict=True):
-            is_new = rng.random(rows.n_columns, np.float32) < cases.own_dropout
-            is_new &= cases.features.lengths > 0
-            yield Batch(
-                offsets(rows.lengths[users]), order[rows.positions(users)], candidates, is_new
-            )
+            between_batches()
+            entries = order[rows.positions(users)]
+            yield Batch(offsets(rows.lengths[users]), entries, candidates, int(rng.integers(2**62)))
 
     def chain(self, batch: Batch, k: int) -> Statistics:
-        cases, weights, (starts, entries, candidates, is_new) = self.cases, self._weights, batch
+        cases, weights, (starts, entries, candidates, seed) = self.cases, self._weights, batch
         items = cases.rows.indices[entries]
         touched, slots, count = self._slotted(candidates, items)
-        kept, b = (~is_new[touched]).astype(f32), weights["b"][touched]
+        dice = hashed(touched, seed=seed).view(np.uint64) / 2.0**64
+        is_new = (dice < cases.own_dropout) & (cases.features.lengths[touched] > 0)
+        kept, b = (~is_new).astype(f32), weights["b"][touched]
         w, of_rows, of_u = zeros(3, len(touched), self._hidden, multiple=TILE)
         scales, length = np.empty(len(touched), f32), f32(cases.length)
         next_rows.compose(touched, kept, weights["own"], weights["t"], *self._x, length, w, scales)
@@ -130,8 +132,8 @@ class CpuNextEngine:
 
     def _compile(self) -> None:
         """A step that moves nothing, so that no epoch is charged for compiling."""
-        none, is_new = np.empty(0, np.int64), np.zeros(len(self._slots), bool)
-        found = self.chain(Batch(offsets(none), none, none, is_new), 1)
+        none = np.empty(0, np.int64)
+        found = self.chain(Batch(offsets(none), none, none, 0), 1)
         rows, values = found.tensors["u"]
         table, squares = self._weights["u"], self._weights["u_squares"]
         next_rows.adagrad(table, squares, rows, values, self._hidden, f32(0), f32(1), f32(1))
@@ -139,7 +141,7 @@ class CpuNextEngine:
     def _slotted(self, candidates: Array, items: Array) -> tuple[Array, Array, int]:
         """The candidates, padded to whole tiles, and then the other items; where each of `items`
         stands among them; and where the padding ends."""
-        slots, count = self._slots, -(-len(candidates) // TILE) * TILE
+        slots, count = self._slots, whole(len(candidates), TILE)
         slots[items] = -1
         slots[candidates] = np.arange(len(candidates))
         others = np.unique(items[slots[items] < 0])
@@ -155,6 +157,8 @@ class CpuNextEngine:
         return q.reshape(cases, count), rest.reshape(6, cases, width)
 
     def _of_features(self, touched: Array, real: Array, of_rows: Array) -> tuple[Array, Array]:
+        if not self.cases.features.size:
+            return real[:0], of_rows[:0]
         x = self.cases.features.take(touched[real])
         features, rows = np.unique(x.indices, return_inverse=True)
         by_feature = Ratings.from_entries(

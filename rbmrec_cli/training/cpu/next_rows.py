@@ -5,7 +5,7 @@ import numpy as np
 from rbmrec_cli.data.ratings import Array
 from rbmrec_cli.training.cpu.jit import kernel
 from rbmrec_cli.training.cpu.linear import add_product, add_rows, dot, mix
-from rbmrec_cli.training.cpu.sampling import f32
+from rbmrec_cli.training.cpu.simd import f32, u64
 from rbmrec_cli.training.cpu.threads import spread, this_call
 
 _TINY = 1e-12
@@ -30,9 +30,8 @@ def compose(
         return
     for slot in range(thread * len(items) // threads, (thread + 1) * len(items) // threads):
         item = items[slot]
-        at = slice(indptr[item], indptr[item + 1])
         mix(w, slot, f32(0), own, item, kept[slot])
-        add_rows(w, slot, t, indices[at], values[at], indptr[item + 1] - indptr[item])
+        add_rows(w, slot, t, 0, indices, values, u64(indptr[item]), u64(indptr[item + 1]))
         scales[slot] = length / np.sqrt(dot(w, slot, w, slot) + f32(_TINY))
         mix(w, slot, scales[slot], w, slot, f32(0))
 

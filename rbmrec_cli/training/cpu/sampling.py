@@ -8,11 +8,16 @@ import numpy as np
 
 from rbmrec_cli.data.ratings import Array
 from rbmrec_cli.training.cpu.jit import helper, inline
-from rbmrec_cli.training.cpu.simd import larger, rounded, smaller, times_two_to, wrapping_product
-
-f32 = np.float32
-u32 = np.uint32
-u64 = np.uint64
+from rbmrec_cli.training.cpu.simd import (
+    f32,
+    larger,
+    rounded,
+    smaller,
+    times_two_to,
+    u32,
+    u64,
+    wrapping_product,
+)
 
 
 @inline
@@ -50,14 +55,16 @@ def sigmoid(x: f32) -> f32:
 
 
 @helper
-def activate(out: Array, drive: Array, gain: f32, c: Array, centre: f32) -> None:
-    """out = p(h | v) − centre. The padding beyond `c` stays zero."""
+def activate(out: Array, at: int, drive: Array, gain: f32, c: Array, centre: f32) -> None:
+    """out[at] = p(h | v) − centre, from drive[0]. The padding beyond `c` stays zero."""
     for j in range(len(c)):
-        out[j] = sigmoid(c[j] + gain * drive[j]) - centre
+        out[u64(at), j] = sigmoid(c[j] + gain * drive[0, j]) - centre
 
 
 @helper
-def draw_hidden(out: Array, centred: Array, count: int, centre: f32, key: u64) -> None:
-    """out = h − centre, for h drawn from the probabilities that `activate` gave."""
+def draw_hidden(
+    out: Array, at: int, centred: Array, row: int, count: int, centre: f32, key: u64
+) -> None:
+    """out[at] = h − centre, for h drawn from a row that `activate` gave."""
     for j in range(count):
-        out[j] = f32(uniform(key, j) < centred[j] + centre) - centre
+        out[u64(at), j] = f32(uniform(key, j) < centred[u64(row), j] + centre) - centre

@@ -8,11 +8,21 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import binding, ir
-from numba.core import cgutils, types
+from numba.core import cgutils, config, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-LANES = 16 if "+avx512f" in binding.get_host_cpu_features().flatten() else 8
+# Numba checks a signed index for a count from the end, so the loops that matter use unsigned ones.
+u32 = np.uint32
+u64 = np.uint64
+f32 = np.float32
+_FEATURES = (
+    binding.get_host_cpu_features().flatten()
+    if config.CPU_FEATURES is None
+    else config.CPU_FEATURES
+)
+LANES = 16 if "+avx512f" in _FEATURES else 8
 _FLOAT, _INDEX = ir.FloatType(), ir.IntType(32)
 _VECTOR, _INTEGERS = ir.VectorType(_FLOAT, LANES), ir.VectorType(_INDEX, LANES)
 
@@ -63,6 +73,19 @@ def store(_typing: Any, matrix: Any, row: Any, column: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_typing: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """Start to bring in matrix[row, column], for writing. The place need not exist."""
+
+    def generate(context: Any, builder: Any, _signature: Any, args: Any) -> None:
+        address = _address(context, builder, matrix, args[0], list(args[1:]))
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _INDEX, _INDEX, _INDEX])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, _INDEX(1), _INDEX(3), _INDEX(1)])  # write, keep, data
+
+    return types.void(matrix, types.intp, types.intp), generate
+
+
+@intrinsic
 def splat(_typing: Any, number: Any) -> Any:
     """One number in every lane."""
 
@@ -84,6 +107,71 @@ def total(_typing: Any, vector: Any) -> Any:
         return builder.extract_element(value, _INDEX(0))
 
     return types.float32(_lanes), generate
+
+
+@intrinsic
+def totals(_typing: Any, *vectors: Any) -> Any:
+    """The `total` of each of four vectors, in half as many steps."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def folded(left: Any, right: Any, run: int) -> Any:
+            """Each run of lanes, added to itself half way along."""
+            firsts = [n for n in range(2 * LANES) if n % run < run // 2]
+            sides = (_INTEGERS([n + at for n in firsts]) for at in (0, run // 2))
+            return builder.fadd(*(builder.shuffle_vector(left, right, it) for it in sides))
+
+        a, b, c, d = cgutils.unpack_tuple(builder, args[0])
+        run, sums = LANES // 4, folded(folded(a, b, LANES), folded(c, d, LANES), LANES // 2)
+        for step in range(run.bit_length() - 1):
+            sums = builder.fadd(
+                sums, _shuffle(builder, sums, [n ^ 1 << step for n in range(LANES)])
+            )
+        numbers = [builder.extract_element(sums, _INDEX(n * run)) for n in range(4)]
+        return context.make_tuple(builder, signature.return_type, numbers)
+
+    return types.UniTuple(types.float32, 4)(types.StarArgTuple.from_types(vectors)), generate
+
+
+@intrinsic
+def transpose(_typing: Any, out: Any, row: Any, column: Any, block: Any, first: Any) -> Any:
+    """The square of `out` from (row, column) = the transpose of block[:, first : first + LANES]."""
+
+    def generate(context: Any, builder: Any, _signature: Any, args: Any) -> None:
+        half, index = LANES // 2, args[1].type
+        addresses = (
+            _address(context, builder, block, args[3], [index(n), args[4]]) for n in range(LANES)
+        )
+        vectors = [builder.load(address, align=4, typ=_VECTOR) for address in addresses]
+        zips = [[at + n + side for n in range(half) for side in (0, LANES)] for at in (0, half)]
+        for _ in range(half.bit_length()):  # each round of zipping moves one bit of an index
+            pairs = zip(vectors[:half], vectors[half:], strict=True)
+            vectors = [builder.shuffle_vector(*it, _INTEGERS(z)) for it in pairs for z in zips]
+        for n, vector in enumerate(vectors):
+            place = [builder.add(args[1], index(n)), args[2]]
+            builder.store(vector, _address(context, builder, out, args[0], place), 4)
+
+    return types.void(out, types.intp, types.intp, block, types.intp), generate
+
+
+@intrinsic
+def bits_above(_typing: Any, vector: Any, bound: Any) -> Any:
+    """A number with bit n set where lane n is above the bound."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        flags = builder.fcmp_ordered(">", args[0], _spread(builder, args[1]))
+        return builder.zext(builder.bitcast(flags, ir.IntType(LANES)), ir.IntType(64))
+
+    return types.uint64(_lanes, types.float32), generate
+
+
+@intrinsic
+def lowest_bit(_typing: Any, bits: Any) -> Any:
+    """Its place, in a number that has one."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], cgutils.true_bit)
+
+    return types.uint64(types.uint64), generate
 
 
 def _unary(function: str) -> Any:

@@ -25,8 +25,11 @@ def spread(thread: int, threads: int, call: tuple[int, int]) -> bool:
     if thread != CALLER:
         return False
     task, record = call
-    for each in numba.prange(threads):
-        _run(task, record, each)
+    if threads == 1:  # which leaves Numba's pool to another caller
+        _run(task, record, 0)
+    else:
+        for each in numba.prange(threads):
+            _run(task, record, each)
     if _failed(record):
         raise MemoryError  # a kernel has no other way to fail
     return True

@@ -7,26 +7,25 @@ column makes up for any number of missed steps at once, when it is next needed.
 import numpy as np
 
 from rbmrec_cli.data.ratings import Array
-from rbmrec_cli.training.cpu.jit import inline, kernel, part
-from rbmrec_cli.training.cpu.linear import add_rows
-from rbmrec_cli.training.cpu.simd import LANES, load, splat, store
+from rbmrec_cli.training.cpu.jit import inline, kernel
+from rbmrec_cli.training.cpu.linear import STRIP, strip
+from rbmrec_cli.training.cpu.simd import LANES, f32, load, prefetch, splat, store, u32, u64
 from rbmrec_cli.training.cpu.threads import spread, this_call
 
 _STRIPE = 16  # neighbouring columns go to one thread, so that threads share no cache line
+Mix = tuple[float, float, float, float]
 
 
 @kernel
-def advance(
+def descend(
     thread: int,
     threads: int,
-    now: int,  # bring the columns named below up to this step ...
-    learn: bool,  # ... and then take one more, on the statistics
-    columns: Array,  # (entries,)
+    columns: Array,  # (entries,) which have all caught up
     sources: Array,  # (entries,) a row of `ends`
     levels: Array,  # (entries,)
     factors: Array,  # (entries, G): Δw[column, g] += factors[g] · ends[source]
     ends: Array,
-    w: Array,  # (columns · G, H)
+    w: Array,  # (columns, G · H)
     w_velocity: Array,  # empty without momentum
     b: Array,  # (columns, levels): Δb[column, level] += the last factor
     b_velocity: Array,
@@ -34,51 +33,112 @@ def advance(
     steps: Array,  # (columns,)
     lr_scale: Array,  # (G + 1,) a multiple of the step for each feature of w, then for b
     decay: Array,  # (G + 1,)
-    momentum: float,
+    momentum: f32,
 ) -> None:
+    """One step of each column that has statistics."""
     if spread(thread, threads, this_call()):
         return
-    groups = len(lr_scale) - 1
-    newest = np.zeros(len(clock), np.uint32)  # each column's entries, as a linked list from 1
-    earlier = np.empty(len(columns) + 1, np.uint32)
-    for entry in range(len(columns)):
-        earlier[entry + 1], newest[columns[entry]] = newest[columns[entry]], entry + 1
-
-    entries, picks = np.empty(len(ends), np.uint32), np.empty(len(ends), np.uint32)
-    amounts = np.empty(len(ends), np.float32)
-    w_gradient = np.zeros((1, w.shape[1]), np.float32)
-    b_gradient = np.zeros(b.shape[1], np.float32)
+    groups, width = factors.shape[1], ends.shape[1]
+    order, indptr = np.empty(len(columns), u32), np.empty(len(clock) + 1, u32)
+    _sort(order, indptr, columns)
     for stripe in range(thread * _STRIPE, len(clock), threads * _STRIPE):
-        for column in range(stripe, min(stripe + _STRIPE, len(clock))):
-            missed = now - clock[column]
-            if not newest[column] or not (missed or learn):
+        for column in range(u64(stripe), u64(min(stripe + _STRIPE, len(clock)))):
+            first, last = indptr[column], indptr[column + u64(1)]
+            if first == last:
                 continue
-            clock[column] = now + learn
-            n, link = 0, newest[column]
-            while learn and link:
-                at = np.uint32(link - 1)
-                entries[n], picks[n] = at, sources[at]
-                b_gradient[levels[at]] += factors[at, groups - 1]
-                n, link = n + 1, earlier[link]
-            for g in range(groups + 1):
-                step = steps[column] * lr_scale[g]
-                mix = _transition(step * decay[g], momentum, missed + learn)
-                if g < groups:
-                    for i in range(n):
-                        amounts[i] = factors[entries[i], g]
-                    add_rows(w_gradient, 0, ends, picks, amounts, n)
-                    _move_row(w, w_velocity, column * groups + g, w_gradient, step, mix)
-                else:
-                    _move_bias(b, b_velocity, column, b_gradient, step, mix)
-
-
-Mix = tuple[float, float, float, float]
+            clock[column] += 1
+            following = columns[order[min(last, u32(len(order) - 1))]]
+            for j in range(0, width, STRIP):
+                j0, j1, j2, j3 = strip(j, width)
+                for g in range(groups):
+                    s0 = s1 = s2 = s3 = splat(0)
+                    for n in range(first, last):
+                        row, factor = sources[order[n]], factors[order[n], g]
+                        s0, s1 = (
+                            s0 + factor * load(ends, row, j0),
+                            s1 + factor * load(ends, row, j1),
+                        )
+                        s2, s3 = (
+                            s2 + factor * load(ends, row, j2),
+                            s3 + factor * load(ends, row, j3),
+                        )
+                    step = f32(steps[column] * lr_scale[g])
+                    for at in range(j, min(j + STRIP, width), LANES):
+                        prefetch(w, following, g * width + at)
+                        weight = load(w, column, g * width + at)
+                        change = step * (s0 - f32(decay[g]) * weight)
+                        if len(w_velocity):
+                            prefetch(w_velocity, following, g * width + at)
+                            change += momentum * load(w_velocity, column, g * width + at)
+                            store(w_velocity, column, g * width + at, change)
+                        store(w, column, g * width + at, weight + change)
+                        s0, s1, s2 = s1, s2, s3
+            step = f32(steps[column] * lr_scale[groups])
+            for level in range(b.shape[1]):
+                b_velocity[column, level] *= momentum
+                b_velocity[column, level] -= step * f32(decay[groups]) * b[column, level]
+            for n in range(first, last):
+                b_velocity[column, levels[order[n]]] += step * factors[order[n], u64(groups - 1)]
+            for level in range(b.shape[1]):
+                b[column, level] += b_velocity[column, level]
 
 
 @inline
-def _transition(shrink: float, momentum: float, count: int) -> Mix:
+def _sort(order: Array, indptr: Array, columns: Array) -> None:
+    """The entries by column, and where each column starts among them."""
+    for column in range(len(indptr)):
+        indptr[column] = 0
+    for entry in range(len(columns)):
+        indptr[columns[entry]] += 1
+    total = 0
+    for column in range(len(indptr)):
+        total += indptr[column]
+        indptr[column] = total
+    for entry in range(len(columns)):
+        indptr[columns[entry]] -= 1
+        order[indptr[columns[entry]]] = entry
+
+
+@kernel
+def catch_up(
+    thread: int, threads: int, now: int, rows: Array, indptr: Array, indices: Array, w: Array,
+    w_velocity: Array, b: Array, b_velocity: Array, clock: Array, steps: Array, lr_scale: Array,
+    decay: Array, momentum: f32,
+) -> None:  # fmt: skip
+    """Bring the columns of some rows up to step `now`. The rest is as `descend` has it."""
+    if spread(thread, threads, this_call()):
+        return
+    groups = len(lr_scale) - 1
+    width = w.shape[1] // groups
+    for r in range(len(rows)):
+        for entry in range(u64(indptr[rows[r]]), u64(indptr[rows[r] + 1])):
+            column = indices[entry]
+            if clock[column] == now or column // u32(_STRIPE) % u32(threads) != thread:
+                continue
+            for g in range(groups + 1):
+                shrink = steps[column] * lr_scale[g] * decay[g]
+                ww, wv, vw, vv = _transition(shrink, momentum, now - clock[column])
+                for j in range(g * width, min(g + 1, groups) * width, LANES):
+                    weight = load(w, column, j)
+                    if len(w_velocity):
+                        velocity = load(w_velocity, column, j)
+                        store(w_velocity, column, j, vw * weight + vv * velocity)
+                        store(w, column, j, ww * weight + wv * velocity)
+                    else:
+                        store(w, column, j, ww * weight)
+            for level in range(b.shape[1]):  # with the last transition, which is b's
+                bias, drift = b[column, level], b_velocity[column, level]
+                b[column, level] = ww * bias + wv * drift
+                b_velocity[column, level] = vw * bias + vv * drift
+            clock[column] = now
+
+
+@inline
+def _transition(shrink: float, momentum: f32, count: int) -> Mix:
     """The 2 × 2 matrix that takes (weight, velocity) through `count` steps with no gradient."""
-    result, power = (1.0, 0.0, 0.0, 1.0), (1.0 - shrink, momentum, 0.0 - shrink, momentum)
+    kept = np.float64(momentum)
+    power: Mix = (1.0 - shrink, kept, 0.0 - shrink, kept)
+    result, count = power, count - 1
     while count:
         if count & 1:
             result = _times(result, power)
@@ -92,25 +152,3 @@ def _times(x: Mix, y: Mix) -> Mix:
         x[0] * y[0] + x[1] * y[2], x[0] * y[1] + x[1] * y[3],
         x[2] * y[0] + x[3] * y[2], x[2] * y[1] + x[3] * y[3],
     )  # fmt: skip
-
-
-@part
-def _move_row(w: Array, velocity: Array, row: int, gradient: Array, step: float, mix: Mix) -> None:
-    """Apply the transition and the gradient, and leave the gradient at zero."""
-    ww, ws, sw, ss = splat(mix[0]), splat(mix[1]), splat(mix[2]), splat(mix[3])
-    for j in range(0, w.shape[1], LANES):
-        weight, push = load(w, row, j), splat(step) * load(gradient, 0, j)
-        store(gradient, 0, j, splat(0))
-        if len(velocity):
-            store(w, row, j, push + ww * weight + ws * load(velocity, row, j))
-            store(velocity, row, j, push + sw * weight + ss * load(velocity, row, j))
-        else:
-            store(w, row, j, push + ww * weight)
-
-
-@part
-def _move_bias(b: Array, velocity: Array, row: int, gradient: Array, step: float, mix: Mix) -> None:
-    for j in range(b.shape[1]):
-        weight, push, gradient[j] = b[row, j], step * gradient[j], 0
-        b[row, j] = push + mix[0] * weight + mix[1] * velocity[row, j]
-        velocity[row, j] = push + mix[2] * weight + mix[3] * velocity[row, j]
