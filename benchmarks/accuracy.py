@@ -58,7 +58,7 @@ def _measure(bench: Bench, data: str, name: str) -> Row:
     evaluator = Evaluator.of(dataset, Part.TEST)
     if name in _FLAGS:
         run = bench.train(data, *_FLAGS[name])
-        row = bench.test(run) | run.cost
+        row = bench.test(run) | run.cost | {"training": run.report["seconds"]}
     elif name in PEERS:
         row = PEERS[name].measure(dataset)
     elif name == "ease+rbmrec":
@@ -87,6 +87,7 @@ def tables(got: Results) -> dict[str, str]:
             *(score(got(row, metric)) for metric in ("rmse", NDCG)),
             amount(got(row, "gb"), " GB"),
             amount(got(row, "seconds"), " s"),
+            amount(got(row, "training"), " s"),
             *(
                 amount(got.ratio(row, f"reference/{ours}"), "×")
                 for ours in ("rbmrec", "rbmrec-fast")
@@ -103,6 +104,7 @@ def tables(got: Results) -> dict[str, str]:
         "nDCG@10",
         "Peak memory",
         "Time",
+        "Of it, training",
         "Over rbmrec's",
         "Over fast's",
     ]

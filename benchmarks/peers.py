@@ -36,18 +36,23 @@ class Peer:
     first: int = 1
     metric: str = "rmse"
 
-    def measure(self, dataset: Dataset, users: int | None = None) -> Row:
+    def measure(
+        self, dataset: Dataset, users: int | None = None, settings: Mapping[str, Any] | None = None
+    ) -> Row:
         """Search on validation, refit with it, and score the test part, or some of its `users`."""
+        settings = settings or self.searched(dataset, users)
+        fit = self.fit(dataset.before(Part.TEST), **settings)
+        found = _metrics(Evaluator.of(dataset, Part.TEST, users), fit)
+        return found | {"seconds": fit.seconds, "settings": settings}
+
+    def searched(self, dataset: Dataset, users: int | None) -> dict[str, Any]:
         train, valid = dataset.part(Part.TRAIN), Evaluator.of(dataset, Part.VALID, users)
         names = list(self.ladders)[: self.first if train.size > _LARGE else None]
 
         def loss(**settings: Any) -> float:
             return as_loss(self.metric, _metrics(valid, self.fit(train, **settings))[self.metric])
 
-        settings = search(loss, self.start, {name: self.ladders[name] for name in names})
-        fit = self.fit(dataset.before(Part.TEST), **settings)
-        found = _metrics(Evaluator.of(dataset, Part.TEST, users), fit)
-        return found | {"seconds": fit.seconds, "settings": settings}
+        return search(loss, self.start, {name: self.ladders[name] for name in names})
 
 
 def search(

@@ -1,6 +1,6 @@
 """Generated sets of up to 32 million entries: what each job costs, and whether accuracy holds."""
 
-from functools import partial
+from functools import cache, partial
 from itertools import count
 
 from benchmarks import sets
@@ -29,7 +29,7 @@ _BOUGHT = ("rbmrec", "als", "transitions", "popular", "truth")
 _CONTENDERS = {"10m": _RATED, "32m": _RATED, "shop-tenth": _BOUGHT, "shop": _BOUGHT}
 _FLAGS = {"rbmrec": (), "rbmrec-fast": ("--preset", "fast")}
 _LABELS = {"rbmrec-fast": "rbmrec --preset fast", "als": "implicit ALS", "truth": "The true model"}
-_ONE_EPOCH = ("--epochs", 1)
+_SEARCHED_ON = {"32m": "10m", "shop": "shop-tenth"}  # a search on the set itself would take hours
 _READ_CSV = (
     "import pandas, sys, time; started = time.perf_counter(); "
     "pandas.read_csv(sys.argv[1]); print(time.perf_counter() - started)"
@@ -74,13 +74,21 @@ def _epoch(bench: Bench, data: str) -> Row:
     return {"seconds": seconds, "ratings": ratings, "microseconds": 1e6 * seconds / ratings}
 
 
+@cache
+def _searched(bench: Bench, data: str, peer: str) -> Row:
+    return PEERS[peer].searched(bench.dataset(data), _SAMPLE)
+
+
 def _quality(bench: Bench, data: str, name: str) -> Row:
-    dataset, facts = bench.dataset(data), {}
     if name in PEERS:
-        return PEERS[name].measure(dataset, _SAMPLE)
+        chosen = _searched(bench, _SEARCHED_ON.get(data, data), name)
+        return PEERS[name].measure(bench.dataset(data), _SAMPLE, chosen)
+    dataset, facts = bench.dataset(data), {}
     if name in _FLAGS:
         run = bench.train(data, *_FLAGS[name])
-        chosen = {"hidden": run.report["config"]["hidden"], "epochs": len(run.report["epochs"])}
+        config = run.report["config"]
+        hidden = config["next_hidden" if config["members"] == ["next"] else "hidden"]
+        chosen = {"hidden": hidden, "epochs": len(run.report["epochs"])}
         scorer, facts = bench.scorer(run), run.cost | {"settings": chosen}
     elif name == "truth":
         scorer = Oracle.of(sets.generated(data, shrink=bench.shrink), dataset)
@@ -90,7 +98,7 @@ def _quality(bench: Bench, data: str, name: str) -> Row:
 
 
 def _update(bench: Bench, data: str) -> Row:
-    model, later = bench.train(data, *_ONE_EPOCH).model, bench.scratch / f"{data}-later.csv"
+    model, later = bench.train(data).model, bench.scratch / f"{data}-later.csv"
     sets.generated(data, shrink=bench.shrink).write_later(later, _LATER)
     done = bench.python(*RBMREC, "update", later, "--model", model, "--no-default")
     return {"seconds": done.seconds, "gb": done.gb}
@@ -98,7 +106,7 @@ def _update(bench: Bench, data: str) -> Row:
 
 def _recommend_all(bench: Bench, data: str) -> Row:
     """The time for everyone, from the pace of the stream once it is flowing."""
-    stored = bench.home.models.load(bench.train(data, *_ONE_EPOCH).model, lazy=True)
+    stored = bench.home.models.load(bench.train(data).model, lazy=True)
     users = min(2 * _SAMPLE, len(stored.dataset.users) // 2)
     command = [*RBMREC, "recommend", "--all", "--model", stored.name, "--format", "csv"]
     done = bench.python("-c", _PACE, TOP * users, *command)
@@ -107,7 +115,7 @@ def _recommend_all(bench: Bench, data: str) -> Row:
 
 def _serve(bench: Bench, data: str) -> Row:
     """The mean time of a list over HTTP, for a different user each time."""
-    model = bench.train(data, *_ONE_EPOCH).model
+    model = bench.train(data).model
     users = bench.home.models.load(model, lazy=True).dataset.users
     requests = (request(f"/v1/recommend?user={users[at % len(users)]}") for at in count())
     command = *RBMREC, "serve", "--model", model
@@ -116,13 +124,13 @@ def _serve(bench: Bench, data: str) -> Row:
 
 
 _JOBS = {
-    "train": ("`train --epochs 1`", lambda bench, data: bench.train(data, *_ONE_EPOCH).cost),
+    "train": ("`train`", lambda bench, data: bench.train(data).cost),
     "update": (f"`update` with {_LATER:.0%} more", _update),
     "recommend-all": ("`recommend --all`, from its pace", _recommend_all),
     "serve": ("A list from `serve`", _serve),
     "recommend": (
         "`recommend --user`",
-        lambda bench, data: recommending(bench, bench.train(data, *_ONE_EPOCH).model),
+        lambda bench, data: recommending(bench, bench.train(data).model),
     ),
 }
 

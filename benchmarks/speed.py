@@ -1,5 +1,7 @@
 """Times. Each row holds its yardstick's time too, from the same run."""
 
+import os
+import platform
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -14,13 +16,19 @@ from benchmarks.markdown import amount, code, table
 from benchmarks.peers import timed
 from benchmarks.release import release
 from benchmarks.results import Results, Row
-from rbmrec_cli.data.dataset import Part
 
 _ONE_RBM = ("--members", "users", "--hidden", 100, "--k", 10, "--epochs", 6)
 _ONE_THREAD = ("--hidden", 100, "--epochs", 4, "--threads", 1)
+_AVX2 = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx2,+fma",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+}
 _EPOCH, _IMPORT = "CD-10 epoch of one rating RBM, H = 100", '`python -c "import torch"`'
 _LINES = [  # the job and its row; the yardstick and its field
     (_EPOCH, "epoch/rbmrec", "The textbook loop", "textbook"),
+    ("The same, with both held to AVX2", "epoch-avx2/rbmrec", "The textbook loop", "textbook"),
     ("`recommend --user 42`", "recommend/rbmrec", _IMPORT, "torch"),
     ("`--help`", "help/rbmrec", _IMPORT, "torch"),
     ("`eval`", "eval/rbmrec", "That of rbmrec 1.0", "release"),
@@ -36,6 +44,8 @@ def rows(bench: Bench) -> Rows:
         return {"torch": bench.typical("-c", "import torch")["seconds"]}
 
     yield "epoch/rbmrec", lambda: _epoch(bench)
+    if platform.machine() == "x86_64":
+        yield "epoch-avx2/rbmrec", lambda: _epoch(bench, **_AVX2)
     yield "recommend/rbmrec", lambda: recommending(bench, bench.train("reference").model) | torch()
     yield "help/rbmrec", lambda: bench.typical(*RBMREC, "--help") | torch()
     yield "eval/rbmrec", lambda: _eval(bench)
@@ -49,14 +59,14 @@ def recommending(bench: Bench, model: str) -> Row:
     return bench.typical(*RBMREC, "recommend", "--model", model, "--user", user)
 
 
-def _epoch(bench: Bench) -> Row:
+def _epoch(bench: Bench, **variables: str) -> Row:
     """The two take turns, since a shared machine's speed drifts."""
-    from benchmarks.dense_loop import epoch_seconds
-
-    train, ours, theirs = bench.dataset("reference").part(Part.TRAIN), [], []
-    for _ in range(1 if bench.shrink else 3):
-        ours.append(bench.train_afresh("reference", *_ONE_RBM).epoch_seconds)
-        theirs += epoch_seconds(train, 1)
+    bench.prepare("reference")
+    ours, theirs = [], []
+    with patch.dict(os.environ, variables):
+        for _ in range(1 if bench.shrink else 3):
+            ours.append(bench.train_afresh("reference", *_ONE_RBM).epoch_seconds)
+            theirs.append(float(bench.python("-m", "benchmarks.dense_loop", "reference").stdout))
     return {"seconds": statistics.median(ours), "textbook": statistics.median(theirs)}
 
 
