@@ -54,9 +54,8 @@ class Ratings:
             keys = np.flatnonzero(sums != 0)
             sums = sums[keys]
         else:
-            merges = cells >= 2**31 or _LONG_RUN * np.count_nonzero(keys[1:] < keys[:-1]) < len(
-                keys
-            )
+            runs = np.count_nonzero(keys[1:] < keys[:-1])
+            merges = cells >= 2**31 or _LONG_RUN * runs < len(keys)
             order = np.argsort(keys, kind="stable") if merges else stable_order(keys)
             first = np.diff(keys := keys[order], prepend=-1) != 0
             sums = np.bincount(np.cumsum(first) - 1, values[order])

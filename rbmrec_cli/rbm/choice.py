@@ -25,7 +25,7 @@ from rbmrec_cli.scoring.products import Products
 # Tuned on the validation parts of MovieLens 100K and 1M, and Last.fm.
 _MOMENTUM = 0.9  # without it, popular items' weights oscillate under long chains
 _GAIN_OFFSET, _GAIN_POWER = 5, -0.75
-_SHIFT_ROUNDS = 4
+_SHIFT_ROUNDS = 4  # at most
 
 
 class Choice(Ranker):

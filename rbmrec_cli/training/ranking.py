@@ -4,6 +4,7 @@ Each user's pool holds the best items by every one of them, so that no term is j
 what another has proposed.
 """
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -37,9 +38,8 @@ def _fitted(scorer: ModelScorer, evaluator: Evaluator) -> dict[str, float]:
     model = scorer.model
     first = model.blend.ranking | ({_LIKE: model.blend.like_power} if model.raters else {})
     names, width = list(first), len(scorer.popularity)
-    users = evaluator.ranked[
-        :: -(-len(evaluator.ranked) // max(_LEAST_USERS, _CELLS // width)) or 1
-    ]
+    stride = math.ceil(len(evaluator.ranked) / max(_LEAST_USERS, _CELLS // width))
+    users = evaluator.ranked[:: stride or 1]
     pools = [_pool(scorer, evaluator, users[at], names) for at in blocks(len(users), width)]
     if not any(len(features) for features, _, _ in pools):
         return model.blend.ranking

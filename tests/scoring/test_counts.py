@@ -82,6 +82,15 @@ def test_pairs_add_up_alike_in_matrices_of_any_size(width):
     assert sums.values.tolist() == [2, 3, 5]
 
 
+@pytest.mark.parametrize("run", [1, 100])
+def test_pairs_add_up_alike_in_any_order(run):
+    rng, shape = np.random.default_rng(0), (20, 500)
+    rows, columns = np.divmod(np.sort(rng.integers(10_000, size=(600 // run, run))).ravel(), 500)
+    values, expected = rng.random(600), np.zeros(shape)
+    np.add.at(expected, (rows, columns), values)
+    assert dense(Ratings.summed(rows, columns, values, shape)) == pytest.approx(expected)
+
+
 @pytest.mark.parametrize(("season", "longest"), [(5, 3), (60, 30), (2000, 365)])
 def test_the_trend_follows_the_pace_of_the_data(season, longest):
     rng = np.random.default_rng(0)

@@ -48,12 +48,17 @@ def test_pair_dots(products, sparse, mask, hidden, lefts, rights, count):
     np.testing.assert_allclose(dots, expected, atol=1e-4)
 
 
-def test_best(products, sparse, mask, hidden):
-    vectors, table, bias = normal(HEIGHT, hidden), normal(WIDTH, hidden), normal(WIDTH)
-    scores = np.where(mask, -np.inf, vectors @ table.T + bias)
-    lists = products.best(
-        vectors, table, bias, [sparse(mask).with_values(np.full(mask.sum(), -np.inf))], 5
-    )
+@pytest.mark.parametrize("biases", [(WIDTH,), (HEIGHT, WIDTH)])
+def test_best(products, sparse, mask, hidden, biases):
+    vectors, table, bias = normal(HEIGHT, hidden), normal(WIDTH, hidden), normal(*biases)
+    bias[..., ::7] = -np.inf
+    added = np.where(mask[::-1], 3 * normal(WIDTH, HEIGHT).T, 0)
+    scores = np.where(mask, -np.inf, vectors @ table.T + bias + added)
+    parts = [
+        sparse(mask).with_values(np.full(mask.sum(), -np.inf)),
+        sparse(mask[::-1]).with_values(added[mask[::-1]]),
+    ]
+    lists = products.best(vectors, table, bias, parts, 5)
     assert np.array_equal(lists.items[:-1], np.argsort(-scores)[:-1, :5])
     assert (lists.items[-1] == NOTHING).all()
     np.testing.assert_allclose(lists.scores, -np.sort(-scores)[:, :5], atol=1e-4)

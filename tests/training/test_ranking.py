@@ -7,6 +7,7 @@ import pytest
 
 from rbmrec_cli.data.build import dataset_of
 from rbmrec_cli.scoring.trend import DAY
+from rbmrec_cli.training import ranking
 from rbmrec_cli.training.config import Config
 from rbmrec_cli.training.ranking import Regression
 from rbmrec_cli.training.trainer import train
@@ -63,3 +64,17 @@ def test_a_term_has_weight_where_the_data_has_its_pattern_and_none_elsewhere(pla
     blend = blend_of(planted)
     assert blend.repeat_ranking[planted] > 0.1 and blend.repeat_ranking[useless] == 0
     assert blend.ranking["repeats"] == 0  # in lists that may hold none
+
+
+def test_a_huge_catalogue_is_searched_for_fewer_users_who_still_find_the_term(monkeypatch):
+    searched, pool = [], ranking._pool
+
+    def counted(scorer, evaluator, rows, names):
+        searched.append(len(rows))
+        return pool(scorer, evaluator, rows, names)
+
+    monkeypatch.setattr(ranking, "_pool", counted)
+    monkeypatch.setattr(ranking, "_LEAST_USERS", 1)
+    monkeypatch.setattr(ranking, "_CELLS", 200 * 150)
+    assert blend_of("links").ranking["links"] > 0.5
+    assert 75 <= max(searched) <= 150

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from unittest.mock import patch
 
 import numba
 import numpy as np
@@ -12,6 +13,7 @@ from rbmrec_cli.data.synthetic import synthetic
 from rbmrec_cli.errors import DivergedError, RbmrecError
 from rbmrec_cli.rbm.features import features
 from rbmrec_cli.rbm.inputs import Inputs
+from rbmrec_cli.rbm.members import KINDS
 from rbmrec_cli.scoring.evaluator import Evaluator
 from rbmrec_cli.training import defaults
 from rbmrec_cli.training.backend import Backend
@@ -41,9 +43,10 @@ def with_test_part_changed(dataset):
     return replace(dataset, ratings=ratings.with_values(values))
 
 
-def test_the_same_seed_gives_the_same_weights_on_any_number_of_threads(club):
+@pytest.mark.parametrize("threads", [2, 3])
+def test_the_same_seed_gives_the_same_weights_on_any_number_of_threads(club, threads):
     first = weights(train(club, Config.of(**SMALL)))
-    numba.set_num_threads(3)
+    numba.set_num_threads(threads)
     try:
         assert np.array_equal(weights(train(club, Config.of(**SMALL))), first)
     finally:
@@ -198,6 +201,18 @@ def test_sizes_follow_a_memory_budget(club):
     assert "over items is left out" in notes[0]
     with pytest.raises(RbmrecError, match=r"GB of memory.*Lower --hidden"):
         defaults.resolve(Config.of(hidden=10**8), inputs)
+
+
+@pytest.mark.parametrize(("member", "is_noted"), [("choice", True), ("next", False)])
+def test_fewer_hidden_units_are_noted_only_where_a_member_would_have_had_more(member, is_noted):
+    starts = np.arange(0, 400_001, 20)
+    events = Ratings(starts, np.arange(400_000) % 500, np.full(400_000, np.nan, "f4"), 500)
+    inputs = Inputs(events)
+    with patch.object(defaults, "_WEIGHT_BUDGET", 200 * 4 * KINDS[member].size(inputs)):
+        _, notes = defaults.resolve(Config.of(members=member), inputs)
+    assert (
+        notes == ["Each RBM has 192 hidden units, to fit in memory. --hidden sets more."] * is_noted
+    )
 
 
 def test_few_sampled_items_shorten_the_step_and_are_noted():

@@ -60,10 +60,9 @@ def run_chains(
     for low in range(bounds[thread], bounds[thread + 1], TILE):
         high = min(low + TILE, bounds[thread + 1])
         for r in range(low, high):
+            first, last = u64(indptr[rows[r]]), u64(indptr[rows[r] + 1])
             clear(drive, 0)
-            add_rows(
-                drive, 0, w, 0, indices, values, u64(indptr[rows[r]]), u64(indptr[rows[r] + 1])
-            )
+            add_rows(drive, 0, w, 0, indices, values, first, last)
             activate(ends, 2 * r, drive, gains[rows[r]], c, centre)
         for step in range(k):
             for r in range(low, high):

@@ -50,6 +50,7 @@ class CpuEngine:
         self._values = np.require(cases.rows.values[:, None], f32, ["C", "W"])
         self._places = np.zeros(cases.rows.n_columns, u32)
         self._key, self._length = np.uint64(0), 1.0
+        self._own: Statistics | None = None  # the last that this engine's chains gave
         self._descend(self.chain(np.empty(0, np.int64), 1))  # so that no epoch is spent compiling
 
     def batches(self, batches: Sequence[Array], key: int, length: float = 1.0) -> Iterator[Array]:

@@ -70,19 +70,9 @@ def _pair_dots(
     for row in range(bounds[thread], bounds[thread + 1]):
         start, stop = u64(starts[row]), u64(starts[row + 1])
         for f in range(len(out)):
-            g, vector = min(f, right.shape[1] // left.shape[1] - 1), min(f, left_groups - 1)
-            dots(
-                out,
-                f,
-                starts[row],
-                right,
-                g,
-                columns,
-                start,
-                stop,
-                left,
-                row * left_groups + vector,
-            )
+            g = min(f, right.shape[1] // left.shape[1] - 1)
+            vector = row * left_groups + min(f, left_groups - 1)
+            dots(out, f, starts[row], right, g, columns, start, stop, left, vector)
 
 
 @kernel

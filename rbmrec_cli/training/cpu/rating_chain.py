@@ -69,10 +69,8 @@ def run_chains(
                 resting[level, i] = log_prior[priors[own + i], level] + b[indices[own + i], level]
 
         for step in range(k):
-            draw_hidden(
-                state, 1, ends, 2 * r + min(step, 1), len(c), centre, fork(row_key, 2 * step)
-            )
-            step_key = fork(row_key, 2 * step + 1)
+            hidden_key, step_key = fork(row_key, 2 * step), fork(row_key, 2 * step + 1)
+            draw_hidden(state, 1, ends, 2 * r + min(step, 1), len(c), centre, hidden_key)
             for low in range(0, np.int64(n), _BLOCK):
                 size, start = min(u64(_BLOCK), n - u64(low)), last + u64(low)
                 for f in range(features):

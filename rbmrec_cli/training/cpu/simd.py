@@ -123,9 +123,8 @@ def totals(_typing: Any, *vectors: Any) -> Any:
         a, b, c, d = cgutils.unpack_tuple(builder, args[0])
         run, sums = LANES // 4, folded(folded(a, b, LANES), folded(c, d, LANES), LANES // 2)
         for step in range(run.bit_length() - 1):
-            sums = builder.fadd(
-                sums, _shuffle(builder, sums, [n ^ 1 << step for n in range(LANES)])
-            )
+            partners = [n ^ 1 << step for n in range(LANES)]
+            sums = builder.fadd(sums, _shuffle(builder, sums, partners))
         numbers = [builder.extract_element(sums, _INDEX(n * run)) for n in range(4)]
         return context.make_tuple(builder, signature.return_type, numbers)
 

@@ -54,14 +54,10 @@ def descend(
                     s0 = s1 = s2 = s3 = splat(0)
                     for n in range(first, last):
                         row, factor = sources[order[n]], factors[order[n], g]
-                        s0, s1 = (
-                            s0 + factor * load(ends, row, j0),
-                            s1 + factor * load(ends, row, j1),
-                        )
-                        s2, s3 = (
-                            s2 + factor * load(ends, row, j2),
-                            s3 + factor * load(ends, row, j3),
-                        )
+                        s0 += factor * load(ends, row, j0)
+                        s1 += factor * load(ends, row, j1)
+                        s2 += factor * load(ends, row, j2)
+                        s3 += factor * load(ends, row, j3)
                     step = f32(steps[column] * lr_scale[g])
                     for at in range(j, min(j + STRIP, width), LANES):
                         prefetch(w, following, g * width + at)

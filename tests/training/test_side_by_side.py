@@ -1,0 +1,72 @@
+"""Members work at once, and share out the threads."""
+
+import threading
+import time
+
+import numba
+import pytest
+
+from rbmrec_cli.training.cpu.side_by_side import between_batches, kernel_threads, side_by_side
+
+WAIT = 30  # seconds, which only a failing test spends
+
+
+@pytest.fixture(autouse=True)
+def two_threads():
+    numba.set_num_threads(2)
+    yield
+    numba.set_num_threads(1)
+
+
+def batches_until(done):
+    deadline = time.monotonic() + WAIT
+    while not done() and time.monotonic() < deadline:
+        between_batches()
+        time.sleep(0.001)
+    return done()
+
+
+def test_each_name_gets_its_own_result_in_the_order_given():
+    assert list(side_by_side("abcde", str.upper).items()) == [(it, it.upper()) for it in "abcde"]
+
+
+def test_a_lone_member_has_every_thread():
+    assert side_by_side(["a"], lambda _: kernel_threads()) == {"a": 2}
+
+
+def test_the_last_member_gains_the_thread_of_one_that_has_ended():
+    together, counts = threading.Barrier(2, timeout=WAIT), []
+
+    def task(name):
+        counts.append(kernel_threads())
+        together.wait()
+        return name == "long" and batches_until(lambda: kernel_threads() == 2)
+
+    assert side_by_side(["short", "long"], task) == {"short": False, "long": True}
+    assert counts == [1, 1]
+
+
+@pytest.mark.parametrize("failing", "ab")
+def test_an_error_reaches_the_caller_who_has_its_threads_back(failing):
+    def task(name):
+        if name == failing:
+            raise ValueError(name)
+
+    with pytest.raises(ValueError, match=failing):
+        side_by_side("ab", task)
+    assert kernel_threads() == 2
+
+
+def test_an_interrupt_stops_the_others_at_their_next_batch():
+    together, finished = threading.Barrier(2, timeout=WAIT), []
+
+    def task(name):
+        together.wait()
+        if threading.current_thread() is threading.main_thread():
+            raise KeyboardInterrupt
+        batches_until(lambda: False)
+        finished.append(name)
+
+    with pytest.raises(KeyboardInterrupt):
+        side_by_side("ab", task)
+    assert not finished
