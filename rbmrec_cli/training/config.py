@@ -43,7 +43,7 @@ class Config:
     k_schedule: tuple[int, ...] = ()
     epochs: int | None = None  # exactly this many; else until validation stalls ...
     max_epochs: int | None = None  # ... or this many have run
-    effort: float = 1.0  # scales the defaults of `max_epochs` and `sampled_items`
+    effort: float = 1.0  # scales the defaults that decide how long a run takes
     patience: int | None = None
     keep: str = "best"
     average: float = 9.0  # epochs in the running average of the weights
@@ -168,8 +168,8 @@ _TEXTBOOK = {
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "fast": {
-        "hidden": 80,
-        "effort": 0.18,
+        "effort": 0.15,
+        "keep": "last",  # so short a run is still gaining, and its validation is too rough to tell
         "weight_decay": 20.0,
         "final_epochs": 0,
         "valid_users": 500,

@@ -74,7 +74,7 @@ def resolve(config: Config, inputs: Inputs) -> tuple[Settings, list[str]]:
         textbook=config.textbook,
         conditional=config.conditional,
         choice_lr=config.choice_lr or _rounded(0.02 * steadiness * (256 / max(32, hidden)) ** 0.5),
-        choice_weight_decay=_either(config.choice_weight_decay, _choice_decay(train)),
+        choice_weight_decay=_either(config.choice_weight_decay, _choice_decay(train, config.effort)),
         sampled_items=min(train.n_columns, sampled_items),
         next_hidden=config.next_hidden or config.hidden or min(hidden, _NEXT_LARGEST),
         next_batch_size=config.next_batch_size or config.batch_size or _next_batch(inputs.events),
@@ -107,7 +107,8 @@ def _sized(config: Config, inputs: Inputs) -> tuple[tuple[str, ...], int, list[s
             notes.append(
                 f"The RBM over {name} is left out: with so many users it would be too large."
             )
-    natural = min(_LARGEST, 16 * math.ceil(math.sqrt(inputs.pairs.size) / 24))
+    natural = min(_LARGEST * math.sqrt(config.effort), math.sqrt(inputs.pairs.size) / 1.5)
+    natural = 16 * math.ceil(natural / 16)
     affordable = int(_WEIGHT_BUDGET / sum(sizes.values())) // 16 * 16
     hidden = config.hidden or max(_SMALLEST, min(natural, affordable))
     is_sized = any("next_hidden" not in KINDS[name].reads for name in sizes)
@@ -139,8 +140,10 @@ def _batch_size(train: Ratings, names: tuple[str, ...]) -> int:
     return round(max(10, min(96, min(rows) / 40), min(1000, max(rows) / 1000)))
 
 
-def _choice_decay(train: Ratings) -> float:
-    return _rounded(0.4 * train.mean_length**0.6 * (train.size / _n_items(train)) ** 0.3)
+def _choice_decay(train: Ratings, effort: float) -> float:
+    """Less in a short run, which ends before it can overfit."""
+    per_item = train.size / _n_items(train)
+    return _rounded(0.4 * math.sqrt(effort) * train.mean_length**0.6 * per_item**0.3)
 
 
 def _sampled_items(train: Ratings, effort: float) -> int:

@@ -87,7 +87,7 @@ def test_any_member_stands_alone(cli, prepared_club, members):
 def test_a_preset_gives_way_to_flags_and_its_model_serves(cli, prepared_club, preset):
     config = cli.json("train", "--preset", preset, *QUICK)["config"]
     assert (config["preset"], config["hidden"], config["epochs"]) == (preset, 8, 2)
-    assert config["keep"] == ("best" if preset == "fast" else "last")
+    assert config["keep"] == "last"
     assert (
         1
         <= cli.json("predict", "--user", 1, "--item", 9)["predictions"][0]["predicted_rating"]
