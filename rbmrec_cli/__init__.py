@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from rbmrec_cli.workflows.crossval import CrossValidation
     from rbmrec_cli.workflows.evaluate import Evaluation
 
-__version__ = "2.0.0.dev0"
+__version__ = "2.0.0"
 __all__ = [
     "Comparison",
     "CrossValidation",

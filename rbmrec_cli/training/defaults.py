@@ -74,7 +74,9 @@ def resolve(config: Config, inputs: Inputs) -> tuple[Settings, list[str]]:
         textbook=config.textbook,
         conditional=config.conditional,
         choice_lr=config.choice_lr or _rounded(0.02 * steadiness * (256 / max(32, hidden)) ** 0.5),
-        choice_weight_decay=_either(config.choice_weight_decay, _choice_decay(train, config.effort)),
+        choice_weight_decay=_either(
+            config.choice_weight_decay, _choice_decay(train, config.effort)
+        ),
         sampled_items=min(train.n_columns, sampled_items),
         next_hidden=config.next_hidden or config.hidden or min(hidden, _NEXT_LARGEST),
         next_batch_size=config.next_batch_size or config.batch_size or _next_batch(inputs.events),
