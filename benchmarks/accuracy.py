@@ -1,9 +1,11 @@
 """rbmrec and its peers on the same splits, through the one evaluator."""
 
+import statistics
+from collections.abc import Callable
 from functools import partial
 
 from benchmarks import ease
-from benchmarks.bench import HEADLINE, NDCG, Bench, Rows, headline
+from benchmarks.bench import HEADLINE, NDCG, Bench, Rows, Run, headline
 from benchmarks.markdown import amount, code, score, settings, table
 from benchmarks.peers import PEERS
 from benchmarks.results import Results, Row
@@ -30,6 +32,7 @@ NAMES = {
 _FLAGS = {"rbmrec": (), "rbmrec-fast": ("--preset", "fast"), "rbmrec-headline": HEADLINE}
 _QUICK = ("rbmrec", "rbmrec-fast", "cmfrec", "bias", "ease", "ease+rbmrec", "popular")
 _SMALL = (*_QUICK, "svd", "svd-tuned", "myfm", "als")
+_SHORT = 60  # seconds
 _FRESH = {f"ml-1m-{seed}": f"Seed {seed}" for seed in (1, 2, 3)}
 _OTHERS = {
     "u1": "ML-100K u1",
@@ -55,20 +58,35 @@ def rows(bench: Bench) -> Rows:
 
 def _measure(bench: Bench, data: str, name: str) -> Row:
     dataset = bench.dataset(data)
-    evaluator = Evaluator.of(dataset, Part.TEST)
     if name in _FLAGS:
         run = bench.train(data, *_FLAGS[name])
-        row = bench.test(run) | run.cost | {"training": run.report["seconds"]}
+        row = bench.test(run) | run.cost | _times(run)
+        row |= _medians(data, row, lambda: _times(bench.train_afresh(data, *_FLAGS[name])))
     elif name in PEERS:
         row = PEERS[name].measure(dataset)
+        refit = partial(PEERS[name].fit, dataset.before(Part.TEST), **row["settings"])
+        row |= _medians(data, row, lambda: {"seconds": refit().seconds})
     elif name == "ease+rbmrec":
         row = ease.reranked(bench, data)
     elif name == "ease":
         row = ease.alone(bench, data)
     else:
         fitted = next(methods.fit(name, dataset, Part.TEST, Options()))
-        row = headline(evaluator.evaluate(fitted.scorer).metrics) | {"seconds": fitted.seconds}
+        metrics = Evaluator.of(dataset, Part.TEST).evaluate(fitted.scorer).metrics
+        row = headline(metrics) | {"seconds": fitted.seconds}
     return row | {"split": dataset.fingerprint}
+
+
+def _times(run: Run) -> Row:
+    return {"seconds": run.seconds, "training": run.report["seconds"]}
+
+
+def _medians(data: str, first: Row, again: Callable[[], Row]) -> Row:
+    """Of three times, where they are published and short enough for a moment's load to move."""
+    if data != "reference" or first["seconds"] > _SHORT:
+        return {}
+    turns = first, again(), again()
+    return {field: statistics.median(turn[field] for turn in turns) for field in turns[-1]}
 
 
 def tables(got: Results) -> dict[str, str]:
