@@ -182,8 +182,8 @@ PEERS = {
         als,
         {"regularization": 30, "factors": 64, "alpha": 2},
         {
-            "regularization": (1, 3, 10, 30, 60, 100, 200),
-            "factors": (16, 32, 64, 128),
+            "regularization": (1, 3, 10, 30, 60, 100, 200, 400, 800),
+            "factors": (8, 16, 32, 64, 128),
             "alpha": (1, 2, 4, 8, 16, 32),
         },
         first=3,

@@ -46,8 +46,8 @@ class Choice(Ranker):
         rows, size = inputs.pairs.with_values(np.ones(inputs.pairs.size)), settings.batch_size
         gain = Gain(_GAIN_OFFSET, rows.mean_length + _GAIN_OFFSET, _GAIN_POWER)
         decays = [settings.choice_weight_decay, 0]
-        rule = sgd.tuned_rule(rows, size, settings.choice_lr, _MOMENTUM, [1, 1], decays)
         chances = inclusion(rows.column_counts + 1.0, settings.sampled_items)
+        rule = sgd.tuned_rule(rows, size, settings.choice_lr, _MOMENTUM, [1, 1], decays, chances)
         cases = ChoiceCases(rows, gain.of(rows.lengths), sgd.CENTRE, chances, _SHIFT_ROUNDS)
         b = inputs.popularity[:, None]
         return sgd.problem(cases, rule, gain, b, settings.hidden, size, settings.average)

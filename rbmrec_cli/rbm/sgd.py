@@ -45,11 +45,17 @@ def tuned_rule(
     momentum: float,
     lr_scale: Sequence[float],
     decays: Sequence[float],
+    inclusion: Array | float = 1.0,
 ) -> Sgd:
-    """A column with many ratings takes shorter steps. Decay is a prior, spread over the epoch."""
+    """A column with many ratings takes shorter steps. Decay is a prior, spread over the epoch.
+
+    A column that is drawn in one batch of n has n times its statistic there. It counts as n times
+    as common, since a rare column's long step would overshoot, further at each draw.
+    """
     step *= 1 - momentum  # so that momentum smooths the path without lengthening it
     batches = math.ceil(np.count_nonzero(rows.lengths) / batch_size)
-    steps = step * ((rows.column_counts + _COUNT_OFFSET) / _TYPICAL_COUNT) ** _COUNT_POWER
+    counts = rows.column_counts / inclusion
+    steps = step * ((counts + _COUNT_OFFSET) / _TYPICAL_COUNT) ** _COUNT_POWER
     decay = np.array(decays) / batches
     return Sgd(steps, np.array(lr_scale, float), decay, step / 2, momentum, _HALVING)
 

@@ -223,3 +223,14 @@ def test_few_sampled_items_shorten_the_step_and_are_noted():
     )
     assert few.choice_lr < whole.choice_lr / 4
     assert not quiet and "--sampled-items 200 is few" in notes[0]
+
+
+def test_rare_items_that_are_seldom_sampled_do_not_overshoot():
+    """At a rare item's own step, its weights grow at each draw until it heads every list."""
+    dataset = dataset_of("tail", *synthetic(8000, 4000, 160_000, stars=False))
+    flags = {"hidden": 64, "batch_size": 400, "epochs": 12, "keep": "last", "valid_users": 500}
+    sampled, whole = (
+        train(dataset, Config.of(sampled_items=count, **flags)).metrics["ndcg@10"]
+        for count in (280, 4000)
+    )
+    assert sampled > 0.9 * whole
