@@ -12,11 +12,11 @@ from rbmrec_cli.training.cpu.simd import (
     f32,
     larger,
     rounded,
+    scrambled,
     smaller,
     times_two_to,
     u32,
     u64,
-    wrapping_product,
 )
 
 
@@ -32,9 +32,8 @@ def fork(key: u64, branch: int) -> u64:
 @inline
 def uniform(key: u64, position: int) -> f32:
     """A number in [0, 1), by MurmurHash3's finaliser with the key mixed in twice."""
-    z = u32(u32(key) + wrapping_product(position, 0x9E3779B9))
-    z = wrapping_product(z ^ (z >> u32(16)), 0x85EBCA6B)
-    z = wrapping_product(z ^ (z >> u32(13)) ^ u32(key >> u64(32)), 0xC2B2AE35)
+    z = scrambled(key + u64(position) * u64(0x9E3779B9), 16, 0, 0x85EBCA6B)
+    z = scrambled(z, 13, key >> u64(32), 0xC2B2AE35)
     return f32(np.int32(z >> u32(8))) * f32(2.0**-24)
 
 

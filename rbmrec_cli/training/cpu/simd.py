@@ -36,6 +36,8 @@ register_model(LanesType)(lambda manager, kind: models.PrimitiveModel(manager, k
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, index: list[Any]) -> Any:
+    # Loops over vectors, levels or features have few rounds, and lose by being unrolled.
+    builder.function.attributes.add("optsize")
     fields = context.make_array(kind)(context, builder, array)
     element = cgutils.get_item_pointer(context, builder, kind, fields, index)
     return builder.bitcast(element, _VECTOR.as_pointer())
@@ -251,10 +253,15 @@ _define(operator.truediv, "fdiv")
 
 
 @intrinsic
-def wrapping_product(_typing: Any, left: Any, right: Any) -> Any:
-    """Of two uint32s. Numba's `*` widens them to 64 bits, which AVX2 cannot multiply."""
+def scrambled(_typing: Any, value: Any, shift: Any, salt: Any, factor: Any) -> Any:
+    """(value ^ value >> shift ^ salt) · factor, in 32 bits.
+
+    Numba's own operators widen to 64 bits, which AVX2 cannot multiply.
+    """
 
     def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        return builder.mul(*args)
+        value, shift, salt, factor = args
+        mixed = builder.xor(value, builder.lshr(value, shift))
+        return builder.mul(builder.xor(mixed, salt), factor)
 
-    return types.uint32(types.uint32, types.uint32), generate
+    return types.uint32(*[types.uint32] * 4), generate
