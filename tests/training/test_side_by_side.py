@@ -34,7 +34,8 @@ def test_a_lone_member_has_every_thread():
     assert side_by_side(["a"], lambda _: kernel_threads()) == {"a": 2}
 
 
-def test_the_last_member_gains_the_thread_of_one_that_has_ended():
+@pytest.mark.parametrize("names", [["short", "long"], ["long", "short"]])
+def test_a_member_gains_the_thread_of_one_that_has_ended(names):
     together, counts = threading.Barrier(2, timeout=WAIT), []
 
     def task(name):
@@ -42,8 +43,27 @@ def test_the_last_member_gains_the_thread_of_one_that_has_ended():
         together.wait()
         return name == "long" and batches_until(lambda: kernel_threads() == 2)
 
-    assert side_by_side(["short", "long"], task) == {"short": False, "long": True}
+    assert side_by_side(names, task) == {"short": False, "long": True}
     assert counts == [1, 1]
+
+
+def test_one_member_at_most_has_several_threads(monkeypatch):
+    monkeypatch.setattr(numba, "get_num_threads", lambda: 5)
+    monkeypatch.setattr(numba, "set_num_threads", lambda _count: None)
+    together, counts = threading.Barrier(2, timeout=WAIT), {}
+
+    def task(name):
+        if name == "c":
+            return
+        if name == "b":
+            batches_until(lambda: kernel_threads() > 1)
+        together.wait()
+        between_batches()
+        counts[name] = kernel_threads()
+        together.wait()
+
+    side_by_side("abc", task)
+    assert counts == {"a": 1, "b": 4}
 
 
 @pytest.mark.parametrize("failing", "ab")

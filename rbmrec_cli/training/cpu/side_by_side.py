@@ -7,7 +7,8 @@ be slower than one. Members share nothing. No result depends on the threads, eit
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from functools import partial
 from typing import TypeVar
 
 import numba
@@ -33,20 +34,25 @@ def between_batches() -> None:
 
 
 def side_by_side(names: Sequence[str], task: Callable[[str], T]) -> dict[str, T]:
-    """The task's result for each name. The last should be the longest: it gains threads."""
+    """The task's result for each name. The last should be the longest: it starts first.
+
+    Spare threads all go to the first worker that is still busy, since some of Numba's threading
+    layers serve one caller at a time.
+    """
     threads = kernel_threads()
     if not 1 < threads < 2 * len(names):
         return {name: task(name) for name in names}
     waiting, results, stopped = deque(names), {}, threading.Event()
-    workers: list[Future[None]] = []
+    firsts = [waiting.pop() for _ in range(min(threads, len(names)))]
+    busy = [True] * len(firsts)
 
-    def work(name: str, count: Callable[[], int]) -> None:
+    def work(worker: int) -> None:
         def check() -> None:
             if stopped.is_set():
                 raise CancelledError
-            _this.count = count()
+            _this.count = 1 if any(busy[:worker]) else threads - sum(busy[worker + 1 :])
 
-        _this.between_batches = check
+        _this.between_batches, name = check, firsts[worker]
         try:
             while True:
                 check()
@@ -57,15 +63,15 @@ def side_by_side(names: Sequence[str], task: Callable[[str], T]) -> dict[str, T]
                     return
         finally:
             vars(_this).clear()
+            busy[worker] = False
 
-    # Only the caller ever has several: some of Numba's threading layers serve one thread alone.
-    own, *others = (waiting.pop() for _ in range(min(threads, len(names))))
-    with ThreadPoolExecutor(len(others)) as pool:
+    limit = partial(numba.set_num_threads, threads)  # which holds for the thread that sets it
+    with ThreadPoolExecutor(len(firsts) - 1, initializer=limit) as pool:
         try:
-            workers += [pool.submit(work, name, lambda: 1) for name in others]
-            work(own, lambda: threads - sum(not worker.done() for worker in workers))
-            for worker in workers:
-                worker.result()
+            others = [pool.submit(work, worker) for worker in range(1, len(firsts))]
+            work(0)
+            for other in others:
+                other.result()
         finally:
             stopped.set()
     return {name: results[name] for name in names}
