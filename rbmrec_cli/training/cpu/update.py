@@ -50,25 +50,29 @@ def descend(
             following = columns[order[min(last, u32(len(order) - 1))]]
             for j in range(0, width, STRIP):
                 j0, j1, j2, j3 = strip(j, width)
-                for g in range(groups):
-                    s0 = s1 = s2 = s3 = splat(0)
+                for pair in range(0, groups, 2):  # two features share each read of `ends`
+                    s0 = s1 = s2 = s3 = t0 = t1 = t2 = t3 = splat(0)
+                    second = min(pair + 1, groups - 1)
                     for n in range(first, last):
-                        row, factor = sources[order[n]], factors[order[n], g]
-                        s0 += factor * load(ends, row, j0)
-                        s1 += factor * load(ends, row, j1)
-                        s2 += factor * load(ends, row, j2)
-                        s3 += factor * load(ends, row, j3)
-                    step = f32(steps[column] * lr_scale[g])
-                    for at in range(j, min(j + STRIP, width), LANES):
-                        prefetch(w, following, g * width + at)
-                        weight = load(w, column, g * width + at)
-                        change = step * (s0 - f32(decay[g]) * weight)
-                        if len(w_velocity):
-                            prefetch(w_velocity, following, g * width + at)
-                            change += momentum * load(w_velocity, column, g * width + at)
-                            store(w_velocity, column, g * width + at, change)
-                        store(w, column, g * width + at, weight + change)
-                        s0, s1, s2 = s1, s2, s3
+                        row = sources[order[n]]
+                        s, t = factors[order[n], u64(pair)], factors[order[n], u64(second)]
+                        e0, e1 = load(ends, row, j0), load(ends, row, j1)
+                        e2, e3 = load(ends, row, j2), load(ends, row, j3)
+                        s0, s1, s2, s3 = s0 + s * e0, s1 + s * e1, s2 + s * e2, s3 + s * e3
+                        t0, t1, t2, t3 = t0 + t * e0, t1 + t * e1, t2 + t * e2, t3 + t * e3
+                    for g in range(pair, second + 1):
+                        step = f32(steps[column] * lr_scale[g])
+                        for at in range(g * width + j, g * width + min(j + STRIP, width), LANES):
+                            prefetch(w, following, at)
+                            weight = load(w, column, at)
+                            change = step * (s0 - f32(decay[g]) * weight)
+                            if len(w_velocity):
+                                prefetch(w_velocity, following, at)
+                                change += momentum * load(w_velocity, column, at)
+                                store(w_velocity, column, at, change)
+                            store(w, column, at, weight + change)
+                            s0, s1, s2 = s1, s2, s3
+                        s0, s1, s2, s3 = t0, t1, t2, t3
             step = f32(steps[column] * lr_scale[groups])
             for level in range(b.shape[1]):
                 b_velocity[column, level] *= momentum
