@@ -24,7 +24,7 @@ def draw(got: Results, path: Path) -> None:
             if not math.isnan(sum(point)) and name not in ("bias", "popular"):
                 ours = name.startswith("rbmrec")
                 colour = _OURS if ours else _THEIRS
-                offset = 0, 6 if ours else -14  # so that close rivals part
+                offset = 0, 6 if ours != (metric == "rmse") else -14  # so that close rivals part
                 axes.plot(*point, "o", color=colour)
                 axes.annotate(
                     label,
