@@ -12,7 +12,7 @@ from benchmarks.results import Results, Row
 from rbmrec_cli.baselines import methods
 from rbmrec_cli.baselines.fitting import Options
 from rbmrec_cli.data.dataset import Part
-from rbmrec_cli.scoring.evaluator import Evaluator
+from rbmrec_cli.evaluation.evaluator import Evaluator
 
 NAMES = {
     "rbmrec": "rbmrec",

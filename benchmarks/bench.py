@@ -15,8 +15,8 @@ from benchmarks.process import Finished
 from benchmarks.results import ROOT, Results, Row
 from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.files import Places
-from rbmrec_cli.rbm.members import KINDS
-from rbmrec_cli.rbm.model import ModelScorer
+from rbmrec_cli.model.members import KINDS
+from rbmrec_cli.model.model import ModelScorer
 from rbmrec_cli.store.home import Home
 
 Rows = Iterator[tuple[str, Callable[[], Row]]]  # each row's name, and how to measure it

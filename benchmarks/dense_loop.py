@@ -6,15 +6,15 @@ import time
 import numpy as np
 import torch
 
+from rbmrec_cli.data.csr import CsrMatrix
 from rbmrec_cli.data.dataset import Part
-from rbmrec_cli.data.ratings import Ratings
 from rbmrec_cli.store.home import Home
 
 _HIDDEN, _K, _BATCH, _STEP = 100, 10, 100, 0.01
 _UNRATED = -1.0
 
 
-def epoch_seconds(ratings: Ratings) -> float:
+def epoch_seconds(ratings: CsrMatrix) -> float:
     likes = np.full((ratings.n_rows, ratings.n_columns), _UNRATED, np.float32)
     likes[ratings.rows, ratings.indices] = ratings.values >= 3
     w = 0.01 * torch.randn(ratings.n_columns, _HIDDEN)

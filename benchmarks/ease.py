@@ -15,13 +15,13 @@ from rbmrec_cli.baselines.fitting import Options
 from rbmrec_cli.baselines.recency import Recency
 from rbmrec_cli.baselines.search import Range, Settings, climb
 from rbmrec_cli.data.dataset import Dataset, Part
-from rbmrec_cli.rbm.model import SHORTLIST, ModelScorer
-from rbmrec_cli.rbm.query import Query
-from rbmrec_cli.rbm.terms import RankingTerm
-from rbmrec_cli.scoring.evaluator import Evaluator
-from rbmrec_cli.scoring.lists import Lists
-from rbmrec_cli.scoring.logits import Logits
-from rbmrec_cli.scoring.scorer import UNRATED, Candidates, Scorer, Users
+from rbmrec_cli.evaluation.evaluator import Evaluator
+from rbmrec_cli.model.lists import Lists
+from rbmrec_cli.model.logits import Logits
+from rbmrec_cli.model.model import SHORTLIST, ModelScorer
+from rbmrec_cli.model.query import Query
+from rbmrec_cli.model.scorer import UNRATED, Candidates, Scorer, Users
+from rbmrec_cli.model.terms import RankingTerm
 
 _POWERS = Range((0.0, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0), 0.75)
 _UNITS = (0.003, 0.01, 0.03, 0.1, 0.3)

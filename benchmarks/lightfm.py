@@ -13,11 +13,11 @@ from benchmarks.results import Row, cores
 from rbmrec_cli.baselines import recency
 from rbmrec_cli.baselines.recency import Recency
 from rbmrec_cli.baselines.search import Range, Settings, climb
+from rbmrec_cli.data.csr import Array, CsrMatrix
 from rbmrec_cli.data.dataset import Dataset, Part
-from rbmrec_cli.data.ratings import Array, Ratings
-from rbmrec_cli.scoring.evaluator import Evaluator
-from rbmrec_cli.scoring.lists import Lists
-from rbmrec_cli.scoring.scorer import UNRATED, Candidates, Scorer, Users
+from rbmrec_cli.evaluation.evaluator import Evaluator
+from rbmrec_cli.model.lists import Lists
+from rbmrec_cli.model.scorer import UNRATED, Candidates, Scorer, Users
 
 _FIXED = {"loss": "warp", "max_sampled": 30, "random_state": 0}
 _START = {"factors": 64, "alpha": 1e-5, "tags": 1}
@@ -51,7 +51,7 @@ class _Best(NamedTuple):
 
 
 class _Learner:
-    def __init__(self, ratings: Ratings, features: Any, factors: int, alpha: float) -> None:
+    def __init__(self, ratings: CsrMatrix, features: Any, factors: int, alpha: float) -> None:
         from lightfm import LightFM
 
         self.model = LightFM(factors, item_alpha=alpha, user_alpha=alpha, **_FIXED)

@@ -11,17 +11,17 @@ from benchmarks.markdown import amount, code, count, score, table
 from benchmarks.results import Results, Row
 from rbmrec_cli.baselines import methods
 from rbmrec_cli.baselines.fitting import Options
+from rbmrec_cli.data.csr import CsrMatrix
 from rbmrec_cli.data.dataset import Dataset, Part
-from rbmrec_cli.data.ratings import Ratings
 from rbmrec_cli.data.scale import Scale
 from rbmrec_cli.data.texts import Texts
-from rbmrec_cli.rbm.model import ModelScorer
+from rbmrec_cli.evaluation.evaluator import Evaluator
+from rbmrec_cli.model.lists import Lists
+from rbmrec_cli.model.model import ModelScorer
+from rbmrec_cli.model.scorer import UNRATED, Candidates, PredictedRatings, Scorer, Users
+from rbmrec_cli.recommend.lookup import ItemId
+from rbmrec_cli.recommend.people import given_emphasis
 from rbmrec_cli.recommender import Recommender
-from rbmrec_cli.scoring.evaluator import Evaluator
-from rbmrec_cli.scoring.lists import Lists
-from rbmrec_cli.scoring.scorer import UNRATED, Candidates, PredictedRatings, Scorer, Users
-from rbmrec_cli.serving.lookup import ItemId
-from rbmrec_cli.serving.people import given_emphasis
 
 _EVERY = 10  # one user in this many is left out of training
 _GIVEN = {"5": 5, "20": 20, "all": None}
@@ -34,9 +34,9 @@ _FEW, _DRAWS = (1, 5), 10
 class _Unseen(Candidates):
     """Leaves out the whole history, so that every row ranks the same candidates."""
 
-    whole: Ratings | None = None
+    whole: CsrMatrix | None = None
 
-    def skipped(self, users: Users) -> Ratings:
+    def skipped(self, users: Users) -> CsrMatrix:
         return self.whole
 
 
@@ -49,14 +49,14 @@ class _AsNewcomers(Scorer):
     given: int | None
     seed: int = 0
 
-    def predict(self, users: Users, pairs: Ratings) -> PredictedRatings | None:
+    def predict(self, users: Users, pairs: CsrMatrix) -> PredictedRatings | None:
         return self.scorer.predict(self._new(users.histories), pairs)
 
     def rank(self, users: Users, top: int, candidates: Candidates = UNRATED) -> Lists | None:
         unseen = _Unseen(candidates.offsets, whole=users.histories)
         return self.scorer.rank(self._new(users.histories), top, unseen)
 
-    def _new(self, histories: Ratings) -> Users:
+    def _new(self, histories: CsrMatrix) -> Users:
         if self.given:
             rng = np.random.default_rng(self.seed)
             places = np.concatenate([rng.permutation(length) for length in histories.lengths])

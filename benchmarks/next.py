@@ -15,9 +15,9 @@ from benchmarks.results import Results, Row, cores
 from rbmrec_cli.baselines import methods
 from rbmrec_cli.baselines.fitting import Options
 from rbmrec_cli.data.dataset import Part
-from rbmrec_cli.rbm.model import ModelScorer
-from rbmrec_cli.scoring.evaluator import Evaluator
-from rbmrec_cli.scoring.scorer import Scorer
+from rbmrec_cli.evaluation.evaluator import Evaluator
+from rbmrec_cli.model.model import ModelScorer
+from rbmrec_cli.model.scorer import Scorer
 from rbmrec_cli.training.config import Config
 
 

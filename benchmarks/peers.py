@@ -12,12 +12,12 @@ import numpy as np
 
 from benchmarks.bench import NDCG, headline
 from benchmarks.results import Row, cores
+from rbmrec_cli.data.csr import Array, CsrMatrix
 from rbmrec_cli.data.dataset import Dataset, Part
-from rbmrec_cli.data.ratings import Array, Ratings
-from rbmrec_cli.scoring.evaluator import Evaluator, Predictions
-from rbmrec_cli.scoring.lists import Lists
-from rbmrec_cli.scoring.metrics import as_loss
-from rbmrec_cli.scoring.scorer import UNRATED, Candidates, Scorer, Users
+from rbmrec_cli.evaluation.evaluator import Evaluator, Predictions
+from rbmrec_cli.evaluation.metrics import as_loss
+from rbmrec_cli.model.lists import Lists
+from rbmrec_cli.model.scorer import UNRATED, Candidates, Scorer, Users
 
 Predict = Callable[[Array, Array], Any]  # a rating for each user index and item index
 _LARGE = 300_000  # ratings, beyond which only a peer's `first` settings are searched
@@ -78,7 +78,7 @@ def timed(function: Callable[..., Any], *arguments: Any, **options: Any) -> floa
     return time.perf_counter() - started
 
 
-def matrix(ratings: Ratings, values: Array) -> Any:
+def matrix(ratings: CsrMatrix, values: Array) -> Any:
     from scipy.sparse import csr_matrix
 
     shape = ratings.n_rows, ratings.n_columns
@@ -96,7 +96,7 @@ def _metrics(evaluator: Evaluator, fit: Fit) -> Row:
     return headline(evaluator.score(predictions).metrics)
 
 
-def surprise(ratings: Ratings, algorithm: str = "SVD", **settings: Any) -> Fit:
+def surprise(ratings: CsrMatrix, algorithm: str = "SVD", **settings: Any) -> Fit:
     import pandas as pd
     import surprise as library
 
@@ -112,14 +112,14 @@ def surprise(ratings: Ratings, algorithm: str = "SVD", **settings: Any) -> Fit:
     return Fit(predict, timed(model.fit, trainset))
 
 
-def cmfrec(ratings: Ratings, **settings: Any) -> Fit:
+def cmfrec(ratings: CsrMatrix, **settings: Any) -> Fit:
     from cmfrec import CMF
 
     model = CMF(add_implicit_features=True, scale_lam=True, nthreads=cores(), **settings)
     return Fit(model.predict, timed(model.fit, matrix(ratings, ratings.values).tocoo()))
 
 
-def myfm(ratings: Ratings, rank: int, draws: int) -> Fit:
+def myfm(ratings: CsrMatrix, rank: int, draws: int) -> Fit:
     """Bayesian SVD++ on both sides: a user's features name their items, and an item's its users."""
     from scipy import sparse
 
@@ -127,7 +127,7 @@ def myfm(ratings: Ratings, rank: int, draws: int) -> Fit:
     sys.modules.setdefault("pkg_resources", Mock(spec=["DistributionNotFound", "get_distribution"]))
     from myfm import MyFMRegressor, RelationBlock
 
-    def features(side: Ratings) -> Any:
+    def features(side: CsrMatrix) -> Any:
         others = matrix(side, side.lengths[side.rows] ** -0.5)
         return sparse.hstack([sparse.identity(side.n_rows), others], format="csr")
 
@@ -151,7 +151,7 @@ class _Factors(Scorer):
         return candidates.best(self.users[users.indices] @ self.items.T, users, top)
 
 
-def als(ratings: Ratings, **settings: Any) -> Fit:
+def als(ratings: CsrMatrix, **settings: Any) -> Fit:
     """On everything rated, like EASE and the choice RBM."""
     from implicit.cpu.als import AlternatingLeastSquares
     from threadpoolctl import threadpool_limits

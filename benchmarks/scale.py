@@ -14,7 +14,7 @@ from benchmarks.speed import recommending
 from rbmrec_cli.baselines import methods
 from rbmrec_cli.baselines.fitting import Options
 from rbmrec_cli.data.dataset import Part
-from rbmrec_cli.scoring.evaluator import TOP, Evaluator
+from rbmrec_cli.evaluation.evaluator import TOP, Evaluator
 
 _SETS = {
     "ml-1m-1": "ML-1M",

@@ -12,10 +12,10 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
+from rbmrec_cli.data.csr import Array
 from rbmrec_cli.data.dataset import Dataset
-from rbmrec_cli.data.ratings import Array
-from rbmrec_cli.scoring.lists import Lists
-from rbmrec_cli.scoring.scorer import UNRATED, Candidates, Scorer, Users
+from rbmrec_cli.model.lists import Lists
+from rbmrec_cli.model.scorer import UNRATED, Candidates, Scorer, Users
 
 _FOLLOWS, _FAVOURS = 0.2, 0.5  # the chances of the first two ways
 _SUCCESSORS, _FAVOURITES, _DEPARTMENT = 5, 2, 200  # for each item; for each user; items in one

@@ -84,7 +84,7 @@ def _eval(bench: Bench) -> Row:
 
 
 def _crossval(bench: Bench) -> Row:
-    from rbmrec_cli.workflows import crossval
+    from rbmrec_cli.jobs import crossval
 
     dataset, trainings, train = bench.dataset("ml-100k"), [], crossval.train
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from benchmarks.bench import Bench
 from rbmrec_cli.data.dataset import Part
-from rbmrec_cli.rbm.inputs import Inputs
-from rbmrec_cli.rbm.model import ModelScorer
-from rbmrec_cli.rbm.terms import TERMS, RankingTerm
-from rbmrec_cli.scoring.evaluator import Evaluator
+from rbmrec_cli.evaluation.evaluator import Evaluator
+from rbmrec_cli.model.inputs import Inputs
+from rbmrec_cli.model.model import ModelScorer
+from rbmrec_cli.model.terms import TERMS, RankingTerm
 from rbmrec_cli.training.blending import default_ranking
 from rbmrec_cli.training.ranking import fit_ranking
 
@@ -21,7 +21,7 @@ def with_every_term(bench: Bench, data: str) -> Scorers:
     made = {name: kind.of(Inputs.of(dataset, Part.VALID)) for name, kind in TERMS.items()}
     for part in (Part.VALID, Part.TEST):
         scorer, inputs = bench.scorer(run, part), Inputs.of(dataset, part)
-        terms = {name: it.bind(inputs, scorer.products) for name, it in made.items() if it}
+        terms = {name: it.bind(inputs, scorer.ops) for name, it in made.items() if it}
         scorers[part] = replace(scorer, model=replace(scorer.model, terms=terms))
     return scorers
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from rbmrec_cli.cli.app import main
-from rbmrec_cli.rbm.model import Model
+from rbmrec_cli.model.model import Model
 from rbmrec_cli.training import trainer
 
 if __name__ == "__main__":

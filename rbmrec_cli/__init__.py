@@ -16,14 +16,14 @@ from rbmrec_cli.errors import RbmrecError
 if TYPE_CHECKING:
     from rbmrec_cli.api import baseline, crossval, evaluate, export_split, load, prepare, train
     from rbmrec_cli.data.dataset import Dataset
+    from rbmrec_cli.jobs.baseline import Comparison
+    from rbmrec_cli.jobs.crossval import CrossValidation
+    from rbmrec_cli.jobs.evaluate import Evaluation
+    from rbmrec_cli.recommend.filters import Filters
+    from rbmrec_cli.recommend.inspection import HiddenUnit
+    from rbmrec_cli.recommend.results import Neighbour, Prediction, Recommendation, SourcedNeighbour
     from rbmrec_cli.recommender import Recommender
     from rbmrec_cli.result_list import ResultList
-    from rbmrec_cli.serving.filters import Filters
-    from rbmrec_cli.serving.inspection import HiddenUnit
-    from rbmrec_cli.serving.results import Neighbour, Prediction, Recommendation, SourcedNeighbour
-    from rbmrec_cli.workflows.baseline import Comparison
-    from rbmrec_cli.workflows.crossval import CrossValidation
-    from rbmrec_cli.workflows.evaluate import Evaluation
 
 __version__ = "2.0.0"
 __all__ = [
@@ -49,18 +49,18 @@ __all__ = [
     "train",
 ]
 _MODULES = {  # of the classes. The functions are in `api`
-    "Comparison": "workflows.baseline",
-    "CrossValidation": "workflows.crossval",
+    "Comparison": "jobs.baseline",
+    "CrossValidation": "jobs.crossval",
     "Dataset": "data.dataset",
-    "Evaluation": "workflows.evaluate",
-    "Filters": "serving.filters",
-    "HiddenUnit": "serving.inspection",
-    "Neighbour": "serving.results",
-    "Prediction": "serving.results",
-    "Recommendation": "serving.results",
+    "Evaluation": "jobs.evaluate",
+    "Filters": "recommend.filters",
+    "HiddenUnit": "recommend.inspection",
+    "Neighbour": "recommend.results",
+    "Prediction": "recommend.results",
+    "Recommendation": "recommend.results",
     "Recommender": "recommender",
     "ResultList": "result_list",
-    "SourcedNeighbour": "serving.results",
+    "SourcedNeighbour": "recommend.results",
 }
 
 

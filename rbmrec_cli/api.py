@@ -11,20 +11,20 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from rbmrec_cli.data.dataset import Dataset
 from rbmrec_cli.errors import Note, RbmrecError, UsageError, file_faults, ignore
+from rbmrec_cli.jobs.compute import Compute
 from rbmrec_cli.keywords import checked
 from rbmrec_cli.recommender import Recommender
 from rbmrec_cli.store.home import Home
-from rbmrec_cli.store.model_file import Stored
+from rbmrec_cli.store.model_file import StoredModel
 from rbmrec_cli.training.config import Config
-from rbmrec_cli.workflows.compute import Compute
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-    from rbmrec_cli.workflows.baseline import Comparison
-    from rbmrec_cli.workflows.crossval import CrossValidation
-    from rbmrec_cli.workflows.evaluate import Evaluation
-    from rbmrec_cli.workflows.inputs import Inputs
+    from rbmrec_cli.jobs.baseline import Comparison
+    from rbmrec_cli.jobs.crossval import CrossValidation
+    from rbmrec_cli.jobs.evaluate import Evaluation
+    from rbmrec_cli.jobs.sources import Sources
 
 Model: TypeAlias = Recommender | str | Path  # or a registered name, "best", or a file
 Data: TypeAlias = "Dataset | str | Recommender | DataFrame | Path | None"  # see `_dataset`
@@ -39,13 +39,13 @@ def load(model: str | Path | None = None, *, note: Note | None = None) -> Recomm
 
 
 def prepare(
-    source: "Inputs", *, name: str | None = None, note: Note | None = None, **flags: Any
+    source: "Sources", *, name: str | None = None, note: Note | None = None, **flags: Any
 ) -> Dataset:
     """Read ratings and split them. `source`, `titles` and `test` are paths or DataFrames.
 
     With a `name`, the dataset is stored under it and becomes the default one.
     """
-    from rbmrec_cli.workflows import prepare as workflow
+    from rbmrec_cli.jobs import prepare as workflow
 
     given = checked(flags | {"name": name}, workflow.prepare, withheld={"save", "note"})
     with file_faults():
@@ -69,7 +69,7 @@ def train(
 
     With a `name`, the model is registered under it and becomes its dataset's default.
     """
-    from rbmrec_cli.workflows import train as workflow
+    from rbmrec_cli.jobs import train as workflow
 
     config, home, note = Config.of(**checked(settings, Config)), Home(), note or ignore
     named = {"name": name, "force": force, "no_default": no_default}
@@ -101,8 +101,8 @@ def evaluate(
     *,
     data: Data = None,
     against: Model | None = None,
-    predictions: "Inputs" = None,
-    lists: "Inputs" = None,
+    predictions: "Sources" = None,
+    lists: "Sources" = None,
     device: str | None = None,
     threads: int | None = None,
     note: Note | None = None,
@@ -112,7 +112,7 @@ def evaluate(
 
     `against` adds the paired difference from another model, or from a baseline by its name.
     """
-    from rbmrec_cli.workflows import evaluate as workflow
+    from rbmrec_cli.jobs import evaluate as workflow
 
     compute, note = Compute.of(device, threads), note or ignore
     with file_faults(), compute.limited():
@@ -144,7 +144,7 @@ def baseline(
     **flags: Any,
 ) -> "Comparison":
     """Score simpler methods, by default the quick ones. `model` adds a row of its own."""
-    from rbmrec_cli.workflows import baseline as workflow
+    from rbmrec_cli.jobs import baseline as workflow
 
     compute, note = Compute.of(device, threads), note or ignore
     given = checked(flags | {"names": methods}, workflow.baseline, withheld={"progress"})
@@ -164,7 +164,7 @@ def crossval(
     **flags: Any,
 ) -> "CrossValidation":
     """Train and score on each of several folds. It takes the settings of `train` too."""
-    from rbmrec_cli.workflows import crossval as workflow
+    from rbmrec_cli.jobs import crossval as workflow
 
     names = "folds", "seeds", "baselines", "top", "include_rated"
     given = checked({it: flags.pop(it, None) for it in names}, workflow.crossval)
@@ -175,7 +175,7 @@ def crossval(
 
 def export_split(data: Data = None) -> dict[str, "DataFrame"]:
     """The parts of a dataset by their names, as `rbmrec export split` writes them."""
-    from rbmrec_cli.workflows.export import split_frames
+    from rbmrec_cli.jobs.export import split_frames
 
     return split_frames(_dataset(data))
 
@@ -192,7 +192,7 @@ def _dataset(data: Data, note: Note = ignore) -> Dataset:
     return prepare(data, note=note)
 
 
-def _stored(model: Model | None, data: Data = None, *, lazy: bool = False) -> Stored:
+def _stored(model: Model | None, data: Data = None, *, lazy: bool = False) -> StoredModel:
     if not isinstance(model, Model | None):
         raise UsageError(
             f"A {type(model).__name__} is no model. Give what `train` returns, or a name."
@@ -217,14 +217,14 @@ def _reading_flags(flags: dict[str, Any]) -> dict[str, Any]:
     return checked({name: flags.pop(name) for name in names}, Reading.of)
 
 
-def _scoring_on(compute: Compute, stored: Stored) -> Stored:
-    return replace(stored, scorer=replace(stored.scorer, products=compute.products()))
+def _scoring_on(compute: Compute, stored: StoredModel) -> StoredModel:
+    return replace(stored, scorer=replace(stored.scorer, ops=compute.ops()))
 
 
-def _rival(against: Model | None, dataset: Dataset, compute: Compute) -> Stored | str | None:
+def _rival(against: Model | None, dataset: Dataset, compute: Compute) -> StoredModel | str | None:
     """A model wins over a baseline of the same name."""
     from rbmrec_cli.baselines.methods import METHODS
-    from rbmrec_cli.workflows.evaluate import BASELINE_PREFIX
+    from rbmrec_cli.jobs.evaluate import BASELINE_PREFIX
 
     if against is None or (isinstance(against, str) and against.startswith(BASELINE_PREFIX)):
         return against

@@ -8,28 +8,28 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from rbmrec_cli.data.checks import check_whole
-from rbmrec_cli.data.ratings import Array
+from rbmrec_cli.data.csr import Array
 from rbmrec_cli.data.texts import UNKNOWN
 from rbmrec_cli.errors import Note, RbmrecError, UsageError, file_faults, ignore
+from rbmrec_cli.jobs.compute import Compute
+from rbmrec_cli.jobs.histories import Exports, Histories, Unknown
 from rbmrec_cli.keywords import checked
+from rbmrec_cli.model.scorer import Users, blocks
+from rbmrec_cli.recommend.arguments import GivenRatings, ids_in, pairs_in, ratings_in, several
+from rbmrec_cli.recommend.filters import Filters, ItemFilter
+from rbmrec_cli.recommend.inspection import HiddenUnit, hidden_units, member_named
+from rbmrec_cli.recommend.lister import Lister, ListOptions, check_top
+from rbmrec_cli.recommend.lookup import Id, ItemId, Lookup, as_id
+from rbmrec_cli.recommend.predictions import predict
+from rbmrec_cli.recommend.results import Neighbour, Prediction, Recommendation, SourcedNeighbour
+from rbmrec_cli.recommend.similar import nearest
+from rbmrec_cli.recommend.snapshot import Snapshot
 from rbmrec_cli.result_list import ResultList
-from rbmrec_cli.scoring.scorer import Users, blocks
-from rbmrec_cli.serving.arguments import GivenRatings, ids_in, pairs_in, ratings_in, several
-from rbmrec_cli.serving.filters import Filters, ItemFilter
-from rbmrec_cli.serving.inspection import HiddenUnit, hidden_units, member_named
-from rbmrec_cli.serving.lister import Lister, ListOptions, check_top
-from rbmrec_cli.serving.lookup import Id, ItemId, Lookup, as_id
-from rbmrec_cli.serving.predictions import predict
-from rbmrec_cli.serving.results import Neighbour, Prediction, Recommendation, SourcedNeighbour
-from rbmrec_cli.serving.similar import nearest
-from rbmrec_cli.serving.snapshot import Snapshot
 from rbmrec_cli.store.home import Home
-from rbmrec_cli.store.model_file import Stored, write_model
-from rbmrec_cli.workflows.compute import Compute
-from rbmrec_cli.workflows.histories import Exports, Histories, Unknown
+from rbmrec_cli.store.model_file import StoredModel, write_model
 
 if TYPE_CHECKING:
-    from rbmrec_cli.workflows.inputs import Inputs
+    from rbmrec_cli.jobs.sources import Sources
 
 Before = Literal["test", "valid"] | None
 _ENOUGH_TO_INDEX = 100  # ids looked up at once, for `Texts` to make its dictionary
@@ -41,7 +41,7 @@ class Recommender:
     The keywords are the flags of the commands: see docs/recommending.md.
     """
 
-    def __init__(self, stored: Stored, note: Note | None = None) -> None:
+    def __init__(self, stored: StoredModel, note: Note | None = None) -> None:
         self.name, self.stored, self._note = stored.name, stored, note or ignore
         self._dataset, self._catalogue = stored.dataset, stored.dataset.catalogue
         self._lookup = Lookup(stored.name, stored.dataset, self._note)
@@ -248,7 +248,7 @@ class Recommender:
 
     def update(
         self,
-        source: "Inputs" = None,
+        source: "Sources" = None,
         *,
         name: str | None = None,
         force: bool = False,
@@ -263,7 +263,7 @@ class Recommender:
         `titles` and the reading flags are those of `rbmrec update`. With a `name`, the new model
         is registered under it and becomes its dataset's default.
         """
-        from rbmrec_cli.workflows import update as workflow
+        from rbmrec_cli.jobs import update as workflow
 
         named = {"name": name, "force": force, "no_default": no_default}
         naming = workflow.Naming(**checked(named, workflow.Naming))

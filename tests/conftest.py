@@ -168,7 +168,7 @@ def serving():
     import httpx
     import uvicorn
 
-    from rbmrec_cli.server.app import create_app
+    from rbmrec_cli.http.app import create_app
 
     @contextmanager
     def start(model=None, token=None, data="club"):

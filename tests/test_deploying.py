@@ -18,7 +18,7 @@ import pytest
 
 from rbmrec_cli import load
 from rbmrec_cli.data.synthetic import synthetic
-from rbmrec_cli.server import process
+from rbmrec_cli.http import process
 
 PAGE = (Path(__file__).parent.parent / "docs" / "deploying.md").read_text("utf-8")
 ODD_CUSTOMER, ODD_PRODUCT = '=Zoë, "O\'Neil"', "007"

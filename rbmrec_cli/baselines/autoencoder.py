@@ -7,9 +7,9 @@ import numpy as np
 import torch
 
 from rbmrec_cli.baselines.factors import Factors, Standard
-from rbmrec_cli.data.ratings import Array, Ratings
-from rbmrec_cli.rbm.machine import Gain
-from rbmrec_cli.scoring.products import Products
+from rbmrec_cli.data.csr import Array, CsrMatrix
+from rbmrec_cli.model.machine import Gain
+from rbmrec_cli.model.matrix_ops import MatrixOps
 
 HIDDEN = 200
 _STEP = 0.001
@@ -25,17 +25,17 @@ class Autoencoder(Factors):
     encoder: Array  # (items, hidden)
     hidden_bias: Array
 
-    def embed(self, histories: Ratings) -> Array:
-        sums = Products().row_sums(histories, _inputs(histories)[:, None], self.encoder[:, None])
+    def embed(self, histories: CsrMatrix) -> Array:
+        sums = MatrixOps().row_sums(histories, _inputs(histories)[:, None], self.encoder[:, None])
         return np.column_stack([np.tanh(sums + self.hidden_bias), np.ones(histories.n_rows)])
 
 
-def _inputs(rows: Ratings) -> Array:
+def _inputs(rows: CsrMatrix) -> Array:
     """The ratings, scaled so that long and short rows drive the hidden units alike."""
     return rows.values * np.repeat(_GAIN.of(rows.lengths), rows.lengths)
 
 
-def learn(inputs: Ratings, seed: int, device: str) -> Iterator[Autoencoder]:
+def learn(inputs: CsrMatrix, seed: int, device: str) -> Iterator[Autoencoder]:
     """The scorer after each epoch, without end."""
     standard, generator = Standard.of(inputs), torch.Generator().manual_seed(seed)
     rated = standard.encode(inputs)

@@ -10,17 +10,17 @@ from rbmrec_cli.baselines.fitting import Fitted, Options
 from rbmrec_cli.baselines.recency import Recency
 from rbmrec_cli.baselines.search import Build, Range, Settings, tuned
 from rbmrec_cli.baselines.sparse import product, sparse_product, tie_break
+from rbmrec_cli.data.csr import Array, CsrMatrix
 from rbmrec_cli.data.dataset import Dataset, Part
-from rbmrec_cli.data.ratings import Array, Ratings
-from rbmrec_cli.scoring.lists import Lists
-from rbmrec_cli.scoring.scorer import UNRATED, Candidates, Scorer, Users
+from rbmrec_cli.model.lists import Lists
+from rbmrec_cli.model.scorer import UNRATED, Candidates, Scorer, Users
 
 _RANGES = {"idf_power": Range([0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0], 1.0)}
 
 
 @dataclass(frozen=True, eq=False)
 class Content(Scorer):
-    vectors: Ratings  # items × features, each row of unit length
+    vectors: CsrMatrix  # items × features, each row of unit length
     prior: Array
     recency: Recency
 
@@ -38,7 +38,7 @@ def fit(dataset: Dataset, part: Part, options: Options) -> Fitted:
     return Fitted("content", *tuned(counter, ranges, dataset, part, options))
 
 
-def count(features: Ratings, inputs: Ratings) -> Build:
+def count(features: CsrMatrix, inputs: CsrMatrix) -> Build:
     idf = 1 + np.log((1 + features.n_rows) / (1 + features.column_counts))
 
     def build(settings: Settings) -> Content:

@@ -11,12 +11,12 @@ from rbmrec_cli.baselines.fitting import Fitted, Options
 from rbmrec_cli.baselines.recency import Recency
 from rbmrec_cli.baselines.search import Build, Range, tuned
 from rbmrec_cli.baselines.sparse import choices, product, tie_break
+from rbmrec_cli.data.csr import Array, CsrMatrix
 from rbmrec_cli.data.dataset import Dataset, Part
-from rbmrec_cli.data.ratings import Array, Ratings
 from rbmrec_cli.errors import RbmrecError
-from rbmrec_cli.scoring.lists import Lists
-from rbmrec_cli.scoring.products import Products
-from rbmrec_cli.scoring.scorer import UNRATED, Candidates, Scorer, Users, blocks
+from rbmrec_cli.model.lists import Lists
+from rbmrec_cli.model.matrix_ops import MatrixOps
+from rbmrec_cli.model.scorer import UNRATED, Candidates, Scorer, Users, blocks
 
 _BYTES_PER_CELL = 28  # of the item matrix, at the peak of the search
 _LARGE = 4000  # items, from which PyTorch's Cholesky factor repays its import
@@ -43,7 +43,7 @@ class Ease(Scorer):
         else:
             inputs = histories.with_values(users.emphasis)
         inputs = inputs.where(inputs.indices < n)
-        scores[:, :n] += Products().row_sums(inputs, inputs.values[:, None], self.weights[:, None])
+        scores[:, :n] += MatrixOps().row_sums(inputs, inputs.values[:, None], self.weights[:, None])
         return scores
 
     def rank(self, users: Users, top: int, candidates: Candidates = UNRATED) -> Lists:
@@ -56,7 +56,7 @@ class Gram:
     With far fewer users than items, the users' matrix is inverted instead (Woodbury's identity).
     """
 
-    def __init__(self, inputs: Ratings, device: str = "cpu") -> None:
+    def __init__(self, inputs: CsrMatrix, device: str = "cpu") -> None:
         self.device, self.prior = device, tie_break(inputs)
         n_items = int(inputs.indices.max()) + 1  # new items, at the end, need no weights
         _check_memory(n_items)
@@ -91,12 +91,12 @@ def fit(dataset: Dataset, part: Part, options: Options) -> Fitted:
     return Fitted("ease", *tuned(partial(_count, options.device), ranges, dataset, part, options))
 
 
-def _count(device: str, inputs: Ratings) -> Build:
+def _count(device: str, inputs: CsrMatrix) -> Build:
     solve = lru_cache(2)(Gram(inputs, device).solve)
     return lambda settings: replace(solve(settings["lambda"]), recency=Recency.of(settings))
 
 
-def _shared(inputs: Ratings) -> Array:
+def _shared(inputs: CsrMatrix) -> Array:
     """XᵀX"""
     n_items = inputs.n_columns
     if _SPARSE_COST * np.square(inputs.lengths).sum() < inputs.n_rows * n_items**2:
@@ -108,7 +108,7 @@ def _shared(inputs: Ratings) -> Array:
     return counts
 
 
-def _dense(rows: Ratings) -> Array:
+def _dense(rows: CsrMatrix) -> Array:
     chosen = np.zeros((rows.n_rows, rows.n_columns), np.float32)
     chosen[rows.rows, rows.indices] = rows.values
     return chosen

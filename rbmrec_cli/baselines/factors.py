@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rbmrec_cli.data.ratings import Array, Ratings
-from rbmrec_cli.scoring.lists import Lists
-from rbmrec_cli.scoring.products import Products
-from rbmrec_cli.scoring.scorer import UNRATED, Candidates, PredictedRatings, Scorer, Users
+from rbmrec_cli.data.csr import Array, CsrMatrix
+from rbmrec_cli.model.lists import Lists
+from rbmrec_cli.model.matrix_ops import MatrixOps
+from rbmrec_cli.model.scorer import UNRATED, Candidates, PredictedRatings, Scorer, Users
 
 
 @dataclass(frozen=True)
@@ -19,12 +19,12 @@ class Standard:
     unit: float
 
     @classmethod
-    def of(cls, ratings: Ratings, mean_at: float = 0.0) -> "Standard":
+    def of(cls, ratings: CsrMatrix, mean_at: float = 0.0) -> "Standard":
         values = ratings.rated().values.astype(float)
         unit = float(values.std()) or 1.0
         return cls(float(values.mean()) - mean_at * unit, unit)
 
-    def encode(self, ratings: Ratings) -> Ratings:
+    def encode(self, ratings: CsrMatrix) -> CsrMatrix:
         rated = ratings.rated()
         return rated.with_values((rated.values - self.zero) / self.unit)
 
@@ -35,11 +35,11 @@ class Factors(Scorer, ABC):
     items: Array  # (items, factors)
 
     @abstractmethod
-    def embed(self, histories: Ratings) -> Array:
+    def embed(self, histories: CsrMatrix) -> Array:
         """(users, factors), from standardised ratings."""
 
-    def predict(self, users: Users, pairs: Ratings) -> PredictedRatings:
-        dots = Products().pair_dots(pairs, self._vectors(users)[:, None], self.items[:, None], 1)
+    def predict(self, users: Users, pairs: CsrMatrix) -> PredictedRatings:
+        dots = MatrixOps().pair_dots(pairs, self._vectors(users)[:, None], self.items[:, None], 1)
         return PredictedRatings(self.standard.zero + dots[:, 0])
 
     def rank(self, users: Users, top: int, candidates: Candidates = UNRATED) -> Lists:

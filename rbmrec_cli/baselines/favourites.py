@@ -6,12 +6,12 @@ import numpy as np
 
 from rbmrec_cli.baselines.fitting import Fitted, Options
 from rbmrec_cli.baselines.search import Build, Range, Settings, tuned
+from rbmrec_cli.data.csr import CsrMatrix
 from rbmrec_cli.data.dataset import Dataset, Part
-from rbmrec_cli.data.ratings import Ratings
-from rbmrec_cli.scoring.lists import Lists
-from rbmrec_cli.scoring.repeats import own_counts
-from rbmrec_cli.scoring.scorer import UNRATED, Candidates, Scorer, Users
-from rbmrec_cli.scoring.trend import Trend
+from rbmrec_cli.model.lists import Lists
+from rbmrec_cli.model.repeats import own_counts
+from rbmrec_cli.model.scorer import UNRATED, Candidates, Scorer, Users
+from rbmrec_cli.model.trend import Trend
 
 _OWN_OFFSET, _COUNT_OFFSET = 0.02, 0.3  # what a count of 0 stands for, under the logarithm
 _RANGES = {"tilt": Range([0.001, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1.0], 0.2)}
@@ -31,10 +31,10 @@ class Favourites(Scorer):
     tilt: float
 
     def rank(self, users: Users, top: int, candidates: Candidates = UNRATED) -> Lists:
-        tilts = self.tilt * np.log(self.trend.at(users.asked) + _COUNT_OFFSET)
+        tilts = self.tilt * np.log(self.trend.at(users.query_time) + _COUNT_OFFSET)
         scores = np.broadcast_to(tilts, (len(users), tilts.shape[-1])).copy()
-        asked = self.end if users.asked is None else users.asked
-        own = own_counts(users.histories, asked, self.half_life)
+        query_time = self.end if users.query_time is None else users.query_time
+        own = own_counts(users.histories, query_time, self.half_life)
         scores[own.rows, own.indices] += np.log1p(own.values / _OWN_OFFSET)
         return candidates.best(scores, users, top)
 
@@ -45,12 +45,12 @@ def fit(dataset: Dataset, part: Part, options: Options) -> Fitted:
     return Fitted("favourites", *tuned(counter, ranges, dataset, part, options))
 
 
-def _count(inputs: Ratings) -> Build:
+def _count(inputs: CsrMatrix) -> Build:
     totals = Trend(np.empty(0), inputs.column_sums(inputs.strengths)[None].astype(np.float32))
     return lambda settings: Favourites(totals, None, np.inf, settings["tilt"])
 
 
-def _count_dated(inputs: Ratings) -> Build:
+def _count_dated(inputs: CsrMatrix) -> Build:
     assert inputs.times is not None
     end = float(inputs.times.max())
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rbmrec_cli.errors import UsageError
-from rbmrec_cli.scoring.scorer import Scorer
+from rbmrec_cli.model.scorer import Scorer
 
 _MOST_FACTORS, _SEEDS = 1000, range(2**32)
 

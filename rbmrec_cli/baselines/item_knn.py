@@ -10,10 +10,10 @@ from rbmrec_cli.baselines.fitting import Fitted, Options
 from rbmrec_cli.baselines.recency import Recency
 from rbmrec_cli.baselines.search import Build, Range, Settings, tuned
 from rbmrec_cli.baselines.sparse import choices, product, sparse_product, tie_break
+from rbmrec_cli.data.csr import Array, CsrMatrix, offsets, ranges
 from rbmrec_cli.data.dataset import Dataset, Part
-from rbmrec_cli.data.ratings import Array, Ratings, offsets, ranges
-from rbmrec_cli.scoring.lists import Lists
-from rbmrec_cli.scoring.scorer import UNRATED, Candidates, Scorer, Users
+from rbmrec_cli.model.lists import Lists
+from rbmrec_cli.model.scorer import UNRATED, Candidates, Scorer, Users
 
 _MOST_NEIGHBOURS = 600
 _BLOCK_TERMS = 1 << 22  # of XᵀX, which are added up at once
@@ -26,7 +26,7 @@ _RANGES = {
 
 @dataclass(frozen=True, eq=False)
 class ItemKnn(Scorer):
-    similarities: Ratings  # items × items: what having the row's item adds to the column's
+    similarities: CsrMatrix  # items × items: what having the row's item adds to the column's
     prior: Array
     recency: Recency
 
@@ -40,11 +40,11 @@ def fit(dataset: Dataset, part: Part, options: Options) -> Fitted:
     return Fitted("item-knn", *tuned(count, searched, dataset, part, options))
 
 
-def count(inputs: Ratings) -> Build:
+def count(inputs: CsrMatrix) -> Build:
     """With X the choices, a's similarity to b is XᵀX[a, b] / (‖a‖^2α · ‖b‖^(2 − 2α) + shrink)."""
     chosen = choices(inputs)
     squares = chosen.column_sums(chosen.values**2).astype(np.float32)
-    shared = Ratings.stacked([*_nearest(chosen, np.sqrt(squares))])
+    shared = CsrMatrix.stacked([*_nearest(chosen, np.sqrt(squares))])
     places = np.repeat(shared.lengths, shared.lengths) - 1 - shared.ages
 
     def build(settings: Settings) -> ItemKnn:
@@ -56,7 +56,7 @@ def count(inputs: Ratings) -> Build:
     return build
 
 
-def _nearest(chosen: Ratings, norms: Array) -> Iterator[Ratings]:
+def _nearest(chosen: CsrMatrix, norms: Array) -> Iterator[CsrMatrix]:
     """Runs of rows of XᵀX, each cut to its item's nearest neighbours, and in their order."""
     by_item = chosen.transposed()
     work = np.cumsum(by_item.row_sums(chosen.lengths[by_item.indices])) // _BLOCK_TERMS

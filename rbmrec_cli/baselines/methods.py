@@ -24,7 +24,7 @@ from rbmrec_cli.baselines.popular import Popular
 from rbmrec_cli.baselines.recency import asks_what_comes_next
 from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.errors import RbmrecError, UsageError
-from rbmrec_cli.scoring.bias import Bias
+from rbmrec_cli.model.bias import Bias
 
 _SIMPLE = ("constant", "user-mean", "item-mean", "bias", "popular")
 # The largest sets on which a method takes a few seconds, search and all.

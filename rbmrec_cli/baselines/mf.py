@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from rbmrec_cli.baselines.factors import Factors, Standard
-from rbmrec_cli.data.ratings import Array, Ratings
+from rbmrec_cli.data.csr import Array, CsrMatrix
 
 _MEAN_AT = 3.0  # ratings stay clear of zero, so that one factor can carry both biases
 _STEP = 0.01
@@ -19,7 +19,7 @@ _PULL = 12.0  # towards the average vector, in ratings' worth
 class Mf(Factors):
     typical: Array  # (factors,) the average user
 
-    def embed(self, histories: Ratings) -> Array:
+    def embed(self, histories: CsrMatrix) -> Array:
         """The vector that training seeks for each history, solved exactly: anyone can have one."""
         count = len(self.typical)
         grams, moments = (
@@ -33,7 +33,7 @@ class Mf(Factors):
         return np.linalg.solve(grams + _PULL * np.eye(count), targets)[..., 0]
 
 
-def learn(inputs: Ratings, factors: int, seed: int, device: str) -> Iterator[Mf]:
+def learn(inputs: CsrMatrix, factors: int, seed: int, device: str) -> Iterator[Mf]:
     """The scorer after each epoch, without end."""
     standard, generator = Standard.of(inputs, _MEAN_AT), torch.Generator().manual_seed(seed)
     rated, centre = standard.encode(inputs), (_MEAN_AT / factors) ** 0.5

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from rbmrec_cli.data.ratings import Array
-from rbmrec_cli.scoring.lists import Lists
-from rbmrec_cli.scoring.scorer import Candidates, Users
+from rbmrec_cli.data.csr import Array
+from rbmrec_cli.model.lists import Lists
+from rbmrec_cli.model.scorer import Candidates, Users
 
 
 class Order:

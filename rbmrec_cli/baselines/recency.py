@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from rbmrec_cli.baselines.search import Range, Settings
 from rbmrec_cli.baselines.sparse import choices
+from rbmrec_cli.data.csr import CsrMatrix
 from rbmrec_cli.data.dataset import Dataset
-from rbmrec_cli.data.ratings import Ratings
 
 RANGES = {
     "half_life": Range([2.0**power for power in range(-1, 9)], 8.0),
@@ -26,7 +26,7 @@ class Recency:
     def of(cls, settings: Settings) -> "Recency":
         return cls(**{name: settings[name] for name in RANGES if name in settings})
 
-    def weighed(self, histories: Ratings) -> Ratings:
+    def weighed(self, histories: CsrMatrix) -> CsrMatrix:
         """Each pair once, with its weight as its value. A basket's entries have the same age."""
         own = choices(histories)
         if self.floor == 1:

@@ -5,10 +5,10 @@ from functools import cache
 from typing import NamedTuple
 
 from rbmrec_cli.baselines.fitting import Options
+from rbmrec_cli.data.csr import CsrMatrix
 from rbmrec_cli.data.dataset import Dataset, Part
-from rbmrec_cli.data.ratings import Ratings
-from rbmrec_cli.scoring.evaluator import TOP, Evaluator, Predictions
-from rbmrec_cli.scoring.scorer import Scorer
+from rbmrec_cli.evaluation.evaluator import TOP, Evaluator, Predictions
+from rbmrec_cli.model.scorer import Scorer
 
 _VALID_USERS, _ROUNDS = 4000, 2
 
@@ -22,7 +22,7 @@ class Range(NamedTuple):
 
 
 def tuned(
-    count: Callable[[Ratings], Build],
+    count: Callable[[CsrMatrix], Build],
     ranges: Mapping[str, Range],
     dataset: Dataset,
     part: Part,

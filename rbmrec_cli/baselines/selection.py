@@ -6,16 +6,16 @@ from itertools import islice
 
 import numpy as np
 
+from rbmrec_cli.data.csr import CsrMatrix
 from rbmrec_cli.data.dataset import Dataset, Part
-from rbmrec_cli.data.ratings import Ratings
-from rbmrec_cli.scoring.evaluator import Evaluator, Predictions
-from rbmrec_cli.scoring.scorer import Scorer
+from rbmrec_cli.evaluation.evaluator import Evaluator, Predictions
+from rbmrec_cli.model.scorer import Scorer
 
 _VALID_USERS = 10_000
 _BLIND_EPOCHS, _MOST_EPOCHS = 30, 100
 _PATIENCE = 10  # mf rests on a plateau between learning the biases and the tastes
 
-Learn = Callable[[Ratings], Iterator[Scorer]]
+Learn = Callable[[CsrMatrix], Iterator[Scorer]]
 
 
 @dataclass(frozen=True, eq=False)

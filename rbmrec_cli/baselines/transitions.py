@@ -7,11 +7,11 @@ import numpy as np
 from rbmrec_cli.baselines.fitting import Fitted, Options
 from rbmrec_cli.baselines.search import Build, Range, tuned
 from rbmrec_cli.baselines.sparse import tie_break
+from rbmrec_cli.data.csr import Array, CsrMatrix
 from rbmrec_cli.data.dataset import Dataset, Part
-from rbmrec_cli.data.ratings import Array, Ratings
-from rbmrec_cli.scoring.links import count_links, follow_links
-from rbmrec_cli.scoring.lists import Lists
-from rbmrec_cli.scoring.scorer import UNRATED, Candidates, Scorer, Users
+from rbmrec_cli.model.lists import Lists
+from rbmrec_cli.model.scorer import UNRATED, Candidates, Scorer, Users
+from rbmrec_cli.model.transitions import count_links, follow_links
 
 _RANGES = {
     "decay": Range([0.1, 0.25, 0.4, 0.6, 0.75, 0.85, 0.95], 0.6),
@@ -21,7 +21,7 @@ _RANGES = {
 
 @dataclass(frozen=True, eq=False)
 class Transitions(Scorer):
-    links: Ratings
+    links: CsrMatrix
     prior: Array
     decay: float  # an entry's links weigh decay^age + floor
     floor: float
@@ -38,6 +38,6 @@ def fit(dataset: Dataset, part: Part, options: Options) -> Fitted:
     return Fitted("transitions", *tuned(count, _RANGES, dataset, part, options))
 
 
-def count(inputs: Ratings) -> Build:
+def count(inputs: CsrMatrix) -> Build:
     links = count_links(inputs)
     return lambda settings: Transitions(links, tie_break(inputs), **settings)

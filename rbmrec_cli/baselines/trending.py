@@ -6,11 +6,11 @@ import numpy as np
 
 from rbmrec_cli.baselines.fitting import Fitted, Options
 from rbmrec_cli.baselines.search import Build, Range, tuned
+from rbmrec_cli.data.csr import CsrMatrix
 from rbmrec_cli.data.dataset import Dataset, Part
-from rbmrec_cli.data.ratings import Ratings
-from rbmrec_cli.scoring.lists import Lists
-from rbmrec_cli.scoring.scorer import UNRATED, Candidates, Scorer, Users
-from rbmrec_cli.scoring.trend import Trend
+from rbmrec_cli.model.lists import Lists
+from rbmrec_cli.model.scorer import UNRATED, Candidates, Scorer, Users
+from rbmrec_cli.model.trend import Trend
 
 _RANGES = {"half_life_days": Range([0.25, 1, 2, 4, 7, 14, 30, 60, 180, 365, 1500], 14)}
 
@@ -20,7 +20,7 @@ class Trending(Scorer):
     trend: Trend
 
     def rank(self, users: Users, top: int, candidates: Candidates = UNRATED) -> Lists:
-        counts = self.trend.at(users.asked)
+        counts = self.trend.at(users.query_time)
         scores = np.broadcast_to(counts, (len(users), counts.shape[-1])).copy()
         return candidates.best(scores, users, top)
 
@@ -29,5 +29,5 @@ def fit(dataset: Dataset, part: Part, options: Options) -> Fitted:
     return Fitted("trending", *tuned(count, _RANGES, dataset, part, options))
 
 
-def count(inputs: Ratings) -> Build:
+def count(inputs: CsrMatrix) -> Build:
     return lambda settings: Trending(Trend.of(inputs, settings["half_life_days"]))

@@ -54,9 +54,9 @@ def baseline(
       rbmrec baseline
       rbmrec baseline bias ease mf --factors 1,3,5 --model best --plot scores.png
     """
+    from rbmrec_cli.jobs import baseline as workflow
+    from rbmrec_cli.jobs.holdout import check_current
     from rbmrec_cli.store.home import Home
-    from rbmrec_cli.workflows import baseline as workflow
-    from rbmrec_cli.workflows.holdout import check_current
 
     sizes, stored = whole_numbers(factors, "--factors"), None
     if model is not None:

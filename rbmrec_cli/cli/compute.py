@@ -10,7 +10,7 @@ import typer
 
 from rbmrec_cli.cli import terminal
 from rbmrec_cli.errors import Note
-from rbmrec_cli.workflows import compute
+from rbmrec_cli.jobs import compute
 
 if TYPE_CHECKING:
     from rbmrec_cli.training.backend import Backend

@@ -39,7 +39,7 @@ def crossval(
       rbmrec crossval --baselines bias,ease
       rbmrec crossval --folds 10 --seeds 3 --preset fast --out folds.csv
     """
-    from rbmrec_cli.workflows import crossval as workflow
+    from rbmrec_cli.jobs import crossval as workflow
 
     document = workflow.crossval(
         load_dataset(data),

@@ -17,8 +17,8 @@ def list_datasets(output: Output) -> None:
     Examples:
       rbmrec datasets list --json
     """
+    from rbmrec_cli.jobs import datasets
     from rbmrec_cli.store.home import Home
-    from rbmrec_cli.workflows import datasets
 
     found = datasets.list_datasets(Home(), terminal.note)
     if not found:
@@ -55,8 +55,8 @@ def rm(name: Annotated[str, typer.Argument(metavar="NAME")], output: Output) -> 
     Examples:
       rbmrec datasets rm ml-100k
     """
+    from rbmrec_cli.jobs import datasets
     from rbmrec_cli.store.home import Home
-    from rbmrec_cli.workflows import datasets
 
     freed = datasets.remove(Home(), name, terminal.note)
     message = f"Removed {terminal.printable(name)}, freeing {terminal.size(freed)}."

@@ -56,8 +56,8 @@ def _tour(
 ) -> Row:
     """The reports of `train`, `eval` and `recommend`."""
     from rbmrec_cli.cli import running
+    from rbmrec_cli.jobs import evaluate, train
     from rbmrec_cli.recommender import Recommender
-    from rbmrec_cli.workflows import evaluate, train
 
     with running.shown() as callbacks:
         stored = train.train(dataset, Config.of(max_epochs=12), backend, callbacks, name="demo")

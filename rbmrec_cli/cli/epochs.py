@@ -9,7 +9,7 @@ from rbmrec_cli.cli import terminal
 from rbmrec_cli.cli.terminal import Row
 
 if TYPE_CHECKING:
-    from rbmrec_cli.store.model_file import Stored
+    from rbmrec_cli.store.model_file import StoredModel
 
 LIVE_ROWS = 12
 _LOG_SECONDS = 30  # between lines, where there is no terminal to redraw
@@ -68,7 +68,7 @@ def _cells(epoch: Row) -> dict[str, Any]:
     }
 
 
-def document(stored: "Stored") -> dict[str, Any]:
+def document(stored: "StoredModel") -> dict[str, Any]:
     """What `train` and `models show` give as JSON."""
     from rbmrec_cli.store.blend_json import blend_json
 

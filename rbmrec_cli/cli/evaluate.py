@@ -17,7 +17,7 @@ from rbmrec_cli.cli.terminal import Row
 from rbmrec_cli.errors import UsageError
 
 if TYPE_CHECKING:
-    from rbmrec_cli.store.model_file import Stored
+    from rbmrec_cli.store.model_file import StoredModel
 
 
 def _file(text: str) -> Any:
@@ -57,8 +57,8 @@ def evaluate(
       rbmrec eval --model best --against classic --json
       rbmrec eval --lists theirs.csv
     """
+    from rbmrec_cli.jobs import evaluate as workflow
     from rbmrec_cli.store.home import Home
-    from rbmrec_cli.workflows import evaluate as workflow
 
     flags = {name: it for name, it in asdict(reading).items() if it not in (None, False)}
     given: dict[str, Any] = judging.given() | {"note": terminal.note}
@@ -87,11 +87,11 @@ def evaluate(
     )
 
 
-def _rival(name: str | None, data: str, compute: Compute) -> "Stored | str | None":
+def _rival(name: str | None, data: str, compute: Compute) -> "StoredModel | str | None":
     """What `--against` names. A model wins over a baseline of the same name."""
     from rbmrec_cli.baselines.methods import METHODS
+    from rbmrec_cli.jobs.evaluate import BASELINE_PREFIX
     from rbmrec_cli.store.home import Home
-    from rbmrec_cli.workflows.evaluate import BASELINE_PREFIX
 
     if name is None or name.startswith(BASELINE_PREFIX):
         return name
@@ -102,8 +102,8 @@ def _rival(name: str | None, data: str, compute: Compute) -> "Stored | str | Non
 
 def tables(document: Row) -> Iterator[Any]:
     """The metrics, and their paired differences if there are any."""
-    from rbmrec_cli.scoring.metrics import as_loss
-    from rbmrec_cli.workflows.evaluate import ALWAYS_LIKE
+    from rbmrec_cli.evaluation.metrics import as_loss
+    from rbmrec_cli.jobs.evaluate import ALWAYS_LIKE
 
     metrics, rows = document["metrics"], []
     for name, value in metrics.items():

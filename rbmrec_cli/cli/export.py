@@ -62,7 +62,7 @@ def export(
 
 
 def _split(choice: ModelChoice, destination: Destination, force: bool) -> None:
-    from rbmrec_cli.workflows.export import split_tables
+    from rbmrec_cli.jobs.export import split_tables
 
     if (folder := destination.out) is None:
         raise UsageError("A split is several files. Add --out FOLDER.")
@@ -85,8 +85,8 @@ def _features(
 ) -> None:
     import numpy as np
 
-    from rbmrec_cli.rbm.features import features
-    from rbmrec_cli.scoring.scorer import blocks
+    from rbmrec_cli.model.activations import features
+    from rbmrec_cli.model.scorer import blocks
 
     if output.for_people:
         raise UsageError("Features are too many for a table. Add --out FILE, or --format csv.")

@@ -42,9 +42,9 @@ def fetch(
       rbmrec fetch ml-1m
       rbmrec fetch ml-1m --from ~/Downloads/ml-1m.zip
     """
+    from rbmrec_cli.jobs.prepare import store
     from rbmrec_cli.readers.download import ARCHIVES, TERMS
     from rbmrec_cli.store.home import Home
-    from rbmrec_cli.workflows.prepare import store
 
     home = Home()
     if name is None:
@@ -103,9 +103,9 @@ def _obtain(
     home: "Home", name: str, origin: str | None, sha256: str | None, force: bool
 ) -> "Dataset":
     """Prepare the archive. A new one replaces the kept one only when it has proved usable."""
+    from rbmrec_cli.jobs.prepare import check_replaceable
     from rbmrec_cli.readers.download import ARCHIVES, Download, sha256_of
     from rbmrec_cli.store.folder import Folder
-    from rbmrec_cli.workflows.prepare import check_replaceable
 
     kept = home.downloads / f"{name}.zip"
     wanted = sha256 or ARCHIVES[name].sha256
@@ -134,7 +134,7 @@ def _obtain(
 
 
 def _prepare(name: str, archive: Path, sha256: str) -> "Dataset":
-    from rbmrec_cli.data.build import Log, Preparation
+    from rbmrec_cli.data.build import Preparation, ReadReport
     from rbmrec_cli.readers.layouts import DatasetFiles
     from rbmrec_cli.readers.ratings import Reading
     from rbmrec_cli.readers.sources import Bundle, Source
@@ -147,5 +147,5 @@ def _prepare(name: str, archive: Path, sha256: str) -> "Dataset":
         )
     with terminal.progress(f"Preparing {name}"):
         return DatasetFiles([bundle]).prepare(
-            name, Reading(), Preparation(), Log(terminal.note), sha256
+            name, Reading(), Preparation(), ReadReport(terminal.note), sha256
         )

@@ -13,7 +13,7 @@ from rbmrec_cli.cli.plots import Plot
 from rbmrec_cli.cli.terminal import Row
 
 if TYPE_CHECKING:
-    from rbmrec_cli.workflows.models import Removal
+    from rbmrec_cli.jobs.models import Removal
 
 OfData = Annotated[
     str | None, typer.Option("--data", metavar="NAME", help="Only the models of this dataset.")
@@ -35,8 +35,8 @@ def list_models(
     Examples:
       rbmrec models list --data ml-1m --sort rmse
     """
+    from rbmrec_cli.jobs import models
     from rbmrec_cli.store.home import Home
-    from rbmrec_cli.workflows import models
 
     home, metric = Home(), metric_named(sort)
     found = models.list_models(home, data, metric, terminal.note)
@@ -117,8 +117,8 @@ def rm(names: Annotated[list[str], typer.Argument(metavar="NAME")], output: Outp
     Examples:
       rbmrec models rm classic
     """
+    from rbmrec_cli.jobs import models
     from rbmrec_cli.store.home import Home
-    from rbmrec_cli.workflows import models
 
     _report_removal(models.remove(Home(), names, terminal.note), output, "Removed")
 
@@ -142,8 +142,8 @@ def prune(
     Examples:
       rbmrec models prune --keep 3
     """
+    from rbmrec_cli.jobs import models
     from rbmrec_cli.store.home import Home
-    from rbmrec_cli.workflows import models
 
     removal = models.prune(Home(), keep, data, metric_named(sort), terminal.note, dry_run=dry_run)
     _report_removal(removal, output, "Would remove" if dry_run else "Removed")

@@ -10,13 +10,13 @@ import typer
 from rbmrec_cli.cli import terminal
 from rbmrec_cli.cli.compute import Compute
 from rbmrec_cli.errors import RbmrecError, UsageError
-from rbmrec_cli.serving.years import parse_years
+from rbmrec_cli.recommend.years import parse_years
 
 if TYPE_CHECKING:
     from rbmrec_cli.data.dataset import Dataset
+    from rbmrec_cli.recommend.filters import Filters
     from rbmrec_cli.recommender import Recommender
-    from rbmrec_cli.serving.filters import Filters
-    from rbmrec_cli.store.model_file import Stored
+    from rbmrec_cli.store.model_file import StoredModel
 
 Data = Annotated[
     str | None,
@@ -38,8 +38,8 @@ def load_dataset(data: str | None) -> "Dataset":
 
 def metric_named(text: str | None) -> str | None:
     """The full name of a validation metric: ndcg stands for ndcg@10."""
-    from rbmrec_cli.scoring.evaluator import TOP
-    from rbmrec_cli.scoring.metrics import metric_names
+    from rbmrec_cli.evaluation.evaluator import TOP
+    from rbmrec_cli.evaluation.metrics import metric_names
 
     if text is None:
         return None
@@ -73,7 +73,7 @@ class ModelChoice:
         if self.metric and self.model != "best":
             raise UsageError("--metric only says which model is best. Add --model best.")
 
-    def load(self, compute: Compute | None = None, *, lazy: bool = False) -> "Stored":
+    def load(self, compute: Compute | None = None, *, lazy: bool = False) -> "StoredModel":
         from rbmrec_cli.store.home import Home
 
         home = Home()
@@ -87,7 +87,7 @@ class ModelChoice:
         terminal.note(f"Model: {stored.name}, of {stored.dataset.name}")
         if compute is None:
             return stored
-        return replace(stored, scorer=replace(stored.scorer, products=compute.products()))
+        return replace(stored, scorer=replace(stored.scorer, ops=compute.ops()))
 
 
 @dataclass
@@ -134,7 +134,7 @@ class FilterFlags(FileReading):
         self.years = parse_years(self.year)
 
     def filters(self, model: "Recommender") -> "Filters":
-        from rbmrec_cli.serving.filters import Filters
+        from rbmrec_cli.recommend.filters import Filters
 
         def items(paths: list[str], wished: bool) -> list[str]:
             read = partial(model.read_items, encoding=self.encoding, show_matches=self.show_matches)

@@ -84,7 +84,7 @@ def predict(
 
 def _titled(model: "Recommender", rows: Sequence[Row]) -> Any:
     """One person's predictions, with each item's title in place of who they are."""
-    from rbmrec_cli.serving.lookup import ItemId
+    from rbmrec_cli.recommend.lookup import ItemId
 
     titled = [{**row, "title": model.title(ItemId(row["item"]))} for row in rows]
     return terminal.table(titled, ["item", "title", *list(rows[0])[2:]])

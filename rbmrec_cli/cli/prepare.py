@@ -187,7 +187,7 @@ def prepare(
       rbmrec prepare ml-1m --split latest --name ml-1m-latest
       rbmrec prepare ml-100k --fold u1 --name u1
     """
-    from rbmrec_cli.workflows import prepare as workflow
+    from rbmrec_cli.jobs import prepare as workflow
 
     flags = asdict(splitting) | asdict(subset) | asdict(reading) | asdict(content)
     with terminal.progress("Preparing"):

@@ -15,7 +15,7 @@ from rbmrec_cli.cli.terminal import Row
 from rbmrec_cli.errors import UsageError
 
 if TYPE_CHECKING:
-    from rbmrec_cli.serving.results import Recommendation
+    from rbmrec_cli.recommend.results import Recommendation
 
 _COLUMNS = dict(user=str, rank=int, item=str, title=str, score=float, predicted_rating=float)  # noqa: C408
 _SCORE = "score: the log odds of being chosen{}. Compare it only within one list."

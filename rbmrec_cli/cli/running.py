@@ -7,8 +7,8 @@ from contextlib import ExitStack, contextmanager
 from rbmrec_cli.cli import epochs, terminal
 from rbmrec_cli.cli.terminal import Row
 from rbmrec_cli.errors import ignore
+from rbmrec_cli.jobs.train import Callbacks
 from rbmrec_cli.training.config import Config
-from rbmrec_cli.workflows.train import Callbacks
 
 
 @contextmanager

@@ -32,7 +32,7 @@ def serve(
       RBMREC_TOKEN=... rbmrec serve --host 0.0.0.0 --workers 4
     """
     require_extra("`rbmrec serve`", "serve", "fastapi", "uvicorn", "prometheus_client")
-    from rbmrec_cli.server import process
+    from rbmrec_cli.http import process
 
     model, data = _resolved(which)
     process.serve(

@@ -14,8 +14,8 @@ from rbmrec_cli.cli.settings import Settings
 from rbmrec_cli.training.config import Config
 
 if TYPE_CHECKING:
+    from rbmrec_cli.jobs import train as workflow
     from rbmrec_cli.store.home import Home
-    from rbmrec_cli.workflows import train as workflow
 
 
 @dataclass
@@ -29,7 +29,7 @@ class Naming:
     ] = False
 
     def checked(self, home: "Home") -> "workflow.Naming":
-        from rbmrec_cli.workflows import train as workflow
+        from rbmrec_cli.jobs import train as workflow
 
         naming = workflow.Naming(**vars(self))
         naming.check(home)
@@ -71,8 +71,8 @@ def train(
     config = Config.of(**given)
     compute.set_up_training(shared=True)
     from rbmrec_cli.cli import running
+    from rbmrec_cli.jobs import train as workflow
     from rbmrec_cli.store.home import Home
-    from rbmrec_cli.workflows import train as workflow
 
     home, note = Home(), terminal.note
     if resume is None:

@@ -48,8 +48,8 @@ def tune(
     require_extra("`rbmrec tune`", "tune", "optuna")
     compute.set_up_training()
     from rbmrec_cli.cli import running
+    from rbmrec_cli.jobs.tune import Tuning
     from rbmrec_cli.store.home import Home
-    from rbmrec_cli.workflows.tune import Tuning
 
     home, metric = Home(), metric_named(metric)
     named, dataset = naming.checked(home), home.dataset(data, terminal.note)
@@ -63,7 +63,7 @@ def tune(
 
 
 def _tables(document: Row, searched: list[str]) -> Iterator[Any]:
-    from rbmrec_cli.workflows.tune import as_text
+    from rbmrec_cli.jobs.tune import as_text
 
     yield terminal.table(
         {"trial": it["trial"], document["metric"]: it["value"] or it["state"]}

@@ -41,8 +41,8 @@ def update(
       rbmrec update exports/ --titles products.csv --name monday
     """
     with compute.backend() as backend:
+        from rbmrec_cli.jobs.update import update_and_register
         from rbmrec_cli.store.home import Home
-        from rbmrec_cli.workflows.update import update_and_register
 
         home = Home()
         named, parent = naming.checked(home), choice.load() if choice.model else None

@@ -10,13 +10,13 @@ import numpy as np
 
 from rbmrec_cli.data.catalogue import Catalogue, Details
 from rbmrec_cli.data.checks import check_whole
+from rbmrec_cli.data.csr import Array, CsrMatrix, offsets
 from rbmrec_cli.data.dataset import Dataset, ItemState, Part
-from rbmrec_cli.data.entries import Entries, Log
-from rbmrec_cli.data.events import distinct_events, event_keys, merged
+from rbmrec_cli.data.events import distinct_events, event_keys, merged, purchases
 from rbmrec_cli.data.features import DEFAULT_FEATURES
+from rbmrec_cli.data.interactions import Interactions, ReadReport
 from rbmrec_cli.data.new_items import only_in_titles
 from rbmrec_cli.data.ordering import order_within, ranks
-from rbmrec_cli.data.ratings import Array, Ratings, offsets
 from rbmrec_cli.data.scale import Scale
 from rbmrec_cli.data.splits import BY_LAST_ENTRIES, DEFAULT_RATIOS, Ratios, Split
 from rbmrec_cli.data.subsets import Subset
@@ -44,9 +44,9 @@ class Preparation:
 
 def build(
     name: str,
-    events: Entries,
+    events: Interactions,
     preparation: Preparation,
-    log: Log,
+    report: ReadReport,
     describe: Callable[[Texts], Mapping[str, Details]] = lambda _: {},
     source: dict[str, Any] | None = None,
 ) -> Dataset:
@@ -54,22 +54,23 @@ def build(
 
     `describe` is given the events' item ids, and returns the details of those and other items.
     """
+    events = purchases(events, report)
     ids_in_log = events.item_ids
     details = describe(Texts.of(name for name in ids_in_log if "\0" not in name))
     events = events.renumbered().by_pair()
-    weighted = None if events.weights is None else distinct_events(events, log)
-    entries = merged(weighted or events, preparation.repeats, log)
+    weighted = None if events.weights is None else distinct_events(events, report)
+    entries = merged(weighted or events, preparation.repeats, report)
     del events
     count = len(entries)
-    entries = preparation.subset.of(entries, preparation.split.seed, log.dropped)
+    entries = preparation.subset.of(entries, preparation.split.seed, report.dropped)
     if len(entries) < count:
         weighted = weighted and _among(weighted, entries).renumbered()
         entries = entries.renumbered()
     catalogue = Catalogue.of(entries.item_ids)
     if details:
-        catalogue = _catalogue(entries.item_ids, ids_in_log, details, preparation, log)
-    origin = {**(source or {}), **asdict(preparation), "dropped": dict(log.dropped)}
-    dataset = _assemble(name, entries, catalogue, preparation, log, origin)
+        catalogue = _catalogue(entries.item_ids, ids_in_log, details, preparation, report)
+    origin = {**(source or {}), **asdict(preparation), "dropped": dict(report.dropped)}
+    dataset = _assemble(name, entries, catalogue, preparation, report, origin)
     return replace(dataset, events=np.sort(event_keys(weighted))) if weighted else dataset
 
 
@@ -100,7 +101,7 @@ def dataset_of(
         return [str(index + 1) for index in range(count)]
 
     catalogue = catalogue or Catalogue.of(ids(int(items.max()) + 1 + new_items))
-    events = Entries(
+    events = Interactions(
         ids(int(users.max()) + 1),
         catalogue.ids.tolist()[: len(catalogue) - new_items],
         users.astype(np.int32),
@@ -113,8 +114,8 @@ def dataset_of(
     if features:
         catalogue = catalogue.with_features(n_new=new_items)
     preparation = Preparation(Split(split, ratios, seed), repeats=repeats)
-    entries = merged(events.by_pair(), repeats, Log())
-    return _assemble(name, entries, catalogue, preparation, Log(), asdict(preparation))
+    entries = merged(events.by_pair(), repeats, ReadReport())
+    return _assemble(name, entries, catalogue, preparation, ReadReport(), asdict(preparation))
 
 
 def split_again(dataset: Dataset) -> Dataset:
@@ -127,7 +128,7 @@ def split_again(dataset: Dataset) -> Dataset:
         times = np.arange(ratings.size, dtype=np.float64)
         split = replace(split, method="latest") if split.method == "time" else split
     items, values, weights = ratings.indices, ratings.values, ratings.weights
-    entries = Entries(
+    entries = Interactions(
         dataset.users.tolist(), [], ratings.rows, items, values, times, weights=weights
     )
     ordered, parts, fold_in = _split(entries, split, len(dataset.catalogue))
@@ -135,7 +136,7 @@ def split_again(dataset: Dataset) -> Dataset:
     return replace(dataset, ratings=ordered, parts=parts, fold_in=fold_in)
 
 
-def _among(events: Entries, entries: Entries) -> Entries:
+def _among(events: Interactions, entries: Interactions) -> Interactions:
     """The events of the users and items that `entries` have."""
     return events.take(np.isin(events.users, entries.users) & np.isin(events.items, entries.items))
 
@@ -145,19 +146,19 @@ def _catalogue(
     ids_in_log: list[str],
     details: Mapping[str, Details],
     preparation: Preparation,
-    log: Log,
+    report: ReadReport,
 ) -> Catalogue:
     """The `rated` items, then the new ones: those of `details` that the log never named."""
     ids, rows = list(details), [*details.values(), Details()]  # UNKNOWN picks the last
     found = [rows[at] for at in Texts.of(ids).find(rated)]
     if untitled := [name for name, item in zip(rated, found, strict=True) if not any(item)]:
-        log.note(
+        report.note(
             f"{len(untitled):,} of {len(rated):,} items have no title and will show their id, "
             f"such as {untitled[0]!r}. The titles' ids are like {ids[0]!r}."
             + " See --columns and --title-columns."
             * (len(untitled) > len(rated) / 10)
         )
-    new = only_in_titles(ids, ids_in_log, len(rated), preparation.max_new_items, log)
+    new = only_in_titles(ids, ids_in_log, len(rated), preparation.max_new_items, report)
     found += [details[name] for name in new]
     catalogue = Catalogue.described(rated + new, found)
     return catalogue.with_features(found, preparation.item_features, len(new))
@@ -165,14 +166,14 @@ def _catalogue(
 
 def _assemble(
     name: str,
-    entries: Entries,
+    entries: Interactions,
     catalogue: Catalogue,
     preparation: Preparation,
-    log: Log,
+    report: ReadReport,
     origin: dict[str, Any],
 ) -> Dataset:
     ratings, parts, fold_in = _split(entries, preparation.split, len(catalogue))
-    scale = _scale(ratings.values, parts, preparation.like_from, log)
+    scale = _scale(ratings.values, parts, preparation.like_from, report)
     if scale is None:
         ratings = ratings.with_values(np.full_like(ratings.values, np.nan))
     item_states = np.full(len(catalogue), ItemState.NEW, np.uint8)
@@ -193,12 +194,14 @@ def _assemble(
     )
 
 
-def _split(entries: Entries, split: Split, n_items: int) -> tuple[Ratings, Array, Array | None]:
+def _split(
+    entries: Interactions, split: Split, n_items: int
+) -> tuple[CsrMatrix, Array, Array | None]:
     """Entries that are in order of user as a matrix in order of time, its parts and its fold-in."""
     parts = split.parts(entries)
     fold_in = split.fold_in(entries, parts)
     indptr = offsets(np.bincount(entries.users, minlength=len(entries.user_ids)))
-    ratings = Ratings(
+    ratings = CsrMatrix(
         indptr, entries.items, entries.values, n_items, entries.times, entries.weights
     )
     if entries.times is None:
@@ -209,11 +212,13 @@ def _split(entries: Entries, split: Split, n_items: int) -> tuple[Ratings, Array
     return ratings.gather(indptr, order), parts[order], None if fold_in is None else fold_in[order]
 
 
-def _scale(values: Array, parts: Array, like_from: float | None, log: Log) -> Scale | None:
+def _scale(
+    values: Array, parts: Array, like_from: float | None, report: ReadReport
+) -> Scale | None:
     """The scale of the ratings before the test part, if they tell any item from another."""
     scale = Scale.of(values[parts != Part.TEST], like_from)
     if scale and (scale.low == scale.high or np.isnan(values[parts == Part.TRAIN]).all()):
-        log.note(
+        report.note(
             "The ratings to learn from do not differ, so they are taken as implicit feedback: "
             "each row says only that the user chose the item."
         )

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rbmrec_cli.data.csr import Array, CsrMatrix
 from rbmrec_cli.data.features import DEFAULT_FEATURES, feature_matrix, features_of, learnable
-from rbmrec_cli.data.ratings import Array, Ratings
 from rbmrec_cli.data.texts import Texts
 
 _ISBN = re.compile(r"\d{13}|\d{6,9}[\dX]", re.ASCII)  # a spreadsheet drops leading zeros
@@ -45,7 +45,7 @@ class Catalogue:
     imdb: Array  # int32: the number in tt0133093
     authors: Texts  # joined with "|"
     isbns: Texts  # as `normal_isbn` gives them
-    features: Ratings | None = None  # items × features, of ones: all that a model may learn from
+    features: CsrMatrix | None = None  # items × features, of ones: all that a model may learn from
     feature_names: Texts | None = None
 
     @classmethod

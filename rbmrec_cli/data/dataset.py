@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rbmrec_cli.data.catalogue import Catalogue
-from rbmrec_cli.data.ratings import Array, Ratings
+from rbmrec_cli.data.csr import Array, CsrMatrix
 from rbmrec_cli.data.scale import Scale
 from rbmrec_cli.data.texts import Texts
 
@@ -31,7 +31,7 @@ class Dataset:
     name: str
     users: Texts
     catalogue: Catalogue
-    ratings: Ratings  # users × items, all parts together
+    ratings: CsrMatrix  # users × items, all parts together
     parts: Array  # (entries,) uint8: the Part of each rating
     scale: Scale | None  # read off the ratings before the test part; None for implicit data
     dated: bool  # whether each user's ratings are in order of time
@@ -81,16 +81,16 @@ class Dataset:
             return np.ones(len(self.catalogue), bool)
         return self.item_states != ItemState.NEW
 
-    def part(self, part: Part) -> Ratings:
+    def part(self, part: Part) -> CsrMatrix:
         """The entries that are learnt from, or scored, as `part`."""
         inside = self.parts == part
         return self.ratings.where(inside if self.fold_in is None else inside & ~self.fold_in)
 
-    def before(self, part: Part) -> Ratings:
+    def before(self, part: Part) -> CsrMatrix:
         """All that a model may have learnt from when `part` is scored."""
         return self.ratings.where(self.parts < part)
 
-    def histories(self, part: Part, users: Array | None = None) -> Ratings:
+    def histories(self, part: Part, users: Array | None = None) -> CsrMatrix:
         """The input of `users`, or of everyone, when `part` is scored.
 
         It is what comes before the part, and the entries that its held-out users are folded in by.

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from rbmrec_cli.data.entries import Entries, Log
+from rbmrec_cli.data.csr import Array
+from rbmrec_cli.data.interactions import Interactions, ReadReport
 from rbmrec_cli.data.ordering import hashed, occurrences, order_within, ranks
-from rbmrec_cli.data.ratings import Array
 
 
-def event_keys(events: Entries) -> Array:
+def event_keys(events: Interactions) -> Array:
     """A hash of each event's user, item, kind and time.
 
     Without times, the first, second and later rows of one user, item and kind are told apart.
@@ -19,14 +19,14 @@ def event_keys(events: Entries) -> Array:
     return hashed(keys, when)
 
 
-def distinct_events(events: Entries, log: Log) -> Entries:
+def distinct_events(events: Interactions, report: ReadReport) -> Interactions:
     """The last copy of each weighted event, so that no weight is added twice."""
     keep = occurrences(event_keys(events)[::-1])[::-1] == 0
-    log.drop("copies of an event", np.count_nonzero(~keep))
+    report.drop("copies of an event", np.count_nonzero(~keep))
     return events.take(keep)
 
 
-def merged(events: Entries, repeats: bool, log: Log) -> Entries:
+def merged(events: Interactions, repeats: bool, report: ReadReport) -> Interactions:
     """The entries of events that are `by_pair`, each with the sum of its events' weights."""
     if repeats:
         if events.times is None:
@@ -36,26 +36,26 @@ def merged(events: Entries, repeats: bool, log: Log) -> Entries:
     keep = np.ones(len(events), bool)
     keep[losers] = False
     if (test := events.given_test) is not None and (leaks := test[winners] & ~test[losers]).any():
-        log.drop("training pairs that are in the test file too", count := leaks.sum())
-        log.note(f"Pairs in both files count as test ratings only: {count:,} left the training.")
+        report.drop("training pairs that are in the test file too", count := leaks.sum())
+        report.note(f"Pairs in both files count as test ratings only: {count:,} left the training.")
         losers, winners = losers[~leaks], winners[~leaks]
     if events.weights is not None:
         added = np.bincount(winners, events.weights[losers], len(events))
         events = replace(events, weights=(events.weights + added).astype(np.float32))
-        log.drop("events whose weight went to another of their pair", len(losers))
+        report.drop("events whose weight went to another of their pair", len(losers))
     elif repeats:
-        log.drop("repeated pairs with the same time", len(losers))
+        report.drop("repeated pairs with the same time", len(losers))
     elif len(losers):
-        log.drop("repeated pairs", len(losers))
+        report.drop("repeated pairs", len(losers))
         stays = "last in the file" if events.times is None else "newest"
-        log.note(
+        report.note(
             f"Of repeated user and item pairs the {stays} stays: dropped {len(losers):,}. "
             "`prepare --repeats` keeps every event."
         )
     return events.take(keep)
 
 
-def _copies(events: Entries, repeats: bool) -> tuple[Array, Array]:
+def _copies(events: Interactions, repeats: bool) -> tuple[Array, Array]:
     """The indices of the copies that lose, and of those they lose to. Copies are adjacent.
 
     A test file's copy wins, then the newest, then the last in its file.
@@ -69,3 +69,11 @@ def _copies(events: Entries, repeats: bool) -> tuple[Array, Array]:
     merits = [merit[copies] for merit in (events.times, events.given_test) if merit is not None]
     ranked, wins = copies[np.lexsort((*merits, groups))], last[copies]
     return ranked[~wins], ranked[wins][groups[~wins]]
+
+
+def purchases(events: Interactions, report: ReadReport) -> Interactions:
+    """The events that are not returns."""
+    if events.quantities is None:
+        return events
+    report.drop("a count of 0 or less", np.count_nonzero(events.quantities < 0))
+    return events.take(~(events.quantities < 0))

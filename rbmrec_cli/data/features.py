@@ -6,7 +6,7 @@ from itertools import chain
 
 import numpy as np
 
-from rbmrec_cli.data.ratings import Ratings, offsets
+from rbmrec_cli.data.csr import CsrMatrix, offsets
 
 DEFAULT_FEATURES = ("genres", "year", "tags", "title")
 _YEARS_PER_BIN = 5
@@ -37,10 +37,10 @@ def learnable(items: Sequence[Collection[str]], n_rated: int) -> list[str]:
     return sorted(shared)
 
 
-def feature_matrix(items: Iterable[Collection[str]], names: Sequence[str]) -> Ratings:
+def feature_matrix(items: Iterable[Collection[str]], names: Sequence[str]) -> CsrMatrix:
     """items × `names`, of ones. Other features are left out."""
     index = {name: at for at, name in enumerate(names)}
     rows = [sorted({index[name] for name in own if name in index}) for own in items]
     columns = np.fromiter(chain.from_iterable(rows), np.int32)
     indptr = offsets(np.array([len(row) for row in rows], np.int64))
-    return Ratings(indptr, columns, np.ones(len(columns), np.float32), len(names))
+    return CsrMatrix(indptr, columns, np.ones(len(columns), np.float32), len(names))

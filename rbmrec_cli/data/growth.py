@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rbmrec_cli.data.catalogue import Catalogue, Details
+from rbmrec_cli.data.csr import Array, CsrMatrix, offsets
 from rbmrec_cli.data.dataset import Dataset, ItemState, Part
-from rbmrec_cli.data.entries import Entries, Log
-from rbmrec_cli.data.events import distinct_events, event_keys, merged
+from rbmrec_cli.data.events import distinct_events, event_keys, merged, purchases
 from rbmrec_cli.data.features import DEFAULT_FEATURES, feature_matrix
+from rbmrec_cli.data.interactions import Interactions, ReadReport
 from rbmrec_cli.data.new_items import only_in_titles
 from rbmrec_cli.data.ordering import order_by, ranks
-from rbmrec_cli.data.ratings import Array, Ratings, offsets
 from rbmrec_cli.data.texts import UNKNOWN, Texts
 from rbmrec_cli.errors import RbmrecError
 
@@ -31,18 +31,21 @@ class Growth:
 
 
 def grow(
-    dataset: Dataset, events: Entries, log: Log, details: Mapping[str, Details] | None = None
+    dataset: Dataset,
+    events: Interactions,
+    report: ReadReport,
+    details: Mapping[str, Details] | None = None,
 ) -> Growth:
     """`dataset` with `events`, which join its training part. `details` describes items by id."""
-    ids_in_log, events = events.item_ids, events.renumbered()
+    ids_in_log, events = events.item_ids, purchases(events, report).renumbered()
     user_ids, users = _appended(dataset.users, events.user_ids)
     item_ids, items = _appended(dataset.catalogue.ids, events.item_ids)
     events = replace(events, users=users[events.users], items=items[events.items]).by_pair()
-    _note_strange_ids(dataset, events, user_ids, item_ids, log)
+    _note_strange_ids(dataset, events, user_ids, item_ids, report)
     ratings, parts, is_added = dataset.ratings, np.asarray(dataset.parts), None
     fold_in, held_events, replaced = dataset.fold_in, dataset.events, 0
     if len(events):
-        entries, held_events, older = _news(dataset, events, log)
+        entries, held_events, older = _news(dataset, events, report)
         ratings, sources = _with_entries(dataset, entries, older, len(user_ids))
         is_added, replaced = sources == UNKNOWN, int(np.count_nonzero(older != UNKNOWN))
         parts = np.append(parts, np.uint8(Part.TRAIN))[sources]
@@ -50,7 +53,7 @@ def grow(
     if is_added is None:
         is_added = np.zeros(ratings.size, bool)
     limit = dataset.origin.get("max_new_items")
-    new = only_in_titles(details or {}, item_ids + ids_in_log, len(item_ids), limit, log)
+    new = only_in_titles(details or {}, item_ids + ids_in_log, len(item_ids), limit, report)
     states = np.full(len(item_ids) + len(new), ItemState.LISTED, np.uint8)
     states[: len(dataset.catalogue)] = 0 if dataset.item_states is None else dataset.item_states
     states[items] = ItemState.RATED
@@ -64,14 +67,14 @@ def grow(
         fold_in=fold_in,
         events=held_events,
     )
-    _note_untitled(dataset.catalogue, grown.catalogue, log)
+    _note_untitled(dataset.catalogue, grown.catalogue, report)
     added = {
         "users": len(user_ids) - len(dataset.users),
         "items": int(np.count_nonzero(~grown.is_new) - np.count_nonzero(~dataset.is_new)),
         "ratings": int(np.count_nonzero(is_added)),
         "new_items": len(new),
     }
-    return Growth(grown, is_added, added, replaced, log.dropped[_HELD], dict(log.dropped))
+    return Growth(grown, is_added, added, replaced, report.dropped[_HELD], dict(report.dropped))
 
 
 def _appended(held: Texts, ids: list[str]) -> tuple[list[str], Array]:
@@ -83,7 +86,11 @@ def _appended(held: Texts, ids: list[str]) -> tuple[list[str], Array]:
 
 
 def _note_strange_ids(
-    dataset: Dataset, events: Entries, user_ids: list[str], item_ids: list[str], log: Log
+    dataset: Dataset,
+    events: Interactions,
+    user_ids: list[str],
+    item_ids: list[str],
+    report: ReadReport,
 ) -> None:
     """Another spelling of the ids, or swapped columns, would pass for growth."""
     for kind, ids, held, indices in (
@@ -92,40 +99,44 @@ def _note_strange_ids(
     ):
         known = np.count_nonzero(indices < held)
         if len(indices) >= _ENOUGH_IDS and known < len(indices) / _ENOUGH_IDS:
-            log.note(
+            report.note(
                 f"The model knows only {known:,} of these {len(indices):,} {kind}s: its ids are "
                 f"like {ids[0]!r}, and these like {ids[-1]!r}. If they are not new, check the "
                 "columns and how the ids are written."
             )
 
 
-def _note_untitled(old: Catalogue, grown: Catalogue, log: Log) -> None:
+def _note_untitled(old: Catalogue, grown: Catalogue, report: ReadReport) -> None:
     untitled = [at for at in range(len(old), len(grown)) if not grown.titles[at]]
     if untitled and any(old.titles.tolist()):
-        log.note(
+        report.note(
             f"Added items that have no title and will show their id: {len(untitled):,}, such as "
             f"{grown.ids[untitled[0]]!r}. --titles describes them, now or in a later update."
         )
 
 
-def _news(dataset: Dataset, events: Entries, log: Log) -> tuple[Entries, Array | None, Array]:
+def _news(
+    dataset: Dataset, events: Interactions, report: ReadReport
+) -> tuple[Interactions, Array | None, Array]:
     """The entries to add; the hashes of all weighted events; and the entry that each replaces."""
     held, held_events = dataset.ratings, dataset.events
     has_times = held.times is not None and events.times is not None
-    events = _on_scale(dataset, _with_times(dataset, events, log), log)
+    events = _on_scale(dataset, _with_times(dataset, events, report), report)
     if held.weights is None:
         if events.weights is not None:
-            log.note("The model's data has no weights, so all events above weight 0 count alike.")
+            report.note(
+                "The model's data has no weights, so all events above weight 0 count alike."
+            )
         events = replace(events, weights=None, kinds=None)
     else:
         weights = np.ones(len(events), np.float32) if events.weights is None else events.weights
-        events = distinct_events(replace(events, weights=weights), log)
+        events = distinct_events(replace(events, weights=weights), report)
         keys = event_keys(events)
         known = np.zeros(0, np.int64) if held_events is None else np.asarray(held_events)
         unseen = _find(keys, known) == UNKNOWN
-        log.drop(_HELD, np.count_nonzero(~unseen))
+        report.drop(_HELD, np.count_nonzero(~unseen))
         events, held_events = events.take(unseen), np.sort(np.append(known, keys[unseen]))
-    entries = merged(events, dataset.repeats, log) if len(events) else events
+    entries = merged(events, dataset.repeats, report) if len(events) else events
     older = _older(dataset, entries)
     is_held, at = older != UNKNOWN, older.clip(0)
     values = np.where(is_held & np.isnan(entries.values), held.values[at], entries.values)
@@ -140,11 +151,11 @@ def _news(dataset: Dataset, events: Entries, log: Log) -> tuple[Entries, Array |
         keep = ~is_held | (entries.times > held.times[at])
     else:  # nothing shows which is newer, so only another rating is news
         keep = ~is_held | (~np.isnan(values) & (values != held.values[at]))
-    log.drop(_HELD, np.count_nonzero(~keep))
+    report.drop(_HELD, np.count_nonzero(~keep))
     return replace(entries, values=values).take(keep), held_events, older[keep]
 
 
-def _with_times(dataset: Dataset, events: Entries, log: Log) -> Entries:
+def _with_times(dataset: Dataset, events: Interactions, report: ReadReport) -> Interactions:
     """With times of the dataset's kind. Format 1 has none, but needs their order."""
     held = dataset.ratings.times
     if not dataset.dated:
@@ -152,7 +163,7 @@ def _with_times(dataset: Dataset, events: Entries, log: Log) -> Entries:
     if held is None:
         return events
     if events.times is None:
-        log.note("The new entries have no times, so they get the latest that the model has.")
+        report.note("The new entries have no times, so they get the latest that the model has.")
         return replace(events, times=np.full(len(events), np.max(held)))
     if events.has_dates != dataset.has_dates:
         old, new = ("dates", "positions") if dataset.has_dates else ("positions", "dates")
@@ -163,7 +174,7 @@ def _with_times(dataset: Dataset, events: Entries, log: Log) -> Entries:
     return events
 
 
-def _on_scale(dataset: Dataset, events: Entries, log: Log) -> Entries:
+def _on_scale(dataset: Dataset, events: Interactions, report: ReadReport) -> Interactions:
     """A model's levels are fixed: a rating a little off the scale takes its nearer end."""
     if (scale := dataset.scale) is None:
         return replace(events, values=np.full_like(events.values, np.nan))
@@ -174,18 +185,18 @@ def _on_scale(dataset: Dataset, events: Entries, log: Log) -> Entries:
             f"{scale.high:g}. Correct it, or see --unrated. Another scale needs `rbmrec prepare`."
         )
     if off := np.count_nonzero((values < scale.low) | (values > scale.high)):
-        log.note(f"Ratings off the model's scale take its nearer end: {off:,}.")
+        report.note(f"Ratings off the model's scale take its nearer end: {off:,}.")
     return replace(events, values=values.clip(scale.low, scale.high))
 
 
-def _older(dataset: Dataset, entries: Entries) -> Array:
+def _older(dataset: Dataset, entries: Interactions) -> Array:
     """The dataset's entry of the same pair as each, and with repeats of the same time."""
     held, users = dataset.ratings, np.unique(entries.users)
     if dataset.repeats and held.times is None and held.weights is not None:
         return np.full(len(entries), UNKNOWN)  # each event that was not held is an entry
     users = users[users < held.n_rows]
     own = held.take(users)
-    theirs = Entries([], [], users[own.rows], own.indices, own.values, own.times)
+    theirs = Interactions([], [], users[own.rows], own.indices, own.values, own.times)
     ours = replace(entries, kinds=None, times=None if held.times is None else entries.times)
     old_keys, keys = (
         event_keys(it) if dataset.repeats else it.users.astype(np.int64) << 32 | it.items
@@ -202,8 +213,8 @@ def _find(keys: Array, ordered: Array) -> Array:
 
 
 def _with_entries(
-    dataset: Dataset, entries: Entries, older: Array, n_users: int
-) -> tuple[Ratings, Array]:
+    dataset: Dataset, entries: Interactions, older: Array, n_users: int
+) -> tuple[CsrMatrix, Array]:
     """The merged matrix, and each entry's index in the dataset's, or `UNKNOWN` for one added."""
     held = dataset.ratings
     keep = np.ones(held.size, bool)
@@ -220,7 +231,7 @@ def _with_entries(
     indptr = offsets(np.bincount(rows, minlength=n_users))
     items = np.append(np.asarray(held.indices)[keep], entries.items)
     values = np.append(np.asarray(held.values)[keep], entries.values)
-    both = Ratings(indptr, items, values, 0, times, joined(held.weights, entries.weights))
+    both = CsrMatrix(indptr, items, values, 0, times, joined(held.weights, entries.weights))
     sources = np.append(np.flatnonzero(keep), np.full(len(entries), UNKNOWN))
     return both.gather(indptr, order), sources[order]
 

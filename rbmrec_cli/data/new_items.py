@@ -4,14 +4,18 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from rbmrec_cli.data.entries import Log, natural
+from rbmrec_cli.data.interactions import ReadReport, natural
 from rbmrec_cli.data.texts import UNKNOWN, Texts
 
 MAX_NEW_ITEMS = 20_000  # by default, or as many as are rated: each costs a model time and memory
 
 
 def only_in_titles(
-    described: Collection[str], named: Sequence[str], n_rated: int, limit: int | None, log: Log
+    described: Collection[str],
+    named: Sequence[str],
+    n_rated: int,
+    limit: int | None,
+    report: ReadReport,
 ) -> list[str]:
     """The `described` ids that no row has `named`, in natural order; or none, beyond `limit`."""
     if not (ids := list(described)):
@@ -19,7 +23,7 @@ def only_in_titles(
     found, is_new = Texts.of(ids).find(named), np.ones(len(ids), bool)
     is_new[found[found != UNKNOWN]] = False
     if (count := int(is_new.sum())) > (max(MAX_NEW_ITEMS, n_rated) if limit is None else limit):
-        log.note(
+        report.note(
             f"Left out the {count:,} items that only the titles have: each would cost a model time "
             f"and memory. `prepare --max-new-items {count}` keeps them, as new items."
         )

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from rbmrec_cli.data.ratings import Array
+from rbmrec_cli.data.csr import Array
 
 _RUN = 1 << 15  # entries that fit the processor's cache
 _THREADS = 2  # as many as reading takes

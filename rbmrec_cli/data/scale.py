@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rbmrec_cli.data.csr import Array
 from rbmrec_cli.data.ordering import tally
-from rbmrec_cli.data.ratings import Array
 
 MAX_LEVELS = 21  # 0 to 10 in halves; a scale with more distinct values counts as continuous
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from rbmrec_cli.data.build import dataset_of
 from rbmrec_cli.data.catalogue import Catalogue
+from rbmrec_cli.data.csr import Array, ranges
 from rbmrec_cli.data.dataset import Dataset
-from rbmrec_cli.data.ratings import Array, ranges
 from rbmrec_cli.data.synthetic import GENRES, genre_of
 
 PARTS = 5  # of each series: item n is part n % PARTS of series n // PARTS

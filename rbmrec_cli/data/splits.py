@@ -8,10 +8,10 @@ from datetime import UTC, datetime
 import numpy as np
 
 from rbmrec_cli.data.checks import check_whole
+from rbmrec_cli.data.csr import Array, offsets
 from rbmrec_cli.data.dataset import Part
-from rbmrec_cli.data.entries import Entries
+from rbmrec_cli.data.interactions import Interactions
 from rbmrec_cli.data.ordering import order_within, ranks
-from rbmrec_cli.data.ratings import Array, offsets
 from rbmrec_cli.errors import RbmrecError, UsageError
 
 Ratios = tuple[float, float, float]  # per cent: train, validation, test
@@ -75,7 +75,7 @@ class Split:
             raise UsageError("The test part is given, so --ratios must end in 0, as in 97/3/0.")
         return cls(str(method), shares, check_whole("--seed", seed, 0), date)
 
-    def parts(self, entries: Entries) -> Array:
+    def parts(self, entries: Interactions) -> Array:
         """The `Part` of each entry. Entries are in order of user."""
         test = self._after_date(entries, self.test_from) if self.test_from else entries.given_test
         if test is None:
@@ -89,7 +89,7 @@ class Split:
         parts[~test] = self._divide(entries.take(~test))
         return parts
 
-    def fold_in(self, entries: Entries, parts: Array) -> Array | None:
+    def fold_in(self, entries: Interactions, parts: Array) -> Array | None:
         """Under new-users: the random four fifths of each held-out user that are input."""
         if self.method != "new-users":
             return None
@@ -106,7 +106,7 @@ class Split:
         return fold_in
 
     @staticmethod
-    def _after_date(entries: Entries, date: str) -> Array:
+    def _after_date(entries: Interactions, date: str) -> Array:
         if entries.times is None or not entries.has_dates:
             raise RbmrecError(
                 "--test-from needs dates, and these ratings have none. "
@@ -121,7 +121,7 @@ class Split:
             )
         return after
 
-    def _divide(self, entries: Entries) -> Array:
+    def _divide(self, entries: Interactions) -> Array:
         rng = np.random.default_rng(self.seed)
         if self.method == "random":
             parts = self._at_random(len(entries), rng)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from rbmrec_cli.data.checks import check_whole
-from rbmrec_cli.data.entries import Entries
-from rbmrec_cli.data.ratings import Array
+from rbmrec_cli.data.csr import Array
+from rbmrec_cli.data.interactions import Interactions
 from rbmrec_cli.errors import RbmrecError
 
 
@@ -24,7 +24,7 @@ class Subset:
                 least = 0 if name.startswith("min") else 1
                 vars(self)[name] = check_whole(f"--{name.replace('_', '-')}", value, least)
 
-    def of(self, entries: Entries, seed: int, dropped: Counter[str]) -> Entries:
+    def of(self, entries: Interactions, seed: int, dropped: Counter[str]) -> Interactions:
         """The entries that stay. The others are counted in `dropped`, by reason.
 
         The minimums come last and are applied until both hold, since each can undo the other.

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from rbmrec_cli.data.csr import Array
 from rbmrec_cli.data.dataset import Dataset
 from rbmrec_cli.data.ordering import tally
-from rbmrec_cli.data.ratings import Array
 from rbmrec_cli.data.scale import MAX_LEVELS
 
 _BINS = 10

@@ -6,8 +6,8 @@ import numpy as np
 
 from rbmrec_cli.data.build import dataset_of
 from rbmrec_cli.data.catalogue import Catalogue
+from rbmrec_cli.data.csr import Array, offsets
 from rbmrec_cli.data.dataset import Dataset
-from rbmrec_cli.data.ratings import Array, offsets
 
 GENRES = (
     "Action", "Comedy", "Crime", "Drama", "Fantasy", "Horror",

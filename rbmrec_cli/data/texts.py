@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from rbmrec_cli.data.ratings import Array
+from rbmrec_cli.data.csr import Array
 
 UNKNOWN = -1
 _FEW = 16  # look-ups that cost less as scans than as a dictionary

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from rbmrec_cli.data.entries import Log
-from rbmrec_cli.data.ratings import Array, offsets
+from rbmrec_cli.data.csr import Array, offsets
+from rbmrec_cli.data.interactions import ReadReport
 from rbmrec_cli.data.texts import normal_form
 from rbmrec_cli.errors import RbmrecError
 
@@ -75,12 +75,12 @@ class Cells:
             self.firsts.append((self._file_of(first), int(self.lines[first]), explain(first)))
             self.good &= ~rows
 
-    def drop(self, rows: Array, reason: str, log: Log) -> None:
+    def drop(self, rows: Array, reason: str, report: ReadReport) -> None:
         """Leave out the `rows` of a mask, which are sound but no choice."""
-        log.drop(reason, np.count_nonzero(rows & self.good))
+        report.drop(reason, np.count_nonzero(rows & self.good))
         self.good &= ~rows
 
-    def settle(self, log: Log, skip: bool | None = None) -> None:
+    def settle(self, report: ReadReport, skip: bool | None = None) -> None:
         """Stop at the first bad row, or `skip` them all. None is for commands that cannot skip."""
         if not self.firsts:
             return
@@ -90,8 +90,8 @@ class Cells:
             others = f" ({total:,} rows are bad)" if total > 1 else ""
             step = "Correct it" + ("" if skip is None else ", or pass --skip-bad-rows")
             raise RbmrecError(f"{place}: {why}. {step}{others}.")
-        log.dropped.update(self.bad)
-        log.note(f"Skipped bad rows: {total:,}. The first is {place}: {why}.")
+        report.dropped.update(self.bad)
+        report.note(f"Skipped bad rows: {total:,}. The first is {place}: {why}.")
 
     def _file_of(self, row: int) -> int:
         return int(np.searchsorted(self.starts, row, "right")) - 1

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from rbmrec_cli.data.catalogue import Catalogue
-from rbmrec_cli.data.entries import Log
+from rbmrec_cli.data.csr import Array
+from rbmrec_cli.data.interactions import ReadReport
 from rbmrec_cli.data.matching import TitleIndex
-from rbmrec_cli.data.ratings import Array
 from rbmrec_cli.data.scale import Scale
 from rbmrec_cli.data.texts import UNKNOWN
 from rbmrec_cli.errors import RbmrecError
@@ -76,18 +76,23 @@ class ExportReader:
         catalogue: Catalogue,
         scale: Scale | None,
         encoding: str,
-        log: Log,
+        report: ReadReport,
         *,
         rated: bool = True,
         wished: bool = False,
     ) -> None:
-        self._catalogue, self._scale, self._encoding, self._log = catalogue, scale, encoding, log
+        self._catalogue, self._scale, self._encoding, self._report = (
+            catalogue,
+            scale,
+            encoding,
+            report,
+        )
         self._rated, self._wished = rated, wished
 
     def rows(self, bundle: Bundle) -> list[Row]:
         if files := self._letterboxd_files(bundle):
             return self._letterboxd_rows(bundle.name, files)
-        return self._table_rows(bundle.table(), self._log)
+        return self._table_rows(bundle.table(), self._report)
 
     def _letterboxd_files(self, bundle: Bundle) -> dict[str, Source]:
         """Those to read, if this is Letterboxd's whole export."""
@@ -106,7 +111,7 @@ class ExportReader:
         films: dict[Mention, Row] = {}
         for source in files.values():
             try:
-                rows, earlier = self._table_rows(source, Log()), dict(films)
+                rows, earlier = self._table_rows(source, ReadReport()), dict(films)
             except NoRowsError:
                 continue
             for row in sorted(rows, key=lambda it: np.nan_to_num(it.time)):
@@ -114,11 +119,11 @@ class ExportReader:
                 value = known.value if math.isnan(row.value) else row.value
                 time = earlier.get(row.mention, row).time
                 films[row.mention] = row._replace(value=value, time=time)
-        self._log.note(f"Reading Letterboxd's export {name}: {', '.join(files)}.")
+        self._report.note(f"Reading Letterboxd's export {name}: {', '.join(files)}.")
         return list(films.values())
 
-    def _table_rows(self, source: Source, log: Log) -> list[Row]:
-        table = self._open(source, log)
+    def _table_rows(self, source: Source, report: ReadReport) -> list[Row]:
+        table = self._open(source, report)
         found = self._by_name(table) if table.header else _by_position(table)
         if not self._rated:
             found = {role: at for role, at in found.items() if role in (*Mention._fields, "shelf")}
@@ -131,34 +136,36 @@ class ExportReader:
         mentions = list(map(Mention, *map(cells.texts, Mention._fields)))
         nameless = np.array([not str(it._replace(year="")) for it in mentions], bool)
         cells.reject(nameless, "no item", lambda _: "the item is missing")
-        values = self._values(table, cells, found, log)
-        cells.settle(log)
+        values = self._values(table, cells, found, report)
+        cells.settle(report)
         typed = self._rated and found.keys() <= _TYPED and len(found) == table.width
-        columns = zip(mentions, values.tolist(), _dates(cells, log).tolist(), strict=True)
+        columns = zip(mentions, values.tolist(), _dates(cells, report).tolist(), strict=True)
         rows = [
             Row(*row, typed)
             for row, shelf in zip(columns, cells.texts("shelf"), strict=True)
             if self._wished or not _WISH.fullmatch(shelf)
         ]
         if wishes := len(mentions) - len(rows):
-            log.note(f"Left out the to-read shelf: {wishes:,}.")
+            report.note(f"Left out the to-read shelf: {wishes:,}.")
         if (
             self._scale
             and "rating" in found
             and (blank := sum(math.isnan(it.value) for it in rows))
         ):
-            log.note(f"Rows without a rating count as seen: {blank:,}.")
+            report.note(f"Rows without a rating count as seen: {blank:,}.")
         return rows
 
-    def _open(self, source: Source, log: Log) -> Table:
+    def _open(self, source: Source, report: ReadReport) -> Table:
         """The file's table. In a bare list of titles, spaces and commas separate nothing."""
 
-        def table(log: Log, sep: str | None) -> Table:
-            return Table(source, roles.knows(_NAMES), log, self._encoding, sep)
+        def table(report: ReadReport, sep: str | None) -> Table:
+            return Table(source, roles.knows(_NAMES), report, self._encoding, sep)
 
-        lines = table(Log(), "\n")
-        is_list = lines.width == 1 and self._is_list(lines.column(0), table(Log(), None).header)
-        return table(log, "\n" if is_list else None)
+        lines = table(ReadReport(), "\n")
+        is_list = lines.width == 1 and self._is_list(
+            lines.column(0), table(ReadReport(), None).header
+        )
+        return table(report, "\n" if is_list else None)
 
     def _is_list(self, lines: list[str], header: list[str] | None) -> bool:
         """Whether lines are titles. "Scream 2" is one, or a rating: the catalogue tells which."""
@@ -191,18 +198,20 @@ class ExportReader:
             raise table.unclear(f"cannot tell whether {table.label(maybe[0])} holds ratings", _HOW)
         return found
 
-    def _values(self, table: Table, cells: Cells, found: dict[str, int], log: Log) -> Array:
+    def _values(
+        self, table: Table, cells: Cells, found: dict[str, int], report: ReadReport
+    ) -> Array:
         if "rating" in found and self._scale:
             texts = cells.texts("rating")
             if {*table.keys} >= _GOODREADS:
                 texts = ["" if number(text) == 0 else text for text in texts]
-            return _stars(cells, texts, _top(table, found["rating"]), self._scale, log)
+            return _stars(cells, texts, _top(table, found["rating"]), self._scale, report)
         if "rating" in found:
-            log.note(
+            report.note(
                 "The model knows no ratings, so each item counts as chosen, however it is rated."
             )
         elif self._rated:
-            log.note("There are no ratings, so each item counts as seen.")
+            report.note("There are no ratings, so each item counts as seen.")
         return np.full(len(cells.lines), np.nan)
 
 
@@ -225,7 +234,9 @@ def _top(table: Table, column: int | None) -> int | None:
     return next((top for marks, top in _TOP_OF_SITE.items() if marks <= names), None)
 
 
-def _stars(cells: Cells, texts: list[str], top: int | None, scale: Scale, log: Log) -> Array:
+def _stars(
+    cells: Cells, texts: list[str], top: int | None, scale: Scale, report: ReadReport
+) -> Array:
     """Ratings out of `top`, or written as 8/10, are converted. Others are on the model's scale."""
     fractions = [_OUT_OF.fullmatch(text) for text in texts]
     given = np.array([number(f[1] if f else t) for f, t in zip(fractions, texts, strict=True)])
@@ -246,7 +257,7 @@ def _stars(cells: Cells, texts: list[str], top: int | None, scale: Scale, log: L
     stored = values.astype(np.float32)  # as the scale's ends were
     fits = (stored <= scale.high) & ((stored >= scale.low) | (stored > 0))
     cells.reject(~fits & np.array([bool(text) for text in texts], bool), "bad rating", explain)
-    log.note(
+    report.note(
         f"Ratings out of {top} are put on the model's scale of {span}."
         if top
         else f"Ratings are read on the model's scale of {span}."
@@ -254,7 +265,7 @@ def _stars(cells: Cells, texts: list[str], top: int | None, scale: Scale, log: L
     return values.clip(scale.low, scale.high)
 
 
-def _dates(cells: Cells, log: Log) -> Array:
+def _dates(cells: Cells, report: ReadReport) -> Array:
     """When each row's item was seen, or else added. What is no date is NaN, and no fault."""
     seconds = np.full(len(cells.lines), np.nan)
     for role in ("time", "added"):
@@ -264,7 +275,9 @@ def _dates(cells: Cells, log: Log) -> Array:
                 own = plain_times(column)
                 own = times(column.combine_chunks()) if own is None else own
             except AmbiguousDatesError:
-                log.note("The dates could have the day or the month first, so they are not used.")
+                report.note(
+                    "The dates could have the day or the month first, so they are not used."
+                )
                 continue
             seconds = np.where(np.isfinite(seconds), seconds, own)
     return np.where(np.isfinite(seconds), seconds, np.nan)

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import pyarrow as pa
 
-from rbmrec_cli.data.ratings import Array
+from rbmrec_cli.data.csr import Array
 
 HEAD_ROWS = 200  # the rows from which a file's shape is worked out
 BLOCK_ROWS = 1 << 16

@@ -11,7 +11,7 @@ from typing import Any
 from rbmrec_cli.data.build import Preparation, build
 from rbmrec_cli.data.catalogue import Details
 from rbmrec_cli.data.dataset import Dataset
-from rbmrec_cli.data.entries import Entries, Log, natural
+from rbmrec_cli.data.interactions import Interactions, ReadReport, natural
 from rbmrec_cli.data.texts import Texts
 from rbmrec_cli.errors import RbmrecError
 from rbmrec_cli.readers.formats import Frame, Tabular
@@ -50,7 +50,7 @@ class DatasetFiles:
         name: str,
         reading: Reading,
         preparation: Preparation,
-        log: Log,
+        report: ReadReport,
         sha256: str | None = None,
         flags: dict[str, Any] | None = None,
     ) -> Dataset:
@@ -58,31 +58,31 @@ class DatasetFiles:
 
         It records the `flags` that gave `reading`, and the `sha256` of a fetched archive.
         """
-        describe = partial(self.details, reading, log, preparation.item_features)
+        describe = partial(self.details, reading, report, preparation.item_features)
         source = {"source": _listed([source.name for source in self.sources]), "fold": self.fold}
         source |= {"sha256": sha256, "test": _listed([test.name for test in self.test]) or None}
-        dataset = build(name, self.entries(reading, log), preparation, log, describe, source)
-        dataset.origin["reading"] = {**(flags or {}), **log.settled}
+        dataset = build(name, self.entries(reading, report), preparation, report, describe, source)
+        dataset.origin["reading"] = {**(flags or {}), **report.settled}
         return dataset
 
-    def entries(self, reading: Reading, log: Log, *, test: bool = False) -> Entries:
+    def entries(self, reading: Reading, report: ReadReport, *, test: bool = False) -> Interactions:
         """With `test`, nothing is concluded from the ratings of the sources either."""
-        train, given = self._fold() if self.fold else (self._tables(reading, log), self.test)
-        entries = read_ratings(train, reading, log, test=test)
+        train, given = self._fold() if self.fold else (self._tables(reading, report), self.test)
+        entries = read_ratings(train, reading, report, test=test)
         if not given:
             return entries
-        if "day_first" in log.settled:
-            reading = replace(reading, day_first=bool(log.settled["day_first"]))
-        held_out = read_ratings(given, reading, log, test=True)
+        if "day_first" in report.settled:
+            reading = replace(reading, day_first=bool(report.settled["day_first"]))
+        held_out = read_ratings(given, reading, report, test=True)
         both = entries.with_test(held_out)
         if both.times is None and not (entries.times is None and held_out.times is None):
-            log.note("Only one of the two files has dates, so none are used.")
+            report.note("Only one of the two files has dates, so none are used.")
         return both
 
     def details(
         self,
         reading: Reading,
-        log: Log,
+        report: ReadReport,
         features: Collection[str],
         rated: Texts | None = None,
         *,
@@ -93,11 +93,11 @@ class DatasetFiles:
         found = []
         for source in self.titles:
             try:
-                found.append(read_titles(source, reading, log, features, rated))
+                found.append(read_titles(source, reading, report, features, rated))
             except NoRowsError as error:
                 if not (error.has_header and may_be_empty):
                     raise
-        found = found or [_titles_beside(bundle, reading, log, features) for bundle in bundles]
+        found = found or [_titles_beside(bundle, reading, report, features) for bundle in bundles]
         details = found[0] if found else {}
         for more in found[1:]:
             details |= {it: details.get(it, Details()).or_else(item) for it, item in more.items()}
@@ -114,13 +114,15 @@ class DatasetFiles:
             "give any other test file with --test."
         )
 
-    def _tables(self, reading: Reading, log: Log) -> list[Tabular]:
+    def _tables(self, reading: Reading, report: ReadReport) -> list[Tabular]:
         tables: list[Tabular] = []
         for source in self.sources:
-            tables += [source] if isinstance(source, Frame) else self._logs_in(source, reading, log)
+            tables += (
+                [source] if isinstance(source, Frame) else self._logs_in(source, reading, report)
+            )
         return tables
 
-    def _logs_in(self, bundle: Bundle, reading: Reading, log: Log) -> list[Source]:
+    def _logs_in(self, bundle: Bundle, reading: Reading, report: ReadReport) -> list[Source]:
         """The table of ratings that a bundle has, or else all those of a folder of exports."""
         if bundle.alone:
             return [bundle.table()]
@@ -137,7 +139,7 @@ class DatasetFiles:
         others = [it for it in tables if it.rpartition("/")[2] not in used]
         others = [it for it in others if realpath(bundle.files[it].name) not in titles]
         if others and bundle.is_folder:
-            log.note(
+            report.note(
                 f"Left out {_listed(others)}. To read several files as one log, name them all."
             )
         return [bundle.files[main]]
@@ -164,7 +166,7 @@ def _alike(
     columns: dict[Source, object] = {}
     for source in sources:
         with suppress(NoRowsError):
-            table = open_table(source, reading, Log())
+            table = open_table(source, reading, ReadReport())
             columns[source] = frozenset(table.keys) or table.width
     kinds = {kind: it.name for it, kind in columns.items() if realpath(it.name) not in titles}
     if len(kinds) > 1 and reading.layout in (None, "long"):
@@ -178,7 +180,7 @@ def _alike(
 
 
 def _titles_beside(
-    bundle: Bundle, reading: Reading, log: Log, features: Collection[str]
+    bundle: Bundle, reading: Reading, report: ReadReport, features: Collection[str]
 ) -> dict[str, Details]:
     layout, path = _layout(bundle)
     titles = bundle.beside(path, _TITLES_BESIDE[layout]) if layout else None
@@ -187,9 +189,9 @@ def _titles_beside(
     if layout in ("u.data", "ratings.dat"):  # Latin-1, but for ML-10M, which alone has tags
         is_10m = bundle.beside(path, "tags.dat") or "ml-10m" in titles.name.lower()
         encoding = reading.encoding or ("utf-8" if is_10m else "latin-1")
-        log.note(f"Reading {titles.name}: MovieLens titles, in {encoding}.")
+        report.note(f"Reading {titles.name}: MovieLens titles, in {encoding}.")
         return (_movies_100k if layout == "u.data" else _movies_1m)(titles, encoding)
-    details = read_titles(titles, reading, log, features)
+    details = read_titles(titles, reading, report, features)
     if links := bundle.beside(path, "links.csv"):
         for item_id, imdb in _links(links, reading.encoding or "utf-8").items():
             details[item_id] = details.get(item_id, Details())._replace(imdb=imdb)
@@ -230,7 +232,7 @@ def _movies_1m(source: Source, encoding: str) -> dict[str, Details]:
 
 def _links(source: Source, encoding: str) -> dict[str, int]:
     names = ["movieid", "imdbid"]
-    table = Table(source, lambda cell: key(cell) in names, Log(), encoding)
+    table = Table(source, lambda cell: key(cell) in names, ReadReport(), encoding)
     if table.keys[:2] != names:
         return {}
     cells = table.read({"item": 0, "imdb": 1})

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from rbmrec_cli.data.entries import Entries, Log
-from rbmrec_cli.data.ratings import Array
+from rbmrec_cli.data.csr import Array
+from rbmrec_cli.data.interactions import Interactions, ReadReport
 from rbmrec_cli.readers import values as parse
 from rbmrec_cli.readers.formats import Tabular
 from rbmrec_cli.readers.ratings import read_id_column
@@ -26,9 +26,9 @@ _NAMES = {
 }
 
 
-def read_predictions(source: Tabular, encoding: str, log: Log) -> Entries:
+def read_predictions(source: Tabular, encoding: str, report: ReadReport) -> Interactions:
     """Each row's pair, with its predicted rating as the value. An empty cell is NaN."""
-    entries, cells, texts = _read(source, ("user", "item", "predicted_rating"), encoding, log)
+    entries, cells, texts = _read(source, ("user", "item", "predicted_rating"), encoding, report)
     bad = ~np.isfinite(entries.values)
     bad[bad] = [text.strip().lower() not in _NO_VALUE for text in texts[bad]]
     cells.reject(
@@ -36,33 +36,33 @@ def read_predictions(source: Tabular, encoding: str, log: Log) -> Entries:
         "no usable predicted rating",
         lambda row: f"the predicted rating {shown(texts[row])} is not a plain number",
     )
-    cells.settle(log)
+    cells.settle(report)
     return entries
 
 
-def read_lists(source: Tabular, encoding: str, log: Log) -> Entries:
+def read_lists(source: Tabular, encoding: str, report: ReadReport) -> Interactions:
     """Each row's pair, with its place on the user's list as the value, counting from 0."""
-    entries, cells, texts = _read(source, ("user", "rank", "item"), encoding, log)
+    entries, cells, texts = _read(source, ("user", "rank", "item"), encoding, report)
     ranks = entries.values
     cells.reject(
         ~((ranks >= 0) & (ranks <= _MAX_RANK) & (ranks == np.floor(ranks))),
         "no usable rank",
         lambda row: f"the rank {shown(texts[row])} is not a whole number from 0 to {_MAX_RANK:,}",
     )
-    cells.settle(log)
+    cells.settle(report)
     again = np.ones(len(entries), bool)
     keys = entries.users * np.int64(_MAX_RANK + 1) + ranks.astype(np.int64)
     again[np.unique(keys, return_index=True)[1]] = False
     cells.reject(again, "a rank twice", lambda row: f"this user has rank {ranks[row]:.0f} twice")
-    cells.settle(log)
+    cells.settle(report)
     return replace(entries, values=ranks - min(1, ranks.min()))
 
 
 def _read(
-    source: Tabular, roles: tuple[str, ...], encoding: str, log: Log
-) -> tuple[Entries, Cells, Array]:
+    source: Tabular, roles: tuple[str, ...], encoding: str, report: ReadReport
+) -> tuple[Interactions, Cells, Array]:
     """The pairs with the number in the third of `roles`, and that column's texts by row."""
-    table = Table(source, knows({role: _NAMES[role] for role in roles}), log, encoding)
+    table = Table(source, knows({role: _NAMES[role] for role in roles}), report, encoding)
     columns = _columns(table, roles)
     table.announce(columns)
     cells = table.read(columns)
@@ -70,7 +70,7 @@ def _read(
     item_ids, items = read_id_column(cells, "item")
     (role,) = set(roles) - {"user", "item"}
     texts, codes = cells.distinct(role)
-    entries = Entries(user_ids, item_ids, users, items, parse.numbers(texts)[codes])
+    entries = Interactions(user_ids, item_ids, users, items, parse.numbers(texts)[codes])
     return entries, cells, texts.to_numpy(zero_copy_only=False)[codes]
 
 

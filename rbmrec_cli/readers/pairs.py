@@ -23,21 +23,21 @@ class Pairs(NamedTuple):
 def read_pairs(path: Path, encoding: str = "utf-8", columns: str | None = None) -> Pairs:
     """Each row's user and item, in order. `columns` is the text of `--columns`."""
     # Imported here, so that reading a list of ids does not wait for Arrow.
-    from rbmrec_cli.data.entries import Log
+    from rbmrec_cli.data.interactions import ReadReport
     from rbmrec_cli.readers.ratings import read_id_column
     from rbmrec_cli.readers.roles import Columns
     from rbmrec_cli.readers.table import Table
 
     notes: list[str] = []
-    log, named = Log(notes.append), Columns.parse(columns)
-    table = Table(Bundle.at(path).table(), named.is_name, log, encoding)
+    report, named = ReadReport(notes.append), Columns.parse(columns)
+    table = Table(Bundle.at(path).table(), named.is_name, report, encoding)
     roles = named.find(table, ["user", "item"])
     table.announce(roles)
     cells = table.read(roles)
     user_ids, users = read_id_column(cells, "user")
     item_ids, items = read_id_column(cells, "item")
-    cells.settle(log)
-    notes += [f"Left out {reason}: {count:,}." for reason, count in log.dropped.items()]
+    cells.settle(report)
+    notes += [f"Left out {reason}: {count:,}." for reason, count in report.dropped.items()]
     return Pairs([user_ids[at] for at in users], [item_ids[at] for at in items], notes)
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from rbmrec_cli.data.catalogue import Catalogue
-from rbmrec_cli.data.entries import Log
+from rbmrec_cli.data.csr import Array
+from rbmrec_cli.data.interactions import ReadReport
 from rbmrec_cli.data.matching import Match
-from rbmrec_cli.data.ratings import Array
 from rbmrec_cli.data.scale import Scale
 from rbmrec_cli.errors import RbmrecError
 from rbmrec_cli.readers.exports import ExportReader, Row
@@ -37,7 +37,7 @@ def read_personal(
     """What someone has seen: each row that matches an item."""
     notes: list[str] = []
     bundle = Bundle.at(path)
-    rows = ExportReader(catalogue, scale, encoding, Log(notes.append)).rows(bundle)
+    rows = ExportReader(catalogue, scale, encoding, ReadReport(notes.append)).rows(bundle)
     if not rows:
         raise RbmrecError(f"{bundle.name} lists only wishes. Give it to --only, to rank them.")
     found = _matched(rows, catalogue, notes)
@@ -52,7 +52,9 @@ def read_personal(
 def read_mentions(bundle: Bundle, catalogue: Catalogue, encoding: str, *, wished: bool) -> Personal:
     """The items that a file names, whatever their ratings. There may be none."""
     notes: list[str] = []
-    reader = ExportReader(catalogue, None, encoding, Log(notes.append), rated=False, wished=wished)
+    reader = ExportReader(
+        catalogue, None, encoding, ReadReport(notes.append), rated=False, wished=wished
+    )
     return _matched(reader.rows(bundle), catalogue, notes)
 
 

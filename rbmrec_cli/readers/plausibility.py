@@ -8,9 +8,9 @@ from collections import defaultdict
 
 import numpy as np
 
-from rbmrec_cli.data.entries import Entries, Log
+from rbmrec_cli.data.csr import Array
+from rbmrec_cli.data.interactions import Interactions, ReadReport
 from rbmrec_cli.data.ordering import tally
-from rbmrec_cli.data.ratings import Array
 from rbmrec_cli.readers.cells import Cells
 from rbmrec_cli.readers.names import NAMES
 from rbmrec_cli.readers.options import Reading
@@ -71,34 +71,39 @@ def is_signed(table: Table, at: int) -> bool:
     return any(number(cell) < 0 for cell in table.column(at))
 
 
-def note_unused(table: Table, roles: dict[str, int], reading: Reading, log: Log) -> None:
+def note_unused(table: Table, roles: dict[str, int], reading: Reading, report: ReadReport) -> None:
     """Of the columns that are not read, and might matter: events, parents, dates, dislikes."""
     if "event" in roles and not reading.weights:
         kinds = ",".join(f"{kind}=1" for kind in sorted(set(table.column(roles["event"]))))
         if len(kinds) < 500:
             flag = f"--weights {shlex.quote(kinds)}"
-            log.note(f"All events count alike. {flag} gives each kind a weight; 0 drops it.")
+            report.note(f"All events count alike. {flag} gives each kind a weight; 0 drops it.")
     unused = [at for at in range(table.width) if at not in roles.values() and table.column(at)]
     parents = [at for at in unused if table.header and table.keys[at].startswith("parent")]
     if parents and table.keys[parents[0]] == f"parent{table.keys[roles['item']]}":
         flag = naming(table, roles, item=parents[0])
-        log.note(f"Each variant is an item of its own. {flag} joins them, as catalogues do.")
+        report.note(f"Each variant is an item of its own. {flag} joins them, as catalogues do.")
     dates = [at for at in unused if all(ISO_DATE.match(row.cell(at)) for row in table.sample)]
     if dates and table.header and not ({*roles, *reading.columns.names} & {"time"}):
         flag = naming(table, roles, time=dates[0])
-        log.note(f"If {table.label(dates[0])} says when each item was chosen, pass {flag}.")
+        report.note(f"If {table.label(dates[0])} says when each item was chosen, pass {flag}.")
     ratings = columns_named(table, NAMES["rating"])
     thumbs = [at for at in ratings if set(map(number, table.column(at))) == {0, 1}]
     signed = [at for at in unused if at in thumbs or is_signed(table, at)]
     if signed and reading.implicit and "count" not in roles:
-        log.note(
+        report.note(
             f"Rows with 0 or less in {table.label(signed[0])} count as choices too. "
             f"If they are dislikes, {naming(table, roles, count=signed[0])} drops them."
         )
 
 
 def check_scale(
-    table: Table, roles: dict[str, int], cells: Cells, values: Array, vouched: bool, log: Log
+    table: Table,
+    roles: dict[str, int],
+    cells: Cells,
+    values: Array,
+    vouched: bool,
+    report: ReadReport,
 ) -> None:
     """Refuse counts, and mark slips such as 45 for 4.5, unless the ratings are `vouched` for."""
     levels, counts = tally(values if cells.good.all() else values[cells.good])
@@ -118,12 +123,14 @@ def check_scale(
         )
 
     if len(far) and vouched:
-        log.note(f"Nearly all ratings are {low:g} to {high:g}, and one is {far[0]:g}. Check it.")
+        report.note(f"Nearly all ratings are {low:g} to {high:g}, and one is {far[0]:g}. Check it.")
     elif len(far):
         cells.reject((values < low) | (values > high), "a rating far off the scale", explain)
     elif "rating" in roles and not vouched:
-        _check_counts(table, roles, levels, counts, log)
-    _note_unrated(levels[(low <= levels) & (levels <= high)], counts[low <= levels], not roles, log)
+        _check_counts(table, roles, levels, counts, report)
+    _note_unrated(
+        levels[(low <= levels) & (levels <= high)], counts[low <= levels], not roles, report
+    )
 
 
 def _end(levels: Array, counts: Array) -> float:
@@ -139,14 +146,16 @@ def _end(levels: Array, counts: Array) -> float:
 
 
 def _check_counts(
-    table: Table, roles: dict[str, int], levels: Array, counts: Array, log: Log
+    table: Table, roles: dict[str, int], levels: Array, counts: Array, report: ReadReport
 ) -> None:
     """Counts are whole, and either pass any usual scale or crowd at their low end."""
     top, median = levels[-1], levels[np.searchsorted(np.cumsum(counts), counts.sum() / 2)]
     label = table.label(roles["rating"])
     if levels[0] < 0 or (levels % 1).any():
         if levels[0] >= 0 and top > max(_MOST_STARS, 10 * median):
-            log.note(f"{label} has a long tail, to {top:g}. If it holds amounts, pass --implicit.")
+            report.note(
+                f"{label} has a long tail, to {top:g}. If it holds amounts, pass --implicit."
+            )
         return
     falling = len(levels) > 2 and (np.diff(counts[:4]) < 0).all()
     mostly_ones = median == levels[0] == 1 and falling and counts.sum() >= 20
@@ -160,22 +169,24 @@ def _check_counts(
         problem = f"{label} looks like counts: whole numbers from {levels[0]:,.0f} to {top:,.0f}"
         raise table.unclear(problem, not_stars(table, roles, roles["rating"]))
     if mostly_ones:
-        log.note(f"Most ratings in {label} are 1. If they are counts, pass --implicit.")
+        report.note(f"Most ratings in {label} are 1. If they are counts, pass --implicit.")
 
 
-def _note_unrated(levels: Array, counts: Array, wide: bool, log: Log) -> None:
+def _note_unrated(levels: Array, counts: Array, wide: bool, report: ReadReport) -> None:
     """Of a lone negative level below a scale, a crowd of zeros, or any zero in a `wide` table."""
     if len(levels) < (2 if wide else 3):
         return
     lone_negative = levels[0] < 0 <= levels[1] and levels[-1] >= 3
     if lone_negative or (levels[0] == 0 and (wide or counts[0] > 2 * counts[1:].max())):
-        log.note(
+        report.note(
             f"{counts[0]:,} of {counts.sum():,} ratings are {levels[0]:g}. "
             f'If that means "not rated", pass --unrated {levels[0]:g}.'
         )
 
 
-def note_swap(table: Table, roles: dict[str, int], entries: Entries, log: Log) -> None:
+def note_swap(
+    table: Table, roles: dict[str, int], entries: Interactions, report: ReadReport
+) -> None:
     """Without a header the user is taken to come first, as is usual. Amazon's sets differ."""
     users, items = len(entries.user_ids), len(entries.item_ids)
     coded_users, coded_items = (
@@ -184,13 +195,13 @@ def note_swap(table: Table, roles: dict[str, int], entries: Entries, log: Log) -
     lopsided = len(entries) >= 10 and items > max(3 * users, len(entries) / 2)
     if (lopsided or coded_users) and not coded_items:
         swapped = naming(table, roles, user=roles["item"], item=roles["user"])
-        log.note(
+        report.note(
             f"There are {users:,} users, such as {shown(entries.user_ids[0])}, and {items:,} "
             f"items. If the two columns are swapped, pass {swapped}."
         )
 
 
-def note_lists(ids: list[str], log: Log) -> None:
+def note_lists(ids: list[str], report: ReadReport) -> None:
     """An id such as `shoe|red` keeps each part in its place. The items of a list move about."""
     sample = ids[:_IDS_SAMPLED]
     mark = mark_of(sample, LIST_MARKS)
@@ -207,7 +218,7 @@ def note_lists(ids: list[str], log: Log) -> None:
         and (" " not in name or all(re.search(r"\d", part) for part in parts))  # not prose
     ]
     if len(listed) > len(several) / 3:
-        log.note(
+        report.note(
             f"{shown(listed[0])} is read as one item. If it lists several, pass --layout lists."
         )
 
@@ -216,7 +227,7 @@ def is_future(seconds: Array) -> Array:
     return seconds > time.time() + _DAY
 
 
-def check_future(cells: Cells, seconds: Array, refuse: bool, log: Log) -> None:
+def check_future(cells: Cells, seconds: Array, refuse: bool, report: ReadReport) -> None:
     """Trends count back from the latest date, so one slip in a year changes everyone's lists."""
     future = is_future(seconds) & cells.good
 
@@ -228,22 +239,22 @@ def check_future(cells: Cells, seconds: Array, refuse: bool, log: Log) -> None:
         cells.reject(future, "a date in the future", explain)
     elif count := np.count_nonzero(future):
         row = int(future.argmax())
-        log.note(f"{cells.place(row)}: {explain(row)}. Correct any slip. Such rows: {count:,}.")
+        report.note(f"{cells.place(row)}: {explain(row)}. Correct any slip. Such rows: {count:,}.")
 
 
-def note_missing(kind: str, ids: list[str], indices: Array, log: Log) -> None:
+def note_missing(kind: str, ids: list[str], indices: Array, report: ReadReport) -> None:
     """NA is an id like any other, but one that has the most rows is likely none."""
     if set(_NULLS).isdisjoint(ids):
         return
     counts = np.bincount(indices)
     if (name := ids[counts.argmax()]) in _NULLS and counts.max() >= 10:
-        log.note(
+        report.note(
             f"The {kind} with the most rows is {shown(name)} ({counts.max():,}). "
             f"If that stands for an unknown {kind}, remove those rows."
         )
 
 
-def note_lookalikes(kind: str, ids: list[str], log: Log) -> None:
+def note_lookalikes(kind: str, ids: list[str], report: ReadReport) -> None:
     """Ids stay as they were written, so say when that may not be what was meant."""
     if all(name.endswith(".0") for name in ids):  # as pandas writes whole numbers beside a null
         return
@@ -252,14 +263,14 @@ def note_lookalikes(kind: str, ids: list[str], log: Log) -> None:
         plain = name
         if not (name.isascii() and name.isdigit()):
             if _AS_NUMBER.fullmatch(name):
-                log.note(
+                report.note(
                     f"The {kind} id {shown(name)} stays as written, but looks like a number that "
                     "a spreadsheet has reformatted. If so, save the ids as text."
                 )
                 return
             plain = _NO_FRACTION.sub("", unicodedata.normalize("NFKC", name).casefold())
         if (other := seen.setdefault(plain, name)) != name:
-            log.note(
+            report.note(
                 f"Ids stay as written, so {shown(other)} and {shown(name)} are different {kind}s. "
                 "If they are one, spell them alike."
             )

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rbmrec_cli.data.entries import Entries, Log
-from rbmrec_cli.data.ratings import Array
+from rbmrec_cli.data.csr import Array
+from rbmrec_cli.data.interactions import Interactions, ReadReport
 from rbmrec_cli.data.texts import normal_form
 from rbmrec_cli.errors import RbmrecError
 from rbmrec_cli.readers import plausibility, reshaping
@@ -28,84 +28,92 @@ MAX_RATING = 1_000_000
 
 
 def read_ratings(
-    source: Tabular | Sequence[Tabular], reading: Reading, log: Log, *, test: bool = False
-) -> Entries:
+    source: Tabular | Sequence[Tabular], reading: Reading, report: ReadReport, *, test: bool = False
+) -> Interactions:
     """The good rows of a file, or of several as one log.
 
     Nothing is concluded from the ratings of a `test`: a test file, or a model's update.
     """
-    table, roles, cells = _body(source if isinstance(source, Sequence) else [source], reading, log)
+    table, roles, cells = _body(
+        source if isinstance(source, Sequence) else [source], reading, report
+    )
     user_ids, users = read_id_column(cells, "user", plausibility.instead(table, roles, "user"))
     item_ids, items = read_id_column(cells, "item", plausibility.instead(table, roles, "item"))
     if "rating" not in cells.columns:
-        log.note("Without ratings this is implicit feedback: each row is an item that was chosen.")
+        report.note(
+            "Without ratings this is implicit feedback: each row is an item that was chosen."
+        )
         values = np.full(len(users), np.nan, np.float32)
     else:
         values = _ratings(cells, reading.unrated)
         if not test:
-            plausibility.check_scale(table, roles, cells, values, "rating" in reading.columns, log)
-    times, has_dates = _times(cells, reading, log)
+            plausibility.check_scale(
+                table, roles, cells, values, "rating" in reading.columns, report
+            )
+    times, has_dates = _times(cells, reading, report)
     if has_dates and times is not None:
-        plausibility.check_future(cells, times, reading.past_only, log)
+        plausibility.check_future(cells, times, reading.past_only, report)
     weights, kinds = _events(cells, reading.weights) if reading.weights else (None, None)
-    cells.settle(log, reading.skip_bad_rows)
+    cells.settle(report, reading.skip_bad_rows)
     if "count" in cells.columns:
         texts, codes = cells.distinct("count")
-        cells.drop((parse.numbers(texts) <= 0)[codes], "a count of 0 or less", log)
+        cells.drop((parse.numbers(texts) <= 0)[codes], "a count of 0 or less", report)
     if weights is not None:
-        cells.drop(weights == 0, "events of weight 0", log)
+        cells.drop(weights == 0, "events of weight 0", report)
     if not cells.good.any() and (cells.bad or not test):
         raise table.unclear("no usable row is left", HOW_TO_NAME)
     pa.default_memory_pool().release_unused()
-    entries = Entries(user_ids, item_ids, users, items, values, times, has_dates, weights, kinds)
+    entries = Interactions(
+        user_ids, item_ids, users, items, values, times, has_dates, weights, kinds
+    )
     for kind, ids, indices in (("user", user_ids, users), ("item", item_ids, items)):
-        plausibility.note_lookalikes(kind, ids, log)
-        plausibility.note_missing(kind, ids, indices, log)
+        plausibility.note_lookalikes(kind, ids, report)
+        plausibility.note_missing(kind, ids, indices, report)
     if not reading.layout and "rating" not in cells.columns:
-        plausibility.note_lists(item_ids, log)
+        plausibility.note_lists(item_ids, report)
     if roles and not (test or table.header or reading.columns.positions):
-        plausibility.note_swap(table, roles, entries, log)
+        plausibility.note_swap(table, roles, entries, report)
     return entries.take(cells.good)
 
 
-def open_table(source: Tabular, reading: Reading, log: Log) -> Table:
+def open_table(source: Tabular, reading: Reading, report: ReadReport) -> Table:
     is_name, encoding = reading.columns.is_name, reading.encoding or "utf-8"
-    return Table(source, is_name, log, encoding, reading.sep, reading.layout)
+    return Table(source, is_name, report, encoding, reading.sep, reading.layout)
 
 
-def _tables(sources: Sequence[Tabular], reading: Reading, log: Log) -> Iterator[Table]:
+def _tables(sources: Sequence[Tabular], reading: Reading, report: ReadReport) -> Iterator[Table]:
     """Of several files, those without rows are passed over: a day may have no orders."""
     empty = []
     for source in sources:
         try:
-            yield open_table(source, reading, log)
+            yield open_table(source, reading, report)
         except NoRowsError:
             empty.append(source.name)
             if len(empty) == len(sources):
                 raise
     if empty:
-        log.note(f"Files without rows: {len(empty):,}. The first is {empty[0]}.")
+        report.note(f"Files without rows: {len(empty):,}. The first is {empty[0]}.")
 
 
 def _body(
-    sources: Sequence[Tabular], reading: Reading, log: Log
+    sources: Sequence[Tabular], reading: Reading, report: ReadReport
 ) -> tuple[Table, dict[str, int], Cells]:
     """The first table, the columns of its roles if it has a row per entry, and all the cells."""
     first: tuple[Table, dict[str, int]] | None = None
     files: list[Cells] = []
-    for table in _tables(sources, reading, log):
+    for table in _tables(sources, reading, report):
         roles = {}
         if reading.layout == "wide":
-            cells = reshaping.read_wide(table, reading, log)
+            cells = reshaping.read_wide(table, reading, report)
         elif reading.layout == "lists":
-            cells = reshaping.read_lists(table, reading, log)
+            cells = reshaping.read_lists(table, reading, report)
         else:
             if not first:
                 reshaping.check_long(table, reading)
             roles = _roles(table, reading)
             if not first or (table.header, roles) != (first[0].header, first[1]):
                 table.announce(_in_use(roles, reading))
-                plausibility.note_unused(table, roles, reading, log)
+                plausibility.note_unused(table, roles, reading, report)
             cells = table.read(_in_use(roles, reading), repeating=roles.keys() - {"time"})
         first = first or (table, roles)
         if files and (odd := files[0].columns.keys() ^ cells.columns.keys()):
@@ -117,7 +125,7 @@ def _body(
         check_rows("The log", sum(len(file.lines) for file in files))
     assert first  # `_tables` raises an error unless it yields one
     if len(files) > 1:
-        log.note(f"Read {len(files):,} files as one log.")
+        report.note(f"Read {len(files):,} files as one log.")
     return *first, Cells.joined(files)
 
 
@@ -224,7 +232,7 @@ def _events(cells: Cells, weights: dict[str, float]) -> tuple[Array, Array]:
     return found, np.array([zlib.crc32(kind.encode()) for kind in kinds], np.uint32)[codes]
 
 
-def _times(cells: Cells, reading: Reading, log: Log) -> tuple[Array | None, bool]:
+def _times(cells: Cells, reading: Reading, report: ReadReport) -> tuple[Array | None, bool]:
     """Each row's time, and whether those are dates: small numbers only give an order."""
     if reading.in_order:
         return np.arange(1.0, len(cells.lines) + 1), False
@@ -242,10 +250,10 @@ def _times(cells: Cells, reading: Reading, log: Log) -> tuple[Array | None, bool
         return seconds, has_dates
     texts, codes = cells.distinct("time")
     if all(not text.as_py().strip() for text in texts):
-        log.note("The time column is empty, so the ratings have no dates.")
+        report.note("The time column is empty, so the ratings have no dates.")
         return None, False
     try:
-        seconds = parse.times(texts, reading.date_format, reading.day_first, log)[codes]
+        seconds = parse.times(texts, reading.date_format, reading.day_first, report)[codes]
     except parse.AmbiguousDatesError as error:
         place, text = cells.place(int((codes == error.index).argmax())), texts[error.index].as_py()
         day, month = parse.formats_of(text)

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from rbmrec_cli.data.entries import Log
-from rbmrec_cli.data.ratings import offsets
+from rbmrec_cli.data.csr import offsets
+from rbmrec_cli.data.interactions import ReadReport
 from rbmrec_cli.readers import roles
 from rbmrec_cli.readers.cells import Cells
 from rbmrec_cli.readers.grid import Row
@@ -55,7 +55,7 @@ def check_long(table: Table, reading: Reading) -> None:
         raise table.unclear("a row seems to list several items", step)
 
 
-def read_wide(table: Table, reading: Reading, log: Log) -> Cells:
+def read_wide(table: Table, reading: Reading, report: ReadReport) -> Cells:
     """An entry for each filled cell in the columns of numbers, whose names are the items.
 
     If the first column has an item's name, the rows are the items and the columns the users.
@@ -92,12 +92,12 @@ def read_wide(table: Table, reading: Reading, log: Log) -> Cells:
         values += [cell for _, cell in cells]
         check_rows(table.name, len(chosen))
     columns = {"item": chosen, "count" if reading.implicit else "rating": values}
-    body = _unrolled(table, found, rows, columns, log)
+    body = _unrolled(table, found, rows, columns, report)
     body.columns = {swapped.get(role, role): column for role, column in body.columns.items()}
     return body
 
 
-def read_lists(table: Table, reading: Reading, log: Log) -> Cells:
+def read_lists(table: Table, reading: Reading, report: ReadReport) -> Cells:
     """An entry for each item that follows the user, along the row or in one cell.
 
     A row with a time is a basket, and so is one without a user, which is a user of its own.
@@ -135,10 +135,10 @@ def read_lists(table: Table, reading: Reading, log: Log) -> Cells:
         rows.append(_owner(table, row, found, len(items))._replace(user=user))
         chosen += items
         check_rows(table.name, len(chosen))
-    body = _unrolled(table, found, rows, {"item": chosen}, log)
+    body = _unrolled(table, found, rows, {"item": chosen}, report)
     users = {row.user for row in rows}
     if not table.header and len(users) < len(rows) and len(users - set(chosen)) < len(users) / 2:
-        log.note("The users look like items. If a row is a basket alone, pass --columns user=_.")
+        report.note("The users look like items. If a row is a basket alone, pass --columns user=_.")
     if not (anonymous or "time" in found) and len(users) == len(rows):
         lengths = np.array([row.length for row in rows])
         positions = np.arange(len(chosen)) - np.repeat(offsets(lengths)[:-1], lengths) + 1
@@ -160,10 +160,14 @@ def _owner(table: Table, row: Row, found: dict[str, int], length: int) -> _Owner
 
 
 def _unrolled(
-    table: Table, found: dict[str, int], rows: list[_Owner], columns: dict[str, list[str]], log: Log
+    table: Table,
+    found: dict[str, int],
+    rows: list[_Owner],
+    columns: dict[str, list[str]],
+    report: ReadReport,
 ) -> Cells:
     lengths = np.array([row.length for row in rows], np.int64)
-    log.drop("rows without an item", np.count_nonzero(lengths == 0))
+    report.drop("rows without an item", np.count_nonzero(lengths == 0))
     owners = np.repeat(np.arange(len(rows)), lengths)
     arrays = {role: pa.array(cells, pa.string()) for role, cells in columns.items()}
     for role in {"user", *found}:

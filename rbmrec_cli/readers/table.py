@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rbmrec_cli.data.entries import Log
+from rbmrec_cli.data.interactions import ReadReport
 from rbmrec_cli.errors import RbmrecError
 from rbmrec_cli.readers.cells import Cells
 from rbmrec_cli.readers.delimited import Delimited
@@ -50,14 +50,14 @@ class Table:
         self,
         source: Tabular,
         is_name: Callable[[str], bool],
-        log: Log,
+        report: ReadReport,
         encoding: str = "utf-8",
         sep: str | None = None,
         layout: str | None = None,
     ) -> None:
         """In the wide `layout`, the first row is a header whatever it holds."""
         headed, ragged = layout == "wide", layout == "lists"
-        self.name, self._log = source.name, log
+        self.name, self._report = source.name, report
         self._grid = grid = open_grid(source, encoding, sep, is_name)
         self.head, self.place = grid.head, f"{source.name}, {grid.unit}"
         if not grid.head:
@@ -79,11 +79,11 @@ class Table:
         if has_top and not grid.keyed:  # a quoted name may hold a line break
             self._after += "".join(top.cells).count("\n") * (grid.unit == "line")
         if isinstance(grid, Workbook) and grid.others:
-            log.note(f"Read the sheet {grid.title!r} of {self.name}, and not {grid.others}.")
+            report.note(f"Read the sheet {grid.title!r} of {self.name}, and not {grid.others}.")
         if numbered and not grid.keyed:
-            log.note(f"Skipped {self.place} {top.line}, which only numbers the columns.")
+            report.note(f"Skipped {self.place} {top.line}, which only numbers the columns.")
         if not (has_top or start) and top.cells == ["0", "1", "2"]:
-            log.note(f"Took {self.place} {top.line} for a rating. If it is a header, delete it.")
+            report.note(f"Took {self.place} {top.line} for a rating. If it is a header, delete it.")
         if start:
             self._skip_heading(grid.head[:start], top)
 
@@ -94,8 +94,8 @@ class Table:
                 f"{self.name}: {unit} {top.line} looks like a header, but {unit} {above[0].line} "
                 "above it looks like data. Start the file with a header."
             )
-        self._log.dropped["rows above the table"] += len(above)
-        self._log.note(f"Skipped the heading above {unit} {top.line} of {self.name}.")
+        self._report.dropped["rows above the table"] += len(above)
+        self._report.note(f"Skipped the heading above {unit} {top.line} of {self.name}.")
 
     def column(self, at: int) -> list[str]:
         """The cells of a column that are not empty, among the first rows."""
@@ -109,7 +109,7 @@ class Table:
         taken = ", ".join([*(f"{role} = {self.label(at)}" for role, at in roles.items()), *groups])
         used = set(roles.values()).union(*groups.values())
         others = [at for at in range(self.width) if at not in used and self.column(at)]
-        self._log.note(
+        self._report.note(
             f"Reading {self.name}{'' if self.header else ' (no header)'}: {taken}."
             + (f" Not used: {', '.join(map(self.label, others[:12]))}." if others else "")
         )
@@ -161,9 +161,9 @@ class Table:
         last = None
         for row in self._grid.rows(self._after):
             if not row.filled:
-                self._log.drop("empty rows", 1)
+                self._report.drop("empty rows", 1)
             elif self.header and row.filled == [name for name in self.header if name]:
-                self._log.drop("repeats of the header", 1)
+                self._report.drop("repeats of the header", 1)
             else:
                 if last:
                     yield last
@@ -174,8 +174,8 @@ class Table:
             yield last
 
     def _skip_totals(self, line: int) -> None:
-        self._log.drop("a row of totals", 1)
-        self._log.note(f"Skipped {self.place} {line}: a row of totals.")
+        self._report.drop("a row of totals", 1)
+        self._report.note(f"Skipped {self.place} {line}: a row of totals.")
 
     def _without_filler(self, block: Block, wanted: list[int]) -> Block:
         fillers = {"empty rows": [""] * len(wanted)}
@@ -189,7 +189,7 @@ class Table:
                 if same.any():
                     same &= pc.equal(pc.utf8_trim_whitespace(column), text).to_numpy(False)
             if same.any():
-                self._log.dropped[reason] += int(same.sum())
+                self._report.dropped[reason] += int(same.sum())
                 keep &= ~same
         if keep.all():
             return block

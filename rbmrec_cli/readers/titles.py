@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 from rbmrec_cli.data.catalogue import Details, normal_isbn
-from rbmrec_cli.data.entries import Log
 from rbmrec_cli.data.features import DEFAULT_FEATURES
+from rbmrec_cli.data.interactions import ReadReport
 from rbmrec_cli.data.texts import UNKNOWN, Texts, normal_form
 from rbmrec_cli.readers import roles
 from rbmrec_cli.readers.formats import Tabular
@@ -51,7 +51,7 @@ def imdb_number(text: str) -> int:
 def read_titles(
     source: Tabular,
     reading: Reading,
-    log: Log,
+    report: ReadReport,
     features: Collection[str] = DEFAULT_FEATURES,
     rated: Texts | None = None,
 ) -> dict[str, Details]:
@@ -60,8 +60,8 @@ def read_titles(
     Of an id's several rows, the first that fills a cell gives it; but all give their tags.
     The ids of the `rated` items tell which column holds them, where its name does not.
     """
-    own = Log(
-        log.note, settled=log.settled
+    own = ReadReport(
+        report.note, settled=report.settled
     )  # these rows are not ratings, so they are counted apart
     is_name = reading.title_columns.knows(TITLE_NAMES)
     table = Table(source, is_name, own, reading.encoding or "utf-8")
@@ -95,9 +95,9 @@ def read_titles(
         others = tuple((role, "|".join(sorted(them))) for role, them in columns.items() if them)
         details[item_id] = details[item_id]._replace(others=others)
     if details.pop("", None):
-        log.note(f"Skipped the rows of {table.name} that have no item id.")
+        report.note(f"Skipped the rows of {table.name} that have no item id.")
     if clashes:
-        log.note(
+        report.note(
             f"Skipped the rows that give an item a second title: {len(clashes):,}, "
             f"the first for {shown(clashes[0])}."
         )
@@ -111,7 +111,11 @@ def _mark(table: Table, at: int, cells: list[str]) -> str:
 
 
 def _roles(
-    table: Table, columns: roles.Columns, features: Collection[str], rated: Texts | None, log: Log
+    table: Table,
+    columns: roles.Columns,
+    features: Collection[str],
+    rated: Texts | None,
+    report: ReadReport,
 ) -> dict[str, int]:
     found = columns.given(table, "--title-columns")
     further = {
@@ -126,7 +130,7 @@ def _roles(
             found |= roles.first_named(table, {role: names[role]})
         if rated and "item" not in columns and (at := _joining(table, found, rated)) is not None:
             found["item"] = at
-            log.settled["title_columns"] = {**columns.names, "item": table.header[at]}
+            report.settled["title_columns"] = {**columns.names, "item": table.header[at]}
         found = _completed(table, {**found, **further}, "title" in columns)
     if "tags" not in features or (
         found.get("tags") == found.get("genres") and "genres" in features

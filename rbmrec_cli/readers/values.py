@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rbmrec_cli.data.entries import Log
-from rbmrec_cli.data.ratings import Array
+from rbmrec_cli.data.csr import Array
+from rbmrec_cli.data.interactions import ReadReport
 
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.ASCII)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
@@ -98,11 +98,11 @@ def times(
     texts: pa.Array,
     date_format: str | None = None,
     day_first: bool | None = None,
-    log: Log | None = None,
+    report: ReadReport | None = None,
 ) -> Array:
     """Seconds for each text: an epoch or a date in any usual spelling, or in `date_format`.
 
-    `day_first` settles dates that do not show it. `log` hears of it from those that do.
+    `day_first` settles dates that do not show it. `report` hears of it from those that do.
     """
     texts = pc.utf8_trim_whitespace(texts)
     if date_format:
@@ -114,7 +114,9 @@ def times(
     if dated.any():
         seconds[seconds < _FIRST_EPOCH] = np.nan  # among dates, such a number has no known unit
         try:
-            seconds[dated] = _dates(texts.filter(dated).to_pylist(), day_first, log or Log())
+            seconds[dated] = _dates(
+                texts.filter(dated).to_pylist(), day_first, report or ReadReport()
+            )
         except AmbiguousDatesError as error:
             raise AmbiguousDatesError(int(np.flatnonzero(dated)[error.index])) from None
     return seconds
@@ -129,7 +131,7 @@ def _seconds(values: Array) -> Array:
     return values
 
 
-def _dates(cells: list[str], day_first: bool | None, log: Log) -> Array:
+def _dates(cells: list[str], day_first: bool | None, report: ReadReport) -> Array:
     """Dates with the year last are read whichever way round makes more of them valid."""
     found = [re.match(_YEAR_LAST, cell) for cell in cells]
 
@@ -143,12 +145,12 @@ def _dates(cells: list[str], day_first: bool | None, log: Log) -> Array:
     by_month = read(3, 1)
     differs = ~np.isclose(by_day, by_month, rtol=0, equal_nan=True)
     if failures := np.isnan(by_day).sum() - np.isnan(by_month).sum():
-        day_first = log.settled["day_first"] = bool(failures < 0)
+        day_first = report.settled["day_first"] = bool(failures < 0)
     elif day_first is None and differs.any():
         if (by_day.argsort(kind="stable") != by_month.argsort(kind="stable")).any():
             raise AmbiguousDatesError(int(differs.argmax()))
         date = cells[differs.argmax()]
-        log.note(
+        report.note(
             f"Dates such as {date!r} are read with the day first. If the month is first, pass "
             f"--date-format '{formats_of(date)[1]}'."
         )

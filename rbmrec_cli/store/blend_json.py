@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from rbmrec_cli.rbm.blend import POPULARITY, Blend
-from rbmrec_cli.rbm.model import Model
+from rbmrec_cli.model.blend import POPULARITY, Blend
+from rbmrec_cli.model.model import Model
 
 _FIELDS = {
     "weights": "rating_weights",

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from rbmrec_cli.data.ratings import Array
+from rbmrec_cli.data.csr import Array
 from rbmrec_cli.errors import DamagedFileError, RbmrecError
 
 BLOCK_BYTES = 1 << 16

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from rbmrec_cli.data.catalogue import Catalogue
+from rbmrec_cli.data.csr import Array, CsrMatrix
 from rbmrec_cli.data.dataset import Dataset
-from rbmrec_cli.data.ratings import Array, Ratings
 from rbmrec_cli.data.scale import Scale
 from rbmrec_cli.data.texts import Texts
 from rbmrec_cli.errors import RbmrecError
@@ -84,7 +84,7 @@ def dataset_from(header: dict[str, Any], tensors: Mapping[str, Array]) -> Datase
         header["data"],
         _texts(tensors, "user_ids"),
         catalogue,
-        Ratings(starts, items, values, len(catalogue), times, weights),
+        CsrMatrix(starts, items, values, len(catalogue), times, weights),
         parts,
         Scale(**header["scale"]) if header["scale"] else None,
         dated=header["dated"],
@@ -111,7 +111,7 @@ def _catalogue(tensors: Mapping[str, Array]) -> Catalogue:
     if "features.starts" in tensors:
         names = _texts(tensors, "feature_names")
         starts, columns = (np.asarray(tensors[f"features.{it}"]) for it in ("starts", "columns"))
-        features = Ratings(starts, columns, np.ones(len(columns), np.float32), len(names))
+        features = CsrMatrix(starts, columns, np.ones(len(columns), np.float32), len(names))
     return Catalogue(ids, titles, genres, years, imdb, authors, isbns, features, names)
 
 

@@ -7,7 +7,7 @@ from rbmrec_cli.errors import Note, RbmrecError, ignore
 from rbmrec_cli.files import Places
 from rbmrec_cli.store.datasets import Datasets
 from rbmrec_cli.store.folder import SUFFIX
-from rbmrec_cli.store.models import BEST, Entry, Models, Runs, comparable, ranked, usual_metric
+from rbmrec_cli.store.models import BEST, ModelInfo, Models, Runs, comparable, ranked, usual_metric
 
 
 class Home:
@@ -49,6 +49,10 @@ class Home:
             )
         return self._best(entries, metric, note).model
 
+    def model_to_serve(self, data: str) -> tuple[str, str | None]:
+        """The model that a server should answer from, and the reason if it is not the default."""
+        return str(self.choose(None, data)), None
+
     def fingerprint(self, data: str) -> str | None:
         """Of a dataset as it is prepared now, if it is still there."""
         return self.datasets.open(data).header["fingerprint"] if data in self.datasets else None
@@ -59,7 +63,7 @@ class Home:
             return True
         return data not in self.datasets and data in self.models
 
-    def _best(self, entries: list[Entry], metric: str | None, note: Note) -> Entry:
+    def _best(self, entries: list[ModelInfo], metric: str | None, note: Note) -> ModelInfo:
         data, trained = entries[0].data, [entry for entry in entries if not entry.updated]
         fingerprint = self.fingerprint(data) or (trained or entries)[0].fingerprint
         rivals = [entry for entry in trained if entry.fingerprint == fingerprint]

@@ -3,7 +3,7 @@
 from copy import deepcopy
 from typing import Any
 
-from rbmrec_cli.rbm.problem import Tensors
+from rbmrec_cli.model.problem import Tensors
 
 
 def from_format_1(header: dict[str, Any], tensors: Tensors) -> tuple[dict[str, Any], Tensors]:

@@ -9,17 +9,17 @@ import numpy as np
 
 from rbmrec_cli.data.build import split_again
 from rbmrec_cli.data.dataset import Dataset, Part
-from rbmrec_cli.rbm.machine import Rbm
-from rbmrec_cli.rbm.member import Member
-from rbmrec_cli.rbm.members import kind_of
-from rbmrec_cli.rbm.model import Model, ModelScorer
-from rbmrec_cli.rbm.problem import Tensors
-from rbmrec_cli.rbm.rating_terms import RATING_TERMS
-from rbmrec_cli.rbm.terms import TERMS, Term
-from rbmrec_cli.rbm.units import Units
-from rbmrec_cli.scoring.bias import Bias
-from rbmrec_cli.scoring.evaluator import Predictions
-from rbmrec_cli.scoring.products import Products
+from rbmrec_cli.evaluation.evaluator import Predictions
+from rbmrec_cli.model.bias import Bias
+from rbmrec_cli.model.machine import Rbm
+from rbmrec_cli.model.matrix_ops import MatrixOps
+from rbmrec_cli.model.member import Member
+from rbmrec_cli.model.members import kind_of
+from rbmrec_cli.model.model import Model, ModelScorer
+from rbmrec_cli.model.problem import Tensors
+from rbmrec_cli.model.rating_terms import RATING_TERMS
+from rbmrec_cli.model.terms import TERMS, Term
+from rbmrec_cli.model.units import Units
 from rbmrec_cli.store.blend_json import blend_from, blend_json
 from rbmrec_cli.store.datasets import dataset_from, dataset_header, dataset_tensors
 from rbmrec_cli.store.migration import from_format_1
@@ -34,7 +34,7 @@ _OF_AN_UPDATE = (
 
 
 @dataclass(frozen=True, eq=False)
-class Stored:
+class StoredModel:
     name: str
     summary: dict[str, Any]  # config, given, metrics, best_epoch, seconds, finished, default
     curves: dict[str, Any]  # epochs, stack_losses; and the updates that made its parent
@@ -64,10 +64,10 @@ class Stored:
 
     def scorer_before(self, part: Part) -> ModelScorer:
         """The model as `part` is scored by: nothing from that part on is among its inputs."""
-        return self.model.scorer(self.dataset, part, self.scorer.products)
+        return self.model.scorer(self.dataset, part, self.scorer.ops)
 
 
-def write_model(path: Path, stored: Stored) -> None:
+def write_model(path: Path, stored: StoredModel) -> None:
     model, scorer, units = stored.model, stored.scorer, stored.model.units
     rbms = {name: (member.weights, member.constants) for name, member in model.members.items()}
     for side, layers in model.stacks.items():
@@ -101,7 +101,7 @@ def write_model(path: Path, stored: Stored) -> None:
     write_file(path, "model", header, {k: v for k, v in tensors.items() if v is not None})
 
 
-def read_model(file: TensorFile, *, lazy: bool = False) -> Stored:
+def read_model(file: TensorFile, *, lazy: bool = False) -> StoredModel:
     """With `lazy`, large tensors are only good for serving: see `CheckedRows`."""
     header, tensors = file.header, file.tensors(lazy=lazy)
     if "terms" not in header:
@@ -127,12 +127,12 @@ def read_model(file: TensorFile, *, lazy: bool = False) -> Stored:
     blend = blend_from(header["blend"])
     model = Model(members, terms, blend, dataset.scale, units, shrink, stacks, rating_terms)
     popularity = np.asarray(tensors["serving.popularity"])
-    return Stored(
+    return StoredModel(
         file.path.stem,
         header["summary"],
         json.loads(np.asarray(tensors["curves"]).tobytes()),
         dataset,
-        ModelScorer(model, popularity, bias, dataset.repeats, Products()),
+        ModelScorer(model, popularity, bias, dataset.repeats, MatrixOps()),
         Predictions(*(tensors.get(f"valid.{name}") for name in _PREDICTIONS)),
     )
 

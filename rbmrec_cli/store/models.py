@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 
 from rbmrec_cli.data.dataset import Dataset
 from rbmrec_cli.errors import Note, RbmrecError, ignore
+from rbmrec_cli.evaluation.metrics import as_loss, default_metric
 from rbmrec_cli.files import locked
-from rbmrec_cli.scoring.metrics import as_loss, default_metric
 from rbmrec_cli.store.folder import SUFFIX, Folder
-from rbmrec_cli.store.model_file import Stored, read_model, write_model
+from rbmrec_cli.store.model_file import StoredModel, read_model, write_model
 from rbmrec_cli.store.tensor_file import TensorFile
 
 BEST = "best"
 _STEM_BYTES = 100
 
 
-class Entry(NamedTuple):
+class ModelInfo(NamedTuple):
     model: str
     data: str
     fingerprint: str
@@ -28,7 +28,7 @@ class Entry(NamedTuple):
     growth: list[str]  # as `Dataset.growth`
 
     @classmethod
-    def of(cls, file: TensorFile) -> "Entry":
+    def of(cls, file: TensorFile) -> "ModelInfo":
         dataset, summary = file.header["dataset"], file.header["summary"]
         sample = min(summary["config"]["valid_users"], dataset["users"], dataset["splits"]["valid"])
         name, size, growth = file.path.stem, file.size, dataset["origin"].get("growth", [])
@@ -55,23 +55,23 @@ class Entry(NamedTuple):
         return self.score(metric) is not None
 
 
-def usual_metric(rivals: list[Entry]) -> str:
+def usual_metric(rivals: list[ModelInfo]) -> str:
     return default_metric({"rmse": entry.score("rmse")} for entry in rivals)
 
 
-def comparable(entries: list[Entry]) -> list[list[Entry]]:
+def comparable(entries: list[ModelInfo]) -> list[list[ModelInfo]]:
     """Groups of models that were validated on the same ratings, and each dataset's updated ones.
 
     The splits keep their order. Within one, the group with the larger sample comes first.
     """
-    splits: dict[tuple[str, str | None], dict[int, list[Entry]]] = {}
+    splits: dict[tuple[str, str | None], dict[int, list[ModelInfo]]] = {}
     for entry in entries:
         split, sample = (None, 0) if entry.updated else (entry.fingerprint, entry.sample)
         splits.setdefault((entry.data, split), {}).setdefault(sample, []).append(entry)
     return [own[sample] for own in splits.values() for sample in sorted(own, reverse=True)]
 
 
-def ranked(rivals: list[Entry], metric: str | None = None) -> list[Entry]:
+def ranked(rivals: list[ModelInfo], metric: str | None = None) -> list[ModelInfo]:
     """The best first. A model refitted on the test part loses a tie, as `eval` cannot take it."""
     name = metric or usual_metric(rivals)
     return sorted(
@@ -88,16 +88,16 @@ class Models(Folder):
     kind = "model"
     when_missing = "See `rbmrec models`, or make one with `rbmrec train`."
 
-    def entries(self, data: str | None = None, on_error: Note = ignore) -> list[Entry]:
+    def entries(self, data: str | None = None, on_error: Note = ignore) -> list[ModelInfo]:
         """The models of one dataset or of all, the latest to finish first."""
-        entries = [it for it in map(Entry.of, self.files(on_error)) if data in (None, it.data)]
+        entries = [it for it in map(ModelInfo.of, self.files(on_error)) if data in (None, it.data)]
         return sorted(entries, key=lambda entry: -entry.summary["finished"])
 
     def trained_on(self, data: str, fingerprint: str) -> list[str]:
         """The names of the models of one preparation of a dataset."""
         return [entry.model for entry in self.entries(data) if entry.fingerprint == fingerprint]
 
-    def latest(self, data: str, on_error: Note = ignore) -> Entry | None:
+    def latest(self, data: str, on_error: Note = ignore) -> ModelInfo | None:
         """A dataset's default model, if it has one."""
         return next((it for it in self.entries(data, on_error) if it.summary["default"]), None)
 
@@ -111,7 +111,7 @@ class Models(Folder):
             raise RbmrecError(f"There is no model file at {path}. {self.when_missing}")
         return TensorFile(path, self.kind)
 
-    def load(self, model: str | Path, *, lazy: bool = False) -> Stored:
+    def load(self, model: str | Path, *, lazy: bool = False) -> StoredModel:
         return read_model(self.file(model), lazy=lazy)
 
     def new_name(self, stem: str) -> str:
@@ -124,7 +124,7 @@ class Models(Folder):
         """Held by whoever adds or removes a model."""
         return locked(self.root / "registry")
 
-    def save(self, stored: Stored, *, force: bool = False) -> str:
+    def save(self, stored: StoredModel, *, force: bool = False) -> str:
         """Return the name that it got: a new one, if another run has taken its own meanwhile."""
         with self.lock_all():
             self.sweep()

@@ -10,7 +10,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from rbmrec_cli.data.ratings import Array
+from rbmrec_cli.data.csr import Array
 from rbmrec_cli.errors import DamagedFileError, RbmrecError
 from rbmrec_cli.files import atomic_write
 from rbmrec_cli.store.checked_rows import CheckedRows, Source, block_count, block_sums

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TypeVar
 
-from rbmrec_cli.data.ratings import Array
+from rbmrec_cli.data.csr import Array
 from rbmrec_cli.errors import RbmrecError
-from rbmrec_cli.rbm.problem import Adagrad, Cases, NextCases, Rule, Sgd, Tensors
-from rbmrec_cli.scoring.products import Products
+from rbmrec_cli.model.matrix_ops import MatrixOps
+from rbmrec_cli.model.problem import Adagrad, Cases, NextCases, Rule, Sgd, Tensors
 
 T = TypeVar("T")
 
@@ -53,36 +53,36 @@ class Backend:
             return self._next_engine(cases, rule, weights)
         assert isinstance(rule, Sgd)
         if self.engine == "torch":
-            from rbmrec_cli.training.torch_engine import TorchEngine
+            from rbmrec_cli.training.engines.torch.engine import TorchEngine
 
             return TorchEngine(cases, rule, weights, velocity, self.device)
-        from rbmrec_cli.training.cpu.engine import CpuEngine
+        from rbmrec_cli.training.engines.numba.engine import CpuEngine
 
         return CpuEngine(cases, rule, weights, velocity)
 
     def _next_engine(self, cases: NextCases, rule: Adagrad, weights: Tensors) -> Engine:
         if self.engine == "torch":
-            from rbmrec_cli.training.torch_next_engine import TorchNextEngine
+            from rbmrec_cli.training.engines.torch.next_engine import TorchNextEngine
 
             return TorchNextEngine(cases, rule, weights, self.device)
-        from rbmrec_cli.training.cpu.next_engine import CpuNextEngine
+        from rbmrec_cli.training.engines.numba.next_engine import CpuNextEngine
 
         return CpuNextEngine(cases, rule, weights)
 
-    def products(self) -> Products:
+    def ops(self) -> MatrixOps:
         if self.engine == "torch":
-            from rbmrec_cli.scoring.torch_products import TorchProducts
+            from rbmrec_cli.training.engines.torch.matrix_ops import TorchMatrixOps
 
-            return TorchProducts(self.device)
-        from rbmrec_cli.training.cpu.products import NumbaProducts
+            return TorchMatrixOps(self.device)
+        from rbmrec_cli.training.engines.numba.matrix_ops import NumbaMatrixOps
 
-        return NumbaProducts()
+        return NumbaMatrixOps()
 
     def each(self, names: Iterable[str], task: Callable[[str], T]) -> dict[str, T]:
         """Do a task for each member: on the CPU, several at once."""
         if self.engine == "torch":
             return {name: task(name) for name in names}
-        from rbmrec_cli.training.cpu.side_by_side import side_by_side
+        from rbmrec_cli.training.engines.numba.side_by_side import side_by_side
 
         return side_by_side(list(names), task)
 

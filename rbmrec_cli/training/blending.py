@@ -6,19 +6,19 @@ from itertools import product
 
 import numpy as np
 
-from rbmrec_cli.data.ratings import Array, Ratings
+from rbmrec_cli.data.csr import Array, CsrMatrix
 from rbmrec_cli.data.scale import Scale
-from rbmrec_cli.rbm.blend import POPULARITY, Blend
-from rbmrec_cli.rbm.inputs import Inputs
-from rbmrec_cli.rbm.member import Ranker, Rater
-from rbmrec_cli.rbm.members import KINDS
-from rbmrec_cli.rbm.model import SHORTLIST, ModelScorer
-from rbmrec_cli.rbm.query import Query
-from rbmrec_cli.rbm.terms import TERMS
-from rbmrec_cli.scoring import metrics
-from rbmrec_cli.scoring.evaluator import Evaluator
-from rbmrec_cli.scoring.lists import Lists
-from rbmrec_cli.scoring.scorer import blocks
+from rbmrec_cli.evaluation import metrics
+from rbmrec_cli.evaluation.evaluator import Evaluator
+from rbmrec_cli.model.blend import POPULARITY, Blend
+from rbmrec_cli.model.inputs import Inputs
+from rbmrec_cli.model.lists import Lists
+from rbmrec_cli.model.member import Ranker, Rater
+from rbmrec_cli.model.members import KINDS
+from rbmrec_cli.model.model import SHORTLIST, ModelScorer
+from rbmrec_cli.model.query import Query
+from rbmrec_cli.model.scorer import blocks
+from rbmrec_cli.model.terms import TERMS
 from rbmrec_cli.training.ranking import fit_ranking
 from rbmrec_cli.training.rating_weights import fit_rating_weights
 
@@ -114,7 +114,7 @@ def _shortlist(scorer: ModelScorer, evaluator: Evaluator, size: int) -> Lists:
     )
 
 
-def _clear_best(lists: Sequence[Array], wanted: Ratings) -> int:
+def _clear_best(lists: Sequence[Array], wanted: CsrMatrix) -> int:
     """Which lists are best by nDCG, less a standard error of their lead on the first."""
     each = np.array([metrics.ndcg(metrics.hits(items, wanted), wanted.lengths) for items in lists])
     leads = each - each[0]

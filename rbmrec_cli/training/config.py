@@ -141,7 +141,7 @@ def _plain(name: str, value: Any) -> Any:
 
 def _members(value: Any) -> tuple[str, ...]:
     """In the order of their kinds, whatever order they were named in."""
-    from rbmrec_cli.rbm.members import KINDS
+    from rbmrec_cli.model.members import KINDS
 
     named = value if _is_list(value) else str(value).split(",")
     named = [str(name).strip().lower() for name in named]

@@ -5,11 +5,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from rbmrec_cli.data.ratings import Ratings
+from rbmrec_cli.data.csr import CsrMatrix
 from rbmrec_cli.errors import RbmrecError
-from rbmrec_cli.rbm.inputs import Inputs
-from rbmrec_cli.rbm.members import KINDS
-from rbmrec_cli.rbm.settings import Settings
+from rbmrec_cli.model.inputs import Inputs
+from rbmrec_cli.model.members import KINDS
+from rbmrec_cli.model.settings import Settings
 from rbmrec_cli.training.config import Config, flag
 
 _WEIGHT_BUDGET = 0.6e9  # bytes, for the default size. Training holds about `_COPIES` of them
@@ -131,29 +131,29 @@ def _check_memory(hidden: int, bytes_per_unit: int, stack: tuple[int, ...]) -> N
         )
 
 
-def _max_epochs(train: Ratings, effort: float) -> int:
+def _max_epochs(train: CsrMatrix, effort: float) -> int:
     """A larger set takes more steps in an epoch, and so needs fewer epochs."""
     return round(min(60, max(2, effort * max(8, 25 * (1e6 / train.size) ** 0.4))))
 
 
-def _batch_size(train: Ratings, names: tuple[str, ...]) -> int:
+def _batch_size(train: CsrMatrix, names: tuple[str, ...]) -> int:
     """An epoch of few steps is unstable, and one of very many is slow."""
     rows = [_n_items(train) if KINDS[name].rows == "items" else train.n_rows for name in names]
     return round(max(10, min(96, min(rows) / 40), min(1000, max(rows) / 1000)))
 
 
-def _choice_decay(train: Ratings, effort: float) -> float:
+def _choice_decay(train: CsrMatrix, effort: float) -> float:
     """Less in a short run, which ends before it can overfit."""
     per_item = train.size / _n_items(train)
     return _rounded(0.4 * math.sqrt(effort) * train.mean_length**0.6 * per_item**0.3)
 
 
-def _sampled_items(train: Ratings, effort: float) -> int:
+def _sampled_items(train: CsrMatrix, effort: float) -> int:
     """How many items the choice RBM draws per batch: enough to keep its cost with the ratings."""
     return round(max(256, math.sqrt(effort) * max(25 * train.size, 3e7) / train.n_rows))
 
 
-def _steadiness(train: Ratings, sampled_items: int) -> float:
+def _steadiness(train: CsrMatrix, sampled_items: int) -> float:
     """The share of its step that the choice RBM can bear.
 
     A batch's rows share their sampled items, so that noise does not average out. It grows as the
@@ -164,18 +164,18 @@ def _steadiness(train: Ratings, sampled_items: int) -> float:
     return min(1, sampled_items / (_STEADY_MULTIPLE * train.mean_length))
 
 
-def _next_batch(events: Ratings) -> int:
+def _next_batch(events: CsrMatrix) -> int:
     entries = min(_NEXT_BATCH_ENTRIES, events.size / _NEXT_LEAST_BATCHES)
     return max(1, round(entries / events.mean_length))
 
 
-def _next_dropout(train: Ratings) -> float:
+def _next_dropout(train: CsrMatrix) -> float:
     """More where an item has few entries to learn from."""
     per_item = train.size / _n_items(train)
     return _rounded(min(0.6, max(0.15, 0.6 * (per_item / 12) ** -0.33)))
 
 
-def _n_items(train: Ratings) -> int:
+def _n_items(train: CsrMatrix) -> int:
     """Those with an entry: a titles file may bring any number of others."""
     return int(np.count_nonzero(train.column_counts))
 

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from rbmrec_cli.data.ratings import Array
+from rbmrec_cli.data.csr import Array
 from rbmrec_cli.training.backend import Backend, T
 
 

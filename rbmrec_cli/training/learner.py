@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rbmrec_cli.data.ratings import Array
+from rbmrec_cli.data.csr import Array
 from rbmrec_cli.errors import DivergedError
-from rbmrec_cli.rbm.problem import ChoiceCases, Problem, Tensors
+from rbmrec_cli.model.problem import ChoiceCases, Problem, Tensors
 from rbmrec_cli.training.backend import Backend
 
 _RUNAWAY = 1e6  # no sound run has a weight this large

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from rbmrec_cli.data.ratings import Ratings
-from rbmrec_cli.rbm.blend import Blend
-from rbmrec_cli.rbm.model import ModelScorer
-from rbmrec_cli.scoring.evaluator import TOP
-from rbmrec_cli.scoring.lists import Lists
-from rbmrec_cli.scoring.scorer import Users, blocks
+from rbmrec_cli.data.csr import CsrMatrix
+from rbmrec_cli.evaluation.evaluator import TOP
+from rbmrec_cli.model.blend import Blend
+from rbmrec_cli.model.lists import Lists
+from rbmrec_cli.model.model import ModelScorer
+from rbmrec_cli.model.scorer import Users, blocks
 
 # Tuned on the validation parts of MovieLens 1M and latest-small.
 _NOVELTIES = (0.0, 0.2, 0.3, 0.4, 0.5, 0.6)
@@ -24,7 +24,7 @@ def fit_novelty(scorer: ModelScorer) -> Blend:
     if not model.rankers or len(items) < 2 * TOP:  # lists from so few items are bound to overlap
         return model.blend
     ratings = np.full(len(items), model.scale.high if model.scale else np.nan, np.float32)
-    users = Users.new(Ratings(np.arange(len(items) + 1), items, ratings, width))
+    users = Users.new(CsrMatrix(np.arange(len(items) + 1), items, ratings, width))
     for novelty in _NOVELTIES:
         tried = scorer.with_blend(replace(model.blend, short_history_novelty=novelty))
         lists = Lists.joined(tried.rank(users.take(at), TOP) for at in blocks(len(users), width))

@@ -9,13 +9,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rbmrec_cli.data.ratings import Array
-from rbmrec_cli.rbm.blend import POPULARITY, Blend, log
-from rbmrec_cli.rbm.model import ModelScorer
-from rbmrec_cli.scoring import metrics
-from rbmrec_cli.scoring.evaluator import TOP, Evaluator
-from rbmrec_cli.scoring.lists import Lists
-from rbmrec_cli.scoring.scorer import blocks
+from rbmrec_cli.data.csr import Array
+from rbmrec_cli.evaluation import metrics
+from rbmrec_cli.evaluation.evaluator import TOP, Evaluator
+from rbmrec_cli.model.blend import POPULARITY, Blend, log
+from rbmrec_cli.model.lists import Lists
+from rbmrec_cli.model.model import ModelScorer
+from rbmrec_cli.model.scorer import blocks
 
 _POOLED = 40  # items by each ranker and term
 _CELLS, _LEAST_USERS = 400_000_000, 2000  # a huge catalogue is searched for fewer users
@@ -68,7 +68,7 @@ def _pool(
     )
     pairs, features = pool.pairs(liked.n_columns), np.zeros((*pool.items.shape, len(names)), "f4")
     for column, own in enumerate(logits.values()):
-        features[pool.filled, column] = own.at(pairs, scorer.products)
+        features[pool.filled, column] = own.at(pairs, scorer.ops)
     if (likes := scorer.likes(query, pool)) is not None:
         features[..., -1] = log(likes)
     # A hit counts as it does in nDCG: for less, where its user has more to find.

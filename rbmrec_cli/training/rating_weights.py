@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from rbmrec_cli.data.ratings import Array, Ratings
-from rbmrec_cli.rbm.blend import Blend, MemberPrediction
-from rbmrec_cli.rbm.model import ModelScorer
-from rbmrec_cli.rbm.query import Query
+from rbmrec_cli.data.csr import Array, CsrMatrix
+from rbmrec_cli.model.blend import Blend, MemberPrediction
+from rbmrec_cli.model.model import ModelScorer
+from rbmrec_cli.model.query import Query
 
 # Tuned on the validation parts of MovieLens 100K, 1M and latest-small, and FilmTrust.
 _PRIOR_STD = (0.3, 0.1, 0.5)  # about a rater's first weight, its first slope, and a term's 0
@@ -17,7 +17,7 @@ _SWEEPS = 100
 
 
 def fit_rating_weights(
-    scorer: ModelScorer, query: Query, predictions: Mapping[str, MemberPrediction], truth: Ratings
+    scorer: ModelScorer, query: Query, predictions: Mapping[str, MemberPrediction], truth: CsrMatrix
 ) -> Blend:
     """The baseline's errors, regressed on the raters' departures from it and on the terms.
 

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from rbmrec_cli.data.ratings import Array, Ratings
-from rbmrec_cli.rbm import sgd
-from rbmrec_cli.rbm.features import first_layer
-from rbmrec_cli.rbm.inputs import Inputs
-from rbmrec_cli.rbm.machine import Rbm, Weights
-from rbmrec_cli.rbm.model import Model
-from rbmrec_cli.rbm.problem import Problem
+from rbmrec_cli.data.csr import Array, CsrMatrix
+from rbmrec_cli.model import sgd
+from rbmrec_cli.model.activations import first_layer
+from rbmrec_cli.model.inputs import Inputs
+from rbmrec_cli.model.machine import Rbm, Weights
+from rbmrec_cli.model.model import Model
+from rbmrec_cli.model.problem import Problem
 from rbmrec_cli.training.backend import Backend
 from rbmrec_cli.training.config import Config
 from rbmrec_cli.training.learner import Learner
@@ -25,7 +25,7 @@ def train_stack(
     """A stack on the users' features and one on the items', with each layer's losses."""
     if not config.stack:
         return model, {}
-    scorer, stacks, losses = model.bind(inputs, backend.products()), {}, {}
+    scorer, stacks, losses = model.bind(inputs, backend.ops()), {}, {}
     for side, count in (("users", inputs.events.n_rows), ("items", inputs.n_items)):
         rows = np.arange(0, count, -(-count // _ROWS))
         stacks[side], losses[side] = _layers(
@@ -56,7 +56,7 @@ def _problem(states: Array, hidden: int, average: float) -> Problem:
     """One more RBM, on the hidden states of the one below."""
     n_rows, n_columns = states.shape
     indptr, indices = np.arange(n_rows + 1) * n_columns, np.tile(np.arange(n_columns), n_rows)
-    rows = Ratings(indptr, indices.astype(np.int32), states.astype("f4").ravel(), n_columns)
+    rows = CsrMatrix(indptr, indices.astype(np.int32), states.astype("f4").ravel(), n_columns)
     rule = sgd.plain_rule(n_columns, _BATCH, _LR, [1, 1])
     return sgd.sigmoid_problem(rows, rule, hidden, _BATCH, average, _SPREAD)
 

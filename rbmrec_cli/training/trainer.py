@@ -5,17 +5,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from rbmrec_cli.data.dataset import Dataset, Part
-from rbmrec_cli.rbm.inputs import Inputs
-from rbmrec_cli.rbm.member import Member, Ranker, Rater
-from rbmrec_cli.rbm.members import KINDS
-from rbmrec_cli.rbm.model import Model, ModelScorer
-from rbmrec_cli.rbm.problem import Tensors
-from rbmrec_cli.rbm.rating_terms import RATING_TERMS
-from rbmrec_cli.rbm.settings import Settings
-from rbmrec_cli.rbm.terms import TERMS
-from rbmrec_cli.rbm.units import Units
-from rbmrec_cli.scoring.bias import Bias
-from rbmrec_cli.scoring.evaluator import Evaluator, Metrics, Predictions
+from rbmrec_cli.evaluation.evaluator import Evaluator, Metrics, Predictions
+from rbmrec_cli.model.bias import Bias
+from rbmrec_cli.model.inputs import Inputs
+from rbmrec_cli.model.member import Member, Ranker, Rater
+from rbmrec_cli.model.members import KINDS
+from rbmrec_cli.model.model import Model, ModelScorer
+from rbmrec_cli.model.problem import Tensors
+from rbmrec_cli.model.rating_terms import RATING_TERMS
+from rbmrec_cli.model.settings import Settings
+from rbmrec_cli.model.terms import TERMS
+from rbmrec_cli.model.units import Units
 from rbmrec_cli.training import defaults, soundness
 from rbmrec_cli.training.backend import Backend
 from rbmrec_cli.training.blending import default_blend, fit_blend
@@ -69,7 +69,7 @@ class Trainer:
     def __init__(
         self, dataset: Dataset, config: Config, backend: Backend, resume: Checkpoint | None = None
     ) -> None:
-        self.dataset, self.backend, self.products = dataset, backend, backend.products()
+        self.dataset, self.backend, self.ops = dataset, backend, backend.ops()
         self.checkpoint = resume or Checkpoint()
         self.inputs = inputs = _training_inputs(dataset, config)
         self.units, self.bias = inputs.units, inputs.bias
@@ -80,7 +80,7 @@ class Trainer:
         self.learners = backend.each(self.settings.members, self._learner)
         self.evaluator = Evaluator.of(dataset, Part.VALID, config.valid_users)
         self._bound: dict[str, Member] = {}
-        self._empty = _empty_model(self.settings.members, inputs).bind(inputs, self.products)
+        self._empty = _empty_model(self.settings.members, inputs).bind(inputs, self.ops)
         self.validation = Validation(self.evaluator, self._empty, backend)
 
     def epochs(self) -> Iterator[Checkpoint]:
@@ -112,7 +112,7 @@ class Trainer:
         config, progress = self.config, self.checkpoint.members
         best_epoch = {name: it.kept_epoch for name, it in progress.items()}
         scorer = self._scorer({name: it.kept for name, it in progress.items()})
-        scorer = replace(scorer, model=scorer.model.with_new_items(self.inputs, self.products))
+        scorer = replace(scorer, model=scorer.model.with_new_items(self.inputs, self.ops))
         if len(self.evaluator.users) and not config.textbook:
             scorer = scorer.with_blend(fit_blend(scorer, self.evaluator, self.inputs))
         if not config.textbook:
@@ -129,7 +129,7 @@ class Trainer:
             inputs, earlier = replace(inputs, unlearnt=unlearnt), model.members
             model = continued(model, inputs, self.settings, config.seed, self.backend, best_epoch)
         if not config.textbook:
-            model, notes = soundness.checked(model, earlier, inputs, self.products)
+            model, notes = soundness.checked(model, earlier, inputs, self.ops)
             self.notes += notes
         model, stack_losses = train_stack(model, inputs, config, self.backend)
         metrics = self.evaluator.score(predictions).metrics
@@ -171,7 +171,7 @@ class Trainer:
             member = self._bound.get(name)
             if member is None or member.weights is not weights[name]:  # else it has stopped
                 member = KINDS[name](weights[name], self.learners[name].problem.constants)
-                member = member.bind(self.inputs, self.products)
+                member = member.bind(self.inputs, self.ops)
             self.validation.loss(member)
             return member
 
@@ -211,7 +211,7 @@ def continued(
         return KINDS[name](own.progress.average, own.problem.constants)
 
     members = backend.each(model.members, member)
-    return replace(model, members=members).with_new_items(inputs, backend.products())
+    return replace(model, members=members).with_new_items(inputs, backend.ops())
 
 
 def _training_inputs(dataset: Dataset, config: Config) -> Inputs:

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rbmrec_cli.data.ratings import Array
-from rbmrec_cli.rbm.inputs import Inputs
-from rbmrec_cli.rbm.member import Member
-from rbmrec_cli.rbm.model import Model
-from rbmrec_cli.rbm.problem import Adagrad, NextCases, Problem, Rule
-from rbmrec_cli.rbm.settings import Settings
+from rbmrec_cli.data.csr import Array
+from rbmrec_cli.model.inputs import Inputs
+from rbmrec_cli.model.member import Member
+from rbmrec_cli.model.model import Model
+from rbmrec_cli.model.problem import Adagrad, NextCases, Problem, Rule
+from rbmrec_cli.model.settings import Settings
 from rbmrec_cli.training import soundness
 from rbmrec_cli.training.backend import Backend
 from rbmrec_cli.training.learner import Learner, Progress
@@ -38,7 +38,7 @@ def updated(
     `inputs` may have more users and items than the model. Its members have had `epochs`. Its
     blend, its rating levels and its stacks stay as they are.
     """
-    products, rng = backend.products(), np.random.default_rng(seed)
+    ops, rng = backend.ops(), np.random.default_rng(seed)
     passes, grown, learnt = _PASSES if is_new.any() else 0, {}, {}
     for name, member in model.members.items():
         problem = member.problem(inputs, settings)
@@ -52,10 +52,10 @@ def updated(
             learner.learn(settings.k, rows)
             progress = learner.progress
         learnt[name] = type(member)(progress.weights, problem.constants)
-    model = replace(model, members=learnt).with_new_items(inputs, products)
+    model = replace(model, members=learnt).with_new_items(inputs, ops)
     if settings.textbook or not passes:
         return model, []
-    return soundness.checked(model, grown, inputs, products)
+    return soundness.checked(model, grown, inputs, ops)
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,14 +5,15 @@ from functools import partial
 
 import numpy as np
 
-from rbmrec_cli.data.ratings import Array, offsets
-from rbmrec_cli.rbm.blend import POPULARITY, MemberPrediction
-from rbmrec_cli.rbm.member import Member, Ranker, Rater, mean_ndcg, rmse
-from rbmrec_cli.rbm.model import ModelScorer
-from rbmrec_cli.rbm.query import Query
-from rbmrec_cli.scoring.evaluator import TOP, Evaluator
-from rbmrec_cli.scoring.lists import Lists
-from rbmrec_cli.scoring.scorer import blocks
+from rbmrec_cli.data.csr import Array, offsets
+from rbmrec_cli.evaluation.evaluator import TOP, Evaluator
+from rbmrec_cli.evaluation.metrics import mean_ndcg, rmse
+from rbmrec_cli.model.blend import POPULARITY, MemberPrediction
+from rbmrec_cli.model.lists import Lists
+from rbmrec_cli.model.member import Member, Ranker, Rater
+from rbmrec_cli.model.model import ModelScorer
+from rbmrec_cli.model.query import Query
+from rbmrec_cli.model.scorer import blocks
 from rbmrec_cli.training.backend import Backend
 from rbmrec_cli.training.blending import default_ranking
 from rbmrec_cli.training.rating_weights import fit_rating_weights
@@ -48,9 +49,9 @@ class Validation:
     def loss(self, member: Member) -> float | None:
         """Of one member alone, if validation has anything to judge it by."""
         if isinstance(member, Ranker) and len(self.evaluator.users):
-            return Ranker.loss(self._lists(member), self._chosen)
+            return -(mean_ndcg(self._lists(member).items, self._chosen) or 0)
         if isinstance(member, Rater) and self.evaluator.rated.size:
-            return Rater.loss(self._predicted(member), self.evaluator.rated)
+            return rmse(self._predicted(member).ratings, self.evaluator.rated)
         return None
 
     def scores(self, scorer: ModelScorer, *, fit_blend: bool) -> EpochScores:
@@ -96,7 +97,7 @@ class Validation:
             rows, start = slice(start, start + len(query)), start + len(query)
             own = Lists(pool.items[rows], pool.scores[rows])
             logits = scorer.logits(query, scorer.model.blend.ranking_weights(include_rated=False))
-            own.scores[own.filled] = logits.at(own.pairs(width), scorer.products)
+            own.scores[own.filled] = logits.at(own.pairs(width), scorer.ops)
         return pool
 
     def _likes(self, scorer: ModelScorer, lists: Lists) -> Array | None:

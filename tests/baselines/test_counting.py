@@ -14,12 +14,12 @@ from rbmrec_cli.baselines.recency import Recency
 from rbmrec_cli.baselines.search import Range, climb
 from rbmrec_cli.data.build import dataset_of
 from rbmrec_cli.data.catalogue import Catalogue
+from rbmrec_cli.data.csr import CsrMatrix
 from rbmrec_cli.data.dataset import Part
-from rbmrec_cli.data.ratings import Ratings
 from rbmrec_cli.errors import RbmrecError
-from rbmrec_cli.scoring.evaluator import Evaluator
-from rbmrec_cli.scoring.scorer import Candidates, Users
-from rbmrec_cli.scoring.trend import DAY
+from rbmrec_cli.evaluation.evaluator import Evaluator
+from rbmrec_cli.model.scorer import Candidates, Users
+from rbmrec_cli.model.trend import DAY
 
 USERS, ITEMS, LENGTH = 150, 60, 12
 RANKERS = ["popular", "ease", "item-knn", "trending", "transitions", "favourites", "content"]
@@ -112,7 +112,7 @@ def test_item_knn_without_shrinkage_is_the_cosine():
 def test_content_sums_tf_idf_cosines_with_the_history():
     inputs, rng = shop("random").ratings, np.random.default_rng(0)
     tags = rng.random((ITEMS + 4, 9)) < np.linspace(0.1, 0.6, 9)
-    features = Ratings.from_entries(*tags.nonzero(), np.ones(tags.sum()), tags.shape)
+    features = CsrMatrix.from_coo(*tags.nonzero(), np.ones(tags.sum()), tags.shape)
     found = all_scores(content.count(features, inputs)({"idf_power": 1}), Users.new(inputs))
     expected = dense(inputs) @ cosine_similarity(TfidfTransformer().fit_transform(tags))
     np.testing.assert_allclose(found, expected, atol=1e-4)
@@ -120,17 +120,17 @@ def test_content_sums_tf_idf_cosines_with_the_history():
 
 def test_trending_knows_nothing_after_the_moment_of_asking():
     inputs = shop("latest").ratings
-    asked = np.array([1.6e9 + 20 * DAY])
-    users = replace(Users.of(inputs, np.array([0])), asked=asked)
+    query_time = np.array([1.6e9 + 20 * DAY])
+    users = replace(Users.of(inputs, np.array([0])), query_time=query_time)
     found = all_scores(trending.count(inputs)({"half_life_days": 4}), users)[0]
-    chosen_by_then = inputs.where(inputs.times <= asked).column_counts > 0
+    chosen_by_then = inputs.where(inputs.times <= query_time).column_counts > 0
     assert found[chosen_by_then].any()
     assert not found[~chosen_by_then].any()
 
 
 def test_recency_halves_by_newer_entries_and_treats_a_basket_alike():
     times, weights = np.array([1.0, 2, 3, 3, 3]), np.array([1, 3, 1, 1, 1], np.float32)
-    history = Ratings(np.array([0, 5]), np.arange(5), np.ones(5), 5, times, weights)
+    history = CsrMatrix(np.array([0, 5]), np.arange(5), np.ones(5), 5, times, weights)
     found = Recency(half_life=1, floor=0).weighed(history).values
     assert found.tolist() == [1 / 16, 2 / 8, 1 / 2, 1 / 2, 1 / 2]
 

@@ -8,7 +8,7 @@ from rbmrec_cli.data.build import dataset_of
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.data.synthetic import synthetic
 from rbmrec_cli.errors import RbmrecError
-from rbmrec_cli.scoring.evaluator import Evaluator
+from rbmrec_cli.evaluation.evaluator import Evaluator
 
 
 @pytest.fixture(scope="module")

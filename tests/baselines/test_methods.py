@@ -12,7 +12,7 @@ from rbmrec_cli.data.catalogue import Catalogue
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.data.synthetic import synthetic
 from rbmrec_cli.errors import RbmrecError, UsageError
-from rbmrec_cli.scoring.evaluator import Evaluator
+from rbmrec_cli.evaluation.evaluator import Evaluator
 from rbmrec_cli.store.home import Home
 
 

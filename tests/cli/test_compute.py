@@ -9,8 +9,8 @@ import torch
 from threadpoolctl import threadpool_info
 
 from rbmrec_cli.errors import RbmrecError
-from rbmrec_cli.workflows import compute
-from rbmrec_cli.workflows.compute import Compute
+from rbmrec_cli.jobs import compute
+from rbmrec_cli.jobs.compute import Compute
 
 
 @pytest.fixture

@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 
 from rbmrec_cli.errors import RbmrecError
+from rbmrec_cli.jobs import train
 from rbmrec_cli.store.home import Home
 from rbmrec_cli.training.learner import Learner
 from rbmrec_cli.training.trainer import Trainer
-from rbmrec_cli.workflows import train
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
 

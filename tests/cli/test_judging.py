@@ -7,10 +7,10 @@ import pytest
 
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.errors import RbmrecError
-from rbmrec_cli.scoring.evaluator import Evaluator
+from rbmrec_cli.evaluation.evaluator import Evaluator
+from rbmrec_cli.jobs.baseline import baseline
+from rbmrec_cli.jobs.evaluate import evaluate
 from rbmrec_cli.store.home import Home
-from rbmrec_cli.workflows.baseline import baseline
-from rbmrec_cli.workflows.evaluate import evaluate
 
 QUICK = ("--hidden", 8, "--epochs", 2)
 

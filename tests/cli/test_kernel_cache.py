@@ -14,12 +14,12 @@ import pytest
 from numba.core import caching, event
 
 from rbmrec_cli import interrupts
-from rbmrec_cli.training.cpu import cache, jit
-from rbmrec_cli.training.cpu.threads import spread, this_call
+from rbmrec_cli.training.engines.numba import cache, jit
+from rbmrec_cli.training.engines.numba.threads import spread, this_call
 
 KERNEL = """
 import numba
-from rbmrec_cli.training.cpu import cache
+from rbmrec_cli.training.engines.numba import cache
 
 @numba.njit
 def double(x):
@@ -33,8 +33,9 @@ with cache.compiling(lambda: notes.append(1)):
 # With the options of the real kernels, which must not let the order of a sum vary.
 SUMS = """
 import json, numpy as np
-from rbmrec_cli.training.cpu import cache, jit
-from rbmrec_cli.training.cpu.threads import spread, this_call
+from rbmrec_cli.training.engines.numba import cache
+from rbmrec_cli.training.engines.numba import jit
+from rbmrec_cli.training.engines.numba.threads import spread, this_call
 
 @jit.kernel
 def sums(thread, threads, values, totals):

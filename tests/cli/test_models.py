@@ -9,9 +9,9 @@ import optuna
 import pytest
 
 from rbmrec_cli.data.dataset import Part
+from rbmrec_cli.jobs import models
 from rbmrec_cli.store.home import Home
 from rbmrec_cli.training.trainer import Trainer
-from rbmrec_cli.workflows import models
 
 
 @pytest.fixture

@@ -12,9 +12,9 @@ from rbmrec_cli.data.build import dataset_of
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.data.synthetic import synthetic
 from rbmrec_cli.errors import RbmrecError
+from rbmrec_cli.jobs.evaluate import evaluate
+from rbmrec_cli.jobs.export import split_frames
 from rbmrec_cli.store.home import Home
-from rbmrec_cli.workflows.evaluate import evaluate
-from rbmrec_cli.workflows.export import split_frames
 
 IDS = {"user": str, "item": str}
 

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from rbmrec_cli.data.synthetic import genre_of
-from rbmrec_cli.serving import lister
+from rbmrec_cli.recommend import lister
 
 
 def listed(cli, *flags):

@@ -15,10 +15,10 @@ from rbmrec_cli import RbmrecError
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.data.series import viewings
 from rbmrec_cli.files import locked
+from rbmrec_cli.jobs import update as workflow
 from rbmrec_cli.store.home import Home
 from rbmrec_cli.training import updating
 from rbmrec_cli.training.learner import Learner
-from rbmrec_cli.workflows import update as workflow
 
 FORMAT_1 = Path(__file__).parents[1] / "store" / "format-1" / "model.safetensors"
 HEADER = "user,item,rating\n"

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rbmrec_cli.data import ordering
-from rbmrec_cli.data.build import Log, Preparation, build, dataset_of
+from rbmrec_cli.data.build import Preparation, ReadReport, build, dataset_of
 from rbmrec_cli.data.dataset import Part
-from rbmrec_cli.data.entries import Entries
+from rbmrec_cli.data.interactions import Interactions
 from rbmrec_cli.data.ordering import order_within, ranks
 from rbmrec_cli.data.scale import Scale
 from rbmrec_cli.data.splits import Split, parse_ratios
@@ -32,7 +32,7 @@ ROWS = st.lists(
 def entries_of(rows, dated=True):
     users, items, values, times = zip(*rows, strict=True)
     user_ids, item_ids = list(dict.fromkeys(users)), list(dict.fromkeys(items))
-    return Entries(
+    return Interactions(
         list(map(str, user_ids)),
         list(map(str, item_ids)),
         np.array([user_ids.index(user) for user in users], np.int32),
@@ -45,7 +45,7 @@ def entries_of(rows, dated=True):
 def built(rows, split=WHOLE, dated=True, test=None, **subset):
     entries = entries_of(rows, dated)
     entries = entries.with_test(entries_of(test, dated)) if test else entries
-    return build("set", entries, Preparation(split, Subset(**subset)), Log())
+    return build("set", entries, Preparation(split, Subset(**subset)), ReadReport())
 
 
 def pairs(dataset):

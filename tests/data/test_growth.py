@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from rbmrec_cli.data.build import split_again
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.errors import RbmrecError
+from rbmrec_cli.jobs.prepare import extend, prepare
 from rbmrec_cli.store.datasets import Datasets
-from rbmrec_cli.workflows.prepare import extend, prepare
 
 DAY = 1_700_000_000
 KINDS = {"view": 1, "buy": 5}

@@ -8,10 +8,10 @@ import pytest
 
 from rbmrec_cli.data import new_items
 from rbmrec_cli.errors import RbmrecError, UsageError
+from rbmrec_cli.jobs.prepare import prepare
 from rbmrec_cli.store.datasets import dataset_header, dataset_tensors
 from rbmrec_cli.store.home import Home
 from rbmrec_cli.store.models import Runs
-from rbmrec_cli.workflows.prepare import prepare
 
 TEXT = "user,item,rating,time\n" + "".join(
     f"{user},{item},{0.5 + (user + item) % 5},2024-01-{1 + item:02} 10:00:{user:02}\n"

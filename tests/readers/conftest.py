@@ -3,7 +3,7 @@ from typing import NamedTuple
 
 import pytest
 
-from rbmrec_cli.data.build import Log
+from rbmrec_cli.data.build import ReadReport
 from rbmrec_cli.readers.ratings import Reading, read_ratings
 from rbmrec_cli.readers.roles import Columns
 from rbmrec_cli.readers.sources import Bundle
@@ -35,7 +35,7 @@ def read(write):
 
     def read(content, columns=None, **options):
         notes = []
-        log, reading = Log(notes.append), Reading(Columns.parse(columns), **options)
+        log, reading = ReadReport(notes.append), Reading(Columns.parse(columns), **options)
         found = read_ratings(Bundle.at(write(content)).table(), reading, log)
         rows = [
             (found.user_ids[user], found.item_ids[item], None if math.isnan(value) else value)

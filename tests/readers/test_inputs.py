@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from rbmrec_cli.errors import RbmrecError
-from rbmrec_cli.workflows.prepare import extend, prepare
+from rbmrec_cli.jobs.prepare import extend, prepare
 
 STARS, CHOICES = (4, 3, 12, 3.5), (4, 3, 12, None)
 

@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 
-from rbmrec_cli.data.build import Log, Preparation
+from rbmrec_cli.data.build import Preparation, ReadReport
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.data.splits import Split
 from rbmrec_cli.errors import RbmrecError
@@ -42,7 +42,7 @@ LAYOUTS = {
 def prepare(path, reading=None, **inputs):
     whole = Preparation(Split(ratios=(100, 0, 0)))
     return DatasetFiles([Bundle.at(path)], **inputs).prepare(
-        "set", reading or Reading(), whole, Log()
+        "set", reading or Reading(), whole, ReadReport()
     )
 
 
@@ -91,7 +91,9 @@ def test_a_folder_of_several_sets_is_refused(folder):
 def titles(write):
     def titles(text):
         notes = []
-        return read_titles(Source.at(write(text)), Reading(), Log(notes.append)), "\n".join(notes)
+        return read_titles(Source.at(write(text)), Reading(), ReadReport(notes.append)), "\n".join(
+            notes
+        )
 
     return titles
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from rbmrec_cli.data.build import Log, Preparation
+from rbmrec_cli.data.build import Preparation, ReadReport
 from rbmrec_cli.data.catalogue import Catalogue
 from rbmrec_cli.data.scale import Scale
 from rbmrec_cli.data.texts import Texts
@@ -17,7 +17,7 @@ from rbmrec_cli.readers.pairs import read_ids, read_pairs
 from rbmrec_cli.readers.personal import read_mentions, read_personal
 from rbmrec_cli.readers.ratings import Reading
 from rbmrec_cli.readers.sources import Bundle
-from rbmrec_cli.serving.people import Given
+from rbmrec_cli.recommend.people import Given
 
 FILMS = {
     "2571": ("Matrix, The", 1999, 133093),
@@ -70,7 +70,7 @@ def test_exports(inputs, name, catalogue):
 @pytest.fixture(scope="module")
 def small(real_data):
     bundle = Bundle.at(real_data / "ml-latest-small.zip")
-    return DatasetFiles([bundle]).prepare("small", Reading(), Preparation(), Log())
+    return DatasetFiles([bundle]).prepare("small", Reading(), Preparation(), ReadReport())
 
 
 def test_exports_against_the_real_catalogue(inputs, small):

@@ -15,9 +15,9 @@ from safetensors.numpy import load_file, save_file
 import rbmrec_cli
 from rbmrec_cli.errors import DamagedFileError, RbmrecError
 from rbmrec_cli.files import check_writable
-from rbmrec_cli.rbm.members import KINDS
-from rbmrec_cli.rbm.rating_terms import RATING_TERMS
-from rbmrec_cli.rbm.terms import TERMS
+from rbmrec_cli.model.members import KINDS
+from rbmrec_cli.model.rating_terms import RATING_TERMS
+from rbmrec_cli.model.terms import TERMS
 from rbmrec_cli.store import checked_rows, tensor_file
 from rbmrec_cli.store.datasets import Datasets, dataset_tensors
 from rbmrec_cli.store.home import Home

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 import torch
 
-from rbmrec_cli.data.ratings import Ratings
+from rbmrec_cli.data.csr import CsrMatrix
 from rbmrec_cli.data.scale import Scale
-from rbmrec_cli.rbm.machine import Gain, Rbm, Visibles, Weights
-from rbmrec_cli.rbm.problem import ChoiceCases, RatingCases, Sgd
-from rbmrec_cli.rbm.units import Units
-from rbmrec_cli.scoring.products import Products
+from rbmrec_cli.model.machine import Gain, Rbm, Visibles, Weights
+from rbmrec_cli.model.matrix_ops import MatrixOps
+from rbmrec_cli.model.problem import ChoiceCases, RatingCases, Sgd
+from rbmrec_cli.model.units import Units
 from rbmrec_cli.training.backend import Backend
 
 HIDDEN, COLUMNS, CHAINS = 3, 4, 30_000
@@ -69,12 +69,12 @@ class Tiny:
         self.x[:, self.columns] = self.psi[at, self.vs]
         self.hot = np.zeros((len(self.vs), *self.weights.b.shape))  # what b multiplies
         self.hot[:, self.columns] = self.vs[..., None] if self.choice else np.eye(levels)[self.vs]
-        self.resting = self.log_prior[at, self.vs].sum(1)
+        self.bias_logits = self.log_prior[at, self.vs].sum(1)
 
     def log_joint(self, w, b, c):
         """(vs, hs): minus the energy."""
         x, hot, hs = map(torch.tensor, (self.x, self.hot, self.hs))
-        alone = torch.tensor(self.resting) + (hot * b).sum((1, 2))
+        alone = torch.tensor(self.bias_logits) + (hot * b).sum((1, 2))
         return alone[:, None] + hs @ c + torch.einsum("vig,igh->vh", x, w) @ (hs - self.centre).T
 
     def parameters(self):
@@ -116,7 +116,7 @@ class Tiny:
     def engine(self, backend, inclusion=1.0):
         on = np.flatnonzero(self.start) if self.choice else self.columns
         starts, columns = np.arange(CHAINS + 1) * len(on), np.tile(on, CHAINS).astype("i4")
-        rows = Ratings(starts, columns, np.ones(len(columns), "f4"), COLUMNS)
+        rows = CsrMatrix(starts, columns, np.ones(len(columns), "f4"), COLUMNS)
         gains = np.full(CHAINS, self.gain, "f4")
         if self.choice:
             cases = ChoiceCases(
@@ -166,12 +166,12 @@ def test_scoring_uses_the_conditionals_of_the_energy(kind):
     joint, count, (w, b, _) = tiny.joint(), len(tiny.columns), tiny.weights
     starts, columns = np.arange(len(tiny.vs) + 1) * count, np.tile(tiny.columns, len(tiny.vs))
     if tiny.choice:
-        rows = Ratings(starts, columns, tiny.vs.ravel().astype("f4"), COLUMNS)
+        rows = CsrMatrix(starts, columns, tiny.vs.ravel().astype("f4"), COLUMNS)
         visibles = Visibles.weighted(rows, rows.values)
     else:
-        rows = Ratings(starts, columns, tiny.units.values[tiny.vs.ravel()], COLUMNS)
+        rows = CsrMatrix(starts, columns, tiny.units.values[tiny.vs.ravel()], COLUMNS)
         visibles = tiny.units.visibles(rows, np.tile(tiny.priors, len(tiny.vs)))
-    hidden = Rbm(tiny.weights, Gain(), tiny.centre).hidden(visibles, Products()) + tiny.centre
+    hidden = Rbm(tiny.weights, Gain(), tiny.centre).hidden(visibles, MatrixOps()) + tiny.centre
     assert hidden == pytest.approx(joint @ tiny.hs / joint.sum(1, keepdims=True), abs=1e-5)
     for h, given_h in zip(tiny.hs, (joint / joint.sum(0)).T, strict=True):
         exact = np.tensordot(given_h, tiny.hot, 1)[tiny.columns]

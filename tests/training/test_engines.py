@@ -4,11 +4,11 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from rbmrec_cli.data.dataset import Part
-from rbmrec_cli.scoring.evaluator import Evaluator
-from rbmrec_cli.scoring.products import Products
-from rbmrec_cli.scoring.torch_products import TorchProducts
+from rbmrec_cli.evaluation.evaluator import Evaluator
+from rbmrec_cli.model.matrix_ops import MatrixOps
 from rbmrec_cli.training.backend import Backend
 from rbmrec_cli.training.config import Config
+from rbmrec_cli.training.engines.torch.matrix_ops import TorchMatrixOps
 from rbmrec_cli.training.trainer import Trainer, train
 
 
@@ -60,8 +60,8 @@ def test_pytorch_learns_as_well_as_the_kernels_and_scores_the_same(club, device)
     assert theirs.metrics["ndcg@10"] == pytest.approx(ours.metrics["ndcg@10"], rel=0.12)
     evaluator = Evaluator.of(club, Part.TEST)
     here, there = (
-        evaluator.evaluate(theirs.model.scorer(club, Part.TEST, products)).metrics
-        for products in (Products(), TorchProducts(device))
+        evaluator.evaluate(theirs.model.scorer(club, Part.TEST, ops)).metrics
+        for ops in (MatrixOps(), TorchMatrixOps(device))
     )
     assert there == pytest.approx(here, abs=1e-3)
 

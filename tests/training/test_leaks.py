@@ -7,8 +7,8 @@ import pytest
 
 from rbmrec_cli.data.build import dataset_of
 from rbmrec_cli.data.dataset import Part
-from rbmrec_cli.rbm.model import Model
-from rbmrec_cli.scoring.evaluator import Evaluator
+from rbmrec_cli.evaluation.evaluator import Evaluator
+from rbmrec_cli.model.model import Model
 from rbmrec_cli.training.config import Config
 from rbmrec_cli.training.trainer import train
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import rbmrec_cli
-from rbmrec_cli.rbm import members, sgd
-from rbmrec_cli.rbm.machine import Rbm, Visibles
-from rbmrec_cli.rbm.member import Ranker
-from rbmrec_cli.scoring.logits import Logits
+from rbmrec_cli.model import members, sgd
+from rbmrec_cli.model.logits import Logits
+from rbmrec_cli.model.machine import Rbm, Visibles
+from rbmrec_cli.model.member import Ranker
 
 
 class Fans(Ranker):
@@ -28,7 +28,7 @@ class Fans(Ranker):
 
     def user_features(self, query):
         liked = Visibles.weighted(query.pairs, query.pairs.values >= query.scale.like_from)
-        return Rbm.of(self.weights, self.constants).hidden(liked, query.products)
+        return Rbm.of(self.weights, self.constants).hidden(liked, query.ops)
 
     def item_vectors(self):
         return self.weights["w"][:, 0]

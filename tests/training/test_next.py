@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 import torch
 
-from rbmrec_cli.data.ratings import Ratings, offsets
-from rbmrec_cli.rbm.inputs import Inputs
-from rbmrec_cli.rbm.model import Model
-from rbmrec_cli.rbm.next import Next
-from rbmrec_cli.rbm.problem import inclusion
-from rbmrec_cli.scoring.products import Products
-from rbmrec_cli.scoring.scorer import Users
+from rbmrec_cli.data.csr import CsrMatrix, offsets
+from rbmrec_cli.model.inputs import Inputs
+from rbmrec_cli.model.matrix_ops import MatrixOps
+from rbmrec_cli.model.model import Model
+from rbmrec_cli.model.next import Next
+from rbmrec_cli.model.problem import inclusion
+from rbmrec_cli.model.scorer import Users
 from rbmrec_cli.training import defaults
 from rbmrec_cli.training.backend import Backend
 from rbmrec_cli.training.blending import default_blend
@@ -40,7 +40,7 @@ variants = pytest.mark.parametrize(
 def rows_of(lists, width, **more):
     columns = np.concatenate(lists).astype("i4")
     indptr = offsets(np.array([len(row) for row in lists]))
-    return Ratings(indptr, columns, np.ones(len(columns), "f4"), width, **more)
+    return CsrMatrix(indptr, columns, np.ones(len(columns), "f4"), width, **more)
 
 
 class Tiny:
@@ -126,7 +126,7 @@ class Tiny:
         """The member, and its query of some histories."""
         blend = default_blend(["next"], [], self.inputs)
         model = Model({"next": Next(self.weights, self.constants)}, {}, blend, None, None, (0, 0))
-        scorer = model.bind(self.inputs, Products())
+        scorer = model.bind(self.inputs, MatrixOps())
         return scorer.model.members["next"], scorer.query(Users.new(histories))
 
 
@@ -211,7 +211,7 @@ def test_the_scorer_predicts_what_training_does(backend, features, repeats):
     d = tiny.drive(tiny.parameters(), history[:-1], past.strengths).detach()
     assert member.user_features(query)[0] == pytest.approx(torch.sigmoid(d).numpy(), abs=1e-5)
 
-    odds = np.exp(member.logits(query).at(rows_of([range(ITEMS)], ITEMS), Products()))
+    odds = np.exp(member.logits(query).at(rows_of([range(ITEMS)], ITEMS), MatrixOps()))
     odds[history[:-1]] *= repeats
     trained = np.eye(ITEMS)[history[-1]] - tiny.last_case(backend, damping=1e-5)["b"]
     assert trained == pytest.approx(odds / odds.sum(), abs=1e-4)

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from rbmrec_cli.data.build import dataset_of
-from rbmrec_cli.data.ratings import Ratings
+from rbmrec_cli.data.csr import CsrMatrix
 from rbmrec_cli.data.synthetic import synthetic
-from rbmrec_cli.scoring.scorer import Users
+from rbmrec_cli.model.scorer import Users
 from rbmrec_cli.training.config import Config
 from rbmrec_cli.training.trainer import train
 
@@ -30,7 +30,7 @@ def scorers(dataset):
 
 def newcomers(items, emphasis=1.0):
     ones = np.ones(len(items), np.float32)
-    histories = Ratings(np.arange(len(items) + 1), items.astype("i4"), 5 * ones, ITEMS)
+    histories = CsrMatrix(np.arange(len(items) + 1), items.astype("i4"), 5 * ones, ITEMS)
     return replace(Users.new(histories), emphasis=emphasis * ones)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from rbmrec_cli.data.build import dataset_of
-from rbmrec_cli.scoring.trend import DAY
+from rbmrec_cli.model.trend import DAY
 from rbmrec_cli.training import ranking
 from rbmrec_cli.training.config import Config
 from rbmrec_cli.training.ranking import Regression

@@ -8,11 +8,11 @@ import pytest
 
 import rbmrec_cli
 from rbmrec_cli.data.series import PARTS
-from rbmrec_cli.scoring.scorer import UNRATED, Users
+from rbmrec_cli.jobs import train as workflow
+from rbmrec_cli.model.scorer import UNRATED, Users
 from rbmrec_cli.store.home import Home
 from rbmrec_cli.training.config import Config
 from rbmrec_cli.training.trainer import train
-from rbmrec_cli.workflows import train as workflow
 
 SMALL = {"hidden": 24, "max_epochs": 4}
 RATING, NEXT = {"lr", "weight_decay"}, {"next_lr", "next_dropout", "next_batch_size"}

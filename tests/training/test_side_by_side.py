@@ -6,7 +6,11 @@ import time
 import numba
 import pytest
 
-from rbmrec_cli.training.cpu.side_by_side import between_batches, kernel_threads, side_by_side
+from rbmrec_cli.training.engines.numba.side_by_side import (
+    between_batches,
+    kernel_threads,
+    side_by_side,
+)
 
 WAIT = 30  # seconds, which only a failing test spends
 

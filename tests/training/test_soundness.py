@@ -11,8 +11,8 @@ import rbmrec_cli
 from rbmrec_cli.baselines import methods
 from rbmrec_cli.data.build import dataset_of
 from rbmrec_cli.data.dataset import Part
-from rbmrec_cli.scoring.evaluator import Evaluator
-from rbmrec_cli.scoring.products import Products
+from rbmrec_cli.evaluation.evaluator import Evaluator
+from rbmrec_cli.model.matrix_ops import MatrixOps
 from rbmrec_cli.training import soundness, trainer
 from rbmrec_cli.training.config import Config
 
@@ -41,18 +41,18 @@ def bias_scores(dataset):
 
 
 def test_a_sound_model_passes_untouched(club, model):
-    checked, notes = soundness.checked(model, {}, model.inputs(club, Part.TEST), Products())
+    checked, notes = soundness.checked(model, {}, model.inputs(club, Part.TEST), MatrixOps())
     assert (checked.members, checked.blend, notes) == (model.members, model.blend, [])
 
 
 @pytest.mark.parametrize("name", MEMBERS)
 def test_an_unsound_member_gets_its_earlier_weights_or_else_no_say(club, model, name):
     bad, inputs = spoilt(model, name), model.inputs(club, Part.TEST)
-    restored, (note,) = soundness.checked(bad, model.members, inputs, Products())
+    restored, (note,) = soundness.checked(bad, model.members, inputs, MatrixOps())
     assert (restored.members, restored.blend) == (model.members, model.blend)
     assert f"The {name} RBM" in note and "earlier weights" in note
 
-    silenced, (note,) = soundness.checked(bad, bad.members, inputs, Products())
+    silenced, (note,) = soundness.checked(bad, bad.members, inputs, MatrixOps())
     assert "left out" in note
     worse = spoilt(silenced, name, size=1)
     ours, same = (scores(club, it.scorer(club, Part.TEST)) for it in (silenced, worse))

@@ -11,16 +11,16 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from torch.utils.flop_counter import FlopCounterMode
 
-from rbmrec_cli.data.ratings import Ratings
+from rbmrec_cli.data.csr import CsrMatrix
 from rbmrec_cli.data.scale import Scale
 from rbmrec_cli.data.synthetic import synthetic
-from rbmrec_cli.rbm.inputs import Inputs
-from rbmrec_cli.rbm.members import KINDS
-from rbmrec_cli.rbm.units import Units
-from rbmrec_cli.scoring.torch_products import TorchProducts
+from rbmrec_cli.model.inputs import Inputs
+from rbmrec_cli.model.members import KINDS
+from rbmrec_cli.model.units import Units
 from rbmrec_cli.training import defaults, trainer
 from rbmrec_cli.training.backend import Backend
 from rbmrec_cli.training.config import Config
+from rbmrec_cli.training.engines.torch.matrix_ops import TorchMatrixOps
 
 USERS, ENTRIES = 400, 8000
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
@@ -69,10 +69,10 @@ def tensors(tree):
 
 def learner(member, items=1000, device="cpu"):
     """The same number of entries, spread over `items`, each with three features of its own."""
-    events = Ratings.from_entries(*synthetic(USERS, items, ENTRIES), (USERS, items))
+    events = CsrMatrix.from_coo(*synthetic(USERS, items, ENTRIES), (USERS, items))
     owners, scale = np.arange(3 * items) // 3, Scale.of(events.values)
     tags = np.arange(3 * items) % items
-    features = Ratings.from_entries(owners, tags, np.ones(len(tags)), (items, items))
+    features = CsrMatrix.from_coo(owners, tags, np.ones(len(tags)), (items, items))
     units = Units.fit(events.values, scale, "ordinal", 1, tilt=True)
     inputs = Inputs(events, features, scale, units, ordered=True)
     rows = np.count_nonzero(events.column_counts) if KINDS[member].rows == "items" else USERS
@@ -108,9 +108,9 @@ def test_ten_times_the_catalogue_costs_under_twice_as_much(member):
     costs = []
     for items in (300, 3000):
         own = learner(member, items)
-        with FlopCounterMode(display=False) as products, Meter() as meter:
+        with FlopCounterMode(display=False) as ops, Meter() as meter:
             learn(own, epoch(own))
-        costs.append([products.get_total_flops(), meter.numbers, meter.peak])
+        costs.append([ops.get_total_flops(), meter.numbers, meter.peak])
     assert (np.array(costs[1]) < 2 * np.array(costs[0])).all()
 
 
@@ -203,22 +203,22 @@ def test_the_shares_of_a_batch_add_up_to_it(member, rows, monkeypatch):
 
 
 def test_scoring_gathers_a_bounded_number_of_rows_at_once(monkeypatch):
-    monkeypatch.setattr("rbmrec_cli.scoring.torch_products._CELLS", 1 << 14)
+    monkeypatch.setattr("rbmrec_cli.training.engines.torch.matrix_ops._CELLS", 1 << 14)
     table, items = np.ones((200, 1, 64), np.float32), np.arange(20_000) % 200
-    pairs = Ratings.from_entries(np.arange(20_000) // 200, items, items, (100, 200))
+    pairs = CsrMatrix.from_coo(np.arange(20_000) // 200, items, items, (100, 200))
     with Meter() as meter:
-        assert (TorchProducts("cpu").pair_dots(pairs, table[:100], table, 1) == 64).all()
+        assert (TorchMatrixOps("cpu").pair_dots(pairs, table[:100], table, 1) == 64).all()
     assert meter.peak < table[items].nbytes / 4
 
 
 def test_scoring_sends_a_table_once_and_lets_it_go_with_the_model():
-    products, table = TorchProducts("cpu"), np.ones((5000, 1, 16), np.float32)
-    one = Ratings.from_entries(np.array([0]), np.array([7]), np.ones(1), (1, len(table)))
+    ops, table = TorchMatrixOps("cpu"), np.ones((5000, 1, 16), np.float32)
+    one = CsrMatrix.from_coo(np.array([0]), np.array([7]), np.ones(1), (1, len(table)))
     with Meter() as meter:
-        products.row_sums(one, one.values[:, None], table)
+        ops.row_sums(one, one.values[:, None], table)
         for _ in range(3):
-            products.pair_dots(one, table[:1], table[:, 0][:, None], 1)
-            products.best(table[0], table[:, 0], np.zeros(len(table), "f4"), [one], 3)
+            ops.pair_dots(one, table[:1], table[:, 0][:, None], 1)
+            ops.best(table[0], table[:, 0], np.zeros(len(table), "f4"), [one], 3)
         assert meter.numbers < 1.5 * table.size
         assert meter.bytes == table.nbytes
         del table

@@ -7,14 +7,14 @@ import pytest
 
 from rbmrec_cli.baselines import methods
 from rbmrec_cli.data.build import dataset_of
+from rbmrec_cli.data.csr import CsrMatrix
 from rbmrec_cli.data.dataset import Part
-from rbmrec_cli.data.ratings import Ratings
 from rbmrec_cli.data.synthetic import synthetic
 from rbmrec_cli.errors import DivergedError, RbmrecError
-from rbmrec_cli.rbm.features import features
-from rbmrec_cli.rbm.inputs import Inputs
-from rbmrec_cli.rbm.members import KINDS
-from rbmrec_cli.scoring.evaluator import Evaluator
+from rbmrec_cli.evaluation.evaluator import Evaluator
+from rbmrec_cli.model.activations import features
+from rbmrec_cli.model.inputs import Inputs
+from rbmrec_cli.model.members import KINDS
 from rbmrec_cli.training import defaults
 from rbmrec_cli.training.backend import Backend
 from rbmrec_cli.training.config import Config
@@ -194,7 +194,7 @@ def test_divergence_names_the_step_to_lower(club, flag, setting):
 def test_sizes_follow_a_memory_budget(club):
     units = Trainer(club, Config(), Backend()).units
     starts = np.arange(3_000_001)
-    events = Ratings(starts, starts[1:] % 500, np.ones(3_000_000, "f4"), 500)
+    events = CsrMatrix(starts, starts[1:] % 500, np.ones(3_000_000, "f4"), 500)
     inputs = Inputs(events, scale=club.scale, units=units)
     settings, notes = defaults.resolve(Config(), inputs)
     assert settings.members == ("users", "choice")
@@ -206,7 +206,7 @@ def test_sizes_follow_a_memory_budget(club):
 @pytest.mark.parametrize(("member", "is_noted"), [("choice", True), ("next", False)])
 def test_fewer_hidden_units_are_noted_only_where_a_member_would_have_had_more(member, is_noted):
     starts = np.arange(0, 400_001, 20)
-    events = Ratings(starts, np.arange(400_000) % 500, np.full(400_000, np.nan, "f4"), 500)
+    events = CsrMatrix(starts, np.arange(400_000) % 500, np.full(400_000, np.nan, "f4"), 500)
     inputs = Inputs(events)
     with patch.object(defaults, "_WEIGHT_BUDGET", 200 * 4 * KINDS[member].size(inputs)):
         _, notes = defaults.resolve(Config.of(members=member), inputs)

@@ -1,0 +1,1 @@
+"""Metrics, and the one evaluator of models and baselines."""

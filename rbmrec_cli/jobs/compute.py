@@ -1,0 +1,238 @@
+"""Which device does a job, and on how many threads. Importing this loads no NumPy."""
+
+import ctypes
+import math
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rbmrec_cli.errors import Note, RbmrecError, UsageError, ignore
+
+if TYPE_CHECKING:
+    from rbmrec_cli.model.matrix_ops import MatrixOps
+    from rbmrec_cli.training.backend import Backend
+
+MAX_THREADS = 1024
+DEVICE_VARIABLE, THREADS_VARIABLE = "RBMREC_DEVICE", "RBMREC_THREADS"
+# Estimates, not measurements. Starting PyTorch and launching its many small kernels should take as
+# long as one thread needs for this many entries ...
+_GPU_ENTRIES_PER_THREAD = 1_000_000
+_GPU_RIVAL_THREADS = 8  # ... and the CPU should gain little from more threads than these
+_CGROUP = Path("/sys/fs/cgroup")
+_QUOTA_FILES = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])  # version 2, and 1
+
+
+@dataclass
+class Compute:
+    device: str = "auto"
+    threads: int | None = None  # None is every usable core
+
+    @classmethod
+    def of(cls, device: str | None = None, threads: int | None = None) -> "Compute":
+        """With the environment's defaults for what is not given."""
+        if threads is None and (text := os.environ.get(THREADS_VARIABLE, "").strip()):
+            if not text.isdecimal():
+                raise UsageError(f"{THREADS_VARIABLE} must be a whole number, not {text!r}.")
+            threads = int(text)
+        return cls(device or os.environ.get(DEVICE_VARIABLE) or "auto", threads)
+
+    def __post_init__(self) -> None:
+        self.device = str(self.device).lower()
+        if not re.fullmatch(r"cpu|auto|cuda(:\d{1,3})?", self.device):
+            raise UsageError(f"There is no device {self.device!r}. Use cpu, cuda, cuda:N or auto.")
+        if self.threads is not None and self.threads not in range(1, MAX_THREADS + 1):
+            raise UsageError(f"--threads must be from 1 to {MAX_THREADS:,}, not {self.threads!r}.")
+        self.threads = int(self.threads) if self.threads else share_of_cores()
+        if self.device.startswith("cuda"):
+            _check_gpu(self.device)
+
+    def gpu(self, note: Note = ignore) -> str | None:
+        """The CUDA device to train on, if any."""
+        if self.device != "auto":
+            return None if self.device == "cpu" else self.device
+        if not _gpu_count():
+            return None
+        if fault := _gpu_fault("cuda"):
+            note(f"Using the CPU, since PyTorch cannot run on this GPU: {fault}")
+            return None
+        return "cuda"
+
+    def ops(self) -> "MatrixOps":
+        """For scoring, where `auto` means the CPU."""
+        if self.device.startswith("cuda"):
+            from rbmrec_cli.training.engines.torch.matrix_ops import TorchMatrixOps
+
+            return TorchMatrixOps(self.device)
+        from rbmrec_cli.model.matrix_ops import MatrixOps
+
+        return MatrixOps()
+
+    @contextmanager
+    def limited(self) -> Iterator[None]:
+        """Hold BLAS and OpenMP to the threads, and give them back their own numbers afterwards."""
+        import numpy  # noqa: F401  (only a pool that is loaded can be limited)
+        from threadpoolctl import threadpool_limits
+
+        with threadpool_limits(self.threads or usable_cores()):
+            yield
+
+    @contextmanager
+    def backend(
+        self, note: Note = ignore, *, entries: int = 0, shared: bool = False
+    ) -> Iterator["Backend"]:
+        """Where to train on `entries`. With `shared`, torchrun's processes do so together."""
+        from threadpoolctl import threadpool_limits
+
+        from rbmrec_cli.training.backend import Backend
+
+        together = shared and _local_processes()
+        device = (self._own_gpu(note) if together else self._faster_gpu(entries, note)) or "cpu"
+        with ExitStack() as stack:
+            backend = Backend.on(device)
+            if together:
+                from rbmrec_cli.training.distributed import processes
+
+                backend = stack.enter_context(processes(backend))
+            if device == "cpu":
+                stack.enter_context(self._kernels(note))
+            else:
+                stack.enter_context(self.limited())
+                stack.enter_context(_memory_faults(device))
+            # The kernels have their own threads, and BLAS's would spin beside them.
+            stack.enter_context(threadpool_limits(1, "blas"))
+            yield backend
+
+    @contextmanager
+    def _kernels(self, note: Note) -> Iterator[None]:
+        import numba
+
+        from rbmrec_cli.training.engines.numba.cache import compiling
+
+        before = numba.get_num_threads()
+        wanted = self.threads or min(before, usable_cores())
+        numba.set_num_threads(min(wanted, numba.config.NUMBA_NUM_THREADS))
+        message = "Compiling the CPU kernels. This takes some seconds, and happens once."
+        try:
+            with compiling(lambda: note(message), self._compiling):
+                yield
+        finally:
+            numba.set_num_threads(before)
+
+    def _compiling(self, kernel: str) -> AbstractContextManager[object]:
+        """What to show meanwhile."""
+        return nullcontext()
+
+    def _faster_gpu(self, entries: int, note: Note) -> str | None:
+        """`auto` passes over a GPU where the CPU should be done sooner, and loads no PyTorch."""
+        threads = min(self.threads or usable_cores(), _GPU_RIVAL_THREADS)
+        if self.device != "auto" or entries >= threads * _GPU_ENTRIES_PER_THREAD:
+            return self.gpu(note)
+        if entries and _has_driver():
+            note(
+                f"Using the CPU, which should be faster than a GPU on {entries:,} entries. "
+                "--device cuda takes the GPU."
+            )
+        return None
+
+    def _own_gpu(self, note: Note) -> str | None:
+        """This process's GPU under torchrun. NCCL lets no two processes share one."""
+        device, processes = self.gpu(note), _local_processes()
+        if device is None:
+            return None
+        if processes <= (count := _gpu_count() if device == "cuda" else 1):
+            return f"cuda:{os.environ['LOCAL_RANK']}" if device == "cuda" else device
+        cause = f"Each of the {processes} processes needs its own GPU, and they have only {count}."
+        if self.device != "auto":
+            raise RbmrecError(f"{cause} Lower --nproc-per-node, or use --device cpu.")
+        note(f"{cause} Using the CPU.")
+        return None
+
+
+def usable_cores() -> int:
+    """The cores that this process may run on, or fewer if its container has a quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    for names in _QUOTA_FILES:
+        with suppress(OSError, ValueError):  # no such file, or a quota of "max"
+            quota, period = map(int, " ".join((_CGROUP / it).read_text() for it in names).split())
+            if quota > 0:
+                return min(cores or 1, math.ceil(quota / period))
+    return cores or 1
+
+
+def share_of_cores() -> int | None:
+    """Of each of torchrun's processes, if this is one."""
+    processes = _local_processes()
+    return max(1, usable_cores() // processes) if processes else None
+
+
+def _local_processes() -> int:
+    """How many torchrun started on this machine, or 0 without it."""
+    return int(os.environ.get("LOCAL_WORLD_SIZE", 0)) if "TORCHELASTIC_RUN_ID" in os.environ else 0
+
+
+def is_follower() -> bool:
+    """Whether this is one of torchrun's processes, and not the first."""
+    return bool(_local_processes() and int(os.environ.get("RANK", 0)))
+
+
+@contextmanager
+def _memory_faults(device: str) -> Iterator[None]:
+    import torch
+
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise RbmrecError(
+            f"The GPU {device} is out of memory. "
+            "Lower --batch-size or --hidden, or use --device cpu."
+        ) from error
+
+
+def _has_driver() -> bool:
+    try:
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return False
+    return True
+
+
+def _gpu_count() -> int:
+    """Asks for the driver first, since importing PyTorch takes longer than many a whole run."""
+    if not _has_driver():
+        return 0
+    import torch
+
+    return torch.cuda.device_count() if torch.cuda.is_available() else 0
+
+
+def _gpu_fault(device: str) -> str | None:
+    """Why a tiny kernel fails there. A card can be counted and yet be too old for the wheel."""
+    import torch
+
+    if device == "cuda" and _local_processes():  # so that they do not all set up the first card
+        device = f"cuda:{int(os.environ['LOCAL_RANK']) % _gpu_count()}"
+    try:
+        torch.ones(1, device=device).add(1).item()
+    except RuntimeError as error:
+        return str(error).partition("\n")[0].rstrip(".") + "."
+    return None
+
+
+def _check_gpu(device: str) -> None:
+    if not (count := _gpu_count()):
+        raise RbmrecError(
+            f"--device {device} needs an NVIDIA GPU, its driver and a CUDA build of PyTorch, and "
+            "no usable GPU was found. Use --device cpu."
+        )
+    if int(device.partition(":")[2] or 0) >= count:
+        raise RbmrecError(f"There is no {device}. Choose from cuda:0 to cuda:{count - 1}.")
+    if fault := _gpu_fault(device):
+        raise RbmrecError(
+            f"PyTorch cannot run on {device}: {fault} Install a build of it that supports this "
+            "card, or use --device cpu."
+        )

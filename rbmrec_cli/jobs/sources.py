@@ -1,0 +1,51 @@
+"""What a caller may give as data: paths and DataFrames, one or several."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+from rbmrec_cli.errors import UsageError
+from rbmrec_cli.readers.formats import Frame, Tabular
+from rbmrec_cli.readers.layouts import DatasetFiles
+from rbmrec_cli.readers.sources import STDIN, Bundle
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+Source: TypeAlias = "str | os.PathLike[str] | DataFrame"
+Sources: TypeAlias = "Source | Sequence[Source] | None"
+
+
+def listed(inputs: Sources) -> list[Path | Frame]:
+    """Checks their types, and opens nothing."""
+    several = inputs if isinstance(inputs, list | tuple) else [] if inputs is None else [inputs]
+    return [_one(given) for given in several]
+
+
+def tables(inputs: Sequence[Path | Frame]) -> list[Tabular]:
+    return [it if isinstance(it, Frame) else Bundle.at(it).table() for it in inputs]
+
+
+def dataset_files(
+    sources: Sequence[Path | Frame],
+    titles: Sequence[Path | Frame],
+    test: Sequence[Path | Frame] = (),
+    fold: str | None = None,
+) -> DatasetFiles:
+    if [*sources, *titles, *test].count(Path(STDIN)) > 1:
+        raise UsageError("Only one file can come from standard input. Name the others.")
+    bundles = [it if isinstance(it, Frame) else Bundle.at(it) for it in sources]
+    return DatasetFiles(bundles, tables(test), fold, tables(titles))
+
+
+def _one(given: Source) -> Path | Frame:
+    if isinstance(given, str | os.PathLike):
+        if not os.fspath(given):
+            raise UsageError("A file's name is empty. Name a file.")
+        return Path(given)
+    if not (hasattr(given, "iloc") and hasattr(given, "columns")):
+        raise UsageError(
+            f"Cannot read a {type(given).__name__}. Give a path or a pandas DataFrame."
+        )
+    return Frame(given)

@@ -1,0 +1,240 @@
+"""Training: from a dataset to a model in memory, or to a registered one by a resumable run."""
+
+import shlex
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from rbmrec_cli.baselines.bias import BiasScorer
+from rbmrec_cli.baselines.popular import Popular
+from rbmrec_cli.data.dataset import Dataset, Part
+from rbmrec_cli.errors import DivergedError, Note, RbmrecError, UsageError, ignore
+from rbmrec_cli.evaluation.evaluator import TOP, Metrics, Predictions
+from rbmrec_cli.files import check_writable
+from rbmrec_cli.interrupts import check_interrupted
+from rbmrec_cli.store.home import Home
+from rbmrec_cli.store.model_file import StoredModel
+from rbmrec_cli.store.models import BEST
+from rbmrec_cli.store.run_file import Run, read_run, write_run
+from rbmrec_cli.training.backend import Backend
+from rbmrec_cli.training.config import Config, flag
+from rbmrec_cli.training.trainer import Epoch, Trainer
+
+Record = dict[str, Any]  # an epoch, as in the JSON of `train`
+_SAVE_SECONDS = 2.0  # the least time between saves ...
+_SAVE_SHARE = 0.03  # ... and the most of a run that they may take
+_LEAST_SHOWN = 1e-4  # a smaller loss to a baseline would not show in four places
+
+
+@dataclass(frozen=True)
+class Callbacks:
+    """What hears of a run as it goes."""
+
+    note: Note = ignore
+    on_epoch: Callable[[Record], object] = ignore
+    on_start: Callable[[Config], object] = ignore  # gets the settings with every blank filled in
+    on_finishing: Callable[[], object] = ignore  # the epochs are over, and the blend comes next
+
+
+SILENT = Callbacks()
+
+
+@dataclass(frozen=True)
+class Naming:
+    """How a model enters the registry."""
+
+    name: str | None = None  # None is a new one
+    force: bool = False
+    no_default: bool = False
+
+    def check(self, home: Home) -> None:
+        if self.name == BEST:
+            raise UsageError(f"--model {BEST} means the best by validation. Choose another --name.")
+        if self.name is not None and self.name in home.models and not self.force:
+            raise RbmrecError(
+                f"There is a model named {self.name!r} already. "
+                "Choose another --name, or pass --force to replace it."
+            )
+
+
+def train(
+    dataset: Dataset,
+    config: Config,
+    backend: Backend,
+    callbacks: Callbacks = SILENT,
+    *,
+    name: str = "rbmrec",
+) -> StoredModel:
+    """Train a model, and write nothing."""
+    run = Run(name, dataset.name, dataset.fingerprint, config, given=config.overridden())
+    return _completed(dataset, run, backend, callbacks, ignore)
+
+
+def new_run(
+    home: Home, dataset: Dataset, config: Config, naming: Naming, note: Note = ignore
+) -> Run:
+    name = naming.name or home.models.new_name(dataset.name)
+    if name in home.runs:
+        note(f"Starting {name} afresh, in place of its unfinished run.")
+    if (latest := home.models.latest(dataset.name)) and latest.is_ahead_of(dataset):
+        note(
+            f"Updates have added entries to {latest.model}, which this data may lack. "
+            f"To train on that model's data: rbmrec train --data {shlex.quote(latest.model)}"
+        )
+    default, given = not naming.no_default, config.overridden()
+    return Run(name, dataset.name, dataset.fingerprint, config, naming.force, default, given)
+
+
+def check_nothing_set(settings: Mapping[str, Any]) -> None:
+    """For a resumed run."""
+    if given := [name for name, value in settings.items() if value is not None]:
+        raise UsageError(f"--resume keeps the run's own settings. Leave out {flag(min(given))}.")
+
+
+def resumed_run(
+    home: Home, name: str, data: str | None, naming: Naming, note: Note = ignore
+) -> tuple[Dataset, Run]:
+    if name not in home.runs and name in home.models:
+        raise RbmrecError(f"{name} has finished, so there is nothing to resume. Use it as --model.")
+    run = read_run(home.runs.open(name))
+    if naming.name not in (None, name) or data not in (None, run.data):
+        raise UsageError("--resume keeps the run's own name and data. Leave out --name and --data.")
+    dataset = home.dataset(run.data, note)
+    if dataset.fingerprint != run.fingerprint:
+        raise RbmrecError(
+            f"{run.data} has been prepared differently since {name} began, so it cannot go on. "
+            "Start again with `rbmrec train`."
+        )
+    note(f"Resuming after epoch {len(run.checkpoint.epochs)}.")
+    force, default = run.force or naming.force, run.default and not naming.no_default
+    return dataset, replace(run, force=force, default=default)
+
+
+def train_and_register(
+    home: Home, dataset: Dataset, run: Run, backend: Backend, callbacks: Callbacks = SILENT
+) -> StoredModel:
+    """Whatever stops it leaves a run to resume, if `home` has the dataset to resume it on."""
+    backend.check_same((run.fingerprint, run.config, len(run.checkpoint.epochs)))
+    if backend.rank:
+        return _completed(dataset, run, backend, callbacks, ignore)
+    for folder in (home.models, home.runs):
+        check_writable(folder.root, create=True)
+    home.runs.sweep()
+    resumable = home.fingerprint(run.data) == run.fingerprint
+    told_of = None if run.checkpoint.epochs else home.models.latest(run.data)  # by `new_run`
+    with _saving(home, run.name, callbacks.note) as save:
+        stored = _completed(dataset, run, backend, callbacks, save if resumable else ignore)
+        latest = home.models.latest(run.data)
+        if run.default and latest and latest != told_of and latest.is_ahead_of(dataset):
+            callbacks.note(
+                f"This model replaces {latest.model} as the default, without the entries that "
+                "updates have added meanwhile. Give their files to `rbmrec update` again."
+            )
+        return register(home, stored, callbacks.note, force=run.force)
+
+
+def register(
+    home: Home, stored: StoredModel, note: Note = ignore, *, force: bool = False
+) -> StoredModel:
+    """Put a model in the registry, under a new name if its own has been taken."""
+    check_interrupted()
+    name = home.models.save(stored, force=force)
+    if name != stored.name:
+        note(f"Another run took the name {stored.name} meanwhile, so this one is {name}.")
+    return replace(stored, name=name)
+
+
+def _completed(
+    dataset: Dataset, run: Run, backend: Backend, callbacks: Callbacks, save: Callable[[Run], None]
+) -> StoredModel:
+    started = time.perf_counter() - run.seconds
+    trainer = Trainer(dataset, run.config, backend, run.checkpoint)
+    config = trainer.config
+    for note in trainer.notes:
+        callbacks.note(note)
+    callbacks.on_start(config)
+    for checkpoint in trainer.epochs():
+        seconds = time.perf_counter() - started
+        save(replace(run, config=config, checkpoint=checkpoint, seconds=seconds))
+        callbacks.on_epoch(_record(checkpoint.epochs[-1]))
+        check_interrupted()
+    callbacks.on_finishing()
+    told = len(trainer.notes)
+    result = trainer.finish()
+    scorer = result.model.scorer(dataset, ops=backend.ops())
+    for note in [*trainer.notes[told:], *_losses_to_baselines(trainer, result.metrics)]:
+        callbacks.note(note)
+    summary = {
+        "config": config.as_json(),
+        "given": run.given,
+        "metrics": result.metrics,
+        "best_epoch": result.best_epoch,
+        "device": backend.device,
+        "seconds": time.perf_counter() - started,
+        "finished": time.time(),
+        "default": run.default,
+    }
+    records = [_record(epoch) for epoch in trainer.checkpoint.epochs]
+    curves = {"epochs": records, "stack_losses": result.stack_losses}
+    return StoredModel(run.name, summary, curves, dataset, scorer, result.predictions)
+
+
+def _record(epoch: Epoch) -> Record:
+    own = asdict(epoch)
+    return {
+        "epoch": epoch.number,
+        "train_loss": next(iter(epoch.losses.values())),
+        "losses": own["losses"],
+        "valid_rmse": epoch.valid_rmse,
+        f"valid_ndcg@{TOP}": epoch.valid_ndcg,
+        **{name: own[name] for name in ("seconds", "k", "trained", "valid_scores")},
+    }
+
+
+@contextmanager
+def _saving(home: Home, name: str, note: Note) -> Iterator[Callable[[Run], None]]:
+    """Yield what to call after each epoch. It saves now and then, and when the block fails."""
+    path, unsaved, due = home.runs.path(name), None, time.monotonic() + _SAVE_SECONDS
+
+    def save(run: Run) -> None:
+        try:
+            write_run(path, run)
+        except RbmrecError as error:  # the model itself is smaller, and may yet fit
+            note(f"This epoch cannot be resumed from. {error}")
+
+    def on_epoch(run: Run) -> None:
+        nonlocal unsaved, due
+        unsaved, started = run, time.monotonic()
+        if started >= due:
+            save(run)
+            unsaved, cost = None, time.monotonic() - started
+            due = started + max(_SAVE_SECONDS, cost / _SAVE_SHARE)
+
+    try:
+        yield on_epoch
+    except DivergedError:
+        path.unlink(missing_ok=True)
+        raise
+    except BaseException:
+        if unsaved:
+            save(unsaved)
+        if path.exists():
+            note(f"To go on with this run: rbmrec train --resume {shlex.quote(name)}")
+        raise
+    path.unlink(missing_ok=True)
+
+
+def _losses_to_baselines(trainer: Trainer, metrics: Metrics) -> Iterator[str]:
+    evaluator, ndcg = trainer.evaluator, f"ndcg@{TOP}"
+    lists = evaluator.lists(Popular(trainer.dataset.part(Part.TRAIN)))
+    ratings = evaluator.predict_ratings(BiasScorer(trainer.bias))[0] if trainer.bias else None
+    simple = evaluator.score(Predictions(ratings, None, lists)).metrics
+    for name, metric, sign in (("bias", "rmse", 1), ("popular", ndcg, -1)):
+        ours, theirs = metrics[metric], simple[metric]
+        if ours is not None and theirs is not None and sign * (ours - theirs) >= _LEAST_SHOWN:
+            yield (
+                f"On validation this model loses to the `{name}` baseline: "
+                f"{metric} {ours:.4f} against {theirs:.4f}."
+            )

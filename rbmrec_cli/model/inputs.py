@@ -1,0 +1,92 @@
+"""All that a model may know at one point of a dataset."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from rbmrec_cli.data.csr import Array, CsrMatrix
+from rbmrec_cli.data.dataset import Dataset, Part
+from rbmrec_cli.data.scale import Scale
+from rbmrec_cli.model.bias import DEFAULT_SHRINK, Bias, Shrink
+from rbmrec_cli.model.machine import Visibles
+from rbmrec_cli.model.units import Units
+
+_SEQUENTIAL_SPLITS = ("latest", "leave-one-out", "time")
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """Members start from these and are bound to them. They hold no held-out entry."""
+
+    events: CsrMatrix  # users × items, each history in order
+    item_features: CsrMatrix | None = None  # items × features, of ones
+    scale: Scale | None = None
+    units: Units | None = None  # of the rating members, if there are any
+    shrink: Shrink = DEFAULT_SHRINK  # of the bias baseline that they start from
+    split_method: str = "random"
+    ordered: bool = False
+    has_dates: bool = False
+    repeats: bool = False  # whether a pair may come several times
+    held_back: bool = False  # whether later parts are missing, and so may be asked about
+    unlearnt: Array | None = None  # (events,) bool, in a final pass: those that training held out
+
+    @classmethod
+    def of(
+        cls,
+        dataset: Dataset,
+        before: Part | None = None,
+        units: Units | None = None,
+        shrink: Shrink = DEFAULT_SHRINK,
+    ) -> "Inputs":
+        """What comes before a part, or everything."""
+        events = dataset.ratings if before is None else dataset.before(before)
+        facts = dataset.split_method, dataset.dated, dataset.has_dates, dataset.repeats
+        features = dataset.catalogue.features
+        return cls(events, features, dataset.scale, units, shrink, *facts, before is not None)
+
+    @property
+    def n_items(self) -> int:
+        return self.events.n_columns
+
+    @property
+    def sequential(self) -> bool:
+        """Whether the held-out entries are what comes next."""
+        return self.split_method in _SEQUENTIAL_SPLITS
+
+    @cached_property
+    def pairs(self) -> CsrMatrix:
+        """The newest event of each pair."""
+        return self.events.distinct() if self.repeats else self.events
+
+    @cached_property
+    def popularity(self) -> Array:
+        """The log odds that a user has chosen each item."""
+        counts = self.pairs.column_counts
+        return np.log((counts + 0.5) / (self.pairs.n_rows - counts + 0.5)).astype(np.float32)
+
+    @cached_property
+    def bias(self) -> Bias | None:
+        return Bias.fit(self.pairs, self.shrink) if self.units else None
+
+    @cached_property
+    def item_cases(self) -> tuple[CsrMatrix, Array]:
+        """Each item's ratings, and their priors."""
+        assert self.units and self.bias
+        return self.units.cases(self.pairs, self.bias, over_items=True)
+
+    @cached_property
+    def item_visibles(self) -> Visibles:
+        """The same, as rows of visible units."""
+        assert self.units
+        return self.units.visibles(*self.item_cases)
+
+    @cached_property
+    def features(self) -> CsrMatrix:
+        """x: each item's features, the rarer weighing more, scaled to unit length."""
+        ones = self.item_features
+        if ones is None:
+            none = np.empty(0, np.int32)
+            return CsrMatrix.from_coo(none, none, none, (self.n_items, 0))
+        rarities = np.log1p(self.n_items / ones.column_counts[ones.indices])
+        return ones.with_values(rarities / np.sqrt(ones.row_sums(rarities**2))[ones.rows])

@@ -1,0 +1,224 @@
+"""A model is a few RBMs, some counts and their blend. Bound to its inputs, it is a Scorer."""
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from rbmrec_cli.data.csr import Array, CsrMatrix
+from rbmrec_cli.data.dataset import Dataset, Part
+from rbmrec_cli.data.scale import Scale
+from rbmrec_cli.model.bias import Bias, Shrink
+from rbmrec_cli.model.blend import POPULARITY, Blend, MemberPrediction
+from rbmrec_cli.model.inputs import Inputs
+from rbmrec_cli.model.lists import Lists
+from rbmrec_cli.model.logits import Logits
+from rbmrec_cli.model.machine import Rbm
+from rbmrec_cli.model.matrix_ops import MatrixOps
+from rbmrec_cli.model.member import Member, Ranker, Rater
+from rbmrec_cli.model.query import Query
+from rbmrec_cli.model.rating_terms import RatingTerm
+from rbmrec_cli.model.scorer import UNRATED, Candidates, PredictedRatings, Scorer, Users
+from rbmrec_cli.model.terms import RankingTerm
+from rbmrec_cli.model.units import Units
+
+SHORTLIST = 100  # items per user, the likeliest to be chosen, that P(like) then reorders
+# A share of the typical length is added to each item vector's: a barely trained one says little.
+_LENGTH_PRIOR = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    members: dict[str, Member]
+    terms: dict[str, RankingTerm]
+    blend: Blend
+    scale: Scale | None
+    units: Units | None  # of the raters, if there are any
+    shrink: Shrink  # of the bias baseline that they start from
+    stacks: dict[str, list[Rbm]] = field(default_factory=dict)  # further layers, by side
+    rating_terms: dict[str, RatingTerm] = field(default_factory=dict)
+
+    @property
+    def binary(self) -> bool:
+        return self.units is not None and self.units.kind == "binary"
+
+    @cached_property
+    def raters(self) -> dict[str, Rater]:
+        return {name: it for name, it in self.members.items() if isinstance(it, Rater)}
+
+    @cached_property
+    def rankers(self) -> dict[str, Ranker]:
+        return {name: it for name, it in self.members.items() if isinstance(it, Ranker)}
+
+    def with_new_items(self, inputs: Inputs, ops: MatrixOps) -> "Model":
+        members = {name: it.with_new_items(inputs, ops) for name, it in self.members.items()}
+        return replace(self, members=members)
+
+    def without_idle_terms(self) -> "Model":
+        """Those that the blend gives no weight need not be counted again, nor stored."""
+        blend = self.blend
+        weighed = blend.ranking, blend.repeat_ranking or {}, blend.rating_term_weights
+        used = {name for weights in weighed for name, weight in weights.items() if weight}
+        return replace(
+            self,
+            terms={name: it for name, it in self.terms.items() if name in used},
+            rating_terms={name: it for name, it in self.rating_terms.items() if name in used},
+        )
+
+    def inputs(self, dataset: Dataset, before: Part | None = None) -> Inputs:
+        return Inputs.of(dataset, before, self.units, self.shrink)
+
+    def scorer(
+        self, dataset: Dataset, before: Part | None = None, ops: MatrixOps | None = None
+    ) -> "ModelScorer":
+        """The scorer that knows what comes before a part of `dataset`, or all of it."""
+        return self.bind(self.inputs(dataset, before), ops or MatrixOps())
+
+    def bind(self, inputs: Inputs, ops: MatrixOps) -> "ModelScorer":
+        bound = replace(
+            self,
+            members={name: it.bind(inputs, ops) for name, it in self.members.items()},
+            terms={name: it.bind(inputs, ops) for name, it in self.terms.items()},
+            rating_terms={n: it.bind(inputs, ops) for n, it in self.rating_terms.items()},
+        )
+        return ModelScorer(bound, inputs.popularity, inputs.bias, inputs.repeats, ops)
+
+
+@dataclass(frozen=True, eq=False)
+class ModelScorer(Scorer):
+    model: Model  # its members and terms are bound
+    popularity: Array
+    bias: Bias | None
+    repeats: bool
+    ops: MatrixOps
+
+    def predict(self, users: Users, pairs: CsrMatrix) -> PredictedRatings | None:
+        if not self.model.raters:
+            return None
+        query = self.query(users)
+        return self.blended(query, pairs, self.predictions(query, pairs))
+
+    def rank(self, users: Users, top: int, candidates: Candidates = UNRATED) -> Lists:
+        query, blend = self.query(users), self.model.blend
+        reorders = bool(self.model.raters) and blend.like_power > 0
+        logits = self.logits(query, blend.ranking_weights(include_rated=candidates.include_rated))
+        if query.novelties.any():
+            logits += self._novelty(query)
+        shortlist = self.best(
+            query, logits, max(SHORTLIST, 2 * top) if reorders else top, candidates
+        )
+        if not reorders:
+            return shortlist
+        pairs = shortlist.pairs(len(self.popularity))
+        predictions = self.predictions(query, pairs)
+        scores = blend.scores(shortlist.scores, shortlist.spread(blend.likes(predictions)))
+        if self.model.rating_terms:  # they cost too much for a shortlist's ratings to come free
+            return Lists.ranked(shortlist.items, scores, top)
+        ratings = shortlist.spread(self.blended(query, pairs, predictions).ratings)
+        return Lists.ranked(shortlist.items, scores, top, ratings)
+
+    def scores(self, users: Users, items: Array, *, include_rated: bool = False) -> Array:
+        """(users, items): what `rank` would score each of some items."""
+        shape, width = (len(users), len(items)), len(self.popularity)
+        wanted = Lists(np.broadcast_to(items.astype(np.int32), shape), np.zeros(shape, np.float32))
+        parts = self.contributions(users, wanted.pairs(width), include_rated=include_rated)
+        return sum(parts.values(), wanted.scores.ravel()).reshape(shape)
+
+    def contributions(
+        self, users: Users, pairs: CsrMatrix, *, include_rated: bool = False
+    ) -> dict[str, Array]:
+        """What each ranker, each term, P(like) and novelty add to the score of each pair."""
+        query, blend = self.query(users), self.model.blend
+        parts = {
+            name: self.logits(query, {name: weight}).at(pairs, self.ops)
+            for name, weight in blend.ranking_weights(include_rated=include_rated).items()
+        }
+        if self.model.raters and blend.like_power:
+            likes = blend.likes(self.predictions(query, pairs))
+            parts["like"] = blend.scores(np.zeros_like(likes), likes)
+        if query.novelties.any():
+            parts["novelty"] = self._novelty(query).at(pairs, self.ops)
+        return parts
+
+    @cached_property
+    def item_vectors(self) -> Array:
+        """(items, n): their dot products say how alike items are, from −1 to 1."""
+        members = self.model.members.values()
+        shares = [it.similarity for it in members] if any(it.similarity for it in members) else [1]
+        scaled = []
+        for member, share in zip(members, shares, strict=False):
+            if share:
+                vectors = member.item_vectors()
+                lengths = np.sqrt(np.vecdot(vectors, vectors))
+                lengths = np.hypot(lengths, _LENGTH_PRIOR * lengths.mean()) + 1e-12
+                scaled.append(vectors * (math.sqrt(share / sum(shares)) / lengths)[:, None])
+        return np.hstack(scaled)
+
+    def with_blend(self, blend: Blend) -> "ModelScorer":
+        return replace(self, model=replace(self.model, blend=blend))
+
+    def query(self, users: Users) -> Query:
+        """The last one is kept, since a list's ratings and reasons are asked for next."""
+        query = self._last_query.get("query")
+        if query is None or query.users is not users:
+            model = self.model
+            facts = model.blend, model.scale, model.units, self.bias, self.repeats, self.ops
+            self._last_query["query"] = query = Query(users, *facts)
+        return query
+
+    @cached_property
+    def _last_query(self) -> dict[str, Query]:
+        return {}
+
+    # How would they rate it?
+
+    def predictions(
+        self, query: Query, pairs: CsrMatrix, rng: np.random.Generator | None = None
+    ) -> dict[str, MemberPrediction]:
+        return {name: it.predict(query, pairs, rng) for name, it in self.model.raters.items()}
+
+    def blended(
+        self, query: Query, pairs: CsrMatrix, predictions: dict[str, MemberPrediction]
+    ) -> PredictedRatings:
+        blend, scale = self.model.blend, self.model.scale
+        assert scale
+        ratings = blend.ratings(query.baseline(pairs), predictions, self.popularity[pairs.indices])
+        for name, weight in blend.rating_term_weights.items():
+            if weight:
+                ratings = ratings + weight * self.shifts(query, pairs, name)
+        likes = blend.likes(predictions) if self.model.binary else None
+        return PredictedRatings(ratings.clip(scale.low, scale.high), likes)
+
+    def shifts(self, query: Query, pairs: CsrMatrix, name: str) -> Array:
+        return query.once(name, pairs, lambda: self.model.rating_terms[name].shifts(query, pairs))
+
+    def likes(self, query: Query, lists: Lists) -> Array | None:
+        """P(like) of each place in `lists`, if the model has raters."""
+        if not self.model.raters:
+            return None
+        predictions = self.predictions(query, lists.pairs(len(self.popularity)))
+        return lists.spread(self.model.blend.likes(predictions))
+
+    # Would they pick it at all?
+
+    def logits(self, query: Query, weights: dict[str, float]) -> Logits:
+        """The weighted sum of some rankers and terms."""
+        parts: dict[str, Ranker | RankingTerm] = {**self.model.rankers, **self.model.terms}
+        total = Logits(self.popularity) * weights.get(POPULARITY, 0)
+        for name, weight in weights.items():
+            if name != POPULARITY:
+                total += parts[name].logits(query) * weight
+        return total
+
+    def best(self, query: Query, logits: Logits, size: int, candidates: Candidates) -> Lists:
+        return logits.best(candidates.skipped(query.users), size, candidates.offsets, self.ops)
+
+    def _novelty(self, query: Query) -> Logits:
+        return Logits(-query.novelties[:, None] * self._stranger_scores)
+
+    @cached_property
+    def _stranger_scores(self) -> Array:
+        none, items = np.empty(0, np.int32), np.arange(len(self.popularity))
+        stranger = Users.new(CsrMatrix.from_coo(none, none, none, (1, len(items))))
+        return self.scores(stranger, items)[0]

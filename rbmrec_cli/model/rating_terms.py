@@ -1,0 +1,95 @@
+"""What item features and the order of a history add to a predicted rating.
+
+Their constants were tuned on the validation parts of MovieLens 1M and latest-small.
+"""
+
+from abc import abstractmethod
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+
+from rbmrec_cli.data.csr import Array, CsrMatrix
+from rbmrec_cli.model.imputation import ridge_predictions
+from rbmrec_cli.model.inputs import Inputs
+from rbmrec_cli.model.matrix_ops import MatrixOps
+from rbmrec_cli.model.query import Query
+from rbmrec_cli.model.terms import Term, as_tensors, from_tensors
+
+
+class RatingTerm(Term):
+    @abstractmethod
+    def shifts(self, query: Query, pairs: CsrMatrix) -> Array:
+        """(entries,) in rating points, before its weight in the blend."""
+
+
+class ItemPrior(RatingTerm):
+    """The bias that an item's features suggest, for as long as it has few ratings of its own."""
+
+    name = "item_prior"
+
+    @classmethod
+    def of(cls, inputs: Inputs) -> Self | None:
+        return cls({"ratings": 5}) if inputs.features.size else None
+
+    def bind(self, inputs: Inputs, ops: MatrixOps) -> Self:
+        assert inputs.bias
+        counts, worth = inputs.pairs.column_counts, self.constants["ratings"]
+        priors = ridge_predictions(inputs.bias.items[:, None], inputs, ops)[:, 0]
+        return replace(self, bound={"shifts": (priors * worth / (counts + worth)).astype("f4")})
+
+    def shifts(self, query: Query, pairs: CsrMatrix) -> Array:
+        return self.bound["shifts"][pairs.indices]
+
+
+class FeatureBias(RatingTerm):
+    """The mean of the user's residuals, each weighed by its item's cosine with the one asked."""
+
+    name = "feature_bias"
+
+    @classmethod
+    def of(cls, inputs: Inputs) -> Self | None:
+        return cls({"shrink": 3}) if inputs.features.size else None
+
+    def bind(self, inputs: Inputs, ops: MatrixOps) -> Self:
+        return replace(self, bound=as_tensors(inputs.features))
+
+    def shifts(self, query: Query, pairs: CsrMatrix) -> Array:
+        x, residuals = from_tensors(self.bound, _ANY_FEATURE), query.residuals
+        had, scored = x.take(residuals.indices), x.take(pairs.indices)
+        # Both sums go through (user, feature), so their cost follows the entries.
+        keys, places = np.unique(_keys(residuals, had), return_inverse=True)
+        wanted, keys = _keys(pairs, scored), np.append(keys, np.iinfo(keys.dtype).max)
+        found = np.searchsorted(keys, wanted)
+        shared = scored.values * (keys[found] == wanted)
+        total, weight = (
+            scored.row_sums(shared * np.bincount(places, values, len(keys))[found])
+            for values in (had.values * residuals.values.repeat(had.lengths), had.values)
+        )
+        return (total / (weight + self.constants["shrink"])).astype(np.float32)
+
+
+class Drift(RatingTerm):
+    """The mean of the user's residuals, the newest weighing most."""
+
+    name = "drift"
+
+    @classmethod
+    def of(cls, inputs: Inputs) -> Self | None:
+        return cls({"half_life": 15, "shrink": 2}) if inputs.ordered and inputs.sequential else None
+
+    def shifts(self, query: Query, pairs: CsrMatrix) -> Array:
+        residuals = query.residuals
+        weights = 0.5 ** (residuals.mean_ages / self.constants["half_life"])
+        totals = residuals.row_sums(weights * residuals.values)
+        means = totals / (residuals.row_sums(weights) + self.constants["shrink"])
+        return means.astype(np.float32).repeat(pairs.lengths)
+
+
+RATING_TERMS: dict[str, type[RatingTerm]] = {it.name: it for it in (ItemPrior, FeatureBias, Drift)}
+_ANY_FEATURE = 2**31  # a width that no catalogue's features pass
+
+
+def _keys(pairs: CsrMatrix, features: CsrMatrix) -> Array:
+    """A number for the user and feature of each entry of `features`, which has a row per pair."""
+    return pairs.rows.repeat(features.lengths) * np.int64(_ANY_FEATURE) + features.indices

@@ -1,0 +1,106 @@
+"""The interface through which every model and baseline is judged and served."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from rbmrec_cli.data.csr import Array, CsrMatrix
+from rbmrec_cli.data.texts import UNKNOWN
+from rbmrec_cli.model.lists import Lists, top_n
+
+_BLOCK_CELLS, _BLOCK_USERS = 1 << 25, 1024
+_PLACE_CELLS = 200  # a place on a list, with its P(like) and title, costs about this many scores
+
+
+@dataclass(frozen=True, eq=False)
+class Users:
+    """Some people to score."""
+
+    indices: Array  # each one's index in the dataset, or UNKNOWN for someone new
+    histories: CsrMatrix  # a row each
+    emphasis: Array | None = None  # (entries,) how much each says about what they would choose
+    # (users,) the moment at which each asks, in Unix seconds: nothing later may sway their list.
+    # None is the end of the ratings that the scorer is bound to.
+    query_time: Array | None = None
+
+    @classmethod
+    def of(cls, ratings: CsrMatrix, indices: Array) -> "Users":
+        return cls(indices, ratings.take(indices))
+
+    @classmethod
+    def new(cls, histories: CsrMatrix) -> "Users":
+        return cls(np.full(histories.n_rows, UNKNOWN), histories)
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def take(self, rows: Array) -> "Users":
+        emphasis = None if self.emphasis is None else self.emphasis[self.histories.positions(rows)]
+        query_time = None if self.query_time is None else self.query_time[rows]
+        return Users(self.indices[rows], self.histories.take(rows), emphasis, query_time)
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """Which items may be listed."""
+
+    offsets: Array | None = None  # (items,) float32, added to each score. −∞ rules an item out
+    include_rated: bool = False  # whether a user's own items may be
+
+    @classmethod
+    def among(cls, allowed: Array, *, include_rated: bool = False) -> "Candidates":
+        """The items that a mask keeps."""
+        offsets = None if allowed.all() else np.where(allowed, 0, -np.inf).astype(np.float32)
+        return cls(offsets, include_rated)
+
+    def skipped(self, users: Users) -> CsrMatrix:
+        """The pairs to leave out."""
+        histories = users.histories
+        return histories.where(np.zeros(histories.size, bool)) if self.include_rated else histories
+
+    def allowed(self, n_items: int) -> Array:
+        """(items,) bool"""
+        return np.ones(n_items, bool) if self.offsets is None else self.offsets > -np.inf
+
+    def added_to(self, scores: Array) -> Array:
+        """`scores`, of every item along their last axis, with the offsets."""
+        return scores if self.offsets is None else scores + self.offsets
+
+    def best(self, scores: Array, users: Users, top: int) -> Lists:
+        """The lists that (users, items) `scores` make. May overwrite them."""
+        scores, skip = self.added_to(scores), self.skipped(users)
+        scores[skip.rows, skip.indices] = -np.inf
+        return top_n(scores, top)
+
+
+UNRATED = Candidates()
+
+
+class PredictedRatings(NamedTuple):
+    """One value for each pair that was asked about."""
+
+    ratings: Array
+    likes: Array | None = None  # P(like), where the scorer has one
+
+
+class Scorer:
+    """Turns histories into scores. It is bound to the ratings that it was built from.
+
+    A subclass overrides what it can do: predict ratings, rank items, or both.
+    """
+
+    def predict(self, users: Users, pairs: CsrMatrix) -> PredictedRatings | None:
+        """The rating of each entry of `pairs`, which has a row per user. Its values are unread."""
+        return None
+
+    def rank(self, users: Users, top: int, candidates: Candidates = UNRATED) -> Lists | None:
+        """Each user's best items among the candidates."""
+        return None
+
+
+def blocks(users: int, items: int, top: int = 0) -> Iterator[Array]:
+    """Runs of rows few enough that a score for every item of each fits, and a list of `top`."""
+    size = max(1, min(_BLOCK_USERS, _BLOCK_CELLS // max(1, items, _PLACE_CELLS * min(top, items))))
+    return (np.arange(start, min(start + size, users)) for start in range(0, users, size))

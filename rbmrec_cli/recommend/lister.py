@@ -1,0 +1,169 @@
+"""Lists of recommendations: for a block of users at a time, or one for a whole group."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import islice
+
+import numpy as np
+
+from rbmrec_cli.data.catalogue import Catalogue
+from rbmrec_cli.data.csr import Array, CsrMatrix
+from rbmrec_cli.errors import UsageError
+from rbmrec_cli.model.lists import Lists
+from rbmrec_cli.model.model import ModelScorer
+from rbmrec_cli.model.scorer import Candidates, Users
+from rbmrec_cli.recommend.diversity import diversified, pool_size
+from rbmrec_cli.recommend.explanations import Explainer
+from rbmrec_cli.recommend.results import DIGITS, Recommendation, rounded
+
+_FULL_NOVELTY = 0.9  # the share of popularity taken off at most. The rest still breaks ties
+_LEAST_TRIED = 50  # items whose rating is predicted for `min_rating`, before all of them are
+
+
+def check_top(top: int) -> None:
+    if top < 1:
+        raise UsageError(f"A list needs at least one place, and top is {top}.")
+
+
+@dataclass(frozen=True)
+class ListOptions:
+    top: int
+    novelty: float
+    diversity: float
+    include_rated: bool
+    explain: bool
+
+    def __post_init__(self) -> None:
+        check_top(self.top)
+        for name, value in {"Novelty": self.novelty, "Diversity": self.diversity}.items():
+            if not 0 <= value <= 1:
+                raise UsageError(f"{name} runs from 0 to 1, and {value} is outside that.")
+
+
+@dataclass(frozen=True, eq=False)
+class Lister:
+    scorer: ModelScorer
+    catalogue: Catalogue
+    options: ListOptions
+    allowed: Array  # (items,) bool
+    min_rating: float | None
+
+    def lists(self, users: Users, ids: Sequence[str | None]) -> list[list[Recommendation]]:
+        """A list for each user."""
+        lists = self._cut(self._best(users))
+        bases = ["history" if length else "popular" for length in users.histories.lengths.tolist()]
+        found = self._described(lists, self._ratings(users, lists), ids, bases)
+        if not self.options.explain:
+            return found
+        return [
+            self._explained(own, [users.take(np.array([row]))], lists.items[row, : len(own)])
+            for row, own in enumerate(found)
+        ]
+
+    def shared_list(self, group: Sequence[Users]) -> list[Recommendation]:
+        """One list, by the members' mean score, of what none of them has seen or would dislike.
+
+        Each member is one row. An item's predicted rating is the lowest of theirs.
+        """
+        allowed, lowest = self.allowed.copy(), None
+        for member in group:
+            allowed[self._candidates.skipped(member).indices] = False
+        if (scale := self.scorer.model.scale) and self.scorer.model.units:
+            lowest = np.min([self._all_ratings(member, allowed) for member in group], axis=0)
+            neutral = scale.middle if scale.middle < scale.high else (scale.low + scale.high) / 2
+            allowed &= _reaches(
+                lowest, neutral if self.min_rating is None else max(neutral, self.min_rating)
+            )
+        if not len(items := np.flatnonzero(allowed)):
+            return []
+        own_scores = partial(self.scorer.scores, include_rated=self.options.include_rated)
+        scores = np.mean([own_scores(member, items)[0] for member in group], axis=0)
+        scores += self._candidates.added_to(np.zeros(len(allowed), np.float32))[items]
+        lists = self._cut(Lists.ranked(items[None], scores[None], self.size))
+        listed = lists.items[lists.filled]
+        basis = "history" if any(member.histories.size for member in group) else "popular"
+        ratings = None if lowest is None else lowest[listed]
+        (found,) = self._described(lists, ratings, [None], [basis])
+        return self._explained(found, group, listed) if self.options.explain else found
+
+    @cached_property
+    def _candidates(self) -> Candidates:
+        candidates = Candidates.among(self.allowed, include_rated=self.options.include_rated)
+        if not self.options.novelty:
+            return candidates
+        popularity = self.scorer.popularity
+        penalties = _FULL_NOVELTY * self.options.novelty * (popularity - popularity.min())
+        return replace(candidates, offsets=candidates.added_to(-penalties).astype(np.float32))
+
+    @property
+    def size(self) -> int:
+        """How many of the best items a list is chosen from."""
+        return pool_size(self.options.top) if self.options.diversity else self.options.top
+
+    def _cut(self, pools: Lists) -> Lists:
+        if not self.options.diversity:
+            return pools
+        return diversified(self.scorer, pools, self.options.top, self.options.diversity)
+
+    def _best(self, users: Users) -> Lists:
+        """Each user's best items, among those whose predicted rating reaches `min_rating`."""
+        scorer, size, least = self.scorer, self.size, self.min_rating
+        if least is None:
+            return scorer.rank(users, size, self._candidates)
+        tried = scorer.rank(users, max(_LEAST_TRIED, 2 * size), self._candidates)
+        ratings, passes = self._ratings(users, tried), tried.filled
+        assert ratings is not None
+        passes[tried.filled] = _reaches(ratings, least)
+        best = Lists.ranked(tried.items, np.where(passes, tried.scores, -np.inf), size)
+        for row in np.flatnonzero(tried.filled[:, -1] & ~best.filled[:, -1]):
+            user = users.take(np.array([row]))
+            passes = _reaches(self._all_ratings(user, self.allowed), least)
+            offsets = self._candidates.added_to(np.where(passes, 0, -np.inf).astype(np.float32))
+            own = scorer.rank(user, size, replace(self._candidates, offsets=offsets))
+            best.items[row], best.scores[row] = own.items[0], own.scores[0]
+        return best
+
+    def _ratings(self, users: Users, lists: Lists) -> Array | None:
+        """The predicted rating of each listed pair, if the model predicts any."""
+        if lists.ratings is not None:
+            return lists.ratings[lists.filled]
+        predicted = self.scorer.predict(users, lists.pairs(len(self.catalogue)))
+        return predicted.ratings if predicted else None
+
+    def _all_ratings(self, user: Users, among: Array) -> Array:
+        """(items,): one user's predicted rating of each item in a mask, and −∞ for the others."""
+        items, ratings = np.flatnonzero(among).astype(np.int32), np.full(len(among), -np.inf)
+        pairs = CsrMatrix(np.array([0, len(items)]), items, np.zeros(len(items), "f4"), len(among))
+        predicted = self.scorer.predict(user, pairs)
+        assert predicted
+        ratings[items] = predicted.ratings
+        return ratings
+
+    def _explained(
+        self, found: list[Recommendation], group: Sequence[Users], items: Array
+    ) -> list[Recommendation]:
+        explainer = Explainer(self.scorer, self.catalogue, self.options.include_rated)
+        explained = zip(found, explainer.explain(group, items), strict=True)
+        return [replace(it, because=because, why=why) for it, (because, why) in explained]
+
+    def _described(
+        self, lists: Lists, ratings: Array | None, ids: Sequence[str | None], bases: list[str]
+    ) -> list[list[Recommendation]]:
+        filled, catalogue = lists.filled, self.catalogue
+        items, scores = lists.items[filled].tolist(), rounded(lists.scores[filled])
+        stars = [None] * len(items) if ratings is None else rounded(ratings)
+        names = {item: (catalogue.ids[item], catalogue.label(item)) for item in set(items)}
+        places = zip(items, scores, stars, strict=True)
+        return [
+            [
+                Recommendation(user, rank, *names[item], score, rating, (), basis)
+                for rank, (item, score, rating) in enumerate(islice(places, length), 1)
+            ]
+            for user, basis, length in zip(ids, bases, filled.sum(1).tolist(), strict=True)
+        ]
+
+
+def _reaches(ratings: Array, least: float) -> Array:
+    """Compared as they are shown."""
+    return ratings.astype(float).round(DIGITS) >= least

@@ -1,1 +1,0 @@
-"""The Scorer interface, top-N lists, metrics and the one evaluator."""

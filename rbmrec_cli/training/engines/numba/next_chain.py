@@ -1,0 +1,171 @@
+"""The next RBM's chain. A thread takes some whole users: along their histories, and back."""
+
+import numpy as np
+
+from rbmrec_cli.data.csr import Array
+from rbmrec_cli.model.problem import EMPTY
+from rbmrec_cli.training.engines.numba.jit import helper, inline, kernel
+from rbmrec_cli.training.engines.numba.linear import add_product, dot, mix
+from rbmrec_cli.training.engines.numba.sampling import exp, fork, uniform
+from rbmrec_cli.training.engines.numba.simd import (
+    LANES,
+    f32,
+    larger,
+    load,
+    splat,
+    square_root,
+    store,
+    total,
+)
+from rbmrec_cli.training.engines.numba.threads import spread, this_call
+
+RULED_OUT = -1e4  # a logit
+_CASES = 96  # whose logits stay in the second-level cache
+
+
+@kernel
+def run_chains(
+    thread: int,
+    threads: int,
+    bounds: Array,  # the batch's users, shared out among the threads
+    starts: Array,  # (users + 1,) into the arrays of cases
+    entries: Array,  # (B,) each case's place in the training matrix, which keys its dropout
+    items: Array,  # (B,) its item, ...
+    slots: Array,  # ... and that item's row of `w` and `b`
+    amounts: Array,  # (B,) its weight as an input ...
+    importance: Array,  # ... and as a case
+    w: Array,  # (M, H): the C candidates, and then the batch's other items
+    b: Array,  # (M,)
+    across: Array,  # (H, C): the candidates' rows of `w`, transposed
+    bias_logits: Array,  # (1, C): their b, less the log of their chance to be drawn
+    u: Array,  # (items, H)
+    units: Array,  # (3, H): c, g and λ
+    damping: f32,
+    dropout: f32,
+    input_dropout: f32,
+    repeats: bool,
+    k: int,
+    key: np.uint64,
+    q: Array,  # out: (B, C) −q of each candidate, times the case's importance, as are all below
+    ends: Array,  # out: (B, H) p(h | v) − ½ at the end of the chain, and not times importance
+    targets: Array,  # out: (B, H) the statistic of the true item's W ...
+    misses: Array,  # out: (B,) ... and of its b: 1 − q
+    inputs: Array,  # out: (B, H) the statistic of W + U, from the later cases that heard it
+    sums: Array,  # out: (users · 2, H) the statistics of c and g
+    scratch: Array,  # (3, B, H)
+) -> None:
+    if spread(thread, threads, this_call()):
+        return
+    first, last = bounds[thread], bounds[thread + 1]
+    past, scales, drives = scratch[0], scratch[1], scratch[2]
+    state = np.empty((2, w.shape[1]), np.float32)  # Σ λ^age (W + U), and n
+    open_logits = np.empty_like(bias_logits)
+    for user in range(first, last):
+        for j in range(0, w.shape[1], LANES):
+            store(state, 0, j, splat(0))
+            store(state, 1, j, splat(0))
+        _copy(open_logits, 0, bias_logits, 0)
+        for t in range(starts[user], starts[user + 1]):
+            _copy(q, t, open_logits, 0)
+            if slots[t] < q.shape[1]:  # the true item has a place of its own in the softmax
+                q[t, slots[t]] = RULED_OUT
+                open_logits[0, slots[t]] += f32(RULED_OUT) * f32(not repeats)
+            amount = _dropped(inputs[t], amounts[t], dropout, input_dropout, fork(key, entries[t]))
+            for j in range(0, w.shape[1], LANES):
+                heard, n, decay = load(state, 0, j), load(state, 1, j), load(units, 2, j)
+                scale = f32(1) / square_root(n + f32(EMPTY))
+                store(scales, t, j, scale)
+                store(past, t, j, scale * heard)
+                store(drives, t, j, load(units, 0, j) + load(units, 1, j) * scale * heard)
+                row = load(w, slots[t], j) + load(u, items[t], j)
+                store(state, 0, j, decay * heard + load(inputs, t, j) * row)
+                store(state, 1, j, decay * n + amount)
+
+    for low in range(starts[first], starts[last], _CASES):
+        at = slice(low, min(low + _CASES, starts[last]))
+        _chains(
+            drives[at], slots[at], importance[at], w, b, across, damping, k, q[at], ends[at],
+            targets[at], misses[at],
+        )  # fmt: skip
+
+    for user in range(first, last):
+        for j in range(0, w.shape[1], LANES):
+            later = of_c = of_g = splat(0)
+            for t in range(starts[user + 1] - 1, starts[user] - 1, -1):
+                store(inputs, t, j, load(inputs, t, j) * later)
+                change = load(drives, t, j)
+                of_c, of_g = of_c + change, of_g + change * load(past, t, j)
+                later = load(units, 2, j) * later + load(units, 1, j) * load(scales, t, j) * change
+            store(sums, 2 * user, j, of_c)
+            store(sums, 2 * user + 1, j, of_g)
+
+
+@inline
+def _dropped(out: Array, amount: f32, dropout: f32, input_dropout: f32, key: np.uint64) -> f32:
+    """out = the factor on each element of an input. Returns what the input adds to n."""
+    amount *= f32(uniform(key, len(out)) >= input_dropout)
+    factor = amount / (f32(1) - dropout)
+    for j in range(len(out)):
+        out[j] = factor * f32(uniform(key, j) >= dropout)
+    return amount
+
+
+@helper
+def _chains(
+    drives: Array, slots: Array, importance: Array, w: Array, b: Array, across: Array,
+    damping: f32, k: int, q: Array, ends: Array, targets: Array, misses: Array,
+) -> None:  # fmt: skip
+    """CD-k for some cases. `q` comes in as their resting logits, and d goes out as Δd."""
+    bias_logits, first = np.empty_like(q), np.empty_like(ends)
+    visible = np.empty_like(ends)  # Σ q W
+    for t in range(len(q)):
+        _up(first, t, drives, w, slots[t], damping)
+        _copy(ends, t, first, t)
+        if k > 1:
+            _copy(bias_logits, t, q, t)
+    for step in range(k):
+        for t in range(len(q) if step else 0):
+            _copy(q, t, bias_logits, t)
+        add_product(q, ends, across)
+        for t in range(len(q)):
+            misses[t] = _softmax(q, t, b[slots[t]] + dot(ends, t, w, slots[t]))
+            for j in range(0, w.shape[1], LANES):
+                store(visible, t, j, (f32(1) - misses[t]) * load(w, slots[t], j))
+        add_product(visible, q, w[: q.shape[1]])
+        for t in range(len(q)):
+            _up(ends, t, drives, visible, t, damping)
+    for t in range(len(q)):
+        for j in range(0, w.shape[1], LANES):
+            p0, pk = load(first, t, j), load(ends, t, j)
+            store(drives, t, j, importance[t] / damping * (p0 - pk))
+            store(targets, t, j, importance[t] * (p0 - (f32(1) - misses[t]) * pk))
+        mix(q, t, -importance[t], q, t, f32(0))
+        misses[t] *= importance[t]
+
+
+@inline
+def _up(out: Array, t: int, drives: Array, rows: Array, row: int, damping: f32) -> None:
+    """out[t] = σ(d + s · rows[row]) − ½"""
+    for j in range(0, out.shape[1], LANES):
+        against = exp(f32(0) - load(drives, t, j) - damping * load(rows, row, j))
+        store(out, t, j, f32(1) / (f32(1) + against) - f32(0.5))
+
+
+@inline
+def _softmax(logits: Array, t: int, own: f32) -> f32:
+    """A row's logits become its candidates' q, beside the true item's. Returns their sum."""
+    masses = splat(0)
+    for j in range(0, logits.shape[1], LANES):
+        # Relative to the true item. Bounded below, since denormal products are very slow.
+        odds = exp(larger(load(logits, t, j) - own, -30))
+        store(logits, t, j, odds)
+        masses += odds
+    whole = f32(1) + total(masses)
+    mix(logits, t, f32(1) / whole, logits, t, f32(0))
+    return total(masses) / whole
+
+
+@inline
+def _copy(out: Array, row: int, matrix: Array, other: int) -> None:
+    for j in range(0, out.shape[1], LANES):
+        store(out, row, j, load(matrix, other, j))

@@ -1,0 +1,169 @@
+"""The next RBM on the CPU: its arrays, and the calls into the kernels."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from rbmrec_cli.data.csr import Array, CsrMatrix, offsets
+from rbmrec_cli.data.ordering import hashed
+from rbmrec_cli.model.problem import Adagrad, NextCases, Tensors
+from rbmrec_cli.training.engines.numba import next_rows
+from rbmrec_cli.training.engines.numba.jit import padded_copy, shares, whole, zeros
+from rbmrec_cli.training.engines.numba.linear import TILE
+from rbmrec_cli.training.engines.numba.matrix_ops import NumbaMatrixOps
+from rbmrec_cli.training.engines.numba.next_chain import RULED_OUT, run_chains
+from rbmrec_cli.training.engines.numba.side_by_side import between_batches
+from rbmrec_cli.training.engines.numba.simd import f32
+
+_TABLES = ("own", "u", "t")
+
+
+class Batch(NamedTuple):
+    starts: Array  # (users + 1,) into `entries`
+    entries: Array
+    candidates: Array
+    seed: int  # picks the items whose own weights are dropped
+
+
+class Statistics(NamedTuple):
+    """For each tensor, the rows that a batch touches and their statistics."""
+
+    tensors: dict[str, tuple[Array, Array]]
+    error: Array  # (1,) Σ (1 − q) of the true items
+
+    @classmethod
+    def joined(cls, parts: Sequence["Statistics"]) -> "Statistics":
+        def summed(name: str) -> tuple[Array, Array]:
+            rows, values = map(np.concatenate, zip(*(p.tensors[name] for p in parts), strict=True))
+            distinct, places = np.unique(rows, return_inverse=True)
+            sums = np.zeros((len(distinct), *values.shape[1:]), np.float32)
+            np.add.at(sums, places, values)
+            return distinct, sums
+
+        error = np.sum([part.error for part in parts], 0)
+        return cls({name: summed(name) for name in parts[0].tensors}, error)
+
+
+class CpuNextEngine:
+    def __init__(self, cases: NextCases, rule: Adagrad, weights: Tensors) -> None:
+        self.cases, self.rule, self._hidden = cases, rule, len(cases.decays)
+        self._weights = {
+            name: padded_copy(array, TILE) if name in _TABLES else np.array(array)
+            for name, array in weights.items()
+        }
+        features = cases.features
+        self._x = (
+            np.array(features.indptr),
+            features.indices.astype("u4"),
+            np.array(features.values[:, None]),
+        )
+        self._slots = np.zeros(cases.rows.n_columns, np.int64)
+        self._key, self._memory = np.uint64(0), zeros(0)
+        self._compile()
+
+    def batches(self, batches: Sequence[Array], key: int, length: float = 1.0) -> Iterator[Batch]:
+        cases, rows, rng = self.cases, self.cases.rows, np.random.default_rng(key)
+        self._key, order = np.uint64(key), cases.shuffled(rng)
+        for users, candidates in zip(batches, cases.candidates(len(batches), rng), strict=True):
+            between_batches()
+            entries = order[rows.positions(users)]
+            yield Batch(offsets(rows.lengths[users]), entries, candidates, int(rng.integers(2**62)))
+
+    def chain(self, batch: Batch, k: int) -> Statistics:
+        cases, weights, (starts, entries, candidates, seed) = self.cases, self._weights, batch
+        items = cases.rows.indices[entries]
+        touched, slots, count = self._slotted(candidates, items)
+        dice = hashed(touched, seed=seed).view(np.uint64) / 2.0**64
+        is_new = (dice < cases.own_dropout) & (cases.features.lengths[touched] > 0)
+        kept, b = (~is_new).astype(f32), weights["b"][touched]
+        w, of_rows, of_u = zeros(3, len(touched), self._hidden, multiple=TILE)
+        scales, length = np.empty(len(touched), f32), f32(cases.length)
+        next_rows.compose(touched, kept, weights["own"], weights["t"], *self._x, length, w, scales)
+
+        bias_logits = np.full((1, count), RULED_OUT, f32)
+        bias_logits[0, : len(candidates)] = b[: len(candidates)] - np.log(
+            cases.inclusion[candidates]
+        )
+        units = padded_copy(np.array([weights["c"], weights["g"], cases.decays]), TILE)
+        q, arrays = self._arrays(len(entries), count, w.shape[1])
+        (ends, targets, inputs), misses = arrays[:3], np.empty(len(entries), f32)
+        sums = zeros(2 * (len(starts) - 1), w.shape[1])
+        run_chains(
+            shares(starts), starts, entries, items, slots, cases.rows.values[entries],
+            cases.importance[entries], w, b, padded_copy(w[:count].T), bias_logits,
+            weights["u"], units,
+            f32(cases.damping), f32(cases.dropout), f32(cases.input_dropout), cases.repeats, k,
+            self._key, q, ends, targets, misses, inputs, sums, arrays[3:],
+        )  # fmt: skip
+        next_rows.collect(slots, q, ends, targets, inputs, w, scales, length, of_rows, of_u)
+
+        of_b = np.bincount(slots, misses, len(touched)).astype(f32)
+        of_b[:count] += q.sum(0)
+        real = np.r_[: len(candidates), count : len(touched)]
+        own, every = real[kept[real] > 0], np.arange(self._hidden)
+        tensors = {
+            "own": (touched[own], of_rows[own]),
+            "u": (touched[real], of_u[real]),
+            "t": self._of_features(touched, real, of_rows),
+            "b": (touched[real], of_b[real]),
+            "c": (every, sums[0::2, : self._hidden].sum(0)),
+            "g": (every, sums[1::2, : self._hidden].sum(0)),
+        }
+        return Statistics(tensors, misses.sum(keepdims=True, dtype=float))
+
+    def update(self, statistics: Statistics) -> None:
+        retention, epsilon = f32(self.rule.retention), f32(self.rule.epsilon)
+        for name, step in self.rule.steps.items():
+            rows, values = statistics.tensors[name]
+            table, squares = self._weights[name], self._weights[f"{name}_squares"]
+            if name in _TABLES:
+                rule = f32(step), retention, epsilon
+                next_rows.adagrad(table, squares, rows, values, self._hidden, *rule)
+            else:
+                squares[rows] = retention * squares[rows] + values**2
+                table[rows] += step * values / np.sqrt(squares[rows] + epsilon)
+
+    def weights(self) -> Tensors:
+        return {
+            name: (array[:, : self._hidden] if name in _TABLES else array).copy()
+            for name, array in self._weights.items()
+        }
+
+    def velocity(self) -> None:
+        return None
+
+    def _compile(self) -> None:
+        """A step that moves nothing, so that no epoch is charged for compiling."""
+        none = np.empty(0, np.int64)
+        found = self.chain(Batch(offsets(none), none, none, 0), 1)
+        rows, values = found.tensors["u"]
+        table, squares = self._weights["u"], self._weights["u_squares"]
+        next_rows.adagrad(table, squares, rows, values, self._hidden, f32(0), f32(1), f32(1))
+
+    def _slotted(self, candidates: Array, items: Array) -> tuple[Array, Array, int]:
+        """The candidates, padded to whole tiles, and then the other items; where each of `items`
+        stands among them; and where the padding ends."""
+        slots, count = self._slots, whole(len(candidates), TILE)
+        slots[items] = -1
+        slots[candidates] = np.arange(len(candidates))
+        others = np.unique(items[slots[items] < 0])
+        slots[others] = count + np.arange(len(others))
+        return np.concatenate([np.resize(candidates, count), others]), slots[items], count
+
+    def _arrays(self, cases: int, count: int, width: int) -> tuple[Array, Array]:
+        """Room for (B, C) and (6, B, H), which is reused: fresh pages would cost as much again."""
+        sizes = cases * count, 6 * cases * width
+        if len(self._memory) < sum(sizes):
+            self._memory = zeros(sum(sizes) * 5 // 4)
+        q, rest = self._memory[: sizes[0]], self._memory[sizes[0] : sum(sizes)]
+        return q.reshape(cases, count), rest.reshape(6, cases, width)
+
+    def _of_features(self, touched: Array, real: Array, of_rows: Array) -> tuple[Array, Array]:
+        if not self.cases.features.size:
+            return real[:0], of_rows[:0]
+        x = self.cases.features.take(touched[real])
+        features, rows = np.unique(x.indices, return_inverse=True)
+        by_feature = CsrMatrix.from_coo(rows, real[x.rows], x.values, (len(features), len(touched)))
+        sums = NumbaMatrixOps().row_sums(by_feature, by_feature.values[:, None], of_rows[:, None])
+        return features.astype(np.int64), sums

@@ -1,0 +1,90 @@
+"""The next RBM's rows: made from own weights and features, and their statistics on the way back."""
+
+import numpy as np
+
+from rbmrec_cli.data.csr import Array
+from rbmrec_cli.training.engines.numba.jit import kernel
+from rbmrec_cli.training.engines.numba.linear import add_product, add_rows, dot, mix
+from rbmrec_cli.training.engines.numba.simd import f32, u64
+from rbmrec_cli.training.engines.numba.threads import spread, this_call
+
+_TINY = 1e-12
+
+
+@kernel
+def compose(
+    thread: int,
+    threads: int,
+    items: Array,  # (M,)
+    kept: Array,  # (M,) 1, or 0 where the item's own weights are dropped
+    own: Array,
+    t: Array,
+    indptr: Array,  # these three are x
+    indices: Array,
+    values: Array,
+    length: f32,
+    w: Array,  # out, from zeros: (M, H) own + x T, scaled to `length` ...
+    scales: Array,  # out: (M,) ... by this factor
+) -> None:
+    if spread(thread, threads, this_call()):
+        return
+    for slot in range(thread * len(items) // threads, (thread + 1) * len(items) // threads):
+        item = items[slot]
+        mix(w, slot, f32(0), own, item, kept[slot])
+        add_rows(w, slot, t, 0, indices, values, u64(indptr[item]), u64(indptr[item + 1]))
+        scales[slot] = length / np.sqrt(dot(w, slot, w, slot) + f32(_TINY))
+        mix(w, slot, scales[slot], w, slot, f32(0))
+
+
+@kernel
+def collect(
+    thread: int,
+    threads: int,
+    slots: Array,  # these five are as `run_chains` has them
+    q: Array,
+    ends: Array,
+    targets: Array,
+    inputs: Array,
+    w: Array,  # and these as `compose` has them
+    scales: Array,
+    length: f32,
+    of_rows: Array,  # out, from zeros: (M, H) the statistic of own + x T ...
+    of_u: Array,  # ... and of U
+) -> None:
+    """A thread has its share of the candidates, and its share of the other items."""
+    if spread(thread, threads, this_call()):
+        return
+    count, others = q.shape[1], len(w) - q.shape[1]
+    low, high = thread * count // threads, (thread + 1) * count // threads
+    first, last = count + thread * others // threads, count + (thread + 1) * others // threads
+    add_product(of_rows[low:high], q[:, low:high].T, ends)
+    for case in range(len(slots)):
+        if low <= slots[case] < high or first <= slots[case] < last:
+            mix(of_rows, slots[case], f32(1), targets, case, f32(1))
+            mix(of_u, slots[case], f32(1), inputs, case, f32(1))
+    for slot in range(len(w)):
+        if low <= slot < high or first <= slot < last:
+            mix(of_rows, slot, f32(1), of_u, slot, f32(1))
+            along = dot(of_rows, slot, w, slot) / (length * length)  # which scaling would undo
+            mix(of_rows, slot, scales[slot], w, slot, -along * scales[slot])
+
+
+@kernel
+def adagrad(
+    thread: int,
+    threads: int,
+    table: Array,
+    squares: Array,
+    rows: Array,  # distinct
+    statistics: Array,  # (rows, H)
+    width: int,  # of the table without its padding
+    step: f32,
+    retention: f32,
+    epsilon: f32,
+) -> None:
+    if spread(thread, threads, this_call()):
+        return
+    for n in range(thread * len(rows) // threads, (thread + 1) * len(rows) // threads):
+        squares[rows[n]] *= retention
+        squares[rows[n]] += dot(statistics, n, statistics, n) / f32(width)
+        mix(table, rows[n], f32(1), statistics, n, step / np.sqrt(squares[rows[n]] + epsilon))

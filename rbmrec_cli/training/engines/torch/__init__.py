@@ -1,0 +1,1 @@
+"""The PyTorch engine, for any device. It is the definition that the Numba kernels must match."""

@@ -1,0 +1,302 @@
+"""`rbmrec serve`, on loopback, through a real HTTP client."""
+
+import asyncio
+import json
+import os
+import re
+import signal
+import socket
+import time
+from dataclasses import replace
+from unittest.mock import patch
+
+import httpx
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rbmrec_cli import Recommender, load
+from rbmrec_cli.cli import command
+from rbmrec_cli.http import live_model, process, recent, schemas
+from rbmrec_cli.http.app import create_app
+from rbmrec_cli.http.shared_model import shared_model
+from rbmrec_cli.store.home import Home
+
+RECOMMEND_MANY = Recommender.recommend_many
+
+
+def client_of(port):
+    return httpx.Client(
+        base_url=f"http://127.0.0.1:{port}", trust_env=False, verify=False, timeout=60
+    )
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+@pytest.fixture
+def http(trained, serving):
+    with serving() as client:
+        yield client
+
+
+def register(name):
+    """A copy of the first model, as the new default."""
+    stored = Home().models.load("first")
+    summary = stored.summary | {"finished": time.time()}
+    return Home().models.path(Home().models.save(replace(stored, name=name, summary=summary)))
+
+
+def test_the_replies_are_the_commands(cli, http, tmp_path):
+    def recommend(*flags):
+        return cli.json("recommend", "--unknown", "fallback", *flags)
+
+    def get(route, **query):
+        return http.get(route, params=query).json()
+
+    def post(route, **body):
+        return http.post(route, json=body).json()
+
+    assert get("/v1/recommend", user=5) == post("/v1/recommend", user=5) == recommend("--user", 5)
+    assert get("/v1/recommend") == post("/v1/recommend") == recommend("--stranger")
+    assert get("/v1/recommend", user="x") == recommend("--user", "x")
+    (path := tmp_path / "ids.txt").write_text("14\n26\n")
+    filters = {"genre": ["Comedy", "drama"], "year": "1960-", "exclude": [14, "26"], "top": 4}
+    flags = ["--genre=Comedy", "--genre=drama", "--year=1960-", "--exclude", path, "--top=4"]
+    options = {"novelty": 0.3, "diversity": 0.5, "min_rating": 3, "explain": True}
+    more = ["--novelty", 0.3, "--diversity", 0.5, "--min-rating", 3, "--explain"]
+    assert get("/v1/recommend", user=5, **filters, **options) == recommend(
+        "--user", 5, *flags, *more
+    )
+    history = [{"item": "1", "rating": 5}, {"item": 13}, "gone"]
+    rates = ["--rate", "1=5", "--rate", 13, "--rate", "gone"]
+    assert post("/v1/recommend", history=history, **filters) == recommend(*rates, *flags)
+    assert post("/v1/recommend", user="5", history=history) == recommend("--user", 5, *rates)
+    assert get("/v1/similar", item=2, **filters) == cli.json("similar", 2, *flags)
+    path.write_text("user,item\n5,1\nx,1\n")
+    pairs = [{"user": 5, "item": 1}, {"user": "x", "item": "1"}]
+    assert post("/v1/predict", pairs=pairs) == cli.json("predict", path)
+    assert post("/v1/recommend", history=["The Matrix"])["unmatched"] == ["The Matrix"]
+
+
+def test_requests_that_come_together_get_the_lists_that_each_would(trained):
+    model, app = load(), create_app(None, "club")
+    asked = [(user, top) for user in [*range(1, 41), 1, "1.0", "x", "y"] for top in (3, 5)]
+
+    async def together():
+        transport = httpx.ASGITransport(app)
+        async with httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1") as client:
+            queries = [f"user={user}&top={top}" for user, top in asked]
+            queries += ["user=1&genre=Polka", "user=2&genre=Polka"]
+            return await asyncio.gather(*(client.get(f"/v1/recommend?{it}") for it in queries))
+
+    with patch.object(Recommender, "recommend_many", autospec=True) as many:
+        many.side_effect = RECOMMEND_MANY
+        *replies, bad, worse = asyncio.run(together())
+    assert many.call_count < 10 and bad.status_code == worse.status_code == 400
+    for (user, top), reply in zip(asked, replies, strict=True):
+        alone = model.recommend(user, top=top, unknown="fallback")
+        assert reply.json()["recommendations"] == [it.as_row(basis=True) for it in alone]
+
+
+def test_recent_replies_are_reused_within_their_limit(http, monkeypatch):
+    def lists_made(*users, **options):
+        with patch.object(Recommender, "recommend_many", autospec=True) as many:
+            many.side_effect = RECOMMEND_MANY
+            for user in users:
+                reply = http.get(f"/v1/recommend?user={user}", **options).json()
+                assert reply["recommendations"][0]["user"] == str(user)
+        return many.call_count
+
+    monkeypatch.setattr(recent, "_MOST_BYTES", 5000)  # two lists
+    assert lists_made(1, 2, 1, 2, 1) == 2
+    assert lists_made(3, 1) == 1 and lists_made(2) == 1
+    assert lists_made(2, 2, headers={"Cache-Control": "no-cache"}) == 2
+
+
+def test_bad_input_gets_its_cause(http):
+    big = b" " * (schemas.MAX_BODY_BYTES + 1)
+    for method, route, content, status, cause in [
+        ("GET", "/v1/recommend?top=0", None, 422, "top"),
+        ("GET", "/v1/recommend?top=1001", None, 422, "1000"),
+        ("GET", "/v1/recommend?top=51&explain=true", None, 422, "explain"),
+        ("GET", "/v1/recommend?model=other", None, 422, "model: there is no such field"),
+        ("GET", "/v1/recommend?genre=Polka", None, 400, "Western"),
+        ("GET", "/v1/recommend?year=soon", None, 400, "1990-1999"),
+        ("GET", f"/v1/recommend?only={__file__}", None, 400, "catalogue"),
+        ("GET", "/v1/recommend?novelty=nan", None, 422, "novelty"),
+        ("GET", "/v1/similar", None, 422, "item"),
+        ("GET", "/v1/similar?item=The Matrix", None, 404, "no item"),
+        ("GET", "/v1/similar?item=%00%ff", None, 404, "no item"),
+        ("GET", "/v2", None, 404, "Not Found"),
+        ("PUT", "/v1/predict", None, 405, "Not Allowed"),
+        ("POST", "/v1/recommend?top=3", "{}", 422, "body"),
+        ("POST", "/v1/recommend", "{", 422, "JSON"),
+        ("POST", "/v1/recommend", b"\xff", 422, "JSON"),
+        ("POST", "/v1/recommend", "[" * 10_000, 422, "JSON"),
+        ("POST", "/v1/recommend", '{"user": "\\ud800"}', 422, "JSON"),
+        ("POST", "/v1/recommend", '{"user": ["1"]}', 422, "user: an id is"),
+        ("POST", "/v1/recommend", '{"history": [{"item": 1, "rating": NaN}]}', 422, "0.rating"),
+        ("POST", "/v1/recommend", '{"history": [{"item": 1, "rating": 9}]}', 400, "1 to 5"),
+        ("POST", "/v1/recommend", json.dumps({"history": [1] * 5001}), 422, "5000"),
+        ("POST", "/v1/recommend", big, 413, "limit"),
+        ("POST", "/v1/recommend", iter([big]), 413, "limit"),
+        ("POST", "/v1/predict", '{"pairs": [{"user": 1}]}', 422, "pairs.0.item"),
+    ]:
+        reply = http.request(method, route, content=content)
+        assert (reply.status_code, cause in reply.json()["error"]) == (status, True), reply.text
+
+
+SCALARS = (
+    st.none() | st.booleans() | st.integers(-1, 130) | st.floats() | st.text("1é\0 -", max_size=4)
+)
+ENTRIES = st.fixed_dictionaries({"item": SCALARS}, optional={"rating": SCALARS})
+FIELDS = st.sampled_from(list(schemas.RecommendBody.model_fields))
+
+
+@given(st.dictionaries(FIELDS, SCALARS | st.lists(SCALARS | ENTRIES, max_size=3), max_size=2))
+def test_no_body_makes_the_server_fail(http, body):
+    reply = http.post("/v1/recommend", content=json.dumps(body))
+    assert ("recommendations" if reply.is_success else "error") in reply.json()
+    assert reply.status_code < 500
+
+
+def test_a_token_guards_every_route_but_health(trained, serving):
+    with serving(token="sécret") as http:
+        assert http.get("/healthz").json() == {"status": "ok", "model": "first"}
+        for route in ("/v1/recommend", "/metrics", "/openapi.json"):
+            for header in ("", "Bearer", "Bearer secret", "Basic sécret", "sécret"):
+                assert (
+                    http.get(route, headers={"Authorization": header.encode()}).status_code == 401
+                )
+            assert http.get(route, headers={"Authorization": "bearer sécret".encode()}).is_success
+        assert http.post("/v1/predict").headers["WWW-Authenticate"] == "Bearer"
+
+
+def test_the_metrics_and_the_schema(http):
+    for route in ("/v1/recommend", "/v1/recommend?user=1", "/v1/recommend?top=0", "/x", "/y"):
+        http.get(route)
+    assert {
+        'rbmrec_requests_total{route="/v1/recommend",status="200"} 2.0',
+        'rbmrec_requests_total{route="other",status="404"} 2.0',
+        'rbmrec_request_seconds_count{route="/v1/recommend"} 3.0',
+        'rbmrec_lists_total{basis="popular"} 1.0',
+    } <= {*http.get("/metrics").text.splitlines()}
+    schema = http.get("/openapi.json")
+    used = set(re.findall(r"#/components/schemas/(\w+)", schema.text))
+    assert {"RecommendBody", "Entry"} <= used <= {*schema.json()["components"]["schemas"]}
+    assert {"user", "top"} <= {
+        it["name"] for it in schema.json()["paths"]["/v1/recommend"]["get"]["parameters"]
+    }
+
+
+def test_it_follows_the_default_model_past_damaged_ones(trained, serving, monkeypatch, caplog):
+    monkeypatch.setattr(live_model, "_POLL_SECONDS", 0.02)
+
+    def served():
+        return http.get("/v1/recommend?user=5").raise_for_status().json()["model"]
+
+    def refused(name, content):
+        caplog.clear()
+        (scratch := second.with_suffix(".part")).write_bytes(content)
+        scratch.replace(second.with_stem(name))
+        wait_for(lambda: served() and f"{name}.safetensors is damaged" in caplog.text)
+
+    with serving() as http, serving("first") as pinned:
+        second = register("second")
+        wait_for(lambda: served() == "second")
+        sound = second.read_bytes()
+        refused("cut", sound[:1000])
+        middle = len(sound) // 2
+        refused("altered", sound[:middle] + b"altered" + sound[middle + 7 :])
+        second.with_stem("altered").unlink()
+        refused("second", b"")
+        assert served() == "second"
+        register("third")
+        wait_for(lambda: served() == "third")
+        assert pinned.get("/healthz").json()["model"] == "first"
+        Home().models.remove("third")
+        wait_for(lambda: served() == "first")
+
+
+def test_workers_map_one_copy_that_outlasts_the_file(trained, tmp_path):
+    expected = load().recommend(5)
+    workers = [shared_model(trained, tmp_path / "shared") for _ in range(2)]
+    (copy,) = tmp_path.glob("shared/*/*")
+    for stored in workers:
+        assert stored.dataset.ratings.indices.base.filename == copy
+    second = register("second")
+    trained.write_bytes(b"written over")
+    assert shared_model(second, tmp_path / "shared").name == "second"
+    assert [it.name for it in tmp_path.glob("shared/*/*")] == [second.name]
+    assert Recommender(workers[0]).recommend(5) == expected
+
+
+@pytest.mark.skipif(os.name != "posix", reason="there is no SIGTERM to catch")
+@pytest.mark.parametrize("workers", [1, 2])
+def test_sigterm_lets_a_request_finish(trained, spawn, monkeypatch, workers):
+    monkeypatch.setenv("RBMREC_TOKEN", token := "a-token-to-keep")
+    server, log = spawn("serve", "--port", 0, "--workers", workers), ""
+
+    def await_line(text, count=1):
+        nonlocal log
+        while log.count(text) < count:
+            log += (line := server.stderr.readline())
+            assert line, log
+
+    def interrupted_body():
+        yield b'{"user":'
+        wait_for(lambda: other.get("/healthz").is_success)
+        server.send_signal(signal.SIGTERM)
+        await_line("Waiting for connections to close")
+        yield b"5}"
+
+    try:
+        await_line("Uvicorn running on")
+        await_line("startup complete", workers)
+        port = re.search(r"127\.0\.0\.1:(\d+)", log)[1]
+        with client_of(port) as http, client_of(port) as other:
+            headers = {"Authorization": f"Bearer {token}"}
+            for _ in range(5):
+                assert other.get("/metrics", headers={"Connection": "close"}).status_code == 401
+            assert (
+                'route="/metrics",status="401"} 5.0' in http.get("/metrics", headers=headers).text
+            )
+            reply = http.post("/v1/recommend", content=interrupted_body(), headers=headers)
+        assert len(reply.json()["recommendations"]) == 10
+        assert token not in log + "".join(server.communicate(timeout=60))
+        assert server.returncode == 0
+    finally:
+        server.terminate()
+
+
+def test_what_stops_it_from_starting(cli, trained, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "Choose another --host or --port" in cli.error(
+            "serve", "--port", taken.getsockname()[1]
+        )
+    assert "rbmrec models" in cli.error("serve", "--model", "nope")
+    monkeypatch.setattr(command.importlib.util, "find_spec", lambda _: None)
+    assert "`serve` extra" in cli.error("serve")
+
+
+def test_a_wide_address_without_a_token_gets_a_warning(cli, trained, monkeypatch):
+    monkeypatch.setattr(
+        process, "_check_address", lambda host, _: process.ipaddress.ip_address(host)
+    )
+    monkeypatch.setattr(process, "_run", lambda *_: None)  # nothing listens
+    assert "RBMREC_TOKEN" in cli("serve", "--host", "0.0.0.0", "--quiet").stderr
+    assert "RBMREC_TOKEN" not in cli("serve").stderr
+    monkeypatch.setenv("RBMREC_TOKEN", "x")
+    assert "RBMREC_TOKEN" not in cli("serve", "--host", "0.0.0.0").stderr
+
+
+def test_ids_joined_by_commas_are_refused_and_not_ignored(http):
+    for field in ("only", "exclude"):
+        refused = http.get(f"/v1/recommend?user=1&{field}=7,gone")
+        assert refused.status_code == 400 and "lists several" in refused.json()["error"]
+    assert http.get("/v1/recommend?user=1&exclude=long,gone").status_code == 200
