@@ -13,9 +13,8 @@ from rbmrec_cli.data.interactions import Interactions, ReadReport
 from rbmrec_cli.data.texts import UNKNOWN, Texts
 from rbmrec_cli.errors import Note, RbmrecError, UsageError
 from rbmrec_cli.jobs.export import SplitTable
-from rbmrec_cli.jobs.sources import Sources, listed, tables
+from rbmrec_cli.jobs.sources import Sources, inherited_reading, listed, tables
 from rbmrec_cli.readers.formats import Tabular
-from rbmrec_cli.readers.options import Reading
 from rbmrec_cli.readers.ratings import read_ratings
 from rbmrec_cli.readers.table import Table
 
@@ -30,12 +29,19 @@ def read_later(test: Sources, dataset: Dataset, given: Mapping[str, Any], note: 
     flags = dataset.origin.get("reading", {})
     if all(_is_exported(source, dataset) for source in sources):
         flags = {"unrated": ""} if dataset.scale else {}
-    reading = Reading.of(**{**flags, **given})
+    reading = inherited_reading(flags, given)
     if dataset.scale is None and reading.unrated is None:
         reading = replace(reading, implicit=True)
     entries = read_ratings(sources, reading, ReadReport(note), test=True)
+    if entries.quantities is not None:
+        entries = entries.take(entries.quantities > 0)
     own, times = dataset.ratings.times, entries.times
-    if dataset.has_dates and own is not None and times is not None and times.max() < own.min():
+    if (
+        dataset.has_dates
+        and own is not None
+        and times is not None
+        and 0 < times.max(initial=0) < own.min()
+    ):
         note("Every entry of --test is dated before all of the model's own. Check its dates.")
     return _matrix(entries, dataset)
 

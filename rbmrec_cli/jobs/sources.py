@@ -1,13 +1,15 @@
 """What a caller may give as data: paths and DataFrames, one or several."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from rbmrec_cli.errors import UsageError
 from rbmrec_cli.readers.formats import Frame, Tabular
 from rbmrec_cli.readers.layouts import DatasetFiles
+from rbmrec_cli.readers.options import Reading
 from rbmrec_cli.readers.sources import STDIN, Bundle
 
 if TYPE_CHECKING:
@@ -37,6 +39,20 @@ def dataset_files(
         raise UsageError("Only one file can come from standard input. Name the others.")
     bundles = [it if isinstance(it, Frame) else Bundle.at(it) for it in sources]
     return DatasetFiles(bundles, tables(test), fold, tables(titles))
+
+
+def inherited_reading(kept: Mapping[str, Any], given: Mapping[str, Any]) -> Reading:
+    """How to read a dataset's later files.
+
+    Args:
+        kept: The dataset's reading flags, with what its files have settled since.
+        given: The flags of this command, which win. None stands for one that is not given.
+    """
+    given = {name: value for name, value in given.items() if value is not None}
+    reading = Reading.of(**{**kept, **given})
+    for name in {"columns", "title_columns"} - given.keys():
+        reading = replace(reading, **{name: replace(getattr(reading, name), inherited=True)})
+    return reading
 
 
 def _one(given: Source) -> Path | Frame:

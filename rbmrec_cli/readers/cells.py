@@ -62,6 +62,11 @@ class Cells:
             return pa.array([], pa.string()), np.zeros(0, np.int32)
         return chunks[-1].dictionary, np.concatenate([c.indices.to_numpy() for c in chunks])
 
+    def files(self) -> Array | None:
+        """The index of each row's file, if there are several."""
+        sizes = np.diff(self.starts, append=len(self.lines))
+        return np.repeat(np.arange(len(sizes), dtype=np.int32), sizes) if len(sizes) > 1 else None
+
     def place(self, row: int) -> str:
         """Such as "ratings.csv, line 7"."""
         return f"{self.places[self._file_of(row)]} {self.lines[row]}"

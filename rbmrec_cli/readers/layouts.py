@@ -3,10 +3,12 @@
 import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from os.path import realpath
 from typing import Any
+
+import numpy as np
 
 from rbmrec_cli.data.build import Preparation, build
 from rbmrec_cli.data.catalogue import Details
@@ -24,6 +26,7 @@ from rbmrec_cli.readers.text import read_lines
 from rbmrec_cli.readers.titles import details_of, imdb_number, read_titles
 
 _NAMES_LISTED = 5
+_UNFINISHED = re.compile(r"(?i)(\.(bak|old|orig|te?mp|part|partial|crdownload)|~)$")
 _TITLES_BESIDE = {
     "u.data": "u.item",  # ML-100K
     "ratings.dat": "movies.dat",  # ML-1M and ML-10M
@@ -44,6 +47,13 @@ class DatasetFiles:
     test: Sequence[Tabular] = ()
     fold: str | None = None
     titles: Sequence[Tabular] = ()
+    _in_log: dict[str, Details] = field(default_factory=dict, init=False)  # `entries` fills it
+
+    @property
+    def is_movielens(self) -> bool:
+        """Whether the source is a MovieLens set, by the names of its files."""
+        layouts = [_layout(it)[0] if isinstance(it, Bundle) else "" for it in self.sources]
+        return len(layouts) == 1 and layouts[0] not in ("", "user_artists.dat")
 
     def prepare(
         self,
@@ -68,12 +78,15 @@ class DatasetFiles:
     def entries(self, reading: Reading, report: ReadReport, *, test: bool = False) -> Interactions:
         """With `test`, nothing is concluded from the ratings of the sources either."""
         train, given = self._fold() if self.fold else (self._tables(reading, report), self.test)
-        entries = read_ratings(train, reading, report, test=test)
+        details = None if self.titles else self._in_log
+        entries = read_ratings(train, reading, report, test=test, details=details)
         if not given:
             return entries
         if "day_first" in report.settled:
             reading = replace(reading, day_first=bool(report.settled["day_first"]))
         held_out = read_ratings(given, reading, report, test=True)
+        if entries.quantities is not None or held_out.quantities is not None:
+            entries, held_out = _with_quantities(entries), _with_quantities(held_out)
         both = entries.with_test(held_out)
         if both.times is None and not (entries.times is None and held_out.times is None):
             report.note("Only one of the two files has dates, so none are used.")
@@ -88,7 +101,10 @@ class DatasetFiles:
         *,
         may_be_empty: bool = False,
     ) -> dict[str, Details]:
-        """From the titles files, or else from those of a published set. The first to say wins."""
+        """From the titles files; else from a published set's, or from the log that `entries` read.
+
+        The first to say wins.
+        """
         bundles = [source for source in self.sources if isinstance(source, Bundle)]
         found = []
         for source in self.titles:
@@ -98,7 +114,7 @@ class DatasetFiles:
                 if not (error.has_header and may_be_empty):
                     raise
         found = found or [_titles_beside(bundle, reading, report, features) for bundle in bundles]
-        details = found[0] if found else {}
+        details = found[0] if any(found) else dict(self._in_log)
         for more in found[1:]:
             details |= {it: details.get(it, Details()).or_else(item) for it, item in more.items()}
         return details
@@ -128,21 +144,25 @@ class DatasetFiles:
             return [bundle.table()]
         layout, path = _layout(bundle)
         titles, tests = ({realpath(it.name) for it in given} for given in (self.titles, self.test))
-        tables = [it for it in bundle.tables() if realpath(bundle.files[it].name) not in tests]
+        paths = [it for it in bundle.contents() if realpath(bundle.files[it].name) not in tests]
         main = path if layout else bundle.main_table()
-        if main is None and bundle.is_folder and tables:
-            sources = [bundle.files[table] for table in sorted(tables, key=natural)]
-            return _alike(bundle, sources, titles, reading)
-        if main is None:
-            return [bundle.table()]
-        used = {main.rpartition("/")[2], *([_TITLES_BESIDE[layout], "links.csv"] if layout else [])}
-        others = [it for it in tables if it.rpartition("/")[2] not in used]
+        if bundle.is_folder and paths and not layout and "rating" not in (main or "").lower():
+            chosen = _exports(bundle, sorted(paths, key=natural), titles, reading)
+        else:
+            chosen = {main: [bundle.files[main] if main else bundle.table()]}
+        beside = [_TITLES_BESIDE[layout], "links.csv"] if layout else []
+        others = [it for it in paths if it not in chosen and it.rpartition("/")[2] not in beside]
         others = [it for it in others if realpath(bundle.files[it].name) not in titles]
         if others and bundle.is_folder:
             report.note(
                 f"Left out {_listed(others)}. To read several files as one log, name them all."
             )
-        return [bundle.files[main]]
+        return [source for sources in chosen.values() for source in sources]
+
+
+def _with_quantities(entries: Interactions) -> Interactions:
+    ones = np.ones(len(entries), np.float32)
+    return replace(entries, quantities=ones) if entries.quantities is None else entries
 
 
 def _listed(names: Sequence[str]) -> str:
@@ -153,30 +173,50 @@ def _listed(names: Sequence[str]) -> str:
 def _layout(bundle: Bundle) -> tuple[str, str]:
     """The known name of the ratings file and its path in the bundle, or empty strings."""
     found = [(name, path) for name in _TITLES_BESIDE for path in bundle.named(name)]
+    found = [(name, path) for name, path in found if bundle.beside(path, _TITLES_BESIDE[name])]
     if len({path.rpartition("/")[0] for _, path in found}) > 1:
         paths = _listed([path for _, path in found])
         raise RbmrecError(f"{bundle.name} holds several sets ({paths}). Name one folder.")
     return found[0] if found else ("", "")
 
 
-def _alike(
-    folder: Bundle, sources: list[Source], titles: Collection[str], reading: Reading
-) -> list[Source]:
-    """A folder's exports, whose columns must agree. One of its `titles` may be an export too."""
-    columns: dict[Source, object] = {}
-    for source in sources:
-        with suppress(NoRowsError):
-            table = open_table(source, reading, ReadReport())
-            columns[source] = frozenset(table.keys) or table.width
-    kinds = {kind: it.name for it, kind in columns.items() if realpath(it.name) not in titles}
+def _exports(
+    folder: Bundle, paths: list[str], titles: Collection[str], reading: Reading
+) -> dict[str | None, list[Source]]:
+    """A folder's tables by their paths, where an archive may hold several.
+
+    Those that are named as tables must agree in their columns. Any other file is taken if it
+    agrees with them, and so is one of the `titles`.
+    """
+    named = set(folder.tables())
+    sure = {it for it in named if realpath(folder.files[it].name) not in titles}
+    found: dict[str, list[tuple[Source, object]]] = {}
+    for path in paths:
+        if path in named or not _UNFINISHED.search(path):
+            with suppress(*[RbmrecError] * (path not in named and not path.endswith(".zip"))):
+                inner = Bundle.of(folder.files[path])
+                sources = [inner.files[it] for it in ([""] if inner.alone else inner.tables())]
+                found[path] = [(source, _columns(source, reading)) for source in sources]
+    kinds = {kind: it.name for path in sure & found.keys() for it, kind in found[path] if kind}
+    kinds = kinds or {kind: it.name for tables in found.values() for it, kind in tables if kind}
     if len(kinds) > 1 and reading.layout in (None, "long"):
         raise RbmrecError(
             f"{folder.name} holds several tables with different columns "
-            f"({_listed(list(kinds.values()))}). Name the files to read."
+            f"({_listed(sorted(kinds.values()))}). Name the files to read."
         )
-    return [
-        it for it in sources if realpath(it.name) not in titles or columns.get(it) in kinds
-    ] or sources
+    return {
+        path: [source for source, _ in tables]
+        for path, tables in found.items()
+        if path in sure or (tables and all(kind in kinds for _, kind in tables))
+    } or {None: [folder.table()]}
+
+
+def _columns(source: Source, reading: Reading) -> object:
+    """A table's names, or else its width. None if it has no rows."""
+    with suppress(NoRowsError):
+        table = open_table(source, reading, ReadReport())
+        return frozenset(table.keys) or table.width
+    return None
 
 
 def _titles_beside(

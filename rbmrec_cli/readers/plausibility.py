@@ -227,19 +227,23 @@ def is_future(seconds: Array) -> Array:
     return seconds > time.time() + _DAY
 
 
-def check_future(cells: Cells, seconds: Array, refuse: bool, report: ReadReport) -> None:
-    """Trends count back from the latest date, so one slip in a year changes everyone's lists."""
+def check_future(cells: Cells, seconds: Array, past_only: bool) -> None:
+    """Reject dates in the future: trends count back from the latest, so one slip spoils them.
+
+    Unless `past_only`, a log may lie wholly in the future, or run on into it without a gap.
+    """
     future = is_future(seconds) & cells.good
+    if future.any() and not past_only:
+        if not (past := cells.good & ~future).any():
+            return
+        dates = np.append(seconds[past].max(), np.unique(seconds[future]))
+        future &= seconds > dates[np.append(np.diff(dates) > 7 * _DAY, True).argmax()]
 
     def explain(row: int) -> str:
         day = np.datetime64(int(min(seconds[row], 1e15)), "s").astype("datetime64[D]")
         return f"the date {day} is in the future, and trends count back from the latest date"
 
-    if refuse:
-        cells.reject(future, "a date in the future", explain)
-    elif count := np.count_nonzero(future):
-        row = int(future.argmax())
-        report.note(f"{cells.place(row)}: {explain(row)}. Correct any slip. Such rows: {count:,}.")
+    cells.reject(future, "a date in the future", explain)
 
 
 def note_missing(kind: str, ids: list[str], indices: Array, report: ReadReport) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rbmrec_cli.data.catalogue import Details
 from rbmrec_cli.data.csr import Array
 from rbmrec_cli.data.interactions import Interactions, ReadReport
 from rbmrec_cli.data.texts import normal_form
@@ -21,23 +22,33 @@ from rbmrec_cli.readers.names import QUANTITY
 from rbmrec_cli.readers.options import Reading
 from rbmrec_cli.readers.roles import HOW_TO_NAME, unnamed_ratings
 from rbmrec_cli.readers.table import NoRowsError, Table, check_rows, shown
+from rbmrec_cli.readers.titles import describing_columns, details_in_log
 
 MAX_ID_CHARACTERS = 1000
 MAX_IDS = 20_000_000
 MAX_RATING = 1_000_000
+GUESTS = "guests' rows"
 
 
 def read_ratings(
-    source: Tabular | Sequence[Tabular], reading: Reading, report: ReadReport, *, test: bool = False
+    source: Tabular | Sequence[Tabular],
+    reading: Reading,
+    report: ReadReport,
+    *,
+    test: bool = False,
+    details: dict[str, Details] | None = None,
 ) -> Interactions:
     """The good rows of a file, or of several as one log.
 
     Nothing is concluded from the ratings of a `test`: a test file, or a model's update.
+    `details`, if given, receives the titles and categories that the log itself has.
     """
-    table, roles, cells = _body(
-        source if isinstance(source, Sequence) else [source], reading, report
-    )
-    user_ids, users = read_id_column(cells, "user", plausibility.instead(table, roles, "user"))
+    sources = source if isinstance(source, Sequence) else [source]
+    table, roles, cells = _body(sources, reading, report, details is not None)
+    user_ids, users = read_id_column(cells, "user", guests=report)
+    if not (cells.good.any() or cells.bad or test):
+        advice = plausibility.instead(table, roles, "user")
+        raise table.unclear(f"no row has a user{advice}", HOW_TO_NAME)
     item_ids, items = read_id_column(cells, "item", plausibility.instead(table, roles, "item"))
     if "rating" not in cells.columns:
         report.note(
@@ -52,19 +63,40 @@ def read_ratings(
             )
     times, has_dates = _times(cells, reading, report)
     if has_dates and times is not None:
-        plausibility.check_future(cells, times, reading.past_only, report)
+        plausibility.check_future(cells, times, reading.past_only)
     weights, kinds = _events(cells, reading.weights) if reading.weights else (None, None)
     cells.settle(report, reading.skip_bad_rows)
+    quantities = None
     if "count" in cells.columns:
         texts, codes = cells.distinct("count")
-        cells.drop((parse.numbers(texts) <= 0)[codes], "a count of 0 or less", report)
+        counts = (
+            np.nan_to_num(parse.numbers(texts), nan=1).clip(-1e9, 1e9).astype(np.float32)[codes]
+        )
+        named = table.header and roles and re.fullmatch(QUANTITY, table.keys[roles["count"]])
+        quantities = counts if named or reading.columns.quantity else None
+        cells.drop(
+            counts <= 0 if quantities is None else counts == 0, "a count of 0 or less", report
+        )
     if weights is not None:
         cells.drop(weights == 0, "events of weight 0", report)
-    if not cells.good.any() and (cells.bad or not test):
+    chosen = cells.good if quantities is None or test else cells.good & (quantities > 0)
+    if not chosen.any() and (cells.bad or not test):
         raise table.unclear("no usable row is left", HOW_TO_NAME)
+    if details is not None:
+        details |= details_in_log(cells, item_ids, items)
     pa.default_memory_pool().release_unused()
     entries = Interactions(
-        user_ids, item_ids, users, items, values, times, has_dates, weights, kinds
+        user_ids,
+        item_ids,
+        users,
+        items,
+        values,
+        times,
+        has_dates,
+        weights,
+        kinds,
+        quantities=quantities,
+        files=cells.files(),
     )
     for kind, ids, indices in (("user", user_ids, users), ("item", item_ids, items)):
         plausibility.note_lookalikes(kind, ids, report)
@@ -96,7 +128,7 @@ def _tables(sources: Sequence[Tabular], reading: Reading, report: ReadReport) ->
 
 
 def _body(
-    sources: Sequence[Tabular], reading: Reading, report: ReadReport
+    sources: Sequence[Tabular], reading: Reading, report: ReadReport, described: bool
 ) -> tuple[Table, dict[str, int], Cells]:
     """The first table, the columns of its roles if it has a row per entry, and all the cells."""
     first: tuple[Table, dict[str, int]] | None = None
@@ -108,15 +140,21 @@ def _body(
         elif reading.layout == "lists":
             cells = reshaping.read_lists(table, reading, report)
         else:
+            own = replace(reading, columns=reading.columns.for_table(table))
             if not first:
-                reshaping.check_long(table, reading)
-            roles = _roles(table, reading)
+                reshaping.check_long(table, own)
+            roles = _roles(table, own)
+            used = _in_use(roles, own)
+            if described:
+                used |= describing_columns(table, roles, reading.title_columns)
             if not first or (table.header, roles) != (first[0].header, first[1]):
-                table.announce(_in_use(roles, reading))
-                plausibility.note_unused(table, roles, reading, report)
-            cells = table.read(_in_use(roles, reading), repeating=roles.keys() - {"time"})
+                table.announce(used)
+                plausibility.note_unused(table, roles, own, report)
+            cells = table.read(used, repeating=used.keys() - {"time"})
         first = first or (table, roles)
-        if files and (odd := files[0].columns.keys() ^ cells.columns.keys()):
+        if files and (
+            odd := (files[0].columns.keys() ^ cells.columns.keys()) - {"title", "genres"}
+        ):
             raise RbmrecError(
                 f"Only one of {first[0].name} and {table.name} has a {min(odd)} column. Give "
                 f"all the files the same columns, or ignore it with --columns {min(odd)}=_."
@@ -160,8 +198,13 @@ def _in_use(roles: dict[str, int], reading: Reading) -> dict[str, int]:
     return {role: at for role, at in roles.items() if not unused.get(role)}
 
 
-def read_id_column(cells: Cells, role: str, advice: str = "") -> tuple[list[str], Array]:
-    """The different ids of a column, and each row's index into them. `advice` follows a fault."""
+def read_id_column(
+    cells: Cells, role: str, advice: str = "", guests: ReadReport | None = None
+) -> tuple[list[str], Array]:
+    """The different ids of a column, and each row's index into them. `advice` follows a fault.
+
+    A row without an id is bad, unless it is to be counted among the `guests`.
+    """
     texts, codes = cells.distinct(role)
     if len(texts) > MAX_IDS:
         raise RbmrecError(f"There are more {role}s than the limit of {MAX_IDS:,}. Use fewer.")
@@ -170,6 +213,8 @@ def read_id_column(cells: Cells, role: str, advice: str = "") -> tuple[list[str]
     if len(index) < len(merged):
         codes = np.array(merged, np.int32)[codes]
     ids = list(index)
+    if guests and "" in index:
+        cells.drop(codes == index[""], GUESTS, guests)
     bad = np.array([bool(_id_fault(name)) for name in ids], bool)
     if bad.any():
         cells.reject(
@@ -239,6 +284,8 @@ def _times(cells: Cells, reading: Reading, report: ReadReport) -> tuple[Array | 
     if (column := cells.columns.get("time")) is None:
         return None, False
     sample = [text for cell in column[:200].to_pylist() if (text := cell.strip())]
+    if found := re.search("%([dm]).*%[dm].*%[yY]", reading.date_format or ""):
+        report.settled["day_first"] = found[1] == "d"
     if sample and all(map(parse.COMPACT_DATE.fullmatch, sample)) and not reading.date_format:
         reading = replace(reading, date_format="%Y%m%d")
     has_dates = bool(reading.date_format) or any(map(parse.looks_like_time, sample))
@@ -258,7 +305,7 @@ def _times(cells: Cells, reading: Reading, report: ReadReport) -> tuple[Array | 
         place, text = cells.place(int((codes == error.index).argmax())), texts[error.index].as_py()
         day, month = parse.formats_of(text)
         raise RbmrecError(
-            f"{place}: {shown(text)} could have the day or the month first. "
+            f"{place}: {shown(text)} could have the day or the month first{error.remark}. "
             f"Say which, with --date-format '{day}' or --date-format '{month}'."
         ) from error
 

@@ -58,6 +58,8 @@ class Columns:
 
     positions: dict[str, int] = field(default_factory=dict)
     names: dict[str, str] = field(default_factory=dict)  # "_" ignores a role
+    inherited: bool = False  # from an earlier command, and so about another file
+    quantity: bool = False  # whether the count was given as "quantity"
 
     @classmethod
     def parse(
@@ -71,14 +73,15 @@ class Columns:
             listed = given if isinstance(given, list | tuple) else str(given).split(",")
             pieces = [str(piece).partition("=") for piece in listed]
         roles = [role.strip().lower() for role, _, _ in pieces]
+        quantity = "quantity" in roles
         roles = [ALIASES.get(role, role) for role in roles]
         names = [name.strip() for _, _, name in pieces]
         used, needed = [role for role in roles if role != "_"], known.keys() & {"user", "item"}
         if set(used) <= known.keys() and len(set(used)) == len(used):
             if all(names) and used == roles:
-                return cls(names=dict(zip(roles, names, strict=True)))
+                return cls(names=dict(zip(roles, names, strict=True)), quantity=quantity)
             if not any(mark for _, mark, _ in pieces) and needed <= set(used):
-                return cls({role: roles.index(role) for role in used})
+                return cls({role: roles.index(role) for role in used}, quantity=quantity)
         first, second, third = list(known)[:3]
         raise UsageError(
             f"{flag} {given} is not understood: the roles are {', '.join(known)}, once each. "
@@ -96,6 +99,14 @@ class Columns:
     def knows(self, names: Names) -> Callable[[str], bool]:
         """The test for a header's cell, which knows the names given here too."""
         return knows({**names, "given": [key(name) for name in self.names.values() if key(name)]})
+
+    def for_table(self, table: Table, names: Names = NAMES) -> "Columns":
+        """These columns, or none if they are inherited positions that the header contradicts."""
+        for role, at in self.positions.items() if self.inherited else ():
+            named = [it for name in names[role] for it in columns_named(table, [name])]
+            if named and at not in named:
+                return Columns()
+        return self
 
     def given(self, table: Table, flag: str = "--columns") -> dict[str, int]:
         """The column of each role that the flag names."""

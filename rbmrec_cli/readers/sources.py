@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import os
 import sys
 import zipfile
 import zlib
@@ -25,7 +26,7 @@ _COMPRESSIONS: dict[bytes, Callable[..., Any]] = {
 }
 _DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError)
 _TABLES = {".csv", ".tsv", ".txt", ".dat", ".data", ".json", ".jsonl", ".parquet", ".xlsx", ".gz"}
-_RARER_TABLES = {".xz", ".bz2", ".ndjson", ".inter"}
+_TABLES |= {".xz", ".bz2", ".ndjson", ".inter"}
 
 
 @dataclass(frozen=True)
@@ -125,6 +126,19 @@ def _check_size(name: str, size: int) -> None:
         )
 
 
+def _walk(folder: Path) -> Iterator[Path]:
+    """The files of a folder and of its subfolders that are not hidden, each folder once."""
+
+    def fail(error: OSError) -> None:
+        raise error
+
+    seen = set()
+    for root, folders, names in os.walk(folder, onerror=fail, followlinks=True):
+        seen.add(Path(root).resolve())
+        folders[:] = [it for it in folders if it[0] != "." and Path(root, it).resolve() not in seen]
+        yield from (path for name in names if (path := Path(root, name)).is_file())
+
+
 @dataclass(frozen=True)
 class Bundle:
     """The files of a folder or an archive, by their paths within it; or a file by itself."""
@@ -137,8 +151,7 @@ class Bundle:
     @classmethod
     def at(cls, path: Path) -> "Bundle":
         if str(path) != STDIN and path.is_dir():
-            found = [file for file in (*path.glob("*"), *path.glob("*/*")) if file.is_file()]
-            files = {file.relative_to(path).as_posix(): Source.at(file) for file in found}
+            files = {file.relative_to(path).as_posix(): Source.at(file) for file in _walk(path)}
             return cls(str(path), files, is_folder=True)
         return cls.of(Source.at(path))
 
@@ -159,14 +172,16 @@ class Bundle:
         """The file called `name` in the folder of `path`."""
         return self.files.get(str(PurePosixPath(path).with_name(name)))
 
+    def contents(self) -> list[str]:
+        """The paths of all files but the hidden ones and a README."""
+        return [str(path) for path in self._visible() if not path.name.lower().startswith("readme")]
+
     def tables(self) -> list[str]:
-        """The paths of the files that may be tables."""
-        paths = [path for path in self._visible() if not path.name.lower().startswith("readme")]
-        usual, rarer = (
-            [str(path) for path in paths if path.suffix.lower() in suffixes or len(paths) == 1]
-            for suffixes in (_TABLES, _RARER_TABLES)
-        )
-        return usual + rarer if len(usual) != 1 else usual
+        """The paths of the files that are named as tables, or of the only file."""
+        paths = self.contents()
+        return [
+            it for it in paths if PurePosixPath(it).suffix.lower() in _TABLES or len(paths) == 1
+        ]
 
     def main_table(self) -> str | None:
         """The path of the only table, or else of the only one that has "rating" in its name."""

@@ -4,13 +4,17 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
+import numpy as np
+
 from rbmrec_cli.data.catalogue import Details, normal_isbn
+from rbmrec_cli.data.csr import Array
 from rbmrec_cli.data.features import DEFAULT_FEATURES
 from rbmrec_cli.data.interactions import ReadReport
 from rbmrec_cli.data.texts import UNKNOWN, Texts, normal_form
 from rbmrec_cli.readers import roles
+from rbmrec_cli.readers.cells import Cells
 from rbmrec_cli.readers.formats import Tabular
-from rbmrec_cli.readers.names import ANY_ID, TITLE_NAMES
+from rbmrec_cli.readers.names import ANY_ID, TITLE_NAMES, key
 from rbmrec_cli.readers.options import Reading
 from rbmrec_cli.readers.table import Table, shown
 from rbmrec_cli.readers.values import mark_of, split
@@ -65,7 +69,7 @@ def read_titles(
     )  # these rows are not ratings, so they are counted apart
     is_name = reading.title_columns.knows(TITLE_NAMES)
     table = Table(source, is_name, own, reading.encoding or "utf-8")
-    found = _roles(table, reading.title_columns, features, rated, own)
+    found = _roles(table, reading.title_columns.for_table(table, TITLE_NAMES), features, rated, own)
     table.announce(found)
     cells = table.read(found)
     cells.settle(own, reading.skip_bad_rows)
@@ -102,6 +106,48 @@ def read_titles(
             f"the first for {shown(clashes[0])}."
         )
     return details
+
+
+def describing_columns(table: Table, taken: dict[str, int], given: roles.Columns) -> dict[str, int]:
+    """The columns of a log that may hold its items' titles and categories."""
+    found: dict[str, int] = {}
+    for role in ("title", "genres"):
+        patterns = [key(given.names[role])] if role in given.names else TITLE_NAMES[role]
+        named = (at for it in filter(None, patterns) for at in roles.columns_named(table, [it]))
+        for at in named:
+            free = at not in (*taken.values(), *found.values())
+            if free and _describes(table, at, taken["item"]):
+                found.setdefault(role, at)
+    return found
+
+
+def _describes(table: Table, at: int, item: int) -> bool:
+    """Whether a column is words that go with the item, unlike an order's name or a review's."""
+    rows = [(row.cell(item), row.cell(at)) for row in table.sample if row.cell(at)]
+    items, pairs = len({name for name, _ in rows}), len(set(rows))
+    worded = sum(bool(re.search(r"[^\W\d_]", cell)) for _, cell in rows) > len(rows) / 2
+    return worded and pairs - items <= (len(rows) - items) / 2
+
+
+def details_in_log(cells: Cells, ids: list[str], items: Array) -> dict[str, Details]:
+    """Each item's commonest title and category, where the rows of one item mostly agree."""
+    found: dict[str, dict[int, str]] = {"title": {}, "genres": {}}
+    for role in found.keys() & cells.columns.keys():
+        distinct, codes = cells.distinct(role)
+        texts = [normal_form(text) for text in distinct.to_pylist()]
+        filled = np.array(list(map(bool, texts)), bool)[codes] & cells.good
+        keys = items[filled].astype(np.int64) << 32 | codes[filled]
+        pairs, counts = np.unique(keys, return_counts=True)
+        ranked = pairs[np.lexsort((-pairs, counts))].tolist()
+        best = {pair >> 32: texts[pair & 0xFFFFFFFF] for pair in ranked}
+        if len(pairs) - len(best) <= (len(keys) - len(best)) / 2:
+            found[role] = best
+    titles, genres = found["title"], found["genres"]
+    mark = mark_of(genres.values(), "|;,")
+    return {
+        ids[at]: details_of(titles.get(at, ""), split(genres.get(at, ""), mark))
+        for at in sorted({*titles, *genres})
+    }
 
 
 def _mark(table: Table, at: int, cells: list[str]) -> str:

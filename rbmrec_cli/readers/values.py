@@ -72,15 +72,15 @@ def looks_like_time(text: str) -> bool:
 
 
 class AmbiguousDatesError(ValueError):
-    """No date shows whether the day or the month comes first, and their order depends on it."""
+    """Nothing shows whether the day or the month comes first."""
 
-    def __init__(self, index: int) -> None:
-        self.index = index
+    def __init__(self, index: int, remark: str = "") -> None:
+        self.index, self.remark = index, remark
 
 
 def plain_times(column: pa.ChunkedArray) -> Array | None:
     """Seconds, if the whole column is numbers or is ISO dates: the quick cases."""
-    for kind in (pa.float64(), pa.timestamp("us"), pa.timestamp("us", "UTC")):
+    for kind in (pa.int64(), pa.float64(), pa.timestamp("us"), pa.timestamp("us", "UTC")):
         with suppress(pa.ArrowInvalid):
             seconds, start = np.empty(len(column)), 0
             for chunk in column.chunks:
@@ -118,17 +118,20 @@ def times(
                 texts.filter(dated).to_pylist(), day_first, report or ReadReport()
             )
         except AmbiguousDatesError as error:
-            raise AmbiguousDatesError(int(np.flatnonzero(dated)[error.index])) from None
+            raise AmbiguousDatesError(
+                int(np.flatnonzero(dated)[error.index]), error.remark
+            ) from None
     return seconds
 
 
 def _seconds(values: Array) -> Array:
-    """Epochs in milli-, micro- or nanoseconds as seconds, so that a mix keeps its order."""
-    for _ in range(3):
-        if not (large := values >= 1e11).any():
-            break
-        values = np.where(large, values / 1000, values)
-    return values
+    """Epochs of any unit as seconds. An instant gives one float: its microseconds over 1e6."""
+    if values.dtype.kind == "i":
+        if values.max(initial=0) < 1e11:
+            return values.astype(np.float64)
+        values = np.where(values >= 1e17, values // 1000, values)
+    scale = np.select([values < 1e11, values < 1e14, values < 1e17], [1e6, 1e3, 1], 1e-3)
+    return np.where(values >= _FIRST_EPOCH, np.rint(values * scale) / 1e6, values)
 
 
 def _dates(cells: list[str], day_first: bool | None, report: ReadReport) -> Array:
@@ -144,16 +147,14 @@ def _dates(cells: list[str], day_first: bool | None, report: ReadReport) -> Arra
         return by_day
     by_month = read(3, 1)
     differs = ~np.isclose(by_day, by_month, rtol=0, equal_nan=True)
+    ambiguous = differs & ~np.isnan(by_day + by_month)
     if failures := np.isnan(by_day).sum() - np.isnan(by_month).sum():
+        if day_first == (failures > 0) and ambiguous.any():
+            remark = ", as other dates here contradict the order of earlier files"
+            raise AmbiguousDatesError(int(ambiguous.argmax()), remark)
         day_first = report.settled["day_first"] = bool(failures < 0)
     elif day_first is None and differs.any():
-        if (by_day.argsort(kind="stable") != by_month.argsort(kind="stable")).any():
-            raise AmbiguousDatesError(int(differs.argmax()))
-        date = cells[differs.argmax()]
-        report.note(
-            f"Dates such as {date!r} are read with the day first. If the month is first, pass "
-            f"--date-format '{formats_of(date)[1]}'."
-        )
+        raise AmbiguousDatesError(int(differs.argmax()))
     return by_month if day_first is False else by_day
 
 
@@ -187,7 +188,7 @@ def _parsed(texts: list[str], *formats: str) -> Array:
         left = np.isnan(seconds)
         with warnings.catch_warnings(action="ignore"):  # of time zones that it does not know
             dates = pd.to_datetime(cells[left], format=form, utc=True, errors="coerce")
-        seconds[left] = (dates.as_unit("us") - pd.Timestamp(0, unit="s", tz="UTC")).total_seconds()
+        seconds[left] = np.where(dates.isna(), np.nan, dates.as_unit("us").asi8 / 1e6)
     return seconds
 
 

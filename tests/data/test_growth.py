@@ -171,4 +171,4 @@ def test_a_date_in_the_future_is_a_bad_row_unless_the_data_is_of_the_future():
     with pytest.raises(RbmrecError, match=r"row 2: .* in the future.*--skip-bad-rows"):
         extend(held, later)
     assert extend(held, later, skip_bad_rows=True).dropped == {"a date in the future": 1}
-    assert extend(whole(later), log([("c", "y", 4, 10**10)])).added["ratings"] == 1
+    assert extend(whole(later[1:]), log([("c", "y", 4, 10**10)])).added["ratings"] == 1

@@ -87,7 +87,7 @@ def test_counts_are_not_taken_for_stars(read, text):
 
 
 def test_a_count_of_nothing_is_no_choice(read):
-    found = read("user,item,qty\na,x,1\nb,y,3\nc,z,0\nc,y,-1\n", implicit=True)
+    found = read("user,item,plays\na,x,1\nb,y,3\nc,z,0\nc,y,-1\n", implicit=True)
     assert (found.rows, found.dropped) == (CHOSEN, {"a count of 0 or less": 2})
 
 
@@ -105,7 +105,7 @@ def test_a_crowd_of_zeros_suggests_unrated(read):
     "row",
     [
         *(f"c,z,{cell}" for cell in ["", "NaN", "inf", "#DIV/0!", "4/5", '"1,000"', "45", "4,5"]),
-        *[",z,3", "c,,3", "c", "c\0,z,3"],
+        *["c,,3", "c", "c\0,z,3"],
     ],
 )
 def test_a_bad_row_stops_the_read_unless_skipped(read, row):

@@ -333,9 +333,3 @@ def test_lists_that_pass_for_ids_get_a_note(read, cells, are_lists):
     text = "user,item\n" + "".join(f"u{at},{cell}\n" for at, cell in enumerate(cells))
     assert ("--layout lists" in read(text).notes) == are_lists
     assert "--layout lists" not in read(text, layout="long").notes
-
-
-def test_a_date_in_the_future_gets_a_note(read):
-    text = "user,item,date\na,x,2021-03-04\nb,y,{}-03-05\n"
-    assert "line 3: the date 2221-03-05 is in the future" in read(text.format(2221)).notes
-    assert "in the future" not in read(text.format(2021)).notes

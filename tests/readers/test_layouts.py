@@ -73,6 +73,7 @@ def test_layouts(folder, tmp_path, layout, packed):
     assert catalogue.imdb.tolist()[:2] == ([123, 4567] if layout == "ml-25m" else [0, 0])
     assert (ratings.indices.tolist(), ratings.values.tolist()) == ([1, 0, 1], [5, 3, 4])
     assert dataset.dated
+    assert DatasetFiles([Bundle.at(path)]).is_movielens
 
 
 def test_a_fold_gives_the_test_part(folder):
