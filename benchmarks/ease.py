@@ -21,7 +21,7 @@ from rbmrec_cli.model.logits import Logits
 from rbmrec_cli.model.model import SHORTLIST, ModelScorer
 from rbmrec_cli.model.query import Query
 from rbmrec_cli.model.scorer import UNRATED, Candidates, Scorer, Users
-from rbmrec_cli.model.terms import RankingTerm
+from rbmrec_cli.model.terms.base import RankingTerm
 
 _POWERS = Range((0.0, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0), 0.75)
 _UNITS = (0.003, 0.01, 0.03, 0.1, 0.3)

@@ -6,11 +6,12 @@ from dataclasses import replace
 from benchmarks.bench import Bench
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.evaluation.evaluator import Evaluator
-from rbmrec_cli.model.inputs import Inputs
 from rbmrec_cli.model.model import ModelScorer
-from rbmrec_cli.model.terms import TERMS, RankingTerm
-from rbmrec_cli.training.blending import default_ranking
-from rbmrec_cli.training.ranking import fit_ranking
+from rbmrec_cli.model.observed import Observed
+from rbmrec_cli.model.terms import TERMS
+from rbmrec_cli.model.terms.base import RankingTerm
+from rbmrec_cli.training.fit_blend import default_ranking
+from rbmrec_cli.training.fit_ranking import fit_ranking
 
 Scorers = dict[Part, ModelScorer]  # for validation and for the test
 
@@ -18,9 +19,9 @@ Scorers = dict[Part, ModelScorer]  # for validation and for the test
 def with_every_term(bench: Bench, data: str) -> Scorers:
     """The default model. A term that was idle beside its RBMs may be of use without them."""
     run, dataset, scorers = bench.train(data), bench.dataset(data), {}
-    made = {name: kind.of(Inputs.of(dataset, Part.VALID)) for name, kind in TERMS.items()}
+    made = {name: kind.of(Observed.of(dataset, Part.VALID)) for name, kind in TERMS.items()}
     for part in (Part.VALID, Part.TEST):
-        scorer, inputs = bench.scorer(run, part), Inputs.of(dataset, part)
+        scorer, inputs = bench.scorer(run, part), Observed.of(dataset, part)
         terms = {name: it.bind(inputs, scorer.ops) for name, it in made.items() if it}
         scorers[part] = replace(scorer, model=replace(scorer.model, terms=terms))
     return scorers

@@ -8,8 +8,8 @@ import torch
 
 from rbmrec_cli.baselines.factors import Factors, Standard
 from rbmrec_cli.data.csr import Array, CsrMatrix
-from rbmrec_cli.model.machine import Gain
 from rbmrec_cli.model.matrix_ops import MatrixOps
+from rbmrec_cli.model.rbm import Gain
 
 HIDDEN = 200
 _STEP = 0.001

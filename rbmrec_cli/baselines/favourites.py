@@ -9,9 +9,9 @@ from rbmrec_cli.baselines.search import Build, Range, Settings, tuned
 from rbmrec_cli.data.csr import CsrMatrix
 from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.model.lists import Lists
-from rbmrec_cli.model.repeats import own_counts
 from rbmrec_cli.model.scorer import UNRATED, Candidates, Scorer, Users
-from rbmrec_cli.model.trend import Trend
+from rbmrec_cli.model.terms.repeats import own_counts
+from rbmrec_cli.model.terms.trend import RecentCounts
 
 _OWN_OFFSET, _COUNT_OFFSET = 0.02, 0.3  # what a count of 0 stands for, under the logarithm
 _RANGES = {"tilt": Range([0.001, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1.0], 0.2)}
@@ -25,7 +25,7 @@ _DATED_RANGES = {
 class Favourites(Scorer):
     """log(the user's own count of an item) + tilt · log(everyone's). With dates, both decay."""
 
-    trend: Trend
+    trend: RecentCounts
     end: float | None  # of the inputs, where they have dates
     half_life: float  # of the user's own count, in days
     tilt: float
@@ -46,7 +46,9 @@ def fit(dataset: Dataset, part: Part, options: Options) -> Fitted:
 
 
 def _count(inputs: CsrMatrix) -> Build:
-    totals = Trend(np.empty(0), inputs.column_sums(inputs.strengths)[None].astype(np.float32))
+    totals = RecentCounts(
+        np.empty(0), inputs.column_sums(inputs.strengths)[None].astype(np.float32)
+    )
     return lambda settings: Favourites(totals, None, np.inf, settings["tilt"])
 
 
@@ -55,7 +57,7 @@ def _count_dated(inputs: CsrMatrix) -> Build:
     end = float(inputs.times.max())
 
     def build(settings: Settings) -> Favourites:
-        trend = Trend.of(inputs, settings["trend_half_life_days"])
+        trend = RecentCounts.of(inputs, settings["trend_half_life_days"])
         return Favourites(trend, end, settings["half_life_days"], settings["tilt"])
 
     return build

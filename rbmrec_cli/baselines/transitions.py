@@ -11,7 +11,7 @@ from rbmrec_cli.data.csr import Array, CsrMatrix
 from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.model.lists import Lists
 from rbmrec_cli.model.scorer import UNRATED, Candidates, Scorer, Users
-from rbmrec_cli.model.transitions import count_links, follow_links
+from rbmrec_cli.model.terms.transitions import count_transitions, follow_transitions
 
 _RANGES = {
     "decay": Range([0.1, 0.25, 0.4, 0.6, 0.75, 0.85, 0.95], 0.6),
@@ -28,7 +28,9 @@ class Transitions(Scorer):
 
     def rank(self, users: Users, top: int, candidates: Candidates = UNRATED) -> Lists:
         histories = users.histories
-        found = follow_links(self.links, histories, histories.strengths, self.decay, self.floor)
+        found = follow_transitions(
+            self.links, histories, histories.strengths, self.decay, self.floor
+        )
         scores = np.tile(self.prior, (len(users), 1))
         scores[found.rows, found.indices] += found.values
         return candidates.best(scores, users, top)
@@ -39,5 +41,5 @@ def fit(dataset: Dataset, part: Part, options: Options) -> Fitted:
 
 
 def count(inputs: CsrMatrix) -> Build:
-    links = count_links(inputs)
+    links = count_transitions(inputs)
     return lambda settings: Transitions(links, tie_break(inputs), **settings)

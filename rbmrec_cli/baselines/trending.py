@@ -10,14 +10,14 @@ from rbmrec_cli.data.csr import CsrMatrix
 from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.model.lists import Lists
 from rbmrec_cli.model.scorer import UNRATED, Candidates, Scorer, Users
-from rbmrec_cli.model.trend import Trend
+from rbmrec_cli.model.terms.trend import RecentCounts
 
 _RANGES = {"half_life_days": Range([0.25, 1, 2, 4, 7, 14, 30, 60, 180, 365, 1500], 14)}
 
 
 @dataclass(frozen=True, eq=False)
 class Trending(Scorer):
-    trend: Trend
+    trend: RecentCounts
 
     def rank(self, users: Users, top: int, candidates: Candidates = UNRATED) -> Lists:
         counts = self.trend.at(users.query_time)
@@ -30,4 +30,4 @@ def fit(dataset: Dataset, part: Part, options: Options) -> Fitted:
 
 
 def count(inputs: CsrMatrix) -> Build:
-    return lambda settings: Trending(Trend.of(inputs, settings["half_life_days"]))
+    return lambda settings: Trending(RecentCounts.of(inputs, settings["half_life_days"]))

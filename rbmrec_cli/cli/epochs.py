@@ -70,7 +70,7 @@ def _cells(epoch: Row) -> dict[str, Any]:
 
 def document(stored: "StoredModel") -> dict[str, Any]:
     """What `train` and `models show` give as JSON."""
-    from rbmrec_cli.store.blend_json import blend_json
+    from rbmrec_cli.store.model_file import blend_json
 
     head = {"model": stored.name, "data": stored.dataset.name}
     curves = stored.curves | {"updates": stored.updates}

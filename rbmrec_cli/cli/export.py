@@ -85,7 +85,6 @@ def _features(
 ) -> None:
     import numpy as np
 
-    from rbmrec_cli.model.activations import features
     from rbmrec_cli.model.scorer import blocks
 
     if output.for_people:
@@ -99,14 +98,14 @@ def _features(
             "Lower --layer, or train with --stack."
         )
     ids, key = (dataset.users, "user") if side == "users" else (dataset.catalogue.ids, "item")
-    width = features(stored.scorer, dataset.ratings, side, np.arange(1), depth).shape[1]
+    width = stored.scorer.activations(dataset.ratings, side, np.arange(1), depth).shape[1]
     names = [f"h{unit + 1}" for unit in range(width)]
     terminal.note(f"Layer {depth} of {layers}: {width:,} features for each of {len(ids):,} {side}.")
 
     def rows() -> Iterator[list[Row]]:
         with terminal.progress("Exporting", shown=not output.on_screen) as update:
             for block in blocks(len(ids), 1):
-                values = features(stored.scorer, dataset.ratings, side, block, depth)
+                values = stored.scorer.activations(dataset.ratings, side, block, depth)
                 yield [
                     {key: ids[index], **dict(zip(names, own, strict=True))}
                     for index, own in zip(

@@ -12,6 +12,7 @@ from rbmrec_cli.data.texts import UNKNOWN
 from rbmrec_cli.evaluation import metrics
 from rbmrec_cli.evaluation.metrics import PerUser
 from rbmrec_cli.model.lists import NOTHING
+from rbmrec_cli.model.model import ModelScorer
 from rbmrec_cli.model.scorer import UNRATED, Candidates, Scorer, Users, blocks
 
 TOP = 10
@@ -46,7 +47,14 @@ class Evaluator:
     def of(
         cls, dataset: Dataset, part: Part, limit: int | None = None, *, include_rated: bool = False
     ) -> "Evaluator":
-        """The evaluator of one part: of all its users, or of a fixed sample of at most `limit`."""
+        """Return the evaluator of one part of a dataset.
+
+        Args:
+            dataset: The split data.
+            part: The held-out part to score.
+            limit: If given, a fixed sample of at most this many users is scored.
+            include_rated: Whether a list may hold items of the user's history.
+        """
         held_out, inputs = dataset.part(part), dataset.before(part)
         indices = np.flatnonzero(held_out.lengths)
         indices = indices[_sample(len(indices), limit)]
@@ -90,9 +98,9 @@ class Evaluator:
         return self.score(self.predict(scorer, max(tops, default=TOP)), *tops)
 
     def predict(self, scorer: Scorer, top: int = TOP) -> Predictions:
-        """A block's ratings and lists are asked for together, since they share their work.
+        """Predict the held-out ratings, and make lists of length `top`, or none for 0.
 
-        A `top` of 0 asks for no lists.
+        A block's ratings and lists are made together, since they share their work.
         """
         if not self.scale:
             return Predictions(None, None, self.lists(scorer, top) if top else None)
@@ -158,7 +166,7 @@ class Evaluator:
 
 
 def users_before(dataset: Dataset, part: Part, indices: Array) -> Users:
-    """Some users as `part` is scored: their input, and the moment at which they ask."""
+    """Return some users' histories and query times, as they are when `part` is scored."""
     histories, query_time = dataset.histories(part, indices), None
     if dataset.has_dates and dataset.split_method != "time":
         query_time = _last_times(histories, dataset, part)
@@ -174,6 +182,24 @@ def candidates_of(dataset: Dataset, part: Part, include_rated: bool = False) -> 
     return Candidates.among(allowed, include_rated=include_rated)
 
 
+def sampled_loss(scorer: ModelScorer, evaluator: Evaluator, seed: int) -> PerUser:
+    """Return the loss that tutorials report for a binary RBM.
+
+    It compares one Gibbs step from each user's history with their held-out likes.
+    """
+    rng, query = np.random.default_rng(seed), scorer.query(evaluator.users)
+    likes = scorer.model.blend.likes(scorer.predictions(query, evaluator.rated, rng))
+    return per_user_error(evaluator, rng.random(len(likes)) < likes)
+
+
+def per_user_error(evaluator: Evaluator, yes: Array | bool) -> PerUser:
+    """The share of wrong answers, averaged over users rather than over ratings."""
+    assert evaluator.scale
+    truth = evaluator.rated
+    wrong = truth.row_sums((truth.values >= evaluator.scale.middle) != yes)
+    return PerUser(wrong / truth.lengths.clip(1), truth.lengths > 0)
+
+
 def _sample(count: int, limit: int | None) -> Array:
     """Evenly spread positions. No generator is involved, so the sample never changes."""
     size = min(count, limit or count)
@@ -181,7 +207,7 @@ def _sample(count: int, limit: int | None) -> Array:
 
 
 def _last_times(histories: CsrMatrix, dataset: Dataset, part: Part) -> Array:
-    """The time of each history's last entry, and for an empty one the end of all the inputs."""
+    """The last time in each history, or for an empty one the end of all the inputs."""
     assert histories.times is not None and dataset.ratings.times is not None
     end = dataset.ratings.times.max(initial=0, where=dataset.parts < part)
     times, filled = np.full(histories.n_rows, end), histories.lengths > 0

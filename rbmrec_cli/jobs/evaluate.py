@@ -9,9 +9,8 @@ from rbmrec_cli.baselines.fitting import Options
 from rbmrec_cli.data.dataset import Dataset
 from rbmrec_cli.errors import Note, RbmrecError, UsageError, ignore
 from rbmrec_cli.evaluation import bootstrap, breakdown
-from rbmrec_cli.evaluation.evaluator import TOP, Metrics, Scores
+from rbmrec_cli.evaluation.evaluator import TOP, Metrics, Scores, per_user_error
 from rbmrec_cli.evaluation.metrics import as_loss
-from rbmrec_cli.evaluation.sampled import per_user_error
 from rbmrec_cli.jobs import holdout
 from rbmrec_cli.jobs.holdout import Holdout, Scored, Top
 from rbmrec_cli.jobs.later import Later

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.errors import Note, RbmrecError, UsageError, ignore
-from rbmrec_cli.evaluation.evaluator import TOP, Evaluator, Predictions, Scores
-from rbmrec_cli.evaluation.sampled import sampled_loss
+from rbmrec_cli.evaluation.evaluator import TOP, Evaluator, Predictions, Scores, sampled_loss
 from rbmrec_cli.model.scorer import Scorer
 from rbmrec_cli.store.home import Home
 from rbmrec_cli.store.model_file import StoredModel

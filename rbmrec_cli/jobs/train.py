@@ -17,9 +17,9 @@ from rbmrec_cli.interrupts import check_interrupted
 from rbmrec_cli.store.home import Home
 from rbmrec_cli.store.model_file import StoredModel
 from rbmrec_cli.store.models import BEST
-from rbmrec_cli.store.run_file import Run, read_run, write_run
 from rbmrec_cli.training.backend import Backend
 from rbmrec_cli.training.config import Config, flag
+from rbmrec_cli.training.run_file import Run, read_run, write_run
 from rbmrec_cli.training.trainer import Epoch, Trainer
 
 Record = dict[str, Any]  # an epoch, as in the JSON of `train`

@@ -136,7 +136,7 @@ def _scores_before(parent: StoredModel, growth: Growth) -> tuple[Metrics | None,
 
 def _learnt(parent: StoredModel, growth: Growth, backend: Backend, note: Note) -> ModelScorer:
     """Whatever was held out from the parent to the end is as new to it as the added entries."""
-    inputs, config = parent.model.inputs(growth.dataset), Config.from_json(parent.config)
+    inputs, config = parent.model.observed(growth.dataset), Config.from_json(parent.config)
     is_new = growth.is_added
     if not config.refit:
         unlearnt = Part.TEST if config.final_epochs else Part.VALID

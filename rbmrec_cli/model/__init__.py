@@ -1,1 +1,1 @@
-"""Trained RBMs, and the model that blends them."""
+"""The members and the terms, and the model that blends them. All of it is NumPy."""

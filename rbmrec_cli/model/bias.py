@@ -23,9 +23,12 @@ class Bias:
     def fit(
         cls, ratings: CsrMatrix, shrink: Shrink = DEFAULT_SHRINK, valid: CsrMatrix | None = None
     ) -> "Bias":
-        """Ridge regression, by alternating between the items and the users.
+        """Fit the biases by ridge regression, alternating between items and users.
 
-        Given `valid`, each half-step takes the shrinkage that predicts it best.
+        Args:
+            ratings: The training ratings, users × items.
+            shrink: The regularisation of the users' and the items' biases.
+            valid: If given, each half-step takes the shrinkage that predicts these ratings best.
         """
         rated, valid = ratings.rated(), valid and valid.rated()
         mean = float(rated.values.mean(dtype=np.float64))
@@ -45,12 +48,13 @@ class Bias:
         return cls(mean, biases[1].astype(np.float32), (shrinks[0], shrinks[1]))
 
     def users(self, histories: CsrMatrix) -> Array:
-        """The mean plus each history's own bias."""
+        """Return the global mean plus each history's user bias, as (users,)."""
         rated = histories.rated()
         left = rated.values - self.items[rated.indices] - np.float32(self.mean)
         return (self.mean + rated.row_sums(left) / (rated.lengths + self.shrink[0])).astype("f4")
 
     def predict(self, users: Array, pairs: CsrMatrix) -> Array:
+        """Return the rating of each of `pairs`, given the result of `Bias.users` for its rows."""
         return users.repeat(pairs.lengths) + self.items[pairs.indices]
 
 

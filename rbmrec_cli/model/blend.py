@@ -21,6 +21,8 @@ class MemberPrediction(NamedTuple):
 
 @dataclass(frozen=True)
 class Blend:
+    """The weights that combine the members and the terms. They are fitted on validation."""
+
     rating_weights: dict[str, float]  # of each rater's departure from the bias baseline
     popularity_slopes: dict[str, float]  # what each gains for a unit of `centred_popularity`
     mean_popularity: float
@@ -32,7 +34,7 @@ class Blend:
     rating_pivot: float = 0.0  # ... above this one
     half_life: float | None = None  # an input's weight halves for every this many newer ones ...
     memory: float = 0.0  # ... on its way down to this
-    # A newcomer's scores lose this share of a stranger's, divided by the length of their history.
+    # A new user's scores lose this share of an anonymous visitor's, over their history's length.
     short_history_novelty: float = 0.0
 
     def centred_popularity(self, popularity: Array) -> Array:
@@ -41,6 +43,7 @@ class Blend:
     def ratings(
         self, baseline: Array, predictions: Mapping[str, MemberPrediction], popularity: Array
     ) -> Array:
+        """Return the baseline's ratings plus each rater's weighted departure from them."""
         centred = self.centred_popularity(popularity)
         shifts = (
             (self.rating_weights[name] + self.popularity_slopes[name] * centred)
@@ -55,6 +58,7 @@ class Blend:
         return weights / weights.sum() @ np.array([own.likes for own in predictions.values()])
 
     def ranking_weights(self, *, include_rated: bool) -> dict[str, float]:
+        """Return the nonzero weights, for lists with or without the user's own items."""
         weights = (include_rated and self.repeat_ranking) or self.ranking
         return {name: weight for name, weight in weights.items() if weight}
 
@@ -63,11 +67,12 @@ class Blend:
         return logits if likes is None else logits + np.float32(self.like_power) * log(likes)
 
     def rating_factors(self, ratings: Array) -> Array:
-        """The weight of each entry as a ranker's input, by its rating. 1 where it has none."""
+        """Return each interaction's weight as a ranker's input, by its rating, or else 1."""
         factors = 1 + np.float32(self.rating_slope) * (ratings - self.rating_pivot)
         return np.where(np.isnan(factors), 1, np.maximum(factors, _LEAST_RATING_FACTOR))
 
     def recency(self, histories: CsrMatrix) -> Array:
+        """Return the weight of each interaction by its age in its history."""
         if self.half_life is None:
             return np.ones(histories.size, np.float32)
         return self.memory + (1 - self.memory) * 0.5 ** (histories.ages / self.half_life)

@@ -1,42 +1,46 @@
-"""Weights for the items that have no entry, from those of the items that share their features."""
+"""Weights for cold items, which have no interaction, predicted from their item features."""
 
 import numpy as np
 
 from rbmrec_cli.data.csr import Array, CsrMatrix
-from rbmrec_cli.model.inputs import Inputs
 from rbmrec_cli.model.matrix_ops import MatrixOps
+from rbmrec_cli.model.observed import Observed
 
 _RIDGE = 1.0  # in items' worth
 _ITERATIONS = 12
 
 
-def imputed(table: Array, inputs: Inputs, ops: MatrixOps) -> Array | None:
-    """`table` (items, n) with such items' rows filled in by a ridge regression on the features.
+def imputed(table: Array, observed: Observed, ops: MatrixOps) -> Array | None:
+    """Fill in the cold items' rows of a table, by a ridge regression on the item features.
 
-    The first column is a bias. Its guesses are centred on the lowest that any item has learnt, so
-    that they seldom pass what is known. None if no such item has features.
+    Args:
+        table: (items, n). Its first column is a bias. A cold item's bias is centred on the lowest
+            that any item has learnt, so that it seldom outranks a known item.
+        observed: The interactions and the item features.
+        ops: The matrix operations to use.
+
+    Returns:
+        The filled table, or None if no cold item has features.
     """
-    x, seen = inputs.features, inputs.events.column_counts > 0
+    x, seen = observed.feature_weights, observed.events.column_counts > 0
     unseen = np.flatnonzero(~seen & (x.lengths > 0))
     if not len(unseen):
         return None
     centre = table[seen].mean(0)
     centre[0] = table[seen, 0].min()
     filled = table.copy()
-    filled[unseen] = centre + ridge_predictions(table, inputs, ops)[unseen]
+    filled[unseen] = centre + ridge_predictions(table, observed, ops)[unseen]
     return filled
 
 
-def ridge_predictions(table: Array, inputs: Inputs, ops: MatrixOps) -> Array:
-    """What the features say of each row of `table`, less the mean, from the items with entries."""
-    x, seen = inputs.features, np.flatnonzero(inputs.events.column_counts)
+def ridge_predictions(table: Array, observed: Observed, ops: MatrixOps) -> Array:
+    """Predict each row of `table`, less the mean row, from its item's features."""
+    x, seen = observed.feature_weights, np.flatnonzero(observed.events.column_counts)
     return times(x, _ridge(x.take(seen), table[seen] - table[seen].mean(0), ops), ops)
 
 
 def times(sparse: CsrMatrix, dense: Array, ops: MatrixOps) -> Array:
-    """The matrix product."""
-    if dense.shape[1] == 1:  # which needs no loop over the rows
-        return sparse.row_sums(sparse.values * dense[sparse.indices, 0]).astype("f4")[:, None]
+    """Return the matrix product of `sparse` and `dense`."""
     return ops.row_sums(sparse, sparse.values[:, None], dense[:, None])
 
 

@@ -11,7 +11,7 @@ from rbmrec_cli.model.matrix_ops import MatrixOps
 
 @dataclass(frozen=True, eq=False)
 class Logits:
-    """bias + Σ vectors · table + Σ sparse"""
+    """Scores of users × items, held as bias + Σ vectors · table + Σ sparse."""
 
     bias: Array  # (items,), or (users, items)
     dots: tuple[tuple[Array, Array], ...] = ()  # vectors (users, H) and a table (items, H)
@@ -29,7 +29,7 @@ class Logits:
         )
 
     def at(self, pairs: CsrMatrix, ops: MatrixOps) -> Array:
-        """(entries,) the score of each pair."""
+        """Return the score of each of `pairs`, which has a row for each user."""
         scores = np.broadcast_to(self.bias, (pairs.n_rows, pairs.n_columns))[
             pairs.rows, pairs.indices
         ]
@@ -44,7 +44,7 @@ class Logits:
         return scores
 
     def best(self, skip: CsrMatrix, top: int, offsets: Array | None, ops: MatrixOps) -> Lists:
-        """Each user's `top` items, less their entries in `skip`, with `offsets` added."""
+        """Return each user's `top` items, leaving out `skip` and adding the items' `offsets`."""
         shape = skip.n_rows, skip.n_columns
         nothing = np.zeros((shape[0], 1), np.float32), np.zeros((shape[1], 1), np.float32)
         (vectors, table), *others = self.dots or [nothing]

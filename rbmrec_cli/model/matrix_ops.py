@@ -1,4 +1,4 @@
-"""The heavy products of scoring, in NumPy. Training and `--device cuda` bring faster twins."""
+"""The matrix operations of scoring, in NumPy. Each engine overrides them with faster ones."""
 
 from collections.abc import Sequence
 
@@ -14,6 +14,9 @@ FEW_ROWS = 32  # are multiplied one by one, so that a row's rounding is the same
 class MatrixOps:
     def row_sums(self, rows: CsrMatrix, factors: Array, table: Array) -> Array:
         """(rows, H): the sum of factors[entry, g] · table[column, g] over each row's entries."""
+        if table.shape[2] == 1:  # a product with a vector needs no loop over the rows
+            products = np.vecdot(factors, table[rows.indices][:, :, 0])
+            return rows.row_sums(products).astype(np.float32)[:, None]
         out = np.zeros((rows.n_rows, table.shape[2]), np.float32)
         for row, span in enumerate(rows.spans()):
             for start in range(span.start, span.stop, _CHUNK):

@@ -1,4 +1,4 @@
-"""A model is a few RBMs, some counts and their blend. Bound to its inputs, it is a Scorer."""
+"""A model is a few RBMs, some counts and their blend. Bound to data, it is a Scorer."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -11,16 +11,15 @@ from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.data.scale import Scale
 from rbmrec_cli.model.bias import Bias, Shrink
 from rbmrec_cli.model.blend import POPULARITY, Blend, MemberPrediction
-from rbmrec_cli.model.inputs import Inputs
 from rbmrec_cli.model.lists import Lists
 from rbmrec_cli.model.logits import Logits
-from rbmrec_cli.model.machine import Rbm
 from rbmrec_cli.model.matrix_ops import MatrixOps
-from rbmrec_cli.model.member import Member, Ranker, Rater
+from rbmrec_cli.model.members.base import Member, Ranker, Rater
+from rbmrec_cli.model.observed import Observed
 from rbmrec_cli.model.query import Query
-from rbmrec_cli.model.rating_terms import RatingTerm
+from rbmrec_cli.model.rbm import Rbm
 from rbmrec_cli.model.scorer import UNRATED, Candidates, PredictedRatings, Scorer, Users
-from rbmrec_cli.model.terms import RankingTerm
+from rbmrec_cli.model.terms.base import RankingTerm, RatingTerm
 from rbmrec_cli.model.units import Units
 
 SHORTLIST = 100  # items per user, the likeliest to be chosen, that P(like) then reorders
@@ -51,12 +50,12 @@ class Model:
     def rankers(self) -> dict[str, Ranker]:
         return {name: it for name, it in self.members.items() if isinstance(it, Ranker)}
 
-    def with_new_items(self, inputs: Inputs, ops: MatrixOps) -> "Model":
-        members = {name: it.with_new_items(inputs, ops) for name, it in self.members.items()}
+    def with_new_items(self, observed: Observed, ops: MatrixOps) -> "Model":
+        members = {name: it.with_new_items(observed, ops) for name, it in self.members.items()}
         return replace(self, members=members)
 
-    def without_idle_terms(self) -> "Model":
-        """Those that the blend gives no weight need not be counted again, nor stored."""
+    def without_unused_terms(self) -> "Model":
+        """Return the model without the terms that have no weight in the blend."""
         blend = self.blend
         weighed = blend.ranking, blend.repeat_ranking or {}, blend.rating_term_weights
         used = {name for weights in weighed for name, weight in weights.items() if weight}
@@ -66,23 +65,24 @@ class Model:
             rating_terms={name: it for name, it in self.rating_terms.items() if name in used},
         )
 
-    def inputs(self, dataset: Dataset, before: Part | None = None) -> Inputs:
-        return Inputs.of(dataset, before, self.units, self.shrink)
+    def observed(self, dataset: Dataset, before: Part | None = None) -> Observed:
+        return Observed.of(dataset, before, self.units, self.shrink)
 
     def scorer(
         self, dataset: Dataset, before: Part | None = None, ops: MatrixOps | None = None
     ) -> "ModelScorer":
-        """The scorer that knows what comes before a part of `dataset`, or all of it."""
-        return self.bind(self.inputs(dataset, before), ops or MatrixOps())
+        """Return a scorer bound to what comes before a part of `dataset`, or to all of it."""
+        return self.bind(self.observed(dataset, before), ops or MatrixOps())
 
-    def bind(self, inputs: Inputs, ops: MatrixOps) -> "ModelScorer":
+    def bind(self, observed: Observed, ops: MatrixOps) -> "ModelScorer":
+        """Return a scorer that knows `observed` and no other data."""
         bound = replace(
             self,
-            members={name: it.bind(inputs, ops) for name, it in self.members.items()},
-            terms={name: it.bind(inputs, ops) for name, it in self.terms.items()},
-            rating_terms={n: it.bind(inputs, ops) for n, it in self.rating_terms.items()},
+            members={name: it.bind(observed, ops) for name, it in self.members.items()},
+            terms={name: it.bind(observed, ops) for name, it in self.terms.items()},
+            rating_terms={n: it.bind(observed, ops) for n, it in self.rating_terms.items()},
         )
-        return ModelScorer(bound, inputs.popularity, inputs.bias, inputs.repeats, ops)
+        return ModelScorer(bound, observed.popularity, observed.bias, observed.repeats, ops)
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +119,7 @@ class ModelScorer(Scorer):
         return Lists.ranked(shortlist.items, scores, top, ratings)
 
     def scores(self, users: Users, items: Array, *, include_rated: bool = False) -> Array:
-        """(users, items): what `rank` would score each of some items."""
+        """Return the score that `rank` gives each of some items, as (users, items)."""
         shape, width = (len(users), len(items)), len(self.popularity)
         wanted = Lists(np.broadcast_to(items.astype(np.int32), shape), np.zeros(shape, np.float32))
         parts = self.contributions(users, wanted.pairs(width), include_rated=include_rated)
@@ -128,7 +128,7 @@ class ModelScorer(Scorer):
     def contributions(
         self, users: Users, pairs: CsrMatrix, *, include_rated: bool = False
     ) -> dict[str, Array]:
-        """What each ranker, each term, P(like) and novelty add to the score of each pair."""
+        """Return what each ranker, term, P(like) and novelty add to each pair's score."""
         query, blend = self.query(users), self.model.blend
         parts = {
             name: self.logits(query, {name: weight}).at(pairs, self.ops)
@@ -155,11 +155,31 @@ class ModelScorer(Scorer):
                 scaled.append(vectors * (math.sqrt(share / sum(shares)) / lengths)[:, None])
         return np.hstack(scaled)
 
+    def activations(self, ratings: CsrMatrix, side: str, rows: Array, layer: int = 1) -> Array:
+        """Return the hidden activations of some users or items, as (rows, hidden units).
+
+        Args:
+            ratings: Every user's history.
+            side: "users" or "items".
+            rows: The indices of those users or items.
+            layer: 1 is the first member whose rows they are, or failing that their own weights in
+                the last member. Higher layers are those of the stack.
+        """
+        members = list(self.model.members.values())
+        member = next((it for it in members if it.rows == side), members[-1])
+        if side == "items":
+            found = member.item_activations(rows)
+        else:
+            found = member.user_activations(self.query(Users.of(ratings, rows)))
+        for rbm in self.model.stacks.get(side, [])[: layer - 1]:
+            found = rbm.above(found)
+        return found
+
     def with_blend(self, blend: Blend) -> "ModelScorer":
         return replace(self, model=replace(self.model, blend=blend))
 
     def query(self, users: Users) -> Query:
-        """The last one is kept, since a list's ratings and reasons are asked for next."""
+        """Return the users' query. The last one is cached, for a list's ratings and reasons."""
         query = self._last_query.get("query")
         if query is None or query.users is not users:
             model = self.model
@@ -215,10 +235,10 @@ class ModelScorer(Scorer):
         return logits.best(candidates.skipped(query.users), size, candidates.offsets, self.ops)
 
     def _novelty(self, query: Query) -> Logits:
-        return Logits(-query.novelties[:, None] * self._stranger_scores)
+        return Logits(-query.novelties[:, None] * self._anonymous_scores)
 
     @cached_property
-    def _stranger_scores(self) -> Array:
+    def _anonymous_scores(self) -> Array:
         none, items = np.empty(0, np.int32), np.arange(len(self.popularity))
-        stranger = Users.new(CsrMatrix.from_coo(none, none, none, (1, len(items))))
-        return self.scores(stranger, items)[0]
+        anonymous = Users.new(CsrMatrix.from_coo(none, none, none, (1, len(items))))
+        return self.scores(anonymous, items)[0]

@@ -23,14 +23,14 @@ class RatingCases:
     gains: Array  # (rows,) the factor s on each row's upward pass
     centre: float  # taken off the hidden units
     units: Units
-    levels: Array  # (entries,)
-    priors: Array  # (entries,)
+    levels: Array  # (interactions,)
+    priors: Array  # (interactions,)
     points: Array  # (K,) where each level stands when the reconstruction error is measured
 
 
 @dataclass(frozen=True, eq=False)
 class ChoiceCases:
-    """Training cases with a Bernoulli unit for every column. Absent entries are 0."""
+    """Training cases with a Bernoulli unit for every column. Absent interactions are 0."""
 
     rows: CsrMatrix
     gains: Array
@@ -43,11 +43,11 @@ class ChoiceCases:
 
 @dataclass(frozen=True, eq=False)
 class NextCases:
-    """Each entry is a case: one softmax visible unit, with the entries before it as its past."""
+    """Each interaction is a case: one softmax visible unit, conditioned on those before it."""
 
-    rows: CsrMatrix  # the values weigh each entry as input ...
-    importance: Array  # (entries,) ... and these as a case
-    features: CsrMatrix  # items × features: x
+    rows: CsrMatrix  # the values weigh each interaction as input ...
+    importance: Array  # (interactions,) ... and these as a case
+    item_features: CsrMatrix  # items × features: x
     decays: Array  # (H,) λ
     damping: float  # s
     inclusion: Array  # (items,) each one's chance to be among a batch's candidates
@@ -58,7 +58,7 @@ class NextCases:
     own_dropout: float = 0.0  # ... and an item's own weights for a batch, as if it were new
 
     def shuffled(self, rng: np.random.Generator) -> Array:
-        """The entries in order of time, and in a new order within each basket."""
+        """The interactions in order of time, and in a new order within each basket."""
         sizes = np.diff(self.rows.baskets)
         keys = np.repeat(np.arange(len(sizes), dtype=np.int64) << 31, sizes)
         return np.argsort(keys | rng.integers(2**31, size=len(keys)), kind="stable")
@@ -75,18 +75,18 @@ class NextCases:
 class Sgd:
     """SGD with momentum and decay.
 
-    velocity ← momentum · velocity + step · lr_scale · (statistic − decay · weight)
+    velocity ← momentum · velocity + learning rate · lr_scale · (statistic − decay · weight)
     weight   ← weight + velocity
     """
 
-    steps: Array  # (columns,)
-    lr_scale: Array  # (G + 1,) for each feature of w, then for b
+    learning_rates: Array  # (columns,)
+    lr_scale: Array  # (G + 1,) for each statistic of w, then for b
     decay: Array  # (G + 1,)
-    hidden_step: float  # for c, which does not decay
+    hidden_learning_rate: float  # for c, which does not decay
     momentum: float
-    halving: float = math.inf  # epochs after which every step is half as long, on its way to 0
+    halving: float = math.inf  # epochs after which every learning rate has halved, on its way to 0
 
-    def length(self, epochs_done: int) -> float:
+    def lr_factor(self, epochs_done: int) -> float:
         return 1 / (1 + epochs_done / self.halving)
 
 
@@ -95,17 +95,17 @@ class Adagrad:
     """Adagrad by rows, which slowly forgets. A row with no statistic in a batch stays as it is.
 
     squares ← retention · squares + mean(statistic²)
-    weight  ← weight + step · statistic / √(squares + ε)
+    weight  ← weight + learning rate · statistic / √(squares + ε)
 
     The squares of the tensor NAME are the tensor NAME_squares. They are kept with the weights, so
     that learning can go on from any model.
     """
 
-    steps: dict[str, float]  # by tensor
+    learning_rates: dict[str, float]  # by tensor
     retention: float
     epsilon: float
 
-    def length(self, epochs_done: int) -> float:
+    def lr_factor(self, epochs_done: int) -> float:
         return 1.0
 
 
@@ -124,7 +124,10 @@ class Problem:
 
 
 def inclusion(merits: Array, wanted: int) -> Array:
-    """Chances that add up to `wanted`: certain for the best columns, then in step with merit."""
+    """Return each column's chance to be sampled, for a sample of `wanted` columns.
+
+    The chances are proportional to `merits`, but never above 1.
+    """
     if wanted >= np.count_nonzero(merits):
         return (merits > 0).astype(np.float32)
     falling = np.sort(merits)[::-1]

@@ -1,4 +1,4 @@
-"""Some users, as the members and the terms read them."""
+"""The users to score, in each form that the members and the terms take as input."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -12,8 +12,8 @@ from rbmrec_cli.data.scale import Scale
 from rbmrec_cli.data.texts import UNKNOWN
 from rbmrec_cli.model.bias import Bias
 from rbmrec_cli.model.blend import Blend
-from rbmrec_cli.model.machine import Visibles
 from rbmrec_cli.model.matrix_ops import MatrixOps
+from rbmrec_cli.model.rbm import Visibles
 from rbmrec_cli.model.scorer import Users
 from rbmrec_cli.model.units import Units
 
@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, eq=False)
 class Query:
-    """Each part is worked out when it is first needed, and only once."""
+    """Some users' histories. Each derived form is computed on first use, and cached."""
 
     users: Users
     blend: Blend
@@ -66,7 +66,7 @@ class Query:
 
     @cached_property
     def novelties(self) -> Array:
-        """(users,) the share of a stranger's scores that each loses: 0 but for newcomers.
+        """(users,) the share of an anonymous visitor's scores that each loses: 0 but for new users.
 
         One liked film moves the scores too little to pass the films that everyone likes, though
         its owner wants more of its kind. A dislike says nothing of what they do want.
@@ -80,7 +80,7 @@ class Query:
 
     @cached_property
     def ratings(self) -> Visibles:
-        """The pairs as rated."""
+        """The users' ratings, as the visible units of a rating RBM."""
         assert self.units and self.bias
         rated = self.pairs.rated()
         priors = self.units.priors(self.bias.predict(self._user_means, rated))
@@ -94,14 +94,14 @@ class Query:
         return rated.with_values(rated.values - self.bias.predict(self._user_means, rated))
 
     def baseline(self, pairs: CsrMatrix) -> Array:
-        """The bias baseline's rating of each entry of `pairs`, which has a row for each user."""
+        """Return the bias baseline's rating of each of `pairs`, which has a row per user."""
         bias, scale = self.bias, self.scale
         assert bias and scale
         ratings = partial(bias.predict, self._user_means, pairs)
         return self.once("baseline", pairs, lambda: ratings().clip(scale.low, scale.high))
 
     def once(self, name: str, owner: object, work: Callable[[], T]) -> T:
-        """`work()`, remembered under `name` for as long as the same `owner` asks."""
+        """Return `work()`, cached under `name` until it is called with another `owner`."""
         if name not in self._memory or self._memory[name][0] is not owner:
             self._memory[name] = owner, work()
         return self._memory[name][1]

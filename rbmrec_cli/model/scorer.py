@@ -20,8 +20,8 @@ class Users:
 
     indices: Array  # each one's index in the dataset, or UNKNOWN for someone new
     histories: CsrMatrix  # a row each
-    emphasis: Array | None = None  # (entries,) how much each says about what they would choose
-    # (users,) the moment at which each asks, in Unix seconds: nothing later may sway their list.
+    emphasis: Array | None = None  # (interactions,) how much each says about what they would choose
+    # (users,) the time of each request, in Unix seconds: nothing later may affect its list.
     # None is the end of the ratings that the scorer is bound to.
     query_time: Array | None = None
 
@@ -69,7 +69,7 @@ class Candidates:
         return scores if self.offsets is None else scores + self.offsets
 
     def best(self, scores: Array, users: Users, top: int) -> Lists:
-        """The lists that (users, items) `scores` make. May overwrite them."""
+        """Return the top-N lists of (users, items) `scores`, which it may overwrite."""
         scores, skip = self.added_to(scores), self.skipped(users)
         scores[skip.rows, skip.indices] = -np.inf
         return top_n(scores, top)
@@ -92,15 +92,20 @@ class Scorer:
     """
 
     def predict(self, users: Users, pairs: CsrMatrix) -> PredictedRatings | None:
-        """The rating of each entry of `pairs`, which has a row per user. Its values are unread."""
+        """Predict the rating of each of `pairs`, or return None if this scorer cannot.
+
+        Args:
+            users: The users and their histories.
+            pairs: The items to predict, with a row for each user. Its values are not read.
+        """
         return None
 
     def rank(self, users: Users, top: int, candidates: Candidates = UNRATED) -> Lists | None:
-        """Each user's best items among the candidates."""
+        """Return each user's `top` candidates, or None if this scorer cannot rank."""
         return None
 
 
 def blocks(users: int, items: int, top: int = 0) -> Iterator[Array]:
-    """Runs of rows few enough that a score for every item of each fits, and a list of `top`."""
+    """Split the users into blocks whose scores, and lists of length `top`, fit in memory."""
     size = max(1, min(_BLOCK_USERS, _BLOCK_CELLS // max(1, items, _PLACE_CELLS * min(top, items))))
     return (np.arange(start, min(start + size, users)) for start in range(0, users, size))

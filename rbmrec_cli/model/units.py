@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 from rbmrec_cli.data.csr import Array, CsrMatrix
 from rbmrec_cli.data.scale import MAX_LEVELS, Scale
 from rbmrec_cli.model.bias import Bias
-from rbmrec_cli.model.machine import Visibles, sigmoid
+from rbmrec_cli.model.rbm import Visibles, sigmoid
 
 _CONTINUOUS_LEVELS = 10
 _PRIORS = 1024
-_X_STD = 1.117  # that of MovieLens' stars, on which the steps were tuned
+_X_STD = 1.117  # that of MovieLens' stars, on which the learning rates were tuned
 _FARTHEST = 4.0  # in units of that, from the mean: a rare level any farther out derails learning
 
 
@@ -28,7 +28,9 @@ class Units:
     log_prior: Array  # (priors, K), with evenly spaced means. A textbook RBM has one, and flat
 
     @classmethod
-    def fit(cls, ratings: Array, scale: Scale, kind: str, features: int, *, tilt: bool) -> "Units":
+    def fit(
+        cls, ratings: Array, scale: Scale, kind: str, n_statistics: int, *, tilt: bool
+    ) -> "Units":
         if kind == "sigmoid":
             return cls._of(kind, [], [min(0, scale.low), scale.high], [[0], [1]], [[0, 0]])
         edges = _edges(ratings, scale, kind)
@@ -41,7 +43,7 @@ class Units:
         spread = max(np.sqrt(shares @ (values - mean) ** 2), abs(values - mean).max() / _FARTHEST)
         x = _X_STD * (values - mean) / (spread or 1)
         phi = {
-            "ordinal": np.stack([x, 0.35 * (x.clip(-3, 3) ** 2 - 2)], axis=1)[:, :features],
+            "ordinal": np.stack([x, 0.35 * (x.clip(-3, 3) ** 2 - 2)], axis=1)[:, :n_statistics],
             "softmax": np.eye(len(values)),
             "binary": np.arange(len(values))[:, None],
         }[kind]
@@ -53,7 +55,7 @@ class Units:
         return cls(kind, *(np.array(array, np.float32, order="C") for array in arrays))
 
     @property
-    def features(self) -> int:
+    def n_statistics(self) -> int:
         return self.phi.shape[1]
 
     @property
@@ -70,7 +72,7 @@ class Units:
         return _levels(self.edges, ratings)
 
     def cases(self, ratings: CsrMatrix, bias: Bias, *, over_items: bool) -> tuple[CsrMatrix, Array]:
-        """The rows of a rating RBM, and each entry's prior: the one that has the bias's mean."""
+        """Return a rating RBM's rows, and each rating's prior, which has the baseline's mean."""
         rated = ratings.rated()
         users = bias.users(rated)
         if not over_items:
@@ -83,7 +85,9 @@ class Units:
             low, high = self.values
             return Visibles(rows, ((rows.values - low) / (high - low))[:, None], rows.lengths)
         codes = priors.astype(np.int32) * len(self.phi) + self.levels(rows.values)
-        return Visibles(rows, self.psi.reshape(-1, self.features + 1).take(codes, 0), rows.lengths)
+        return Visibles(
+            rows, self.psi.reshape(-1, self.n_statistics + 1).take(codes, 0), rows.lengths
+        )
 
     def priors(self, expected: Array) -> Array:
         """The prior whose mean is nearest to each expected rating."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from rbmrec_cli.data.csr import Array
 from rbmrec_cli.errors import RbmrecError
-from rbmrec_cli.model.member import Member
+from rbmrec_cli.model.members.base import Member
 from rbmrec_cli.model.model import Model
 from rbmrec_cli.recommend.results import DIGITS
 from rbmrec_cli.recommend.snapshot import Snapshot
@@ -96,7 +96,7 @@ def hidden_units(
 
 
 def _activations(snapshot: Snapshot, member: Member, users: Array) -> Array:
-    return member.user_features(snapshot.scorer.query(snapshot.users(users)))
+    return member.user_activations(snapshot.scorer.query(snapshot.users(users)))
 
 
 def _without_popularity(weights: Array, popularity: Array) -> Array:

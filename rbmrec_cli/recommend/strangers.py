@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from rbmrec_cli.data.csr import Array, CsrMatrix
-from rbmrec_cli.model.inputs import Inputs
 from rbmrec_cli.model.logits import Logits
 from rbmrec_cli.model.model import ModelScorer
+from rbmrec_cli.model.observed import Observed
 from rbmrec_cli.model.query import Query
 from rbmrec_cli.model.scorer import Users
-from rbmrec_cli.model.terms import RankingTerm
-from rbmrec_cli.model.trend import DAY
+from rbmrec_cli.model.terms.base import RankingTerm
+from rbmrec_cli.model.terms.trend import DAY
 
 _HALF_LIFE = 14 * DAY  # or longer, on quiet data: ...
 _LEAST_USERS = 50  # ... as long as it has taken this many users to come by
@@ -24,7 +24,7 @@ class Lately(RankingTerm):
     name = "lately"
 
     @classmethod
-    def of(cls, inputs: Inputs) -> None:
+    def of(cls, inputs: Observed) -> None:
         """No model is trained with it."""
 
     def logits(self, query: Query) -> Logits:

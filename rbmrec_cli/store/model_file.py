@@ -1,6 +1,7 @@
 """A model file: the RBMs, and all that it takes to use and judge them without the dataset."""
 
 import json
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,18 +12,17 @@ from rbmrec_cli.data.build import split_again
 from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.evaluation.evaluator import Predictions
 from rbmrec_cli.model.bias import Bias
-from rbmrec_cli.model.machine import Rbm
+from rbmrec_cli.model.blend import Blend
 from rbmrec_cli.model.matrix_ops import MatrixOps
-from rbmrec_cli.model.member import Member
 from rbmrec_cli.model.members import kind_of
+from rbmrec_cli.model.members.base import Member
 from rbmrec_cli.model.model import Model, ModelScorer
 from rbmrec_cli.model.problem import Tensors
-from rbmrec_cli.model.rating_terms import RATING_TERMS
-from rbmrec_cli.model.terms import TERMS, Term
+from rbmrec_cli.model.rbm import Rbm
+from rbmrec_cli.model.terms import RATING_TERMS, TERMS
+from rbmrec_cli.model.terms.base import Term
 from rbmrec_cli.model.units import Units
-from rbmrec_cli.store.blend_json import blend_from, blend_json
 from rbmrec_cli.store.datasets import dataset_from, dataset_header, dataset_tensors
-from rbmrec_cli.store.migration import from_format_1
 from rbmrec_cli.store.tensor_file import TensorFile, write_file
 
 _UNITS = ("edges", "values", "phi", "log_prior")
@@ -31,6 +31,21 @@ _OF_AN_UPDATE = (
     "parent", "added", "replaced", "skipped", "dropped", "before", "before_with_repeats",
     "seconds", "finished",
 )  # fmt: skip
+# The fields of a blend, by the names that files and JSON give them.
+_BLEND_FIELDS = {
+    "weights": "rating_weights",
+    "leans": "popularity_slopes",
+    "usual": "mean_popularity",
+    "like_power": "like_power",
+    "slope": "rating_slope",
+    "pivot": "rating_pivot",
+    "half_life": "half_life",
+    "memory": "memory",
+    "ranking": "ranking",
+    "repeat_ranking": "repeat_ranking",
+    "rating_term_weights": "rating_term_weights",
+    "short_history_novelty": "short_history_novelty",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +78,7 @@ class StoredModel:
         return split_again(self.dataset) if self.updates and self.dataset.grown else self.dataset
 
     def scorer_before(self, part: Part) -> ModelScorer:
-        """The model as `part` is scored by: nothing from that part on is among its inputs."""
+        """Return the model bound to what comes before `part`, to score that part."""
         return self.model.scorer(self.dataset, part, self.scorer.ops)
 
 
@@ -102,10 +117,10 @@ def write_model(path: Path, stored: StoredModel) -> None:
 
 
 def read_model(file: TensorFile, *, lazy: bool = False) -> StoredModel:
-    """With `lazy`, large tensors are only good for serving: see `CheckedRows`."""
+    """Read a model of any format. With `lazy`, large tensors are read as rows are needed."""
     header, tensors = file.header, file.tensors(lazy=lazy)
     if "terms" not in header:
-        header, tensors = from_format_1(header, tensors)
+        header, tensors = _from_format_1(header, tensors)
     dataset = dataset_from(header["dataset"], tensors)
     members: dict[str, Member] = {}
     stacks: dict[str, list[Rbm]] = {}
@@ -124,7 +139,7 @@ def read_model(file: TensorFile, *, lazy: bool = False) -> StoredModel:
         # Copies, since the kernels would be compiled anew for read-only arrays.
         units = Units(header["units"], *(np.array(tensors[f"units.{name}"]) for name in _UNITS))
         bias = Bias(header["mean"], np.asarray(tensors["serving.item_bias"]), shrink)
-    blend = blend_from(header["blend"])
+    blend = Blend(**{field: header["blend"][name] for name, field in _BLEND_FIELDS.items()})
     model = Model(members, terms, blend, dataset.scale, units, shrink, stacks, rating_terms)
     popularity = np.asarray(tensors["serving.popularity"])
     return StoredModel(
@@ -135,6 +150,26 @@ def read_model(file: TensorFile, *, lazy: bool = False) -> StoredModel:
         ModelScorer(model, popularity, bias, dataset.repeats, MatrixOps()),
         Predictions(*(tensors.get(f"valid.{name}") for name in _PREDICTIONS)),
     )
+
+
+def blend_json(model: Model) -> dict[str, Any]:
+    """Return a model's blend as its file and the commands' JSON have it."""
+    return {name: getattr(model.blend, field) for name, field in _BLEND_FIELDS.items()}
+
+
+def _from_format_1(header: dict[str, Any], tensors: Tensors) -> tuple[dict[str, Any], Tensors]:
+    """Convert format 1, whose one ranker was the choice RBM, to the present format."""
+    header, tensors = deepcopy(header), dict(tensors)
+    blend, rbms = header["blend"], header["rbms"]
+    blend["repeat_ranking"], blend["ranking"], header["terms"] = None, {"popularity": 1.0}, {}
+    blend["short_history_novelty"], blend["rating_term_weights"] = 0.0, {}
+    if "choice" in rbms:
+        popularity = 1 - blend["trust"] + blend["crowd"]
+        blend["ranking"] = {"choice": blend["trust"], "popularity": popularity}
+    if "items" in rbms:
+        rbms["items"]["fold_in_decay"] = header["fold_in_decay"]
+        tensors["bound.items.hidden"] = tensors.pop("serving.item_hidden")
+    return header, tensors
 
 
 def prefixed(prefix: str, tensors: Tensors) -> Tensors:

@@ -15,12 +15,18 @@ from rbmrec_cli.errors import DamagedFileError, RbmrecError
 from rbmrec_cli.files import atomic_write
 from rbmrec_cli.store.checked_rows import CheckedRows, Source, block_count, block_sums
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _LENGTH_BYTES = 8  # the header's length comes first
 _MAX_HEADER_BYTES = 1 << 24
 _LAZY_FILE_BYTES, _LAZY_TENSOR_BYTES = 1 << 27, 1 << 22  # smaller ones are verified whole
 _DTYPES = {"F64": "<f8", "F32": "<f4", "I64": "<i8", "I32": "<i4", "U32": "<u4", "U8": "u1"}
-_REMEDIES = {"model": "train it again", "dataset": "prepare it again", "run": "start the run again"}
+_REMEDIES = {
+    "model": "train it again",
+    "dataset": "prepare it again",
+    "run": "start the run again",
+    "update": "run the update again",
+    "index": "delete it",
+}
 
 
 def write_file(path: Path, kind: str, header: dict[str, Any], tensors: Mapping[str, Array]) -> None:

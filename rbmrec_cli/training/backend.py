@@ -16,9 +16,9 @@ class Engine(Protocol):
     """One RBM's weights on one device, and the two halves of a CD-k step."""
 
     def batches(self, batches: Sequence[Array], key: int, length: float = 1.0) -> Iterator[Any]:
-        """An epoch's batches of rows, in the form that `chain` takes.
+        """Yield an epoch's batches of rows, in the form that `chain` takes.
 
-        `key` seeds the epoch's chains, and `length` multiplies its steps.
+        `key` seeds the epoch's chains, and `length` multiplies its learning rates.
         """
 
     def chain(self, batch: Any, k: int) -> Any:

@@ -7,8 +7,8 @@ import numpy as np
 
 from rbmrec_cli.data.csr import CsrMatrix
 from rbmrec_cli.errors import RbmrecError
-from rbmrec_cli.model.inputs import Inputs
 from rbmrec_cli.model.members import KINDS
+from rbmrec_cli.model.observed import Observed
 from rbmrec_cli.model.settings import Settings
 from rbmrec_cli.training.config import Config, flag
 
@@ -20,28 +20,28 @@ _TOO_FEW = 100
 _STEADY_MULTIPLE, _UNSTEADY = 14, 0.5  # tuned on MovieLens 1M and Last.fm: see `_steadiness`
 # The next RBM's, tuned on the validation parts of Amazon Beauty, MovieLens 1M and Online Retail.
 _NEXT_LARGEST, _NEXT_SAMPLED_ITEMS, _NEXT_LR = 128, 480, 0.04
-_NEXT_BATCH_ENTRIES, _NEXT_LEAST_BATCHES = 2000, 40
+_NEXT_BATCH_INTERACTIONS, _NEXT_LEAST_BATCHES = 2000, 40
 Number = TypeVar("Number", int, float)
 
 
-def members(config: Config, inputs: Inputs) -> tuple[str, ...]:
-    """Those named, or else those that can learn from the data and are known to pay on it."""
-    if not inputs.events.size:
+def members(config: Config, observed: Observed) -> tuple[str, ...]:
+    """Return the members that `config` names, or else the default ones for this data."""
+    if not observed.events.size:
         raise RbmrecError("The training part is empty. Prepare the data with other --ratios.")
-    able = [name for name, kind in KINDS.items() if not kind.obstacle(inputs)]
+    able = [name for name, kind in KINDS.items() if not kind.obstacle(observed)]
     for name in config.members or ():
         if name not in able:
             raise RbmrecError(
-                f"This data {KINDS[name].obstacle(inputs)}, so only the {' and '.join(able)} RBMs "
-                "can learn from it. Leave out --members and --preset."
+                f"This data {KINDS[name].obstacle(observed)}, so only the {' and '.join(able)} "
+                "RBMs can learn from it. Leave out --members and --preset."
             )
-    return config.members or tuple(name for name in able if KINDS[name].is_default(inputs))
+    return config.members or tuple(name for name in able if KINDS[name].is_default(observed))
 
 
-def resolve(config: Config, inputs: Inputs) -> tuple[Settings, list[str]]:
-    """`config` with every blank filled in, and what the user should be told of it."""
-    names, hidden, notes = _sized(config, inputs)
-    train = inputs.pairs
+def resolve(config: Config, observed: Observed) -> tuple[Settings, list[str]]:
+    """Fill in the settings that follow from the data, and return them with any notes."""
+    names, hidden, notes = _sized(config, observed)
+    train = observed.pairs
     if train.size < _TOO_FEW or train.size < 2 * train.n_rows:
         notes.append(
             f"{train.size:,} ratings from {train.n_rows:,} users are too little to learn from: "
@@ -79,7 +79,7 @@ def resolve(config: Config, inputs: Inputs) -> tuple[Settings, list[str]]:
         ),
         sampled_items=min(train.n_columns, sampled_items),
         next_hidden=config.next_hidden or config.hidden or min(hidden, _NEXT_LARGEST),
-        next_batch_size=config.next_batch_size or config.batch_size or _next_batch(inputs.events),
+        next_batch_size=config.next_batch_size or config.batch_size or _next_batch(observed.events),
         next_sampled_items=config.next_sampled_items or config.sampled_items or _NEXT_SAMPLED_ITEMS,
         next_lr=config.next_lr or _NEXT_LR,
         next_dropout=_either(config.next_dropout, _next_dropout(train)),
@@ -98,9 +98,9 @@ def unread(config: Config, settings: Settings) -> list[str]:
     ]
 
 
-def _sized(config: Config, inputs: Inputs) -> tuple[tuple[str, ...], int, list[str]]:
+def _sized(config: Config, observed: Observed) -> tuple[tuple[str, ...], int, list[str]]:
     """The members that fit in memory, and their number of hidden units."""
-    sizes, notes = {name: 4 * KINDS[name].size(inputs) for name in members(config, inputs)}, []
+    sizes, notes = {name: 4 * KINDS[name].size(observed) for name in members(config, observed)}, []
     smallest = config.hidden or _SMALLEST
     budget = _WEIGHT_BUDGET if config.hidden is None else _MEMORY_LIMIT / _COPIES
     if config.members is None and sum(sizes.values()) * smallest > budget:
@@ -109,7 +109,7 @@ def _sized(config: Config, inputs: Inputs) -> tuple[tuple[str, ...], int, list[s
             notes.append(
                 f"The RBM over {name} is left out: with so many users it would be too large."
             )
-    natural = min(_LARGEST * math.sqrt(config.effort), math.sqrt(inputs.pairs.size) / 1.5)
+    natural = min(_LARGEST * math.sqrt(config.effort), math.sqrt(observed.pairs.size) / 1.5)
     natural = 16 * math.ceil(natural / 16)
     affordable = int(_WEIGHT_BUDGET / sum(sizes.values())) // 16 * 16
     hidden = config.hidden or max(_SMALLEST, min(natural, affordable))
@@ -154,7 +154,7 @@ def _sampled_items(train: CsrMatrix, effort: float) -> int:
 
 
 def _steadiness(train: CsrMatrix, sampled_items: int) -> float:
-    """The share of its step that the choice RBM can bear.
+    """Return the share of its learning rate at which the choice RBM stays stable.
 
     A batch's rows share their sampled items, so that noise does not average out. It grows as the
     sample shrinks towards the length of a history.
@@ -165,18 +165,18 @@ def _steadiness(train: CsrMatrix, sampled_items: int) -> float:
 
 
 def _next_batch(events: CsrMatrix) -> int:
-    entries = min(_NEXT_BATCH_ENTRIES, events.size / _NEXT_LEAST_BATCHES)
-    return max(1, round(entries / events.mean_length))
+    interactions = min(_NEXT_BATCH_INTERACTIONS, events.size / _NEXT_LEAST_BATCHES)
+    return max(1, round(interactions / events.mean_length))
 
 
 def _next_dropout(train: CsrMatrix) -> float:
-    """More where an item has few entries to learn from."""
+    """More where an item has few interactions to learn from."""
     per_item = train.size / _n_items(train)
     return _rounded(min(0.6, max(0.15, 0.6 * (per_item / 12) ** -0.33)))
 
 
 def _n_items(train: CsrMatrix) -> int:
-    """Those with an entry: a titles file may bring any number of others."""
+    """Those with an interaction: a titles file may bring any number of others."""
     return int(np.count_nonzero(train.column_counts))
 
 

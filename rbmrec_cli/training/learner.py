@@ -49,7 +49,7 @@ class Learner:
         self.engine = backend.start(problem.cases, problem.rule, start.weights, start.velocity)
 
     def learn(self, k: int, rows: Array | None = None) -> None:
-        """One epoch of CD-k, over all the rows or over some."""
+        """Run one epoch of CD-k, over all the rows or over those in `rows`."""
         engine, backend, epoch = self.engine, self.backend, self.progress.epoch + 1
         lengths, random, error = self.problem.cases.rows.lengths, self._random(epoch), 0
         rows = np.flatnonzero(lengths) if rows is None else rows[lengths[rows] > 0]
@@ -58,7 +58,7 @@ class Learner:
         batches = np.array_split(random.permutation(rows), -(-len(rows) // self.problem.batch_size))
         key = int(random.integers(2**62))
 
-        for batch in backend.batches(engine, batches, key, self.problem.rule.length(epoch - 1)):
+        for batch in backend.batches(engine, batches, key, self.problem.rule.lr_factor(epoch - 1)):
             statistics = backend.pooled(engine.chain(batch, k))
             engine.update(statistics)
             error += statistics.error.sum()

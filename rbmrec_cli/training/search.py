@@ -10,8 +10,8 @@ from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.errors import DivergedError, RbmrecError
 from rbmrec_cli.evaluation.evaluator import TOP
 from rbmrec_cli.evaluation.metrics import RATING_METRICS, as_loss
-from rbmrec_cli.model.member import Rater
 from rbmrec_cli.model.members import KINDS
+from rbmrec_cli.model.members.base import Rater
 from rbmrec_cli.training.backend import Backend
 from rbmrec_cli.training.config import Config
 from rbmrec_cli.training.trainer import Trainer

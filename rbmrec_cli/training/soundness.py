@@ -1,6 +1,6 @@
 """A check of the weights that are about to be saved, whatever update came last.
 
-A sound member fits entries that it has learnt from at least as well as the simple baselines do.
+A sound member fits its own training data nearly as well as the simple baselines do, or better.
 """
 
 from collections.abc import Mapping
@@ -8,32 +8,40 @@ from dataclasses import replace
 
 import numpy as np
 
-from rbmrec_cli.evaluation.metrics import mean_ndcg, rmse
+from rbmrec_cli.data.csr import Array
+from rbmrec_cli.evaluation import metrics
 from rbmrec_cli.model.blend import POPULARITY
-from rbmrec_cli.model.inputs import Inputs
 from rbmrec_cli.model.matrix_ops import MatrixOps
-from rbmrec_cli.model.member import Member
-from rbmrec_cli.model.model import Model
-from rbmrec_cli.model.scorer import Candidates, Users, blocks
+from rbmrec_cli.model.members.base import Member
+from rbmrec_cli.model.model import Model, ModelScorer
+from rbmrec_cli.model.observed import Observed
+from rbmrec_cli.model.scorer import UNRATED, Users, blocks
 
-_USERS = 300  # whose own entries are predicted
+_USERS = 300  # whose own interactions are predicted
 _RMSE_RATIO, _RMSE_MARGIN = 1.2, 0.02  # to the bias baseline's; the latter as a share of the scale
-_NDCG_RATIO, _DEPTH = 0.5, 40  # to popularity's
+_LEAD_SHARE, _DEPTH = 0.5, 40  # of popularity's lead over a random order, by nDCG at this depth
+_HIDDEN_SHARE = 0.2  # of each history, which a ranker must find from the rest
+_STANDARD_ERRORS = 2.0  # by which a ranker must fall short, so that noise fails none on small data
 
 
 def checked(
-    model: Model, earlier: Mapping[str, Member], inputs: Inputs, ops: MatrixOps
+    model: Model, earlier: Mapping[str, Member], observed: Observed, ops: MatrixOps
 ) -> tuple[Model, list[str]]:
-    """The model with no unsound member in its blend, and a note on each that was.
+    """Check each member, and return the mended model and a note on each that failed.
 
-    Such a member goes back to its `earlier` self if that is sound, and else loses its weight.
+    Args:
+        model: The model to check.
+        earlier: Members to fall back on. One that fails and has no sound fallback loses its weight
+            in the blend.
+        observed: The data that the model has learnt from.
+        ops: The matrix operations to use.
     """
-    failures, notes = unsound(model, inputs, ops), []
+    failures, notes = unsound(model, observed, ops), []
     restored = {name: earlier[name] for name in failures if name in earlier}
     lasting = failures
     if restored:
         model = replace(model, members=model.members | restored)
-        lasting = unsound(model, inputs, ops)
+        lasting = unsound(model, observed, ops)
     for name, cause in failures.items():
         remedy = (
             "It is left out of the blend" if name in lasting else "It keeps its earlier weights"
@@ -42,30 +50,53 @@ def checked(
     return _without(model, list(lasting)), notes
 
 
-def unsound(model: Model, inputs: Inputs, ops: MatrixOps) -> dict[str, str]:
-    """The members that fail, each with the figures."""
-    scorer = replace(model, terms={}, rating_terms={}).bind(inputs, ops)
-    filled = np.flatnonzero(inputs.events.lengths)
-    count = len(next(blocks(min(_USERS, len(filled)), inputs.n_items)))
-    query = scorer.query(Users.of(inputs.events, filled[np.arange(count) * len(filled) // count]))
-    failures, truth = {}, query.pairs.rated()
-    if model.raters and model.scale and truth.size:
-        simple, span = rmse(query.baseline(truth), truth), model.scale.high - model.scale.low
-        for name, predicted in scorer.predictions(query, truth).items():
-            if (
-                not (own := rmse(predicted.ratings, truth))
-                <= _RMSE_RATIO * simple + _RMSE_MARGIN * span
-            ):
-                failures[name] = f"RMSE {own:.4f} on its own data, where `bias` has {simple:.4f}"
+def unsound(model: Model, observed: Observed, ops: MatrixOps) -> dict[str, str]:
+    """Return the members that fit their own data too badly, each with its figures."""
+    scorer = replace(model, terms={}, rating_terms={}).bind(observed, ops)
+    filled = np.flatnonzero(observed.events.lengths)
+    count = len(next(blocks(min(_USERS, len(filled)), observed.n_items)))
+    users = Users.of(observed.pairs, filled[np.arange(count) * len(filled) // count])
+    n_items = int(np.count_nonzero(observed.pairs.column_counts))
+    return _unsound_raters(scorer, users) | _unsound_rankers(scorer, users, n_items)
 
-    def ndcg(name: str) -> float:
-        logits = scorer.logits(query, {name: 1})
-        lists = scorer.best(query, logits, _DEPTH, Candidates(include_rated=True))
-        return mean_ndcg(lists.items, query.pairs) or 0
 
-    for name in model.rankers:
-        if not (own := ndcg(name)) >= _NDCG_RATIO * (simple := ndcg(POPULARITY)):
-            failures[name] = f"nDCG {own:.4f} on its own data, where `popular` has {simple:.4f}"
+def _unsound_raters(scorer: ModelScorer, users: Users) -> dict[str, str]:
+    scale, query, truth = scorer.model.scale, scorer.query(users), users.histories.rated()
+    if not (scorer.model.raters and scale and truth.size):
+        return {}
+    simple = metrics.rmse(query.baseline(truth), truth)
+    limit, failures = _RMSE_RATIO * simple + _RMSE_MARGIN * (scale.high - scale.low), {}
+    for name, predicted in scorer.predictions(query, truth).items():
+        if not (own := metrics.rmse(predicted.ratings, truth)) <= limit:
+            failures[name] = f"RMSE {own:.4f} on its own data, where `bias` has {simple:.4f}"
+    return failures
+
+
+def _unsound_rankers(scorer: ModelScorer, users: Users, n_items: int) -> dict[str, str]:
+    """Judge each on the ends of the histories, with those hidden from its input.
+
+    An RBM uses the same weights up and down, so even random ones reconstruct their own input.
+    """
+    histories = users.histories
+    hidden = histories.ages < np.ceil(_HIDDEN_SHARE * histories.lengths)[histories.rows]
+    wanted, given = histories.where(hidden), histories.where(~hidden)
+    query = scorer.query(replace(users, histories=given))
+
+    def ndcg(name: str) -> Array:
+        lists = scorer.best(query, scorer.logits(query, {name: 1}), _DEPTH, UNRATED)
+        return metrics.ndcg(metrics.hits(lists.items, wanted), wanted.lengths)
+
+    candidates = (n_items - given.lengths)[:, None]
+    hit_chances = (np.arange(_DEPTH) < candidates) * wanted.lengths[:, None] / candidates
+    simple, chance = ndcg(POPULARITY), metrics.ndcg(hit_chances, wanted.lengths)
+    failures = {}
+    for name in scorer.model.rankers:
+        own = ndcg(name)
+        lead = own - chance - _LEAD_SHARE * (simple - chance)
+        if lead.sum() < -_STANDARD_ERRORS * np.linalg.norm(lead) - 1e-6:
+            failures[name] = (
+                f"nDCG {own.mean():.4f} on its own data, where `popular` has {simple.mean():.4f}"
+            )
     return failures
 
 

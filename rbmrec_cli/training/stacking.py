@@ -5,12 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from rbmrec_cli.data.csr import Array, CsrMatrix
-from rbmrec_cli.model import sgd
-from rbmrec_cli.model.activations import first_layer
-from rbmrec_cli.model.inputs import Inputs
-from rbmrec_cli.model.machine import Rbm, Weights
+from rbmrec_cli.model.members import sgd
 from rbmrec_cli.model.model import Model
+from rbmrec_cli.model.observed import Observed
 from rbmrec_cli.model.problem import Problem
+from rbmrec_cli.model.rbm import Rbm, Weights
 from rbmrec_cli.training.backend import Backend
 from rbmrec_cli.training.config import Config
 from rbmrec_cli.training.learner import Learner
@@ -20,16 +19,16 @@ _ROWS, _EPOCHS, _BATCH, _LR, _SPREAD = 20_000, 30, 20, 0.1, 0.1
 
 
 def train_stack(
-    model: Model, inputs: Inputs, config: Config, backend: Backend
+    model: Model, observed: Observed, config: Config, backend: Backend
 ) -> tuple[Model, dict[str, Losses]]:
-    """A stack on the users' features and one on the items', with each layer's losses."""
+    """Return the model with a stack for users and one for items, and each layer's losses."""
     if not config.stack:
         return model, {}
-    scorer, stacks, losses = model.bind(inputs, backend.ops()), {}, {}
-    for side, count in (("users", inputs.events.n_rows), ("items", inputs.n_items)):
+    scorer, stacks, losses = model.bind(observed, backend.ops()), {}, {}
+    for side, count in (("users", observed.events.n_rows), ("items", observed.n_items)):
         rows = np.arange(0, count, -(-count // _ROWS))
         stacks[side], losses[side] = _layers(
-            side, first_layer(scorer, inputs.events, side, rows), config, backend
+            side, scorer.activations(observed.events, side, rows), config, backend
         )
     return replace(model, stacks=stacks), losses
 
@@ -62,7 +61,7 @@ def _problem(states: Array, hidden: int, average: float) -> Problem:
 
 
 def _stretched(weights: Weights, activations: Array) -> Weights:
-    """Weights learnt on states of 0 and 1, rescaled to hear the activations themselves.
+    """Rescale weights learnt on states of 0 and 1, so that they take activations as input.
 
     Activations vary far less than a Bernoulli unit does, so a layer trained on them as they are
     takes them for noise. It is trained on whether each is above its mean instead.

@@ -7,21 +7,19 @@ from dataclasses import dataclass, field, replace
 from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.evaluation.evaluator import Evaluator, Metrics, Predictions
 from rbmrec_cli.model.bias import Bias
-from rbmrec_cli.model.inputs import Inputs
-from rbmrec_cli.model.member import Member, Ranker, Rater
 from rbmrec_cli.model.members import KINDS
+from rbmrec_cli.model.members.base import Member, Ranker, Rater
 from rbmrec_cli.model.model import Model, ModelScorer
+from rbmrec_cli.model.observed import Observed
 from rbmrec_cli.model.problem import Tensors
-from rbmrec_cli.model.rating_terms import RATING_TERMS
 from rbmrec_cli.model.settings import Settings
-from rbmrec_cli.model.terms import TERMS
+from rbmrec_cli.model.terms import RATING_TERMS, TERMS
 from rbmrec_cli.model.units import Units
 from rbmrec_cli.training import defaults, soundness
 from rbmrec_cli.training.backend import Backend
-from rbmrec_cli.training.blending import default_blend, fit_blend
 from rbmrec_cli.training.config import Config, flag
+from rbmrec_cli.training.fit_blend import default_blend, fit_blend, fit_novelty
 from rbmrec_cli.training.learner import Learner, Progress
-from rbmrec_cli.training.novelty import fit_novelty
 from rbmrec_cli.training.stacking import train_stack
 from rbmrec_cli.training.validation import Validation
 
@@ -59,6 +57,7 @@ class Trained:
 
 
 def train(dataset: Dataset, config: Config, backend: Backend | None = None) -> Trained:
+    """Train a model on `dataset` to the end, with no checkpoints."""
     trainer = Trainer(dataset, config, backend or Backend())
     for _ in trainer.epochs():
         pass
@@ -71,19 +70,20 @@ class Trainer:
     ) -> None:
         self.dataset, self.backend, self.ops = dataset, backend, backend.ops()
         self.checkpoint = resume or Checkpoint()
-        self.inputs = inputs = _training_inputs(dataset, config)
-        self.units, self.bias = inputs.units, inputs.bias
-        self.settings, self.notes = defaults.resolve(config, inputs)
+        self.observed = observed = _training_part(dataset, config)
+        self.units, self.bias = observed.units, observed.bias
+        self.settings, self.notes = defaults.resolve(config, observed)
         if not self.checkpoint.epochs:
             self.notes += defaults.unread(config, self.settings)
         self.config = replace(config, **vars(self.settings))
         self.learners = backend.each(self.settings.members, self._learner)
         self.evaluator = Evaluator.of(dataset, Part.VALID, config.valid_users)
         self._bound: dict[str, Member] = {}
-        self._empty = _empty_model(self.settings.members, inputs).bind(inputs, self.ops)
+        self._empty = _empty_model(self.settings.members, observed).bind(observed, self.ops)
         self.validation = Validation(self.evaluator, self._empty, backend)
 
     def epochs(self) -> Iterator[Checkpoint]:
+        """Train and validate one epoch at a time, and yield a checkpoint after each."""
         learners = self.learners
         while active := [name for name in learners if not learners[name].progress.done]:
             number, started = len(self.checkpoint.epochs) + 1, time.perf_counter()
@@ -112,32 +112,32 @@ class Trainer:
         config, progress = self.config, self.checkpoint.members
         best_epoch = {name: it.kept_epoch for name, it in progress.items()}
         scorer = self._scorer({name: it.kept for name, it in progress.items()})
-        scorer = replace(scorer, model=scorer.model.with_new_items(self.inputs, self.ops))
+        scorer = replace(scorer, model=scorer.model.with_new_items(self.observed, self.ops))
         if len(self.evaluator.users) and not config.textbook:
-            scorer = scorer.with_blend(fit_blend(scorer, self.evaluator, self.inputs))
+            scorer = scorer.with_blend(fit_blend(scorer, self.evaluator, self.observed))
         if not config.textbook:
             scorer = scorer.with_blend(fit_novelty(scorer))
-        model = scorer.model.without_idle_terms()
+        model = scorer.model.without_unused_terms()
         predictions = self.evaluator.predict(scorer, STORED_TOP)
-        inputs, earlier, parts = self.inputs, {}, self.dataset.parts
+        observed, earlier, parts = self.observed, {}, self.dataset.parts
         # The run is over, and their memory is needed.
-        del self.learners, self.validation, self.inputs, self._bound, self._empty, scorer
+        del self.learners, self.validation, self.observed, self._bound, self._empty, scorer
 
         unlearnt = (parts if config.refit else parts[parts < Part.TEST]) > Part.TRAIN
         if config.final_epochs and unlearnt.any():
-            inputs = model.inputs(self.dataset, None if config.refit else Part.TEST)
-            inputs, earlier = replace(inputs, unlearnt=unlearnt), model.members
-            model = continued(model, inputs, self.settings, config.seed, self.backend, best_epoch)
+            observed = model.observed(self.dataset, None if config.refit else Part.TEST)
+            observed, earlier = replace(observed, unlearnt=unlearnt), model.members
+            model = continued(model, observed, self.settings, config.seed, self.backend, best_epoch)
         if not config.textbook:
-            model, notes = soundness.checked(model, earlier, inputs, self.ops)
+            model, notes = soundness.checked(model, earlier, observed, self.ops)
             self.notes += notes
-        model, stack_losses = train_stack(model, inputs, config, self.backend)
+        model, stack_losses = train_stack(model, observed, config, self.backend)
         metrics = self.evaluator.score(predictions).metrics
         return Trained(model, predictions, metrics, best_epoch, stack_losses)
 
     def _learner(self, name: str) -> Learner:
         progress = self.checkpoint.members.get(name)
-        return learner(name, self.inputs, self.settings, self.config.seed, self.backend, progress)
+        return learner(name, self.observed, self.settings, self.config.seed, self.backend, progress)
 
     def _learn(self, name: str) -> None:
         self.learners[name].learn(self._k(len(self.checkpoint.epochs) + 1))
@@ -171,7 +171,7 @@ class Trainer:
             member = self._bound.get(name)
             if member is None or member.weights is not weights[name]:  # else it has stopped
                 member = KINDS[name](weights[name], self.learners[name].problem.constants)
-                member = member.bind(self.inputs, self.ops)
+                member = member.bind(self.observed, self.ops)
             self.validation.loss(member)
             return member
 
@@ -181,59 +181,61 @@ class Trainer:
 
 def learner(
     name: str,
-    inputs: Inputs,
+    observed: Observed,
     settings: Settings,
     seed: int,
     backend: Backend,
     progress: Progress | None = None,
 ) -> Learner:
     kind = KINDS[name]
-    steps = [flag(setting) for setting in kind.reads if setting.endswith(("lr", "weight_decay"))]
-    remedy = f"Lower {' or '.join(steps)}." if steps else ""
-    return Learner(name, kind.problem(inputs, settings), seed, backend, progress, remedy)
+    flags = [flag(setting) for setting in kind.reads if setting.endswith(("lr", "weight_decay"))]
+    remedy = f"Lower {' or '.join(flags)}." if flags else ""
+    return Learner(name, kind.problem(observed, settings), seed, backend, progress, remedy)
 
 
 def continued(
     model: Model,
-    inputs: Inputs,
+    observed: Observed,
     settings: Settings,
     seed: int,
     backend: Backend,
     epochs: Mapping[str, int],
 ) -> Model:
-    """The model after `settings.final_epochs` more on `inputs`. Its members have had `epochs`."""
+    """Train for `settings.final_epochs` more on `observed`, after the members' `epochs`."""
 
     def member(name: str) -> Member:
         progress = Progress.at(model.members[name].weights, epochs[name])
-        own = learner(name, inputs, settings, seed, backend, progress)
+        own = learner(name, observed, settings, seed, backend, progress)
         for _ in range(settings.final_epochs):
             own.learn(settings.k)
         return KINDS[name](own.progress.average, own.problem.constants)
 
     members = backend.each(model.members, member)
-    return replace(model, members=members).with_new_items(inputs, backend.ops())
+    return replace(model, members=members).with_new_items(observed, backend.ops())
 
 
-def _training_inputs(dataset: Dataset, config: Config) -> Inputs:
+def _training_part(dataset: Dataset, config: Config) -> Observed:
     """The training part, with the units and the bias baseline of the raters if there are any."""
-    inputs = Inputs.of(dataset, Part.VALID)
-    if not any(issubclass(KINDS[name], Rater) for name in defaults.members(config, inputs)):
-        return inputs
+    observed = Observed.of(dataset, Part.VALID)
+    if not any(issubclass(KINDS[name], Rater) for name in defaults.members(config, observed)):
+        return observed
     assert dataset.scale
-    train, tilt = inputs.pairs, not config.textbook
+    train, tilt = observed.pairs, not config.textbook
     units = Units.fit(train.rated().values, dataset.scale, config.units, config.features, tilt=tilt)
     return replace(
-        inputs, units=units, shrink=Bias.fit(train, valid=dataset.part(Part.VALID)).shrink
+        observed, units=units, shrink=Bias.fit(train, valid=dataset.part(Part.VALID)).shrink
     )
 
 
-def _empty_model(members: Sequence[str], inputs: Inputs) -> Model:
+def _empty_model(members: Sequence[str], observed: Observed) -> Model:
     """All of a model but its members."""
     kinds = [KINDS[name] for name in members]
     wanted = {term for kind in kinds if issubclass(kind, Ranker) for term in kind.terms}
-    terms = {n: term for n, kind in TERMS.items() if n in wanted and (term := kind.of(inputs))}
-    blend = default_blend(members, list(terms), inputs)
+    terms = {n: term for n, kind in TERMS.items() if n in wanted and (term := kind.of(observed))}
+    blend = default_blend(members, list(terms), observed)
     rating_terms = {
-        n: it for n, kind in RATING_TERMS.items() if inputs.units and (it := kind.of(inputs))
+        n: it for n, kind in RATING_TERMS.items() if observed.units and (it := kind.of(observed))
     }
-    return Model({}, terms, blend, inputs.scale, inputs.units, inputs.shrink, {}, rating_terms)
+    return Model(
+        {}, terms, blend, observed.scale, observed.units, observed.shrink, {}, rating_terms
+    )

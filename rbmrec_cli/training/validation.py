@@ -10,13 +10,13 @@ from rbmrec_cli.evaluation.evaluator import TOP, Evaluator
 from rbmrec_cli.evaluation.metrics import mean_ndcg, rmse
 from rbmrec_cli.model.blend import POPULARITY, MemberPrediction
 from rbmrec_cli.model.lists import Lists
-from rbmrec_cli.model.member import Member, Ranker, Rater
+from rbmrec_cli.model.members.base import Member, Ranker, Rater
 from rbmrec_cli.model.model import ModelScorer
 from rbmrec_cli.model.query import Query
 from rbmrec_cli.model.scorer import blocks
 from rbmrec_cli.training.backend import Backend
-from rbmrec_cli.training.blending import default_ranking
-from rbmrec_cli.training.rating_weights import fit_rating_weights
+from rbmrec_cli.training.fit_blend import default_ranking
+from rbmrec_cli.training.fit_ratings import fit_rating_weights
 
 _LISTED_USERS = 3000  # whose lists are made after every epoch
 _DEPTH = 40  # of those lists. A ranker is judged on all of it, which is steadier than ten

@@ -19,7 +19,7 @@ from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.errors import RbmrecError
 from rbmrec_cli.evaluation.evaluator import Evaluator
 from rbmrec_cli.model.scorer import Candidates, Users
-from rbmrec_cli.model.trend import DAY
+from rbmrec_cli.model.terms.trend import DAY
 
 USERS, ITEMS, LENGTH = 150, 60, 12
 RANKERS = ["popular", "ease", "item-knn", "trending", "transitions", "favourites", "content"]

@@ -1,12 +1,12 @@
-"""Links, trend and repeats, against loops over their definitions."""
+"""Transitions, trend and repeats, against loops over their definitions."""
 
 import numpy as np
 import pytest
 
 from rbmrec_cli.data.csr import CsrMatrix, offsets
-from rbmrec_cli.model import transitions as links
-from rbmrec_cli.model.repeats import own_counts
-from rbmrec_cli.model.trend import DAY, Trend, best_half_life
+from rbmrec_cli.model.terms import transitions
+from rbmrec_cli.model.terms.repeats import own_counts
+from rbmrec_cli.model.terms.trend import DAY, RecentCounts, best_half_life
 
 ITEMS = 30
 
@@ -28,8 +28,8 @@ def dense(ratings):
 
 
 @pytest.mark.parametrize("block", [50, 10_000])
-def test_links_follow_their_definition(events, monkeypatch, block):
-    monkeypatch.setattr(links, "_BLOCK_ENTRIES", block)
+def test_transitions_follow_their_definition(events, monkeypatch, block):
+    monkeypatch.setattr(transitions, "_BLOCK_INTERACTIONS", block)
     after = np.zeros((ITEMS, ITEMS))
     for span in events.spans():
         row = events.indices[span]
@@ -38,28 +38,32 @@ def test_links_follow_their_definition(events, monkeypatch, block):
                 after[item, later] += (item != later) * 0.8**gap * len(row) ** -0.25
     counts = events.column_counts + 5.0
     expected = (after + 0.5 * after.T) * np.outer(counts**-0.6, counts**-0.3)
-    assert dense(links.count_links(events)) == pytest.approx(expected, rel=1e-5)
+    assert dense(transitions.count_transitions(events)) == pytest.approx(expected, rel=1e-5)
 
-    monkeypatch.setattr(links, "_KEPT", 5)
+    monkeypatch.setattr(transitions, "_KEPT", 5)
     kept = expected >= np.sort(expected)[:, -5:-4]
-    assert dense(links.count_links(events)) == pytest.approx(expected * kept, rel=1e-5)
+    assert dense(transitions.count_transitions(events)) == pytest.approx(expected * kept, rel=1e-5)
 
 
 def test_a_baskets_entries_share_its_places():
     same = CsrMatrix(np.arange(5), np.arange(4, dtype="i4"), np.ones(4, "f4"), 4)
     history = CsrMatrix(np.array([0, 4]), same.indices, same.values, 4, np.array([1.0, 2, 2, 3]))
-    followed = links.follow_links(same, history, np.array([1, 1, 1, 2]), decay=0.5, floor=0.1)
+    followed = transitions.follow_transitions(
+        same, history, np.array([1, 1, 1, 2]), decay=0.5, floor=0.1
+    )
     assert followed.values == pytest.approx([0.225, 0.475, 0.475, 2.2])
 
 
 def test_a_trend_counts_only_what_came_before(events):
-    trend, days = Trend.of(events, half_life=8), events.times / DAY
+    trend, days = RecentCounts.of(events, half_life=8), events.times / DAY
 
     def counts(day, among):
         return events.column_sums(among * 0.5 ** ((day - days) / 8))
 
     assert trend.at(None) == pytest.approx(counts(days.max(), True), rel=1e-5)
-    assert Trend.of(events, 8, past=False).at(None) == pytest.approx(trend.at(None), rel=1e-5)
+    assert RecentCounts.of(events, 8, past=False).at(None) == pytest.approx(
+        trend.at(None), rel=1e-5
+    )
     asked = trend.at(np.array([-5, 20, 21.5]) * DAY)
     assert not asked[0].any()
     assert asked[1] == pytest.approx(counts(20, days < 20), rel=1e-5)
@@ -104,4 +108,4 @@ def test_without_dates_what_ends_a_history_is_recent():
     items, times = np.array([0, 1, 2, 0, 1], "i4"), np.array([1.0, 2, 3, 1, 1])
     log = CsrMatrix(np.array([0, 3, 5]), items, np.ones(5, "f4"), 3, times)
     weights = np.array([0.25 + 0.5**0.5, 0.5 + 0.5**0.5, 1])
-    assert Trend.by_order(log, 1).at(None) == pytest.approx(5 * weights / weights.sum())
+    assert RecentCounts.by_order(log, 1).at(None) == pytest.approx(5 * weights / weights.sum())

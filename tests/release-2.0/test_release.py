@@ -32,7 +32,7 @@ import rbmrec_cli
 from rbmrec_cli.cli.app import app
 
 SNAPSHOT = Path(__file__).with_name("snapshot.json")
-BREAKS = ()  # patterns
+BREAKS = (r"\.blend\.(trust|crowd)\b",)  # patterns
 QUICK = "--hidden 8 --epochs 2"
 # In order, in one home. Those that end in --json or csv have their fields recorded.
 SESSION = [

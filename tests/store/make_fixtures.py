@@ -58,7 +58,7 @@ def prepared():
 
 def main():
     dataset = prepared()
-    with patch.object(Model, "without_idle_terms", lambda model: model):
+    with patch.object(Model, "without_unused_terms", lambda model: model):
         model = rbmrec_cli.train(dataset, members="users,items,choice,next", hidden=4, max_epochs=5)
     # Whatever validation made of them, every ranker and term gets a say in the results.
     blend = model.stored.model.blend

@@ -16,14 +16,13 @@ import rbmrec_cli
 from rbmrec_cli.errors import DamagedFileError, RbmrecError
 from rbmrec_cli.files import check_writable
 from rbmrec_cli.model.members import KINDS
-from rbmrec_cli.model.rating_terms import RATING_TERMS
-from rbmrec_cli.model.terms import TERMS
+from rbmrec_cli.model.terms import RATING_TERMS, TERMS
 from rbmrec_cli.store import checked_rows, tensor_file
 from rbmrec_cli.store.datasets import Datasets, dataset_tensors
 from rbmrec_cli.store.home import Home
 from rbmrec_cli.store.tensor_file import TensorFile, write_file
 
-FORMATS = [Path(__file__).with_name(f"format-{n + 1}") for n in range(tensor_file.FORMAT_VERSION)]
+FORMATS = sorted(Path(__file__).parent.glob("format-*"))
 every_format = pytest.mark.parametrize("folder", FORMATS, ids=lambda folder: folder.name)
 ARRAYS = npst.arrays(
     st.sampled_from(["f4", "i8", "i4", "u1"]), npst.array_shapes(max_dims=3, min_side=0, max_side=5)

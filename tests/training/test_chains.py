@@ -9,9 +9,9 @@ import torch
 
 from rbmrec_cli.data.csr import CsrMatrix
 from rbmrec_cli.data.scale import Scale
-from rbmrec_cli.model.machine import Gain, Rbm, Visibles, Weights
 from rbmrec_cli.model.matrix_ops import MatrixOps
 from rbmrec_cli.model.problem import ChoiceCases, RatingCases, Sgd
+from rbmrec_cli.model.rbm import Gain, Rbm, Visibles, Weights
 from rbmrec_cli.model.units import Units
 from rbmrec_cli.training.backend import Backend
 

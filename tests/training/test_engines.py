@@ -35,8 +35,8 @@ def test_the_lazy_update_equals_the_dense_one(club, engine, member, momentum):
     config = Config.of(members=[member], hidden=10, batch_size=3, **settings)
     learner = Trainer(club, config, Backend(engine)).learners[member]
     lazy, rule, start = learner.engine, learner.problem.rule, learner.progress.weights
-    by_column = rule.steps[:, None] * rule.lr_scale
-    steps = {"w": by_column[:, :-1, None], "b": by_column[:, -1:], "c": rule.hidden_step}
+    by_column = rule.learning_rates[:, None] * rule.lr_scale
+    steps = {"w": by_column[:, :-1, None], "b": by_column[:, -1:], "c": rule.hidden_learning_rate}
     decay = {"w": rule.decay[:-1, None], "b": rule.decay[-1], "c": 0}
     dense, velocity = dict(start), dict.fromkeys(start, 0)
     rows = np.flatnonzero(learner.problem.cases.rows.lengths)[:36]

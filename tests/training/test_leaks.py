@@ -47,7 +47,7 @@ def differing(first, second):
 
 @pytest.mark.parametrize("split", ["latest", "leave-one-out", "time", "new-users", "new-items"])
 def test_another_test_part_changes_nothing_that_it_is_scored_by(shop, split, monkeypatch):
-    monkeypatch.setattr(Model, "without_idle_terms", lambda model: model)
+    monkeypatch.setattr(Model, "without_unused_terms", lambda model: model)
     config = Config.of(members="users,items,choice,next", hidden=8, max_epochs=2, final_epochs=1)
     real = shop(split)
     other = with_another_future(real)

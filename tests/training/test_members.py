@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 import rbmrec_cli
-from rbmrec_cli.model import members, sgd
+from rbmrec_cli.model import members
 from rbmrec_cli.model.logits import Logits
-from rbmrec_cli.model.machine import Rbm, Visibles
-from rbmrec_cli.model.member import Ranker
+from rbmrec_cli.model.members import sgd
+from rbmrec_cli.model.members.base import Ranker
+from rbmrec_cli.model.rbm import Rbm, Visibles
 
 
 class Fans(Ranker):
@@ -26,7 +27,7 @@ class Fans(Ranker):
         rows, sizes = liked.with_values(np.ones(liked.size)), (settings.hidden, settings.batch_size)
         return sgd.sigmoid_problem(rows, rule, *sizes, average=3, spread=0.1)
 
-    def user_features(self, query):
+    def user_activations(self, query):
         liked = Visibles.weighted(query.pairs, query.pairs.values >= query.scale.like_from)
         return Rbm.of(self.weights, self.constants).hidden(liked, query.ops)
 
@@ -34,7 +35,9 @@ class Fans(Ranker):
         return self.weights["w"][:, 0]
 
     def logits(self, query):
-        return Logits(self.weights["b"][:, 0], ((self.user_features(query), self.item_vectors()),))
+        return Logits(
+            self.weights["b"][:, 0], ((self.user_activations(query), self.item_vectors()),)
+        )
 
 
 SETTINGS = {"hidden": 24, "lr": 0.2, "epochs": 20}

@@ -8,16 +8,16 @@ import pytest
 import torch
 
 from rbmrec_cli.data.csr import CsrMatrix, offsets
-from rbmrec_cli.model.inputs import Inputs
 from rbmrec_cli.model.matrix_ops import MatrixOps
+from rbmrec_cli.model.members.next import Next
 from rbmrec_cli.model.model import Model
-from rbmrec_cli.model.next import Next
+from rbmrec_cli.model.observed import Observed
 from rbmrec_cli.model.problem import inclusion
 from rbmrec_cli.model.scorer import Users
 from rbmrec_cli.training import defaults
 from rbmrec_cli.training.backend import Backend
-from rbmrec_cli.training.blending import default_blend
 from rbmrec_cli.training.config import Config
+from rbmrec_cli.training.fit_blend import default_blend
 
 HIDDEN, ITEMS = 3, 7
 DISTINCT = [[0, 1, 2, 3, 4], [5, 2, 0], [6], [3, 6, 1, 5]]
@@ -52,9 +52,9 @@ class Tiny:
         weights = rng.uniform(0.5, 4, size).astype("f4") if repeats else None
         events = rows_of(self.histories, ITEMS, times=np.arange(size, dtype=float), weights=weights)
         x = rows_of(FEATURES, 3) if features else None
-        self.inputs = Inputs(events, x, ordered=True, repeats=repeats)
-        settings, _ = defaults.resolve(Config.of(members="next", hidden=hidden), self.inputs)
-        problem = Next.problem(self.inputs, settings)
+        self.observed = Observed(events, x, ordered=True, repeats=repeats)
+        settings, _ = defaults.resolve(Config.of(members="next", hidden=hidden), self.observed)
+        problem = Next.problem(self.observed, settings)
         self.constants, self.rule = problem.constants | {"length": 2.0}, problem.rule
         self.cases = replace(
             problem.cases, inclusion=np.ones(ITEMS, "f4"), length=2.0,
@@ -69,7 +69,10 @@ class Tiny:
 
     def rows(self, parameters):
         """W"""
-        features, x = self.inputs.features, np.zeros((ITEMS, self.inputs.features.n_columns))
+        features, x = (
+            self.observed.feature_weights,
+            np.zeros((ITEMS, self.observed.feature_weights.n_columns)),
+        )
         x[features.rows, features.indices] = features.values
         w = parameters["own"] + torch.tensor(x) @ parameters["t"]
         return self.cases.length * w / w.norm(dim=1, keepdim=True)
@@ -85,7 +88,7 @@ class Tiny:
 
     def softmax_gradient(self):
         """Of the log likelihood of every entry, as predicted from those before it."""
-        parameters, events, total = self.parameters(), self.inputs.events, 0
+        parameters, events, total = self.parameters(), self.observed.events, 0
         for history, span in zip(self.histories, events.spans(), strict=True):
             amounts = events.strengths[span]
             for at, item in enumerate(history):
@@ -119,14 +122,14 @@ class Tiny:
 
     def last_case(self, backend, **cases):
         """The statistics of the last entry alone."""
-        importance = np.eye(self.inputs.events.size, dtype="f4")[-1]
+        importance = np.eye(self.observed.events.size, dtype="f4")[-1]
         return self.statistics(backend, importance=importance, **cases)
 
     def served(self, histories):
         """The member, and its query of some histories."""
-        blend = default_blend(["next"], [], self.inputs)
+        blend = default_blend(["next"], [], self.observed)
         model = Model({"next": Next(self.weights, self.constants)}, {}, blend, None, None, (0, 0))
-        scorer = model.bind(self.inputs, MatrixOps())
+        scorer = model.bind(self.observed, MatrixOps())
         return scorer.model.members["next"], scorer.query(Users.new(histories))
 
 
@@ -206,10 +209,10 @@ def test_an_item_that_plays_new_learns_through_its_features_alone(backend):
 def test_the_scorer_predicts_what_training_does(backend, features, repeats):
     history = [DISTINCT, REPEATED][repeats][0]
     tiny = Tiny([history], features=features, repeats=repeats)
-    past = tiny.inputs.events.where(tiny.inputs.events.ages > 0)
+    past = tiny.observed.events.where(tiny.observed.events.ages > 0)
     member, query = tiny.served(past)
     d = tiny.drive(tiny.parameters(), history[:-1], past.strengths).detach()
-    assert member.user_features(query)[0] == pytest.approx(torch.sigmoid(d).numpy(), abs=1e-5)
+    assert member.user_activations(query)[0] == pytest.approx(torch.sigmoid(d).numpy(), abs=1e-5)
 
     odds = np.exp(member.logits(query).at(rows_of([range(ITEMS)], ITEMS), MatrixOps()))
     odds[history[:-1]] *= repeats
@@ -220,7 +223,7 @@ def test_the_scorer_predicts_what_training_does(backend, features, repeats):
 def test_the_scorer_hears_the_order_of_baskets_and_none_within_one():
     def hidden(items, times):
         member, query = Tiny().served(rows_of([items], ITEMS, times=np.array(times, float)))
-        return member.user_features(query)[0]
+        return member.user_activations(query)[0]
 
     assert hidden([0, 1, 2, 3], [1, 2, 2, 2]) == pytest.approx(hidden([0, 3, 1, 2], [1, 2, 2, 2]))
     assert abs(hidden([0, 1, 2], [1, 2, 3]) - hidden([0, 2, 1], [1, 2, 3])).max() > 0.01

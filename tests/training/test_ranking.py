@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from rbmrec_cli.data.build import dataset_of
-from rbmrec_cli.model.trend import DAY
-from rbmrec_cli.training import ranking
+from rbmrec_cli.model.terms.trend import DAY
+from rbmrec_cli.training import fit_ranking
 from rbmrec_cli.training.config import Config
-from rbmrec_cli.training.ranking import Regression
+from rbmrec_cli.training.fit_ranking import Regression
 from rbmrec_cli.training.trainer import train
 
 PLANTED = np.array([1.5, 0.7, 0.0, -0.8])
@@ -67,14 +67,14 @@ def test_a_term_has_weight_where_the_data_has_its_pattern_and_none_elsewhere(pla
 
 
 def test_a_huge_catalogue_is_searched_for_fewer_users_who_still_find_the_term(monkeypatch):
-    searched, pool = [], ranking._pool
+    searched, pool = [], fit_ranking._pool
 
     def counted(scorer, evaluator, rows, names):
         searched.append(len(rows))
         return pool(scorer, evaluator, rows, names)
 
-    monkeypatch.setattr(ranking, "_pool", counted)
-    monkeypatch.setattr(ranking, "_LEAST_USERS", 1)
-    monkeypatch.setattr(ranking, "_CELLS", 200 * 150)
+    monkeypatch.setattr(fit_ranking, "_pool", counted)
+    monkeypatch.setattr(fit_ranking, "_LEAST_USERS", 1)
+    monkeypatch.setattr(fit_ranking, "_CELLS", 200 * 150)
     assert blend_of("links").ranking["links"] > 0.5
     assert 75 <= max(searched) <= 150

@@ -41,13 +41,13 @@ def bias_scores(dataset):
 
 
 def test_a_sound_model_passes_untouched(club, model):
-    checked, notes = soundness.checked(model, {}, model.inputs(club, Part.TEST), MatrixOps())
+    checked, notes = soundness.checked(model, {}, model.observed(club, Part.TEST), MatrixOps())
     assert (checked.members, checked.blend, notes) == (model.members, model.blend, [])
 
 
 @pytest.mark.parametrize("name", MEMBERS)
 def test_an_unsound_member_gets_its_earlier_weights_or_else_no_say(club, model, name):
-    bad, inputs = spoilt(model, name), model.inputs(club, Part.TEST)
+    bad, inputs = spoilt(model, name), model.observed(club, Part.TEST)
     restored, (note,) = soundness.checked(bad, model.members, inputs, MatrixOps())
     assert (restored.members, restored.blend) == (model.members, model.blend)
     assert f"The {name} RBM" in note and "earlier weights" in note
@@ -58,6 +58,14 @@ def test_an_unsound_member_gets_its_earlier_weights_or_else_no_say(club, model, 
     ours, same = (scores(club, it.scorer(club, Part.TEST)) for it in (silenced, worse))
     assert ours == pytest.approx(same, abs=1e-3)
     assert ours["rmse"] < bias_scores(club)["rmse"]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_random_ranker_is_unsound(club, model, seed):
+    member, rng = model.members["choice"], np.random.default_rng(seed)
+    noise = {name: rng.standard_normal(it.shape, "f4") for name, it in member.weights.items()}
+    random = replace(model, members={"choice": replace(member, weights=noise)})
+    assert [*soundness.unsound(random, model.observed(club, Part.TEST), MatrixOps())] == ["choice"]
 
 
 @pytest.mark.parametrize("refit", [False, True])

@@ -14,8 +14,8 @@ from torch.utils.flop_counter import FlopCounterMode
 from rbmrec_cli.data.csr import CsrMatrix
 from rbmrec_cli.data.scale import Scale
 from rbmrec_cli.data.synthetic import synthetic
-from rbmrec_cli.model.inputs import Inputs
 from rbmrec_cli.model.members import KINDS
+from rbmrec_cli.model.observed import Observed
 from rbmrec_cli.model.units import Units
 from rbmrec_cli.training import defaults, trainer
 from rbmrec_cli.training.backend import Backend
@@ -74,7 +74,7 @@ def learner(member, items=1000, device="cpu"):
     tags = np.arange(3 * items) % items
     features = CsrMatrix.from_coo(owners, tags, np.ones(len(tags)), (items, items))
     units = Units.fit(events.values, scale, "ordinal", 1, tilt=True)
-    inputs = Inputs(events, features, scale, units, ordered=True)
+    inputs = Observed(events, features, scale, units, ordered=True)
     rows = np.count_nonzero(events.column_counts) if KINDS[member].rows == "items" else USERS
     size = -(-int(rows) // 4)
     config = Config.of(members=[member], hidden=32, batch_size=size, sampled_items=200)

@@ -12,9 +12,8 @@ from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.data.synthetic import synthetic
 from rbmrec_cli.errors import DivergedError, RbmrecError
 from rbmrec_cli.evaluation.evaluator import Evaluator
-from rbmrec_cli.model.activations import features
-from rbmrec_cli.model.inputs import Inputs
 from rbmrec_cli.model.members import KINDS
+from rbmrec_cli.model.observed import Observed
 from rbmrec_cli.training import defaults
 from rbmrec_cli.training.backend import Backend
 from rbmrec_cli.training.config import Config
@@ -178,11 +177,12 @@ def test_each_layer_of_a_stack_learns_the_one_below(club):
     trained = train(club, Config.of(stack=[12, 6], hidden=32, epochs=10))
     scorer = trained.model.scorer(club)
     for side, layers in trained.stack_losses.items():
-        assert [features(scorer, club.ratings, side, np.arange(5), n).shape for n in (1, 2, 3)] == [
+        layers = [scorer.activations(club.ratings, side, np.arange(5), n) for n in (1, 2, 3)]
+        assert [it.shape for it in layers] == [
             (5, 32), (5, 12), (5, 6),
         ]  # fmt: skip
         assert layers[0][-1] < layers[0][0]
-        assert features(scorer, club.ratings, side, np.arange(100), 3).std(0).mean() > 0.05
+        assert scorer.activations(club.ratings, side, np.arange(100), 3).std(0).mean() > 0.05
 
 
 @pytest.mark.parametrize(("flag", "setting"), [("--lr", "lr"), ("--choice-lr", "choice_lr")])
@@ -195,7 +195,7 @@ def test_sizes_follow_a_memory_budget(club):
     units = Trainer(club, Config(), Backend()).units
     starts = np.arange(3_000_001)
     events = CsrMatrix(starts, starts[1:] % 500, np.ones(3_000_000, "f4"), 500)
-    inputs = Inputs(events, scale=club.scale, units=units)
+    inputs = Observed(events, scale=club.scale, units=units)
     settings, notes = defaults.resolve(Config(), inputs)
     assert settings.members == ("users", "choice")
     assert "over items is left out" in notes[0]
@@ -207,7 +207,7 @@ def test_sizes_follow_a_memory_budget(club):
 def test_fewer_hidden_units_are_noted_only_where_a_member_would_have_had_more(member, is_noted):
     starts = np.arange(0, 400_001, 20)
     events = CsrMatrix(starts, np.arange(400_000) % 500, np.full(400_000, np.nan, "f4"), 500)
-    inputs = Inputs(events)
+    inputs = Observed(events)
     with patch.object(defaults, "_WEIGHT_BUDGET", 200 * 4 * KINDS[member].size(inputs)):
         _, notes = defaults.resolve(Config.of(members=member), inputs)
     assert (
@@ -216,7 +216,7 @@ def test_fewer_hidden_units_are_noted_only_where_a_member_would_have_had_more(me
 
 
 def test_few_sampled_items_shorten_the_step_and_are_noted():
-    inputs = Inputs.of(dataset_of("long", *synthetic(100, 600, 10_000)), Part.VALID)
+    inputs = Observed.of(dataset_of("long", *synthetic(100, 600, 10_000)), Part.VALID)
     (whole, quiet), (few, notes) = (
         defaults.resolve(Config.of(members="choice", sampled_items=count), inputs)
         for count in (600, 200)

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rbmrec_cli.data.csr import Array, offsets
-from rbmrec_cli.model.machine import Weights
 from rbmrec_cli.model.problem import ChoiceCases, RatingCases, Sgd, Tensors
+from rbmrec_cli.model.rbm import Weights
 from rbmrec_cli.training.engines.numba import choice_chain, rating_chain
 from rbmrec_cli.training.engines.numba.jit import arrays_of, flat, padded_copy, shares, whole, zeros
 from rbmrec_cli.training.engines.numba.linear import TILE
@@ -75,7 +75,7 @@ class CpuEngine:
         self._now += 1
         c, velocity, ends = self._weights.c, self._velocity.c, statistics.ends[:, : self._hidden]
         velocity *= self.rule.momentum
-        velocity += self._length * self.rule.hidden_step * (ends[0::2] - ends[1::2]).sum(0)
+        velocity += self._length * self.rule.hidden_learning_rate * (ends[0::2] - ends[1::2]).sum(0)
         c += velocity
 
     def weights(self) -> Tensors:
@@ -138,6 +138,7 @@ class CpuEngine:
         """What both kernels of the update end with."""
         weights, velocity, rule = self._weights, self._velocity, self.rule
         return (
-            flat(weights.w), flat(velocity.w), weights.b, velocity.b, self._clock, rule.steps,
+            flat(weights.w), flat(velocity.w), weights.b, velocity.b, self._clock,
+            rule.learning_rates,
             self._length * rule.lr_scale, rule.decay, f32(rule.momentum),
         )  # fmt: skip

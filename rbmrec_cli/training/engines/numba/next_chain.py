@@ -50,7 +50,7 @@ def run_chains(
     ends: Array,  # out: (B, H) p(h | v) − ½ at the end of the chain, and not times importance
     targets: Array,  # out: (B, H) the statistic of the true item's W ...
     misses: Array,  # out: (B,) ... and of its b: 1 − q
-    inputs: Array,  # out: (B, H) the statistic of W + U, from the later cases that heard it
+    inputs: Array,  # out: (B, H) the statistic of W + U, from the later cases conditioned on it
     sums: Array,  # out: (users · 2, H) the statistics of c and g
     scratch: Array,  # (3, B, H)
 ) -> None:
@@ -72,13 +72,13 @@ def run_chains(
                 open_logits[0, slots[t]] += f32(RULED_OUT) * f32(not repeats)
             amount = _dropped(inputs[t], amounts[t], dropout, input_dropout, fork(key, entries[t]))
             for j in range(0, w.shape[1], LANES):
-                heard, n, decay = load(state, 0, j), load(state, 1, j), load(units, 2, j)
+                history, n, decay = load(state, 0, j), load(state, 1, j), load(units, 2, j)
                 scale = f32(1) / square_root(n + f32(EMPTY))
                 store(scales, t, j, scale)
-                store(past, t, j, scale * heard)
-                store(drives, t, j, load(units, 0, j) + load(units, 1, j) * scale * heard)
+                store(past, t, j, scale * history)
+                store(drives, t, j, load(units, 0, j) + load(units, 1, j) * scale * history)
                 row = load(w, slots[t], j) + load(u, items[t], j)
-                store(state, 0, j, decay * heard + load(inputs, t, j) * row)
+                store(state, 0, j, decay * history + load(inputs, t, j) * row)
                 store(state, 1, j, decay * n + amount)
 
     for low in range(starts[first], starts[last], _CASES):
@@ -115,7 +115,7 @@ def _chains(
     drives: Array, slots: Array, importance: Array, w: Array, b: Array, across: Array,
     damping: f32, k: int, q: Array, ends: Array, targets: Array, misses: Array,
 ) -> None:  # fmt: skip
-    """CD-k for some cases. `q` comes in as their resting logits, and d goes out as Δd."""
+    """CD-k for some cases. `q` comes in as their bias logits, and d goes out as Δd."""
     bias_logits, first = np.empty_like(q), np.empty_like(ends)
     visible = np.empty_like(ends)  # Σ q W
     for t in range(len(q)):

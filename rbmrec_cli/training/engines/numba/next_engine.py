@@ -52,7 +52,7 @@ class CpuNextEngine:
             name: padded_copy(array, TILE) if name in _TABLES else np.array(array)
             for name, array in weights.items()
         }
-        features = cases.features
+        features = cases.item_features
         self._x = (
             np.array(features.indptr),
             features.indices.astype("u4"),
@@ -75,7 +75,7 @@ class CpuNextEngine:
         items = cases.rows.indices[entries]
         touched, slots, count = self._slotted(candidates, items)
         dice = hashed(touched, seed=seed).view(np.uint64) / 2.0**64
-        is_new = (dice < cases.own_dropout) & (cases.features.lengths[touched] > 0)
+        is_new = (dice < cases.own_dropout) & (cases.item_features.lengths[touched] > 0)
         kept, b = (~is_new).astype(f32), weights["b"][touched]
         w, of_rows, of_u = zeros(3, len(touched), self._hidden, multiple=TILE)
         scales, length = np.empty(len(touched), f32), f32(cases.length)
@@ -114,15 +114,15 @@ class CpuNextEngine:
 
     def update(self, statistics: Statistics) -> None:
         retention, epsilon = f32(self.rule.retention), f32(self.rule.epsilon)
-        for name, step in self.rule.steps.items():
+        for name, lr in self.rule.learning_rates.items():
             rows, values = statistics.tensors[name]
             table, squares = self._weights[name], self._weights[f"{name}_squares"]
             if name in _TABLES:
-                rule = f32(step), retention, epsilon
+                rule = f32(lr), retention, epsilon
                 next_rows.adagrad(table, squares, rows, values, self._hidden, *rule)
             else:
                 squares[rows] = retention * squares[rows] + values**2
-                table[rows] += step * values / np.sqrt(squares[rows] + epsilon)
+                table[rows] += lr * values / np.sqrt(squares[rows] + epsilon)
 
     def weights(self) -> Tensors:
         return {
@@ -160,9 +160,9 @@ class CpuNextEngine:
         return q.reshape(cases, count), rest.reshape(6, cases, width)
 
     def _of_features(self, touched: Array, real: Array, of_rows: Array) -> tuple[Array, Array]:
-        if not self.cases.features.size:
+        if not self.cases.item_features.size:
             return real[:0], of_rows[:0]
-        x = self.cases.features.take(touched[real])
+        x = self.cases.item_features.take(touched[real])
         features, rows = np.unique(x.indices, return_inverse=True)
         by_feature = CsrMatrix.from_coo(rows, real[x.rows], x.values, (len(features), len(touched)))
         sums = NumbaMatrixOps().row_sums(by_feature, by_feature.values[:, None], of_rows[:, None])

@@ -78,7 +78,7 @@ def adagrad(
     rows: Array,  # distinct
     statistics: Array,  # (rows, H)
     width: int,  # of the table without its padding
-    step: f32,
+    lr: f32,
     retention: f32,
     epsilon: f32,
 ) -> None:
@@ -87,4 +87,4 @@ def adagrad(
     for n in range(thread * len(rows) // threads, (thread + 1) * len(rows) // threads):
         squares[rows[n]] *= retention
         squares[rows[n]] += dot(statistics, n, statistics, n) / f32(width)
-        mix(table, rows[n], f32(1), statistics, n, step / np.sqrt(squares[rows[n]] + epsilon))
+        mix(table, rows[n], f32(1), statistics, n, lr / np.sqrt(squares[rows[n]] + epsilon))

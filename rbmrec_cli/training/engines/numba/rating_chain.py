@@ -56,7 +56,7 @@ def run_chains(
         return
     n_levels, features = phi.shape
     state = np.zeros((2, ends.shape[1]), f32)  # the drive on the hidden units, and h
-    bias_logits = np.zeros((n_levels, longest), f32)  # each level's logit before h is heard
+    bias_logits = np.zeros((n_levels, longest), f32)  # each level's logit before h is added
     fields, drawn = np.zeros((features, _BLOCK), f32), np.zeros((1, _BLOCK), f32)
     moved, changes = np.empty(_BLOCK, u32), np.empty((_BLOCK, features), f32)
     scratch = np.empty((n_levels, LANES), f32)

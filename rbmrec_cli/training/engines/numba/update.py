@@ -39,8 +39,8 @@ def descend(
     b: Array,  # (columns, levels): Δb[column, level] += the last factor
     b_velocity: Array,
     clock: Array,  # (columns,) the step that each column has reached
-    steps: Array,  # (columns,)
-    lr_scale: Array,  # (G + 1,) a multiple of the step for each feature of w, then for b
+    rates: Array,  # (columns,) learning rates
+    lr_scale: Array,  # (G + 1,) a multiple of the rate for each statistic of w, then for b
     decay: Array,  # (G + 1,)
     momentum: f32,
 ) -> None:
@@ -70,11 +70,11 @@ def descend(
                         s0, s1, s2, s3 = s0 + s * e0, s1 + s * e1, s2 + s * e2, s3 + s * e3
                         t0, t1, t2, t3 = t0 + t * e0, t1 + t * e1, t2 + t * e2, t3 + t * e3
                     for g in range(pair, second + 1):
-                        step = f32(steps[column] * lr_scale[g])
+                        lr = f32(rates[column] * lr_scale[g])
                         for at in range(g * width + j, g * width + min(j + STRIP, width), LANES):
                             prefetch(w, following, at)
                             weight = load(w, column, at)
-                            change = step * (s0 - f32(decay[g]) * weight)
+                            change = lr * (s0 - f32(decay[g]) * weight)
                             if len(w_velocity):
                                 prefetch(w_velocity, following, at)
                                 change += momentum * load(w_velocity, column, at)
@@ -82,12 +82,12 @@ def descend(
                             store(w, column, at, weight + change)
                             s0, s1, s2 = s1, s2, s3
                         s0, s1, s2, s3 = t0, t1, t2, t3
-            step = f32(steps[column] * lr_scale[groups])
+            lr = f32(rates[column] * lr_scale[groups])
             for level in range(b.shape[1]):
                 b_velocity[column, level] *= momentum
-                b_velocity[column, level] -= step * f32(decay[groups]) * b[column, level]
+                b_velocity[column, level] -= lr * f32(decay[groups]) * b[column, level]
             for n in range(first, last):
-                b_velocity[column, levels[order[n]]] += step * factors[order[n], u64(groups - 1)]
+                b_velocity[column, levels[order[n]]] += lr * factors[order[n], u64(groups - 1)]
             for level in range(b.shape[1]):
                 b[column, level] += b_velocity[column, level]
 
@@ -111,7 +111,7 @@ def _sort(order: Array, indptr: Array, columns: Array) -> None:
 @kernel
 def catch_up(
     thread: int, threads: int, now: int, rows: Array, indptr: Array, indices: Array, w: Array,
-    w_velocity: Array, b: Array, b_velocity: Array, clock: Array, steps: Array, lr_scale: Array,
+    w_velocity: Array, b: Array, b_velocity: Array, clock: Array, rates: Array, lr_scale: Array,
     decay: Array, momentum: f32,
 ) -> None:  # fmt: skip
     """Bring the columns of some rows up to step `now`. The rest is as `descend` has it."""
@@ -125,7 +125,7 @@ def catch_up(
             if clock[column] == now or column // u32(_STRIPE) % u32(threads) != thread:
                 continue
             for g in range(groups + 1):
-                shrink = steps[column] * lr_scale[g] * decay[g]
+                shrink = rates[column] * lr_scale[g] * decay[g]
                 ww, wv, vw, vv = _transition(shrink, momentum, now - clock[column])
                 for j in range(g * width, min(g + 1, groups) * width, LANES):
                     weight = load(w, column, j)

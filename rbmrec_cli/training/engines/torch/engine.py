@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from rbmrec_cli.data.csr import Array
-from rbmrec_cli.model.machine import Weights
 from rbmrec_cli.model.problem import ChoiceCases, RatingCases, Sgd, Tensors
+from rbmrec_cli.model.rbm import Weights
 from rbmrec_cli.training.engines.torch.device import EVERY_ROW, OnDevice, Statistics, to_numpy
 from rbmrec_cli.training.engines.torch.sgd import LazySgd
 from rbmrec_cli.training.engines.torch.sparse import DeviceMatrix

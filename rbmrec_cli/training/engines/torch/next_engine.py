@@ -38,7 +38,10 @@ class TorchNextEngine(OnDevice):
         self.cases, self.rule, put = cases, rule, self.put
         self.live = {name: put(it) for name, it in weights.items()}
         self.events, self.amounts = DeviceMatrix(generator, cases.rows), put(cases.rows.values)
-        self.x, self.x_values = DeviceMatrix(generator, cases.features), put(cases.features.values)
+        self.x, self.x_values = (
+            DeviceMatrix(generator, cases.item_features),
+            put(cases.item_features.values),
+        )
         self.importance, self.decays = put(cases.importance), put(cases.decays)
         self.inclusion = put(cases.inclusion)
 
@@ -51,7 +54,7 @@ class TorchNextEngine(OnDevice):
         order, candidates = cases.shuffled(rng), cases.candidates(len(batches), rng)
         items = list(map(self.events.touched, batches, candidates))
         is_new = [
-            (rng.random(len(own)) < cases.own_dropout) & (cases.features.lengths[own] > 0)
+            (rng.random(len(own)) < cases.own_dropout) & (cases.item_features.lengths[own] > 0)
             for own in items
         ]
         return map(
@@ -68,7 +71,7 @@ class TorchNextEngine(OnDevice):
         rows = {"own": items, "u": items, "b": items, "t": batch.x.columns}
         weights = {
             name: self.live[name][rows.get(name, ...)].detach().requires_grad_()
-            for name in self.rule.steps
+            for name in self.rule.learning_rates
         }
         w, b, of_case = self.item_vectors(batch, weights), weights["b"], batch.cases.of_columns
         true, others, bias_logits = of_case(w), w[: batch.candidates], self.bias_logits(batch, b)
@@ -135,7 +138,7 @@ class TorchNextEngine(OnDevice):
 
     def update(self, statistics: Statistics) -> None:
         """The step of `Adagrad`."""
-        for name, step in self.rule.steps.items():
+        for name, step in self.rule.learning_rates.items():
             at, statistic = statistics.rows.get(name, ...), statistics.sums[name]
             table, squares = self.live[name], self.live[f"{name}_squares"]
             if statistic.dim() == 1:

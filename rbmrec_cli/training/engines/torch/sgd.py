@@ -7,8 +7,8 @@ column makes up for any number of missed steps at once, when it is next needed.
 import torch
 from torch import Tensor
 
-from rbmrec_cli.model.machine import Weights
 from rbmrec_cli.model.problem import Sgd, Tensors
+from rbmrec_cli.model.rbm import Weights
 from rbmrec_cli.training.engines.torch.device import OnDevice, Statistics
 
 # Each tensor's part of what is (columns, G + 1): a value for each feature of w, and then for b.
@@ -27,10 +27,10 @@ class LazySgd(OnDevice):
             for name, it in self.weights.items()
             if rule.momentum
         }
-        self.steps = self.put(rule.steps[:, None] * rule.lr_scale)  # (columns, G + 1)
+        self.steps = self.put(rule.learning_rates[:, None] * rule.lr_scale)  # (columns, G + 1)
         self.decay = self.put(rule.decay[None])
         self.now = 0  # the epoch's steps so far, and those that each column has taken
-        self.clock = torch.zeros(len(rule.steps), dtype=torch.long, device=self.device)
+        self.clock = torch.zeros(len(rule.learning_rates), dtype=torch.long, device=self.device)
 
     def current(self, columns: Tensor) -> Weights:
         """The weights that a batch with these columns needs, brought up to date."""
@@ -49,7 +49,7 @@ class LazySgd(OnDevice):
                 change += self.rule.momentum * self.velocity[name].index_select(0, columns)
                 self.velocity[name].index_copy_(0, columns, change)
             self.weights[name].index_copy_(0, columns, weight + change)
-        change = self.length * self.rule.hidden_step * statistics.sums["c"]
+        change = self.length * self.rule.hidden_learning_rate * statistics.sums["c"]
         if self.velocity:
             change = self.velocity["c"].mul_(self.rule.momentum).add_(change)
         self.weights["c"] += change

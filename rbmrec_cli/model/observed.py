@@ -1,4 +1,4 @@
-"""All that a model may know at one point of a dataset."""
+"""The data that a model may know at one point of a dataset."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,15 +9,18 @@ from rbmrec_cli.data.csr import Array, CsrMatrix
 from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.data.scale import Scale
 from rbmrec_cli.model.bias import DEFAULT_SHRINK, Bias, Shrink
-from rbmrec_cli.model.machine import Visibles
+from rbmrec_cli.model.rbm import Visibles
 from rbmrec_cli.model.units import Units
 
 _SEQUENTIAL_SPLITS = ("latest", "leave-one-out", "time")
 
 
 @dataclass(frozen=True, eq=False)
-class Inputs:
-    """Members start from these and are bound to them. They hold no held-out entry."""
+class Observed:
+    """The interactions, item features and facts that members are trained on and bound to.
+
+    It holds no held-out interaction.
+    """
 
     events: CsrMatrix  # users × items, each history in order
     item_features: CsrMatrix | None = None  # items × features, of ones
@@ -28,7 +31,7 @@ class Inputs:
     ordered: bool = False
     has_dates: bool = False
     repeats: bool = False  # whether a pair may come several times
-    held_back: bool = False  # whether later parts are missing, and so may be asked about
+    held_back: bool = False  # whether later parts are held out, and so may be scored
     unlearnt: Array | None = None  # (events,) bool, in a final pass: those that training held out
 
     @classmethod
@@ -38,8 +41,8 @@ class Inputs:
         before: Part | None = None,
         units: Units | None = None,
         shrink: Shrink = DEFAULT_SHRINK,
-    ) -> "Inputs":
-        """What comes before a part, or everything."""
+    ) -> "Observed":
+        """Return what comes before a part of `dataset`, or all of it if `before` is None."""
         events = dataset.ratings if before is None else dataset.before(before)
         facts = dataset.split_method, dataset.dated, dataset.has_dates, dataset.repeats
         features = dataset.catalogue.features
@@ -51,7 +54,7 @@ class Inputs:
 
     @property
     def sequential(self) -> bool:
-        """Whether the held-out entries are what comes next."""
+        """Whether the held-out interactions come later than these."""
         return self.split_method in _SEQUENTIAL_SPLITS
 
     @cached_property
@@ -77,12 +80,12 @@ class Inputs:
 
     @cached_property
     def item_visibles(self) -> Visibles:
-        """The same, as rows of visible units."""
+        """Each item's ratings, as a row of visible units."""
         assert self.units
         return self.units.visibles(*self.item_cases)
 
     @cached_property
-    def features(self) -> CsrMatrix:
+    def feature_weights(self) -> CsrMatrix:
         """x: each item's features, the rarer weighing more, scaled to unit length."""
         ones = self.item_features
         if ones is None:

@@ -3,7 +3,6 @@
 Their constants were tuned on the validation parts of MovieLens 1M and latest-small.
 """
 
-from abc import abstractmethod
 from dataclasses import replace
 from typing import Self
 
@@ -11,16 +10,10 @@ import numpy as np
 
 from rbmrec_cli.data.csr import Array, CsrMatrix
 from rbmrec_cli.model.imputation import ridge_predictions
-from rbmrec_cli.model.inputs import Inputs
 from rbmrec_cli.model.matrix_ops import MatrixOps
+from rbmrec_cli.model.observed import Observed
 from rbmrec_cli.model.query import Query
-from rbmrec_cli.model.terms import Term, as_tensors, from_tensors
-
-
-class RatingTerm(Term):
-    @abstractmethod
-    def shifts(self, query: Query, pairs: CsrMatrix) -> Array:
-        """(entries,) in rating points, before its weight in the blend."""
+from rbmrec_cli.model.terms.base import RatingTerm, as_tensors, from_tensors
 
 
 class ItemPrior(RatingTerm):
@@ -29,13 +22,13 @@ class ItemPrior(RatingTerm):
     name = "item_prior"
 
     @classmethod
-    def of(cls, inputs: Inputs) -> Self | None:
-        return cls({"ratings": 5}) if inputs.features.size else None
+    def of(cls, observed: Observed) -> Self | None:
+        return cls({"ratings": 5}) if observed.feature_weights.size else None
 
-    def bind(self, inputs: Inputs, ops: MatrixOps) -> Self:
-        assert inputs.bias
-        counts, worth = inputs.pairs.column_counts, self.constants["ratings"]
-        priors = ridge_predictions(inputs.bias.items[:, None], inputs, ops)[:, 0]
+    def bind(self, observed: Observed, ops: MatrixOps) -> Self:
+        assert observed.bias
+        counts, worth = observed.pairs.column_counts, self.constants["ratings"]
+        priors = ridge_predictions(observed.bias.items[:, None], observed, ops)[:, 0]
         return replace(self, bound={"shifts": (priors * worth / (counts + worth)).astype("f4")})
 
     def shifts(self, query: Query, pairs: CsrMatrix) -> Array:
@@ -48,16 +41,16 @@ class FeatureBias(RatingTerm):
     name = "feature_bias"
 
     @classmethod
-    def of(cls, inputs: Inputs) -> Self | None:
-        return cls({"shrink": 3}) if inputs.features.size else None
+    def of(cls, observed: Observed) -> Self | None:
+        return cls({"shrink": 3}) if observed.feature_weights.size else None
 
-    def bind(self, inputs: Inputs, ops: MatrixOps) -> Self:
-        return replace(self, bound=as_tensors(inputs.features))
+    def bind(self, observed: Observed, ops: MatrixOps) -> Self:
+        return replace(self, bound=as_tensors(observed.feature_weights))
 
     def shifts(self, query: Query, pairs: CsrMatrix) -> Array:
         x, residuals = from_tensors(self.bound, _ANY_FEATURE), query.residuals
         had, scored = x.take(residuals.indices), x.take(pairs.indices)
-        # Both sums go through (user, feature), so their cost follows the entries.
+        # Both sums go through (user, feature), so their cost follows the interactions.
         keys, places = np.unique(_keys(residuals, had), return_inverse=True)
         wanted, keys = _keys(pairs, scored), np.append(keys, np.iinfo(keys.dtype).max)
         found = np.searchsorted(keys, wanted)
@@ -75,8 +68,12 @@ class Drift(RatingTerm):
     name = "drift"
 
     @classmethod
-    def of(cls, inputs: Inputs) -> Self | None:
-        return cls({"half_life": 15, "shrink": 2}) if inputs.ordered and inputs.sequential else None
+    def of(cls, observed: Observed) -> Self | None:
+        return (
+            cls({"half_life": 15, "shrink": 2})
+            if observed.ordered and observed.sequential
+            else None
+        )
 
     def shifts(self, query: Query, pairs: CsrMatrix) -> Array:
         residuals = query.residuals
@@ -86,7 +83,6 @@ class Drift(RatingTerm):
         return means.astype(np.float32).repeat(pairs.lengths)
 
 
-RATING_TERMS: dict[str, type[RatingTerm]] = {it.name: it for it in (ItemPrior, FeatureBias, Drift)}
 _ANY_FEATURE = 2**31  # a width that no catalogue's features pass
 
 

@@ -33,10 +33,10 @@ class Gain(NamedTuple):
 
 
 class Visibles(NamedTuple):
-    """Rows of visible units, as the hidden units hear them."""
+    """Rows of visible units, as input to the hidden units."""
 
     rows: CsrMatrix
-    factors: Array  # (entries, G)
+    factors: Array  # (interactions, G)
     lengths: Array  # (rows,) the n of each row's gain
 
     @classmethod
@@ -55,7 +55,7 @@ class Rbm:
         return cls(Weights(**weights), Gain(*constants["gain"]), constants["centre"])
 
     def hidden(self, visibles: Visibles, ops: MatrixOps) -> Array:
-        """(rows, H): p(h | v) − centre."""
+        """Return p(h | v) − centre for each row, as (rows, H)."""
         drive = ops.row_sums(visibles.rows, visibles.factors, self.weights.w)
         gains = self.gain.of(visibles.lengths)[:, None]
         return sigmoid(self.weights.c + gains * drive) - np.float32(self.centre)

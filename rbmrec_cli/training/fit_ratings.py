@@ -19,9 +19,9 @@ _SWEEPS = 100
 def fit_rating_weights(
     scorer: ModelScorer, query: Query, predictions: Mapping[str, MemberPrediction], truth: CsrMatrix
 ) -> Blend:
-    """The baseline's errors, regressed on the raters' departures from it and on the terms.
+    """Regress the baseline's errors on the raters' departures from it, and on the terms.
 
-    It pulls towards the scorer's blend, and keeps all but the slopes from going below 0.
+    The ridge pulls towards the scorer's blend. Only the popularity slopes may be negative.
     """
     blend, baseline, terms = scorer.model.blend, query.baseline(truth), scorer.model.rating_terms
     departures = [own.ratings - baseline for own in predictions.values()]

@@ -1,4 +1,4 @@
-"""An unfinished run, as of its last whole epoch."""
+"""The checkpoint file of an unfinished run, as of its last whole epoch."""
 
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -45,7 +45,6 @@ def read_run(file: TensorFile) -> Run:
     header, tensors = file.header, file.tensors()
 
     def progress(own: dict[str, Any]) -> Progress:
-        own = {"velocity" if name == "speeds" else name: it for name, it in own.items()}  # format 1
         parts: dict[str, Any] = {part: own[part] and under(own[part], tensors) for part in _WEIGHTS}
         return Progress(**own | parts)
 

@@ -26,7 +26,7 @@ _LIKE = "like"
 
 
 def fit_ranking(scorer: ModelScorer, evaluator: Evaluator) -> Blend:
-    """With repeats, lists that may hold them get weights of their own."""
+    """Return the blend with fitted ranking weights, and a second set if items repeat."""
     blend = replace(scorer.model.blend, ranking=_fitted(scorer, evaluator))
     if not scorer.repeats:
         return blend
@@ -41,11 +41,11 @@ def _fitted(scorer: ModelScorer, evaluator: Evaluator) -> dict[str, float]:
     stride = math.ceil(len(evaluator.ranked) / max(_LEAST_USERS, _CELLS // width))
     users = evaluator.ranked[:: stride or 1]
     pools = [_pool(scorer, evaluator, users[at], names) for at in blocks(len(users), width)]
-    if not any(len(features) for features, _, _ in pools):
+    if not any(len(regressors) for regressors, _, _ in pools):
         return model.blend.ranking
-    features, filled, targets = map(np.concatenate, zip(*pools, strict=True))
+    regressors, filled, targets = map(np.concatenate, zip(*pools, strict=True))
     regression = Regression(
-        features,
+        regressors,
         filled,
         targets,
         prior=np.array(list(first.values())),
@@ -66,21 +66,21 @@ def _pool(
     pool = Lists.pooled(
         [scorer.best(query, own, _POOLED, evaluator.candidates) for own in logits.values()]
     )
-    pairs, features = pool.pairs(liked.n_columns), np.zeros((*pool.items.shape, len(names)), "f4")
+    pairs, regressors = pool.pairs(liked.n_columns), np.zeros((*pool.items.shape, len(names)), "f4")
     for column, own in enumerate(logits.values()):
-        features[pool.filled, column] = own.at(pairs, scorer.ops)
+        regressors[pool.filled, column] = own.at(pairs, scorer.ops)
     if (likes := scorer.likes(query, pool)) is not None:
-        features[..., -1] = log(likes)
+        regressors[..., -1] = log(likes)
     # A hit counts as it does in nDCG: for less, where its user has more to find.
     ideal = np.cumsum(1 / np.log2(np.arange(TOP) + 2))[liked.lengths.clip(1, TOP) - 1]
     targets = (metrics.hits(pool.items, liked) / ideal[:, None]).astype(np.float32)
     found = targets.any(1)
-    return features[found], pool.filled[found], targets[found]
+    return regressors[found], pool.filled[found], targets[found]
 
 
 @dataclass(frozen=True, eq=False)
 class Regression:
-    features: Array  # (users, places, terms)
+    regressors: Array  # (users, places, terms)
     filled: Array  # (users, places) bool
     targets: Array  # (users, places) the weight of each hit
     prior: Array  # (terms,)
@@ -103,7 +103,7 @@ class Regression:
         totals, value = self.targets.sum(1), self._posterior(weights)
         for _ in range(_ITERATIONS):
             p = np.exp(self._log_p(weights))
-            centred = (self.features - p[:, None] @ self.features).reshape(-1, len(weights))
+            centred = (self.regressors - p[:, None] @ self.regressors).reshape(-1, len(weights))
             gradient = self.targets.ravel() @ centred - precision * (weights - self.prior)
             hessian = (centred.T * (p * totals[:, None]).ravel()) @ centred
             hessian = hessian + precision * np.eye(len(weights))
@@ -120,7 +120,9 @@ class Regression:
         return weights
 
     def _log_p(self, weights: Array) -> Array:
-        logits = np.where(self.filled, self.features @ weights.astype(np.float32), np.float32(-1e9))
+        logits = np.where(
+            self.filled, self.regressors @ weights.astype(np.float32), np.float32(-1e9)
+        )
         logits -= logits.max(1, keepdims=True)
         return logits - np.log(np.exp(logits).sum(1, keepdims=True))
 

@@ -13,20 +13,20 @@ import numpy as np
 
 from rbmrec_cli.data.csr import Array, CsrMatrix
 from rbmrec_cli.data.texts import UNKNOWN
-from rbmrec_cli.model import sgd
 from rbmrec_cli.model.blend import MemberPrediction
-from rbmrec_cli.model.inputs import Inputs
-from rbmrec_cli.model.machine import Gain, Rbm, Visibles, sigmoid
 from rbmrec_cli.model.matrix_ops import MatrixOps
-from rbmrec_cli.model.member import Rater
+from rbmrec_cli.model.members import sgd
+from rbmrec_cli.model.members.base import Rater
+from rbmrec_cli.model.observed import Observed
 from rbmrec_cli.model.problem import Problem, RatingCases, Sgd
 from rbmrec_cli.model.query import Query
+from rbmrec_cli.model.rbm import Gain, Rbm, Visibles, sigmoid
 from rbmrec_cli.model.settings import Settings
 
 # Tuned on the validation parts of MovieLens 100K, 1M and latest-small, and FilmTrust.
 _D_DECAY, _B_DECAY = 0.08, 0.04  # as shares of the decay on W
 _FOLD_IN_DECAY = 0.5  # the share that suits one column fitted alone
-_LONG_ROW, _SHORT_ROW = 250, 180  # beyond these, rows take shorter steps and less decay
+_LONG_ROW, _SHORT_ROW = 250, 180  # beyond these, rows take a lower learning rate and less decay
 _LEVEL_PRIOR = 4  # ratings' worth of everyone's levels in each column's first textbook biases
 
 
@@ -34,17 +34,17 @@ class RatingRbm(Rater):
     reads = ("lr", "weight_decay", "momentum", "units", "features")
 
     @classmethod
-    def is_default(cls, inputs: Inputs) -> bool:
+    def is_default(cls, observed: Observed) -> bool:
         return True
 
     @classmethod
-    def problem(cls, inputs: Inputs, settings: Settings) -> Problem:
-        units, size = inputs.units, settings.batch_size
-        assert units and inputs.bias
+    def problem(cls, observed: Observed, settings: Settings) -> Problem:
+        units, size = observed.units, settings.batch_size
+        assert units and observed.bias
         rows, priors = (
-            inputs.item_cases
+            observed.item_cases
             if cls.rows == "items"
-            else units.cases(inputs.pairs, inputs.bias, over_items=False)
+            else units.cases(observed.pairs, observed.bias, over_items=False)
         )
         sizes = settings.hidden, size, settings.average
 
@@ -56,7 +56,7 @@ class RatingRbm(Rater):
             scaled = rows.with_values(units.visibles(rows, priors).factors[:, 0])
             return sgd.sigmoid_problem(scaled, plain_rule([1, 1]), *sizes, spread=0.0)
         levels, b = units.levels(rows.values), np.zeros((rows.n_columns, len(units.values)))
-        lr_scale = [1.0] * units.features + [float(settings.conditional), 1.0]
+        lr_scale = [1.0] * units.n_statistics + [float(settings.conditional), 1.0]
         if settings.textbook:
             gain, rule = Gain(), plain_rule(lr_scale)
             np.add.at(b, (rows.indices, levels), 1)
@@ -65,10 +65,13 @@ class RatingRbm(Rater):
         else:
             # More data can bear a stronger upward pass, and is learnt sooner with one.
             gain = Gain(10, min(120, max(50, 3.6 * rows.size**0.25)), -0.65)
-            step = settings.lr * min(1, math.sqrt(_LONG_ROW / rows.mean_length))
+            lr = settings.lr * min(1, math.sqrt(_LONG_ROW / rows.mean_length))
             decay = settings.weight_decay * min(1, math.sqrt(rows.mean_length / _SHORT_ROW))
-            decays = [decay] * units.features + [decay * _D_DECAY, settings.weight_decay * _B_DECAY]
-            rule = sgd.tuned_rule(rows, size, step, settings.momentum, lr_scale, decays)
+            decays = [decay] * units.n_statistics + [
+                decay * _D_DECAY,
+                settings.weight_decay * _B_DECAY,
+            ]
+            rule = sgd.tuned_rule(rows, size, lr, settings.momentum, lr_scale, decays)
         points = np.arange(2, dtype=np.float32) if units.kind == "binary" else units.values
         cases = RatingCases(rows, gain.of(rows.lengths), sgd.CENTRE, units, levels, priors, points)
         return sgd.problem(cases, rule, gain, b, *sizes)
@@ -89,20 +92,22 @@ class RatingRbm(Rater):
         """From the two factors of W · h, each (rows, 1 or G, H), and the b of each pair."""
         units, scale = query.units, query.scale
         assert units and scale
-        fields = query.ops.pair_dots(pairs, users, items, units.features)
+        fields = query.ops.pair_dots(pairs, users, items, units.n_statistics)
         levels = units.probabilities(units.priors(query.baseline(pairs)), b, fields)
         liked = units.values >= min(scale.like_from, units.values[-1])
         return MemberPrediction(*np.array([units.values, liked], np.float32) @ levels)
 
 
 class OverUsers(RatingRbm):
+    """The rating RBM with a row for each user and a visible unit for each item."""
+
     name, similarity = "users", 0.4
     share, popularity_slope = 0.35, 0.1  # a much-rated item has a well-trained column
 
     @classmethod
-    def size(cls, inputs: Inputs) -> int:
-        assert inputs.units
-        return (inputs.units.features + 1) * inputs.n_items
+    def size(cls, observed: Observed) -> int:
+        assert observed.units
+        return (observed.units.n_statistics + 1) * observed.n_items
 
     def predict(
         self, query: Query, pairs: CsrMatrix, rng: np.random.Generator | None = None
@@ -110,7 +115,7 @@ class OverUsers(RatingRbm):
         hidden, (w, b, _) = self._drawn(self._hidden(query)[:, None], rng), self.rbm.weights
         return self._down(query, pairs, hidden, w, b[pairs.indices])
 
-    def user_features(self, query: Query) -> Array:
+    def user_activations(self, query: Query) -> Array:
         return self._hidden(query) + np.float32(self.rbm.centre)
 
     def item_vectors(self) -> Array:
@@ -121,23 +126,23 @@ class OverUsers(RatingRbm):
 
 
 class OverItems(RatingRbm):
-    """Its hidden units have heard everyone, so binding works them out for every item."""
+    """The rating RBM with a row for each item. Binding computes every item's hidden units."""
 
     name, rows = "items", "items"
     share, popularity_slope = 0.65, -0.12  # a rare item is better as a row
 
     @classmethod
-    def size(cls, inputs: Inputs) -> int:
-        assert inputs.units
-        return (inputs.units.features + 1) * inputs.events.n_rows + inputs.n_items
+    def size(cls, observed: Observed) -> int:
+        assert observed.units
+        return (observed.units.n_statistics + 1) * observed.events.n_rows + observed.n_items
 
     @classmethod
-    def problem(cls, inputs: Inputs, settings: Settings) -> Problem:
-        problem, decay = super().problem(inputs, settings), _FOLD_IN_DECAY * settings.weight_decay
+    def problem(cls, observed: Observed, settings: Settings) -> Problem:
+        problem, decay = super().problem(observed, settings), _FOLD_IN_DECAY * settings.weight_decay
         return replace(problem, constants=problem.constants | {"fold_in_decay": max(1, decay)})
 
-    def bind(self, inputs: Inputs, ops: MatrixOps) -> Self:
-        hidden = self.rbm.hidden(inputs.item_visibles, ops)
+    def bind(self, observed: Observed, ops: MatrixOps) -> Self:
+        hidden = self.rbm.hidden(observed.item_visibles, ops)
         return replace(self, bound={"hidden": hidden[:, None]})
 
     def predict(
@@ -146,13 +151,13 @@ class OverItems(RatingRbm):
         (w, b), hidden = self._columns(query), self._drawn(self.bound["hidden"], rng)
         return self._down(query, pairs, w, hidden, b.repeat(pairs.lengths, 0))
 
-    def user_features(self, query: Query) -> Array:
+    def user_activations(self, query: Query) -> Array:
         return sigmoid(4 * self._columns(query)[0][:, 0])
 
     def item_vectors(self) -> Array:
         return np.asarray(self.bound["hidden"])[:, 0]
 
-    def item_features(self, items: Array) -> Array:
+    def item_activations(self, items: Array) -> Array:
         return self.bound["hidden"][items][:, 0] + np.float32(self.rbm.centre)
 
     def _columns(self, query: Query) -> tuple[Array, Array]:
@@ -172,15 +177,24 @@ class OverItems(RatingRbm):
 
 
 def fold_in(visibles: Visibles, new: Array, item_hidden: Array, decay: float) -> Array:
-    """(new, F, H): a column of the RBM over items for some rows that it was not trained on.
+    """Fit new users' columns of the RBM over items, and return them as (new, F, H).
 
     The items' hidden units stay as they are, which leaves a ridge regression of ψ on them.
+
+    Args:
+        visibles: The users' ratings.
+        new: The rows of `visibles` to fit.
+        item_hidden: (items, 1, H), the items' centred hidden activations.
+        decay: The ridge penalty.
     """
-    rows, features = visibles.rows, max(1, visibles.factors.shape[1] - 1)
-    columns, spans = np.zeros((len(new), features, item_hidden.shape[2]), np.float32), rows.spans()
+    rows, n_statistics = visibles.rows, max(1, visibles.factors.shape[1] - 1)
+    columns, spans = (
+        np.zeros((len(new), n_statistics, item_hidden.shape[2]), np.float32),
+        rows.spans(),
+    )
     for column, row in zip(columns, new, strict=True):
         h = item_hidden[rows.indices[spans[row]]][:, 0].astype(float)
-        psi = visibles.factors[spans[row], :features]
+        psi = visibles.factors[spans[row], :n_statistics]
         ridge = decay * np.eye(min(h.shape))
         if len(h) < h.shape[1]:
             column[:] = (h.T @ np.linalg.solve(h @ h.T + ridge, psi)).T

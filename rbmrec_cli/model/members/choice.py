@@ -1,4 +1,4 @@
-"""The choice RBM: which items a user has taken at all, in any order and with any rating.
+"""The choice RBM: which items a user has chosen at all, in any order and with any rating.
 
 p(h_j | v) = σ(c_j + s Σ_i v_i W_ij)
 p(v_i | h) = σ(b_i + W_i · (h − ½))
@@ -11,15 +11,15 @@ from typing import Self
 import numpy as np
 
 from rbmrec_cli.data.csr import Array
-from rbmrec_cli.model import sgd
 from rbmrec_cli.model.imputation import imputed
-from rbmrec_cli.model.inputs import Inputs
 from rbmrec_cli.model.logits import Logits
-from rbmrec_cli.model.machine import Gain, Rbm, Visibles
 from rbmrec_cli.model.matrix_ops import MatrixOps
-from rbmrec_cli.model.member import Ranker
+from rbmrec_cli.model.members import sgd
+from rbmrec_cli.model.members.base import Ranker
+from rbmrec_cli.model.observed import Observed
 from rbmrec_cli.model.problem import ChoiceCases, Problem, inclusion
 from rbmrec_cli.model.query import Query
+from rbmrec_cli.model.rbm import Gain, Rbm, Visibles
 from rbmrec_cli.model.settings import Settings
 
 # Tuned on the validation parts of MovieLens 100K and 1M, and Last.fm.
@@ -34,31 +34,31 @@ class Choice(Ranker):
     terms = ("repeats",)
 
     @classmethod
-    def is_default(cls, inputs: Inputs) -> bool:
-        return inputs.split_method not in ("latest", "leave-one-out", "new-items")
+    def is_default(cls, observed: Observed) -> bool:
+        return observed.split_method not in ("latest", "leave-one-out", "new-items")
 
     @classmethod
-    def size(cls, inputs: Inputs) -> int:
-        return inputs.n_items
+    def size(cls, observed: Observed) -> int:
+        return observed.n_items
 
     @classmethod
-    def problem(cls, inputs: Inputs, settings: Settings) -> Problem:
-        rows, size = inputs.pairs.with_values(np.ones(inputs.pairs.size)), settings.batch_size
+    def problem(cls, observed: Observed, settings: Settings) -> Problem:
+        rows, size = observed.pairs.with_values(np.ones(observed.pairs.size)), settings.batch_size
         gain = Gain(_GAIN_OFFSET, rows.mean_length + _GAIN_OFFSET, _GAIN_POWER)
         decays = [settings.choice_weight_decay, 0]
         chances = inclusion(rows.column_counts + 1.0, settings.sampled_items)
         rule = sgd.tuned_rule(rows, size, settings.choice_lr, _MOMENTUM, [1, 1], decays, chances)
         cases = ChoiceCases(rows, gain.of(rows.lengths), sgd.CENTRE, chances, _SHIFT_ROUNDS)
-        b = inputs.popularity[:, None]
+        b = observed.popularity[:, None]
         return sgd.problem(cases, rule, gain, b, settings.hidden, size, settings.average)
 
     @cached_property
     def rbm(self) -> Rbm:
         return Rbm.of(self.weights, self.constants)
 
-    def with_new_items(self, inputs: Inputs, ops: MatrixOps) -> Self:
+    def with_new_items(self, observed: Observed, ops: MatrixOps) -> Self:
         w, b, _ = self.rbm.weights
-        rows = imputed(np.hstack([b, w[:, 0]]), inputs, ops)
+        rows = imputed(np.hstack([b, w[:, 0]]), observed, ops)
         if rows is None:
             return self
         return replace(self, weights=self.weights | {"w": rows[:, None, 1:], "b": rows[:, :1]})
@@ -67,7 +67,7 @@ class Choice(Ranker):
         hidden = query.once(self.name, self, lambda: self.rbm.hidden(query.choices, query.ops))
         return Logits(np.asarray(self.rbm.weights.b)[:, 0], ((hidden, self.item_vectors()),))
 
-    def user_features(self, query: Query) -> Array:
+    def user_activations(self, query: Query) -> Array:
         chosen = Visibles.weighted(query.pairs, np.ones(query.pairs.size))
         return self.rbm.hidden(chosen, query.ops) + np.float32(self.rbm.centre)
 

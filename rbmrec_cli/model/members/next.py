@@ -1,6 +1,6 @@
 """The next RBM: a conditional RBM, in which a user's past sets the biases of the hidden units.
 
-Its one softmax visible unit is the item that comes next. `age` is 0 for the newest entry.
+Its one softmax visible unit is the item that comes next. `age` is 0 for the newest interaction.
 
     W_i          = own_i + Σ_f x_if T_f, scaled to a fixed length
     d_j          = c_j + g_j n_j^−½ Σ_history a λ_j^age (W_ij + U_ij)     n_j = Σ_history a λ_j^age
@@ -18,19 +18,19 @@ import numpy as np
 
 from rbmrec_cli.data.csr import Array
 from rbmrec_cli.model.imputation import imputed, times
-from rbmrec_cli.model.inputs import Inputs
 from rbmrec_cli.model.logits import Logits
-from rbmrec_cli.model.machine import sigmoid
 from rbmrec_cli.model.matrix_ops import MatrixOps
-from rbmrec_cli.model.member import Ranker
+from rbmrec_cli.model.members.base import Ranker
+from rbmrec_cli.model.observed import Observed
 from rbmrec_cli.model.problem import EMPTY, Adagrad, NextCases, Problem, Tensors, inclusion
 from rbmrec_cli.model.query import Query
+from rbmrec_cli.model.rbm import sigmoid
 from rbmrec_cli.model.settings import Settings
 
-_WINDOW = 256  # entries: the longest memory has all but forgotten older ones
+_WINDOW = 256  # interactions: the longest memory has all but forgotten older ones
 
 # Tuned on the validation parts of Amazon Beauty, MovieLens 1M and Online Retail.
-_HALF_LIVES = (0.7, 30.0)  # in entries
+_HALF_LIVES = (0.7, 30.0)  # in interactions
 _LENGTH = 6.0  # of each row of W
 _DAMPING = 0.1  # s
 _SPREAD, _FIRST_POPULARITY, _FIRST_GAIN = 0.05, 0.3, 0.7
@@ -38,40 +38,40 @@ _LR_SCALE = {"own": 1.0, "t": 1.0, "u": 10.0, "b": 1.0, "c": 1.0, "g": 0.7}
 _RETENTION, _EPSILON = 0.99, 1e-4
 _INPUT_DROPOUT_SHARE, _OWN_DROPOUT = 0.3, 0.3
 _AVERAGE = 3.0  # epochs
-_EMPHASIS_SLOPE, _MOST_EMPHASIS = 60, 10  # on unlearnt entries, by their share of all
+_EMPHASIS_SLOPE, _MOST_EMPHASIS = 60, 10  # on unlearnt interactions, by their share of all
 
 
 class Next(Ranker):
     name, similarity = "next", 0.6
     reads = ("next_lr", "next_dropout", "next_hidden", "next_batch_size", "sampled_items")
-    terms, hears_order = ("links", "trend", "repeats"), True
+    terms, uses_order = ("links", "trend", "repeats"), True
 
     @classmethod
-    def is_default(cls, inputs: Inputs) -> bool:
-        return inputs.sequential or inputs.split_method == "new-items"
+    def is_default(cls, observed: Observed) -> bool:
+        return observed.sequential or observed.split_method == "new-items"
 
     @classmethod
-    def size(cls, inputs: Inputs) -> int:
-        return 3 * inputs.n_items + inputs.features.n_columns
+    def size(cls, observed: Observed) -> int:
+        return 3 * observed.n_items + observed.feature_weights.n_columns
 
     @classmethod
-    def problem(cls, inputs: Inputs, settings: Settings) -> Problem:
-        events, x, hidden = inputs.events, inputs.features, settings.next_hidden
+    def problem(cls, observed: Observed, settings: Settings) -> Problem:
+        events, x, hidden = observed.events, observed.feature_weights, settings.next_hidden
         # A held-out item lies anywhere in its users' histories, so there order would mislead.
-        ordered = inputs.ordered and inputs.split_method != "new-items"
+        ordered = observed.ordered and observed.split_method != "new-items"
         if not ordered:  # then each history is one basket
             events = replace(events, times=np.zeros(events.size))
         counts, half_lives = events.column_counts, list(_HALF_LIVES)
         constants = {"half_lives": half_lives, "length": _LENGTH, "ordered": ordered}
         cases = NextCases(
             events.with_values(events.strengths),
-            events.strengths * _emphasis(inputs),
+            events.strengths * _emphasis(observed),
             x,
             _decays(half_lives, hidden),
             _DAMPING,
             inclusion(np.sqrt(counts + 2.0) * (counts > 0), settings.next_sampled_items),
             _LENGTH,
-            inputs.repeats,
+            observed.repeats,
             settings.next_dropout,
             settings.next_dropout * _INPUT_DROPOUT_SHARE,
             _OWN_DROPOUT,
@@ -80,7 +80,7 @@ class Next(Ranker):
         def start(rng: np.random.Generator) -> Tensors:
             own, t = (
                 _SPREAD * rng.standard_normal((rows, hidden), np.float32)
-                for rows in (inputs.n_items, x.n_columns)
+                for rows in (observed.n_items, x.n_columns)
             )
             own[counts == 0] = 0
             weights = {
@@ -93,25 +93,27 @@ class Next(Ranker):
             }
             return weights | {f"{n}_squares": np.zeros(len(it), "f4") for n, it in weights.items()}
 
-        steps = {name: settings.next_lr * scale for name, scale in _LR_SCALE.items()}
-        rule = Adagrad(steps, _RETENTION, _EPSILON)
+        rates = {name: settings.next_lr * scale for name, scale in _LR_SCALE.items()}
+        rule = Adagrad(rates, _RETENTION, _EPSILON)
         return Problem(cases, rule, start, constants, settings.next_batch_size, _AVERAGE)
 
-    def bind(self, inputs: Inputs, ops: MatrixOps) -> Self:
-        w = self.weights["own"] + times(inputs.features, np.asarray(self.weights["t"]), ops)
+    def bind(self, observed: Observed, ops: MatrixOps) -> Self:
+        w = self.weights["own"] + times(
+            observed.feature_weights, np.asarray(self.weights["t"]), ops
+        )
         w *= self.constants["length"] / np.sqrt(np.vecdot(w, w) + np.float32(1e-12))[:, None]
         return replace(self, bound={"w": w})
 
-    def with_new_items(self, inputs: Inputs, ops: MatrixOps) -> Self:
-        b = imputed(self.weights["b"][:, None], inputs, ops)
+    def with_new_items(self, observed: Observed, ops: MatrixOps) -> Self:
+        b = imputed(self.weights["b"][:, None], observed, ops)
         return self if b is None else replace(self, weights=self.weights | {"b": b[:, 0]})
 
     def logits(self, query: Query) -> Logits:
-        hidden = query.once(self.name, self, lambda: self.user_features(query) - np.float32(0.5))
+        hidden = query.once(self.name, self, lambda: self.user_activations(query) - np.float32(0.5))
         return Logits(np.asarray(self.weights["b"]), ((hidden, self.item_vectors()),))
 
-    def user_features(self, query: Query) -> Array:
-        """σ(d). The entries of a basket share the weight of its places evenly."""
+    def user_activations(self, query: Query) -> Array:
+        """Return σ(d). The items of a basket share the weight of its places evenly."""
         events, w, u = query.events, self.bound["w"], self.weights["u"]
         if not self.constants["ordered"]:
             events = replace(events, times=np.zeros(events.size))
@@ -119,12 +121,12 @@ class Next(Ranker):
         amounts = (query.amounts / sizes).astype(np.float32)
         first, last = newest.clip(max=_WINDOW), (newest + sizes).clip(max=_WINDOW)
         starts = events.indptr[:-1] + events.row_sums(newest >= _WINDOW).astype(np.int64)
-        heard, n = np.zeros((2, events.n_rows, w.shape[1]), np.float32)
+        past, n = np.zeros((2, events.n_rows, w.shape[1]), np.float32)
         for row, at in enumerate(map(slice, starts.tolist(), events.indptr[1:].tolist())):
             memory, items = self._totals[last[at]] - self._totals[first[at]], events.indices[at]
             n[row] = np.abs(amounts[at]) @ memory
-            heard[row] = amounts[at] @ (memory * (w[items] + u[items]))
-        return sigmoid(self.weights["c"] + self.weights["g"] * heard / np.sqrt(n + EMPTY))
+            past[row] = amounts[at] @ (memory * (w[items] + u[items]))
+        return sigmoid(self.weights["c"] + self.weights["g"] * past / np.sqrt(n + EMPTY))
 
     def item_vectors(self) -> Array:
         return np.asarray(self.bound["w"])
@@ -136,12 +138,12 @@ class Next(Ranker):
         return ((1 - decays ** np.arange(_WINDOW + 1)[:, None]) / (1 - decays)).astype(np.float32)
 
 
-def _emphasis(inputs: Inputs) -> Array:
-    """(events,) with a mean of 1. The newest entries say most, and the final pass is short."""
-    if inputs.unlearnt is None or not inputs.sequential:
-        return np.ones(inputs.events.size, np.float32)
-    emphasis = min(_MOST_EMPHASIS, 1 + _EMPHASIS_SLOPE * inputs.unlearnt.mean())
-    weights = np.where(inputs.unlearnt, emphasis, 1).astype(np.float32)
+def _emphasis(observed: Observed) -> Array:
+    """(events,) with a mean of 1. The newest interactions say most, and the final pass is short."""
+    if observed.unlearnt is None or not observed.sequential:
+        return np.ones(observed.events.size, np.float32)
+    emphasis = min(_MOST_EMPHASIS, 1 + _EMPHASIS_SLOPE * observed.unlearnt.mean())
+    weights = np.where(observed.unlearnt, emphasis, 1).astype(np.float32)
     return weights / weights.mean()
 
 

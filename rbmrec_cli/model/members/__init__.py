@@ -3,10 +3,10 @@
 from typing import TypeVar
 
 from rbmrec_cli.errors import RbmrecError
-from rbmrec_cli.model.choice import Choice
-from rbmrec_cli.model.member import Member
-from rbmrec_cli.model.next import Next
-from rbmrec_cli.model.rating import OverItems, OverUsers
+from rbmrec_cli.model.members.base import Member
+from rbmrec_cli.model.members.choice import Choice
+from rbmrec_cli.model.members.next import Next
+from rbmrec_cli.model.members.rating import OverItems, OverUsers
 
 Kind = TypeVar("Kind", bound=type[Member])
 KINDS: dict[str, type[Member]] = {it.name: it for it in (OverUsers, OverItems, Choice, Next)}
@@ -19,6 +19,7 @@ def register(kind: Kind) -> Kind:
 
 
 def kind_of(name: str) -> type[Member]:
+    """Return the class of the member with this name."""
     if name not in KINDS:
         raise RbmrecError(
             f"This model has a member of the kind {name!r}, which this rbmrec does not know. "
