@@ -18,7 +18,7 @@ import pytest
 
 from rbmrec_cli import load
 from rbmrec_cli.data.synthetic import synthetic
-from rbmrec_cli.http import process
+from rbmrec_cli.http import server
 
 PAGE = (Path(__file__).parent.parent / "docs" / "deploying.md").read_text("utf-8")
 ODD_CUSTOMER, ODD_PRODUCT = '=Zoë, "O\'Neil"', "007"
@@ -109,6 +109,17 @@ def test_sqlite(shop, orders):
         orders.to_sql("orders", database, index=False)
         shell(block("SQLite"))
         check_lists(database.execute("SELECT customer_id, rank, product_id FROM lists"), orders)
+        kinds = database.execute("SELECT DISTINCT typeof(score), predicted_rating FROM lists")
+        assert kinds.fetchall() == [("real", None)]
+
+
+def test_sqlite_in_a_week_with_no_orders(shop, orders):
+    need("sqlite3")
+    with closing(sqlite3.connect("shop.db")) as database:
+        orders.assign(ordered_at="2001-01-01").to_sql("orders", database, index=False)
+        shell(block("SQLite"))
+        assert database.execute("SELECT count(*) FROM lists").fetchone()[0] > 500
+    assert load().stored.dataset.ratings.size == len(earlier(orders))
 
 
 @pytest.fixture
@@ -147,6 +158,9 @@ def test_postgresql(shop, orders, postgresql):
     shell(block("PostgreSQL"))
     rows = [it.split("|") for it in psql("SELECT * FROM lists").splitlines()]
     check_lists([(user, int(rank), item) for user, rank, item, *_ in rows], orders)
+    assert psql("SELECT count(predicted_rating) FROM lists") == "0\n"
+    psql("DELETE FROM orders")
+    shell(block("PostgreSQL").partition("\n\n")[0])  # a week with no orders
 
 
 def test_the_requests(shop, serving, monkeypatch):
@@ -163,7 +177,7 @@ def test_the_requests(shop, serving, monkeypatch):
 def test_the_unit_starts_the_server(cli, shop, monkeypatch):
     unit, started = configparser.ConfigParser(), []
     unit.read_string(block("Under systemd", "ini"))
-    monkeypatch.setattr(process, "serve", lambda *served, **options: started.append(served))
+    monkeypatch.setattr(server, "serve", lambda *served, **options: started.append(served))
     for line in (unit["Service"]["ExecStart"], block("The server", "console").removeprefix("$ ")):
         cli(*shlex.split(line)[1:])
     assert started == [(None, "shop")] * 2

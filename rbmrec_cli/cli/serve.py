@@ -1,6 +1,5 @@
 """`rbmrec serve`"""
 
-import sys
 from typing import Annotated
 
 import typer
@@ -13,7 +12,7 @@ from rbmrec_cli.cli.options import ModelChoice
 def serve(
     which: ModelChoice,
     host: Annotated[
-        str, typer.Option(metavar="ADDRESS", help="Beyond loopback, set RBMREC_TOKEN too.")
+        str, typer.Option(metavar="ADDRESS", help="Beyond loopback, it needs RBMREC_TOKEN.")
     ] = "127.0.0.1",
     port: Annotated[
         int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any that is free.")
@@ -32,21 +31,19 @@ def serve(
       RBMREC_TOKEN=... rbmrec serve --host 0.0.0.0 --workers 4
     """
     require_extra("`rbmrec serve`", "serve", "fastapi", "uvicorn", "prometheus_client")
-    from rbmrec_cli.http import process
+    from rbmrec_cli.http import server
 
     model, data = _resolved(which)
-    process.serve(
-        model,
-        data,
-        host=host,
-        port=port,
-        workers=workers,
-        quiet=terminal.state.quiet,
-        warn=lambda text: print(terminal.printable(text), file=sys.stderr),  # even with --quiet
-    )
+    server.serve(model, data, host=host, port=port, workers=workers, quiet=terminal.state.quiet)
 
 
 def _resolved(which: ModelChoice) -> tuple[str | None, str]:
-    """The model, if one was asked for, and its dataset. It is opened, so as to fail here."""
+    """The model, if one was asked for, and its dataset. A wrong name fails here."""
+    from rbmrec_cli.store.home import Home
+
+    if which.model is None:
+        home = Home()
+        home.model_to_serve(data := which.data or home.datasets.default())
+        return None, data
     stored = which.load(lazy=True)
     return stored.name if which.model == "best" else which.model, stored.dataset.name

@@ -1,28 +1,27 @@
 """The routes."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from prometheus_client import CONTENT_TYPE_LATEST
-from pydantic.json_schema import models_json_schema
 from starlette.exceptions import HTTPException
-from starlette.routing import Route
+from starlette.responses import PlainTextResponse
+from starlette.routing import Match
 
 from rbmrec_cli import __version__
 from rbmrec_cli.data.matching import NoSuchTitleError
 from rbmrec_cli.errors import DamagedFileError, RbmrecError
 from rbmrec_cli.http import schemas
-from rbmrec_cli.http.listing import QUICK
+from rbmrec_cli.http.lists import SMALL_JOB, ListReply
 from rbmrec_cli.http.live_model import LiveModel
-from rbmrec_cli.http.metrics import Metrics
-from rbmrec_cli.http.middleware import JSON, Measure, RequireToken, reply
-from rbmrec_cli.http.parsing import REFERENCE, body, body_spec, query, query_spec
-from rbmrec_cli.http.recent import Listing
+from rbmrec_cli.http.middleware import Measure, Metrics, RequireLoopback, RequireToken
+from rbmrec_cli.http.routing import JSON, Route, reply
 from rbmrec_cli.http.schemas import PredictBody, RecommendBody, RecommendQuery, SimilarQuery
+from rbmrec_cli.recommender import Recommender
 
 _STATUSES = {NoSuchTitleError: 404, DamagedFileError: 503}
 
@@ -30,7 +29,12 @@ _STATUSES = {NoSuchTitleError: 404, DamagedFileError: 503}
 def create_app(
     model: str | None, data: str, token: str | None = None, shared: Path | None = None
 ) -> FastAPI:
-    """Serves `model` or, without one, whichever is the default model of `data`."""
+    """Load a model and make the app that serves it.
+
+    model: its name or path. With None, the app follows the default model of the dataset `data`.
+    token: what a client must send. With None, only loopback's host names are answered.
+    shared: the folder through which several workers share the model's memory.
+    """
     metrics = Metrics()
     live = LiveModel(model, data, shared, metrics)
 
@@ -45,87 +49,91 @@ def create_app(
         lifespan=lifespan,
         docs_url=None,  # those pages load scripts from another host
         redoc_url=None,
+        redirect_slashes=False,  # behind an HTTPS proxy, the redirect would lead to http://
         responses={"4XX": {"model": schemas.Failure}},
         exception_handlers={HTTPException: _refused, RbmrecError: _failed},
     )
+    app.router.route_class = Route
     _add_routes(app, live, metrics)
-    inputs: Any = [(RecommendBody, "validation"), (PredictBody, "validation")]
-    spec = app.openapi()  # FastAPI keeps this very dictionary
-    spec["components"]["schemas"] |= models_json_schema(inputs, ref_template=REFERENCE)[1]["$defs"]
+    paths = {*app.openapi()["paths"], "/openapi.json"}  # FastAPI keeps this document
+    for route in app.routes:
+        if isinstance(route, Route) and "GET" in route.methods:
+            route.methods.add("HEAD")
     if token:
         app.add_middleware(RequireToken, token=token)
-    app.add_middleware(Measure, metrics=metrics, routes={*spec["paths"], app.openapi_url or ""})
+    else:
+        app.add_middleware(RequireLoopback)
+    app.add_middleware(Measure, metrics=metrics, routes=paths)
     return app
 
 
 def _add_routes(app: FastAPI, live: LiveModel, metrics: Metrics) -> None:
-    def listed(listing: Listing) -> Response:
-        if listing.basis:
-            metrics.lists(listing.basis).inc()
-        return Response(listing.content, media_type=JSON)
+    def counted(found: ListReply) -> Response:
+        if found.basis:
+            metrics.lists(found.basis).inc()
+        return Response(found.content, media_type=JSON)
 
-    @app.get(
-        "/v1/recommend",
-        response_model=schemas.Recommendations,
-        openapi_extra=query_spec(RecommendQuery),
-    )
-    async def recommend(request: Request) -> Response:
-        """The best items for a known user, or for a stranger."""
-        listings, question = live.current, request.scope["query_string"]
+    @app.get("/v1/recommend", response_model=schemas.Recommendations)
+    async def recommend(request: Request, query: Annotated[RecommendQuery, Query()]) -> Response:
+        """The best items for a known user, or for an anonymous visitor."""
+        lists, key = live.current, request.scope["query_string"]
         fresh = "no-cache" in request.headers.get("cache-control", "")
-        if fresh or not (listing := listings.recent.get(question)):
-            listing = await listings.new(query(request, RecommendQuery), [])
-            listings.recent.keep(question, listing)
-        return listed(listing)
+        if fresh or not (found := lists.cache.get(key)):
+            found = await lists.compute(query, [])
+            lists.cache.put(key, found)
+        return counted(found)
 
-    # The busiest route also comes first as Starlette's own, which spares it FastAPI's injection.
-    app.router.routes.insert(0, Route("/v1/recommend", recommend, include_in_schema=False))
-
-    @app.post(
-        "/v1/recommend",
-        response_model=schemas.Recommendations,
-        openapi_extra=body_spec(RecommendBody),
-    )
-    async def recommend_for_session(request: Request) -> Response:
+    @app.post("/v1/recommend", response_model=schemas.Recommendations)
+    async def recommend_for_session(body: RecommendBody) -> Response:
         """The best items after this visit's history, for a known user or for anyone."""
-        asked = await body(request, RecommendBody)
-        return listed(await live.current.new(asked, asked.history))
+        return counted(await live.current.compute(body, body.history))
 
-    @app.get(
-        "/v1/similar", response_model=schemas.Neighbours, openapi_extra=query_spec(SimilarQuery)
-    )
-    async def similar(request: Request) -> Response:
-        """The items most like one item."""
-        asked, model = query(request, SimilarQuery), live.current.model
-        item = model.item_id(asked.item)
-        found = model.similar(item, top=asked.top, filters=asked.filters())
-        head = {"model": model.name, "item": item, "title": model.title(item)}
-        return reply({**head, "similar": [vars(it) for it in found]})
-
-    @app.post(
-        "/v1/predict", response_model=schemas.Predictions, openapi_extra=body_spec(PredictBody)
-    )
-    async def predict(request: Request) -> Response:
-        """A rating for each pair. An unknown id gets a fall-back, which `basis` names."""
-        pairs = [(it.user, it.item) for it in (await body(request, PredictBody)).pairs]
+    @app.get("/v1/similar", response_model=schemas.Neighbours)
+    async def similar(query: Annotated[SimilarQuery, Query()]) -> Response:
+        """The items most like one item, or like each of several."""
         model = live.current.model
-        quick = len(pairs) <= QUICK
-        found = model.predict(pairs) if quick else await run_in_threadpool(model.predict, pairs)
+        return reply(await _run(len(query.item) * query.top, _neighbours, model, query))
+
+    @app.post("/v1/predict", response_model=schemas.Predictions)
+    async def predict(body: PredictBody) -> Response:
+        """A rating for each pair. An unknown id gets a fall-back, which `basis` names."""
+        model, pairs = live.current.model, [(it.user, it.item) for it in body.pairs]
+        found = await _run(len(pairs), model.predict, pairs)
         return reply({"model": model.name, "predictions": [it.as_row() for it in found]})
 
     @app.get("/healthz", response_model=schemas.Health)
     async def health() -> Response:
-        """The name of the model that is being served. It needs no token."""
-        return reply({"status": "ok", "model": live.current.model.name})
+        """The model that is being served, and whether it is the default. It needs no token."""
+        return reply(live.health())
 
-    @app.get("/metrics", response_class=Response)
+    @app.get("/metrics", response_class=PlainTextResponse)
     async def prometheus_metrics() -> Response:
         """Counts and times of requests, as Prometheus text."""
         return Response(metrics.text(), media_type=CONTENT_TYPE_LATEST)
 
 
-async def _refused(_: Request, error: HTTPException) -> Response:
-    return reply({"error": error.detail}, error.status_code, error.headers)
+async def _run(size: int, job: Callable[..., Any], *arguments: Any) -> Any:
+    """A large job goes to a thread, so that other requests need not wait for it."""
+    return job(*arguments) if size <= SMALL_JOB else await run_in_threadpool(job, *arguments)
+
+
+def _neighbours(model: Recommender, query: SimilarQuery) -> dict[str, Any]:
+    items = [model.item_id(it) for it in query.item]
+    top, filters = query.top, query.filters()
+    if len(items) == 1:
+        found = model.similar(items[0], top=top, filters=filters)
+        head = {"model": model.name, "item": items[0], "title": model.title(items[0])}
+        return head | {"similar": [vars(it) for it in found]}
+    blocks = model.similar_many([*dict.fromkeys(items)], top=top, filters=filters)
+    return {"model": model.name, "similar": [vars(it) for block in blocks for it in block]}
+
+
+async def _refused(request: Request, error: HTTPException) -> Response:
+    headers = error.headers
+    if error.status_code == 405:  # the router names the methods of the path's first route alone
+        routes = [it for it in request.app.routes if it.matches(request.scope)[0] != Match.NONE]
+        headers = {"Allow": ", ".join(sorted({name for it in routes for name in it.methods}))}
+    return reply({"error": error.detail}, error.status_code, headers)
 
 
 async def _failed(_: Request, error: RbmrecError) -> Response:

@@ -3,40 +3,60 @@
 import logging
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from rbmrec_cli.http.listing import Listings
-from rbmrec_cli.http.metrics import Metrics
+from rbmrec_cli.http.lists import Lists
+from rbmrec_cli.http.middleware import Metrics
 from rbmrec_cli.http.shared_model import shared_model, version_of
 from rbmrec_cli.recommender import Recommender
-from rbmrec_cli.store.folder import SUFFIX
 from rbmrec_cli.store.home import Home
 from rbmrec_cli.store.model_file import read_model
 
 _POLL_SECONDS = 0.5
+_MOST_POLLS_SKIPPED = 59  # between two attempts at a file that fails to load
 _log = logging.getLogger("uvicorn.error")
 
-Versions = dict[str, tuple[int, ...]]  # by a model's name
+
+class _Choice(NamedTuple):
+    name: str
+    version: tuple[int, ...]  # tells a file from another of the same name
 
 
 class LiveModel:
     """A request reads `current` once. A swap only rebinds it, so no request sees two models."""
 
     def __init__(self, model: str | None, data: str, shared: Path | None, metrics: Metrics) -> None:
-        """Serves `model` for good or, without one, whichever is the default model of `data`.
+        """Load `model` for good or, without one, the model that the dataset `data` names.
 
         `shared` is the folder through which several workers share a model's memory.
         """
         self._home, self._data, self._shared, self._metrics = Home(), data, shared, metrics
-        self._follows, self._seen = model is None, Versions()
-        model = model or str(self._home.choose(None, data))
-        self._version = self._versions().get(model)
-        self.current = Listings(self._load(model))
+        self._follows = model is None
+        self._reason: str | None = None  # why the default is passed over on purpose
+        self._failure: str | None = None  # why the last swap failed
+        self._failed: _Choice | None = None
+        self._backoff = self._polls_to_skip = 0
+        if model is None:
+            self._served = self._choose()
+            model = self._served.name
+        self.current = self._load(model)
+
+    def health(self) -> dict[str, Any]:
+        """The reply of /healthz. That needs no token, so it has no path or error from the disk."""
+        failed = self._failure and "The default model cannot be loaded. The log has the cause."
+        reason = failed or self._reason
+        return {
+            "status": "degraded" if failed else "ok",
+            "model": self.current.model.name,
+            "behind": reason is not None,
+            "reason": reason,
+        }
 
     @contextmanager
     def following(self) -> Iterator[None]:
-        """Look for a new default model, on a thread, until the block ends."""
+        """Call `refresh` on a thread, until the block ends."""
         stop = threading.Event()
 
         def poll() -> None:
@@ -51,45 +71,51 @@ class LiveModel:
             stop.set()
 
     def refresh(self) -> None:
-        """Swap to the default model if it has changed. Whatever fails, the old one goes on."""
+        """Swap to the model that the dataset now names. Whatever fails, the old one goes on."""
         try:
-            if (versions := self._versions()) != self._seen:
-                self._seen = versions
-                self._swap(versions)
+            if (choice := self._choose()) != self._served:
+                if not self._is_due(choice):
+                    return
+                self._swap(choice)
+            self._failure = self._failed = None
         except Exception as error:
-            self._refuse(str(error))
+            if (cause := str(error) or type(error).__name__) != self._failure:
+                _log.error("%s Still serving %s.", _one_line(cause), self._served.name)
+            self._failure = cause
 
-    def _swap(self, versions: Versions) -> None:
-        models, served = self._home.models, self.current.model.stored
-        name = str(self._home.choose(None, self._data, note=self._refuse))
-        if (name, versions.get(name)) == (served.name, self._version):
-            return
-        loaded = self._load(name)
-        if loaded.stored.summary["finished"] < served.summary["finished"] and served.name in models:
-            models.open(served.name)  # damage to its file is no reason to go back to an older one
-        self.current, self._version = Listings(loaded), versions.get(name)
+    def _choose(self) -> _Choice:
+        name, reason = self._home.model_to_serve(self._data)
+        if reason and reason != self._reason:
+            _log.warning("%s", _one_line(reason))
+        self._reason = reason
+        return _Choice(name, version_of(self._home.models.existing(name)))
+
+    def _is_due(self, choice: _Choice) -> bool:
+        """A new file is tried at once. One that has failed waits twice as long each time."""
+        if choice != self._failed:
+            self._backoff = self._polls_to_skip = 0
+        self._polls_to_skip -= 1
+        return self._polls_to_skip < 0
+
+    def _swap(self, choice: _Choice) -> None:
+        try:
+            self.current, self._served = self._load(choice.name), choice
+        except Exception:
+            self._metrics.loads("failed").inc()
+            self._failed, self._polls_to_skip = choice, self._backoff
+            self._backoff = min(2 * self._backoff + 1, _MOST_POLLS_SKIPPED)
+            raise
         self._metrics.loads("loaded").inc()
-        _log.info("Now serving %s.", name)
+        _log.info("Now serving %s.", choice.name)
 
-    def _refuse(self, cause: str) -> None:
-        self._metrics.loads("failed").inc()
-        _log.error(
-            "%s (%s is being served.)",
-            cause.encode("unicode_escape").decode(),
-            self.current.model.name,
-        )
-
-    def _load(self, model: str) -> Recommender:
-        """Verified whole and tried once, so that no request meets damage or waits for an index."""
+    def _load(self, model: str) -> Lists:
+        """Verified whole and warmed up, so that no request meets damage or waits for an index."""
         file = self._home.models.file(model)
         stored = shared_model(file.path, self._shared) if self._shared else read_model(file)
         loaded = Recommender(stored)
         loaded.warm_up()
-        return loaded
+        return Lists(loaded)
 
-    def _versions(self) -> Versions:
-        versions: Versions = {}
-        for path in self._home.models.root.glob(f"*{SUFFIX}"):
-            with suppress(FileNotFoundError):  # another process has just removed it
-                versions[path.stem] = version_of(path)
-        return versions
+
+def _one_line(text: str) -> str:
+    return "".join(it if it.isprintable() else ascii(it)[1:-1] for it in text)

@@ -1,31 +1,59 @@
-"""What every request passes through: the check of its token, and the metrics."""
+"""What every request passes through: the check of who may ask, and the metrics."""
 
 import hashlib
 import hmac
-import json
+import ipaddress
+import os
+import re
 import time
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Collection
+from functools import cache, lru_cache, partial
 
-from fastapi import Response
+from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
+from prometheus_client.multiprocess import MultiProcessCollector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from rbmrec_cli.http.metrics import Metrics
+from rbmrec_cli.http.routing import reply
 
-JSON = "application/json"
 _OPEN_ROUTE = "/healthz"
+_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 
 
-def reply(document: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
-    return Response(as_json(document), status, headers, JSON)
+def is_loopback(host: str) -> bool:
+    """Whether a name or an address means this machine, whatever DNS may say."""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() in ("localhost", "localhost.")
 
 
-def as_json(document: Any) -> bytes:
-    """As the commands print it."""
-    return json.dumps(document, allow_nan=False).encode()
+class RequireLoopback:
+    """Refuses other host names, which any web page can point at 127.0.0.1 (DNS rebinding)."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app = self._app
+        # HTTP/1.0 may leave the header out. A browser never does.
+        if not _names_loopback(dict(scope.get("headers", ())).get(b"host", b"localhost")):
+            error = (
+                "Without RBMREC_TOKEN, the server answers only as localhost, 127.0.0.1 or [::1]. "
+                "Set it to serve another Host."
+            )
+            app = reply({"error": error}, 403)
+        await app(scope, receive, send)
+
+
+@lru_cache(16)
+def _names_loopback(header: bytes) -> bool:
+    host = re.fullmatch(r"(?:\[(.+)\]|([^:]+))(?::\d*)?", header.decode("latin-1"))
+    return host is not None and is_loopback(host[1] or host[2])
 
 
 class RequireToken:
+    """Refuses a request that lacks the bearer token, on every route but /healthz."""
+
     def __init__(self, app: ASGIApp, token: str) -> None:
         self._app, self._digest = app, _digest(token.encode(errors="surrogateescape"))
 
@@ -47,7 +75,31 @@ def _digest(token: bytes) -> bytes:
     return hashlib.sha256(token).digest()
 
 
+class Metrics:
+    """What /metrics reports. Each is a cached function from its labels to its series."""
+
+    def __init__(self) -> None:
+        self._registry = registry = CollectorRegistry()
+        counter = partial(Counter, registry=registry)
+        histogram = partial(Histogram, registry=registry, buckets=_SECONDS)
+        requests = counter("rbmrec_requests", "Requests answered.", ["route", "status"])
+        seconds = histogram("rbmrec_request_seconds", "The time to answer.", ["route"])
+        lists = counter("rbmrec_lists", "Lists, by their basis.", ["basis"])
+        loads = counter("rbmrec_model_loads", "Attempts to load a new model.", ["outcome"])
+        self.requests, self.seconds = cache(requests.labels), cache(seconds.labels)
+        self.lists, self.loads = cache(lists.labels), cache(loads.labels)
+
+    def text(self) -> bytes:
+        """The metrics in Prometheus' format, summed over the workers if there are several."""
+        if "PROMETHEUS_MULTIPROC_DIR" not in os.environ:
+            return generate_latest(self._registry)
+        MultiProcessCollector(workers := CollectorRegistry())
+        return generate_latest(workers)
+
+
 class Measure:
+    """Counts and times each request."""
+
     def __init__(self, app: ASGIApp, metrics: Metrics, routes: Collection[str]) -> None:
         self._app, self._metrics, self._routes = app, metrics, routes
 

@@ -6,13 +6,13 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidat
 
 from rbmrec_cli.recommend.filters import Filters
 from rbmrec_cli.recommend.lookup import ItemId, as_id
-from rbmrec_cli.recommend.results import Neighbour, Recommendation
+from rbmrec_cli.recommend.results import Neighbour, Recommendation, SourcedNeighbour
 from rbmrec_cli.recommend.years import parse_years
 
-MAX_BODY_BYTES = 1 << 20
 MAX_TOP = 1000
 MAX_EXPLAINED = 50  # the most places that `explain` gives reasons for
 MAX_HISTORY = 5000
+MAX_SIMILAR = 100  # items in one request
 MAX_PAIRS = 10_000
 
 
@@ -59,15 +59,12 @@ class Filtered(Input):
         )
 
 
-LIST_FIELDS = ("genre", "not_genre", "only", "exclude")  # a query repeats these
-
-
 class SimilarQuery(Filtered):
-    item: Id
+    item: list[Id] = Field(min_length=1, max_length=MAX_SIMILAR)
 
 
 class RecommendQuery(Filtered):
-    user: Id | None = Field(None, description="An unknown or missing user is a stranger.")
+    user: Id | None = Field(None, description="An unknown or missing user is an anonymous visitor.")
     novelty: Share = 0
     diversity: Share = 0
     include_rated: bool = False
@@ -86,17 +83,17 @@ class RecommendQuery(Filtered):
         return options | {"filters": self.filters(), "unknown": "fallback"}
 
 
-class Entry(Input):
+class Interaction(Input):
     item: Id
     rating: float | None = None
 
 
-def _entry(value: Any) -> Any:
+def _interaction(value: Any) -> Any:
     return {"item": value} if isinstance(value, str | int | float) else value
 
 
 class RecommendBody(RecommendQuery):
-    history: list[Annotated[Entry, BeforeValidator(_entry)]] = Field(
+    history: list[Annotated[Interaction, BeforeValidator(_interaction)]] = Field(
         default_factory=list,
         max_length=MAX_HISTORY,
         fail_fast=True,
@@ -114,8 +111,10 @@ class PredictBody(Input):
 
 
 class Health(BaseModel):
-    status: Literal["ok"]
+    status: Literal["ok", "degraded"] = Field(description="degraded: a swap of models is failing.")
     model: str
+    behind: bool = Field(description="Whether the default model is another than this one.")
+    reason: str | None = Field(description="Why it is behind.")
 
 
 class Recommendations(BaseModel):
@@ -126,9 +125,9 @@ class Recommendations(BaseModel):
 
 class Neighbours(BaseModel):
     model: str
-    item: str
-    title: str
-    similar: list[Neighbour]
+    item: str | None = Field(None, description="With one item. With several, rows have `source`.")
+    title: str | None = None
+    similar: list[SourcedNeighbour | Neighbour]
 
 
 class PredictedPair(BaseModel):

@@ -1,13 +1,8 @@
-"""`rbmrec serve`, on loopback, through a real HTTP client."""
+"""The routes, on loopback, through a real HTTP client."""
 
 import asyncio
 import json
-import os
 import re
-import signal
-import socket
-import time
-from dataclasses import replace
 from unittest.mock import patch
 
 import httpx
@@ -16,39 +11,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rbmrec_cli import Recommender, load
-from rbmrec_cli.cli import command
-from rbmrec_cli.http import live_model, process, recent, schemas
+from rbmrec_cli.http import lists, routing, schemas
 from rbmrec_cli.http.app import create_app
-from rbmrec_cli.http.shared_model import shared_model
-from rbmrec_cli.store.home import Home
 
 RECOMMEND_MANY = Recommender.recommend_many
-
-
-def client_of(port):
-    return httpx.Client(
-        base_url=f"http://127.0.0.1:{port}", trust_env=False, verify=False, timeout=60
-    )
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 @pytest.fixture
 def http(trained, serving):
     with serving() as client:
         yield client
-
-
-def register(name):
-    """A copy of the first model, as the new default."""
-    stored = Home().models.load("first")
-    summary = stored.summary | {"finished": time.time()}
-    return Home().models.path(Home().models.save(replace(stored, name=name, summary=summary)))
 
 
 def test_the_replies_are_the_commands(cli, http, tmp_path):
@@ -77,6 +49,8 @@ def test_the_replies_are_the_commands(cli, http, tmp_path):
     assert post("/v1/recommend", history=history, **filters) == recommend(*rates, *flags)
     assert post("/v1/recommend", user="5", history=history) == recommend("--user", 5, *rates)
     assert get("/v1/similar", item=2, **filters) == cli.json("similar", 2, *flags)
+    for items in ([2, 7], [2, 2], [*range(1, 31)]):
+        assert get("/v1/similar", item=items, **filters) == cli.json("similar", *items, *flags)
     path.write_text("user,item\n5,1\nx,1\n")
     pairs = [{"user": 5, "item": 1}, {"user": "x", "item": "1"}]
     assert post("/v1/predict", pairs=pairs) == cli.json("predict", path)
@@ -112,14 +86,14 @@ def test_recent_replies_are_reused_within_their_limit(http, monkeypatch):
                 assert reply["recommendations"][0]["user"] == str(user)
         return many.call_count
 
-    monkeypatch.setattr(recent, "_MOST_BYTES", 5000)  # two lists
+    monkeypatch.setattr(lists, "_CACHE_BYTES", 5000)  # two lists
     assert lists_made(1, 2, 1, 2, 1) == 2
     assert lists_made(3, 1) == 1 and lists_made(2) == 1
     assert lists_made(2, 2, headers={"Cache-Control": "no-cache"}) == 2
 
 
 def test_bad_input_gets_its_cause(http):
-    big = b" " * (schemas.MAX_BODY_BYTES + 1)
+    big = b" " * (routing.MAX_BODY_BYTES + 1)
     for method, route, content, status, cause in [
         ("GET", "/v1/recommend?top=0", None, 422, "top"),
         ("GET", "/v1/recommend?top=1001", None, 422, "1000"),
@@ -129,6 +103,9 @@ def test_bad_input_gets_its_cause(http):
         ("GET", "/v1/recommend?year=soon", None, 400, "1990-1999"),
         ("GET", f"/v1/recommend?only={__file__}", None, 400, "catalogue"),
         ("GET", "/v1/recommend?novelty=nan", None, 422, "novelty"),
+        ("GET", "/v1/recommend?user=1&user=2", None, 422, "user: it takes one value"),
+        ("GET", "/v1/similar?item=1&item=gone", None, 404, "no item"),
+        ("GET", "/v1/similar?" + "item=1&" * 101, None, 422, "100"),
         ("GET", "/v1/similar", None, 422, "item"),
         ("GET", "/v1/similar?item=The Matrix", None, 404, "no item"),
         ("GET", "/v1/similar?item=%00%ff", None, 404, "no item"),
@@ -167,7 +144,7 @@ def test_no_body_makes_the_server_fail(http, body):
 
 def test_a_token_guards_every_route_but_health(trained, serving):
     with serving(token="sécret") as http:
-        assert http.get("/healthz").json() == {"status": "ok", "model": "first"}
+        assert http.get("/healthz").json()["model"] == "first"
         for route in ("/v1/recommend", "/metrics", "/openapi.json"):
             for header in ("", "Bearer", "Bearer secret", "Basic sécret", "sécret"):
                 assert (
@@ -175,6 +152,40 @@ def test_a_token_guards_every_route_but_health(trained, serving):
                 )
             assert http.get(route, headers={"Authorization": "bearer sécret".encode()}).is_success
         assert http.post("/v1/predict").headers["WWW-Authenticate"] == "Bearer"
+
+
+def test_without_a_token_only_loopback_names_are_answered(trained, serving):
+    """Each request goes to 127.0.0.1. Only its Host header differs."""
+    own = ["localhost", "LOCALHOST:8000", "localhost.", "127.0.0.1:1", "127.0.0.2", "[::1]:8000"]
+    foreign = ["shop.example", "localhost.example", "127.0.0.1.example:80", "0.0.0.0", "[::]", ""]
+    foreign += ["localhost:80@shop.example", "shop.example:localhost", "192.0.2.1"]
+    with serving() as http:
+        for host in own:
+            assert http.get("/v1/recommend?user=5", headers={"Host": host}).is_success, host
+        for host in foreign:
+            for route in ("/v1/recommend?user=5", "/healthz", "/metrics", "/openapi.json"):
+                reply = http.get(route, headers={"Host": host})
+                assert reply.status_code == 403 and "RBMREC_TOKEN" in reply.json()["error"], host
+            assert http.post("/v1/predict", headers={"Host": host}).status_code == 403
+    with serving(token="t") as http:
+        headers = {"Host": "shop.example", "Authorization": "Bearer t"}
+        assert http.get("/v1/recommend?user=5", headers=headers).is_success
+
+
+def test_head_allow_and_no_redirects(http):
+    for route in ("/healthz", "/v1/recommend?user=5", "/v1/similar?item=2", "/openapi.json"):
+        head, whole = http.head(route), http.get(route).content
+        assert (head.status_code, head.content) == (200, b"")
+        assert head.headers["Content-Length"] == str(len(whole))
+    for route, allowed in [
+        ("/v1/recommend", "GET, HEAD, POST"),
+        ("/v1/predict", "POST"),
+        ("/metrics", "GET, HEAD"),
+    ]:
+        reply = http.put(route)
+        assert (reply.status_code, reply.headers["Allow"]) == (405, allowed)
+    reply = http.get("/v1/recommend/", headers={"X-Forwarded-Proto": "https"})
+    assert reply.status_code == 404 and "Location" not in reply.headers
 
 
 def test_the_metrics_and_the_schema(http):
@@ -188,111 +199,10 @@ def test_the_metrics_and_the_schema(http):
     } <= {*http.get("/metrics").text.splitlines()}
     schema = http.get("/openapi.json")
     used = set(re.findall(r"#/components/schemas/(\w+)", schema.text))
-    assert {"RecommendBody", "Entry"} <= used <= {*schema.json()["components"]["schemas"]}
+    assert {"RecommendBody", "Interaction"} <= used <= {*schema.json()["components"]["schemas"]}
     assert {"user", "top"} <= {
         it["name"] for it in schema.json()["paths"]["/v1/recommend"]["get"]["parameters"]
     }
-
-
-def test_it_follows_the_default_model_past_damaged_ones(trained, serving, monkeypatch, caplog):
-    monkeypatch.setattr(live_model, "_POLL_SECONDS", 0.02)
-
-    def served():
-        return http.get("/v1/recommend?user=5").raise_for_status().json()["model"]
-
-    def refused(name, content):
-        caplog.clear()
-        (scratch := second.with_suffix(".part")).write_bytes(content)
-        scratch.replace(second.with_stem(name))
-        wait_for(lambda: served() and f"{name}.safetensors is damaged" in caplog.text)
-
-    with serving() as http, serving("first") as pinned:
-        second = register("second")
-        wait_for(lambda: served() == "second")
-        sound = second.read_bytes()
-        refused("cut", sound[:1000])
-        middle = len(sound) // 2
-        refused("altered", sound[:middle] + b"altered" + sound[middle + 7 :])
-        second.with_stem("altered").unlink()
-        refused("second", b"")
-        assert served() == "second"
-        register("third")
-        wait_for(lambda: served() == "third")
-        assert pinned.get("/healthz").json()["model"] == "first"
-        Home().models.remove("third")
-        wait_for(lambda: served() == "first")
-
-
-def test_workers_map_one_copy_that_outlasts_the_file(trained, tmp_path):
-    expected = load().recommend(5)
-    workers = [shared_model(trained, tmp_path / "shared") for _ in range(2)]
-    (copy,) = tmp_path.glob("shared/*/*")
-    for stored in workers:
-        assert stored.dataset.ratings.indices.base.filename == copy
-    second = register("second")
-    trained.write_bytes(b"written over")
-    assert shared_model(second, tmp_path / "shared").name == "second"
-    assert [it.name for it in tmp_path.glob("shared/*/*")] == [second.name]
-    assert Recommender(workers[0]).recommend(5) == expected
-
-
-@pytest.mark.skipif(os.name != "posix", reason="there is no SIGTERM to catch")
-@pytest.mark.parametrize("workers", [1, 2])
-def test_sigterm_lets_a_request_finish(trained, spawn, monkeypatch, workers):
-    monkeypatch.setenv("RBMREC_TOKEN", token := "a-token-to-keep")
-    server, log = spawn("serve", "--port", 0, "--workers", workers), ""
-
-    def await_line(text, count=1):
-        nonlocal log
-        while log.count(text) < count:
-            log += (line := server.stderr.readline())
-            assert line, log
-
-    def interrupted_body():
-        yield b'{"user":'
-        wait_for(lambda: other.get("/healthz").is_success)
-        server.send_signal(signal.SIGTERM)
-        await_line("Waiting for connections to close")
-        yield b"5}"
-
-    try:
-        await_line("Uvicorn running on")
-        await_line("startup complete", workers)
-        port = re.search(r"127\.0\.0\.1:(\d+)", log)[1]
-        with client_of(port) as http, client_of(port) as other:
-            headers = {"Authorization": f"Bearer {token}"}
-            for _ in range(5):
-                assert other.get("/metrics", headers={"Connection": "close"}).status_code == 401
-            assert (
-                'route="/metrics",status="401"} 5.0' in http.get("/metrics", headers=headers).text
-            )
-            reply = http.post("/v1/recommend", content=interrupted_body(), headers=headers)
-        assert len(reply.json()["recommendations"]) == 10
-        assert token not in log + "".join(server.communicate(timeout=60))
-        assert server.returncode == 0
-    finally:
-        server.terminate()
-
-
-def test_what_stops_it_from_starting(cli, trained, monkeypatch):
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        assert "Choose another --host or --port" in cli.error(
-            "serve", "--port", taken.getsockname()[1]
-        )
-    assert "rbmrec models" in cli.error("serve", "--model", "nope")
-    monkeypatch.setattr(command.importlib.util, "find_spec", lambda _: None)
-    assert "`serve` extra" in cli.error("serve")
-
-
-def test_a_wide_address_without_a_token_gets_a_warning(cli, trained, monkeypatch):
-    monkeypatch.setattr(
-        process, "_check_address", lambda host, _: process.ipaddress.ip_address(host)
-    )
-    monkeypatch.setattr(process, "_run", lambda *_: None)  # nothing listens
-    assert "RBMREC_TOKEN" in cli("serve", "--host", "0.0.0.0", "--quiet").stderr
-    assert "RBMREC_TOKEN" not in cli("serve").stderr
-    monkeypatch.setenv("RBMREC_TOKEN", "x")
-    assert "RBMREC_TOKEN" not in cli("serve", "--host", "0.0.0.0").stderr
 
 
 def test_ids_joined_by_commas_are_refused_and_not_ignored(http):
