@@ -57,8 +57,8 @@ def create_app(
     _add_routes(app, live, metrics)
     paths = {*app.openapi()["paths"], "/openapi.json"}  # FastAPI keeps this document
     for route in app.routes:
-        if isinstance(route, Route) and "GET" in route.methods:
-            route.methods.add("HEAD")
+        if isinstance(route, Route) and route.methods == {"GET"}:
+            route.methods = {"GET", "HEAD"}
     if token:
         app.add_middleware(RequireToken, token=token)
     else:
