@@ -4,15 +4,20 @@ None of them prints. `note` hears what the command would say on stderr. Each imp
 when it is called, so that a program that only serves a model loads no pandas and no Numba.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from rbmrec_cli.data.dataset import Dataset
-from rbmrec_cli.errors import Note, RbmrecError, UsageError, file_faults, ignore
-from rbmrec_cli.jobs.compute import Compute
+from rbmrec_cli.errors import Note, UsageError, file_faults, ignore
+from rbmrec_cli.jobs.compute import Compute, ComputeOptions
+from rbmrec_cli.jobs.datasets import open_dataset
+from rbmrec_cli.jobs.models import open_model
+from rbmrec_cli.jobs.options import Data, ModelChoice, PrepareOptions, TrainOptions
 from rbmrec_cli.keywords import checked
+from rbmrec_cli.options import declared, keywords
+from rbmrec_cli.readers.options import LogOptions
 from rbmrec_cli.recommender import Recommender
 from rbmrec_cli.store.home import Home
 from rbmrec_cli.store.model_file import StoredModel
@@ -27,7 +32,6 @@ if TYPE_CHECKING:
     from rbmrec_cli.jobs.sources import Sources
 
 Model: TypeAlias = Recommender | str | Path  # or a registered name, "best", or a file
-Data: TypeAlias = "Dataset | str | Recommender | DataFrame | Path | None"  # see `_dataset`
 
 
 def load(model: str | Path | None = None, *, note: Note | None = None) -> Recommender:
@@ -38,62 +42,27 @@ def load(model: str | Path | None = None, *, note: Note | None = None) -> Recomm
     return Recommender(_stored(model, lazy=True), note)
 
 
-def prepare(
-    source: "Sources", *, name: str | None = None, note: Note | None = None, **flags: Any
-) -> Dataset:
+@keywords(PrepareOptions)
+def prepare(options: PrepareOptions) -> Dataset:
     """Read ratings and split them. `source`, `titles` and `test` are paths or DataFrames.
 
     With a `name`, the dataset is stored under it and becomes the default one.
     """
-    from rbmrec_cli.jobs import prepare as workflow
+    from rbmrec_cli.jobs import prepare as job
 
-    given = checked(flags | {"name": name}, workflow.prepare, withheld={"save", "note"})
-    with file_faults():
-        return workflow.prepare(source, save=name is not None, note=note or ignore, **given)
+    return job.prepare(options, save=options.name is not None)
 
 
-def train(
-    data: Data = None,
-    *,
-    name: str | None = None,
-    force: bool = False,
-    no_default: bool = False,
-    resume: str | None = None,
-    device: str | None = None,
-    threads: int | None = None,
-    on_epoch: Callable[[dict[str, Any]], object] | None = None,
-    note: Note | None = None,
-    **settings: Any,
-) -> Recommender:
-    """Train a model. `on_epoch` gets each epoch, as in the JSON of `rbmrec train`.
+@keywords(TrainOptions)
+def train(options: TrainOptions) -> Recommender:
+    """Train a model.
 
     With a `name`, the model is registered under it and becomes its dataset's default.
     """
-    from rbmrec_cli.jobs import train as workflow
+    from rbmrec_cli.jobs import train as job
 
-    config, home, note = Config.of(**checked(settings, Config)), Home(), note or ignore
-    named = {"name": name, "force": force, "no_default": no_default}
-    naming = workflow.Naming(**checked(named, workflow.Naming))
-    if not callable(on_epoch or ignore):
-        raise UsageError(f"on_epoch must be a function, such as print, not {on_epoch!r}.")
-    callbacks = workflow.Callbacks(note, on_epoch or ignore)
-    compute, run = Compute.of(device, threads), None
-    if resume is not None:
-        workflow.check_nothing_set(settings)
-        data = None if data is None else _dataset(data).name
-        dataset, run = workflow.resumed_run(home, str(resume), data, naming, note)
-    elif name is None:
-        dataset = _dataset(data, note)
-    else:
-        naming.check(home)
-        dataset = _dataset(data, note)
-        run = workflow.new_run(home, dataset, config, naming, note)
-    with compute.backend(note, entries=dataset.ratings.size) as backend:
-        if run is None:
-            stored = workflow.train(dataset, config, backend, callbacks)
-        else:
-            stored = workflow.train_and_register(home, dataset, run, backend, callbacks)
-    return Recommender(stored, note)
+    callbacks = job.Callbacks(options.note, options.on_epoch)
+    return Recommender(job.train(options, callbacks, save=options.name is not None), options.note)
 
 
 def evaluate(
@@ -114,13 +83,16 @@ def evaluate(
     """
     from rbmrec_cli.jobs import evaluate as workflow
 
-    compute, note = Compute.of(device, threads), note or ignore
+    compute, note = (
+        ComputeOptions.parse({"device": device, "threads": threads}).compute(),
+        note or ignore,
+    )
     with file_faults(), compute.limited():
         if predictions is not None or lists is not None:
             if model is not None:
                 raise UsageError("predictions and lists are scored alone. Pass a model as against.")
             given = checked(flags, workflow.evaluate_outputs)
-            dataset = _dataset(data, note)
+            dataset = open_dataset(data, note)
             given |= {"predictions": predictions, "lists": lists, "note": note}
             rival = _rival(against, dataset, compute)
             return workflow.evaluate_outputs(dataset, against=rival, **given)
@@ -146,10 +118,13 @@ def baseline(
     """Score simpler methods, by default the quick ones. `model` adds a row of its own."""
     from rbmrec_cli.jobs import baseline as workflow
 
-    compute, note = Compute.of(device, threads), note or ignore
+    compute, note = (
+        ComputeOptions.parse({"device": device, "threads": threads}).compute(),
+        note or ignore,
+    )
     given = checked(flags | {"names": methods}, workflow.baseline, withheld={"progress"})
     stored = None if model is None else _scoring_on(compute, _stored(model))
-    dataset = stored.dataset if stored and data is None else _dataset(data, note)
+    dataset = stored.dataset if stored and data is None else open_dataset(data, note)
     with compute.limited():
         gpu = compute.gpu(note)
         return workflow.baseline(dataset, model=stored, device=gpu or "cpu", note=note, **given)
@@ -168,53 +143,27 @@ def crossval(
 
     names = "folds", "seeds", "baselines", "top", "include_rated"
     given = checked({it: flags.pop(it, None) for it in names}, workflow.crossval)
-    config, note = Config.of(**checked(flags, Config)), note or ignore
-    compute = Compute.of(device, threads)
-    return workflow.crossval(_dataset(data, note), config, compute, note=note, **given)
+    config, note = Config.of(**flags), note or ignore
+    compute = ComputeOptions.parse({"device": device, "threads": threads}).compute()
+    return workflow.crossval(open_dataset(data, note), config, compute, note=note, **given)
 
 
 def export_split(data: Data = None) -> dict[str, "DataFrame"]:
     """The parts of a dataset by their names, as `rbmrec export split` writes them."""
     from rbmrec_cli.jobs.export import split_frames
 
-    return split_frames(_dataset(data))
-
-
-def _dataset(data: Data, note: Note = ignore) -> Dataset:
-    """Text is a stored dataset's name, and None the default one. A frame or a Path is prepared."""
-    if isinstance(data, Dataset):
-        return data
-    if isinstance(data, Recommender):
-        return data.stored.split_dataset()
-    if data is None or isinstance(data, str):
-        with file_faults():
-            return Home().dataset(data, note)
-    return prepare(data, note=note)
+    return split_frames(open_dataset(data))
 
 
 def _stored(model: Model | None, data: Data = None, *, lazy: bool = False) -> StoredModel:
-    if not isinstance(model, Model | None):
-        raise UsageError(
-            f"A {type(model).__name__} is no model. Give what `train` returns, or a name."
-        )
-    dataset, home = None if data is None else _dataset(data), Home()
-    name = dataset.name if dataset else None
     with file_faults():
-        if isinstance(model, Recommender):
-            stored = model.stored
-        else:
-            stored = home.models.load(home.choose(model, name), lazy=lazy)
-    if dataset and dataset.fingerprint != stored.dataset.fingerprint:
-        raise RbmrecError(f"{stored.name} was trained on other data, or another split. Omit data.")
-    return stored
+        return open_model(ModelChoice(model=model, data=data), lazy=lazy)
 
 
 def _reading_flags(flags: dict[str, Any]) -> dict[str, Any]:
     """Takes those out of `flags` that say how to read a file of entries."""
-    from rbmrec_cli.readers.options import Reading, ReadingFlags
-
-    names = flags.keys() & ReadingFlags.__annotations__.keys() - {"title_columns"}
-    return checked({name: flags.pop(name) for name in names}, Reading.of)
+    names = flags.keys() & declared(LogOptions).keys()
+    return LogOptions.parse({name: flags.pop(name) for name in names}).given()
 
 
 def _scoring_on(compute: Compute, stored: StoredModel) -> StoredModel:

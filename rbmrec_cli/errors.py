@@ -1,19 +1,30 @@
 """The errors and notes that users see."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
-Note = Callable[[str], None]  # hears of a guess, a warning or a step
+Note = Callable[[str], None]  # is called with each guess, warning or step
+# Is entered with a label for each long step, and gives `update(done, total)`.
+Progress = Callable[[str], AbstractContextManager[Callable[[float, float | None], None]]]
 
 
 def ignore(*_: object) -> None:
     """The callback for a caller who does not listen."""
 
 
+def no_progress(label: str) -> AbstractContextManager[Callable[[float, float | None], None]]:
+    """The `Progress` that shows nothing."""
+    return nullcontext(ignore)
+
+
 class RbmrecError(Exception):
     """A failure with a known cause. The message names it, and then the next step."""
 
     exit_code = 1
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        self.message = message  # spells options as flags, even where `str` has been reworded
 
 
 class UsageError(RbmrecError):

@@ -10,11 +10,11 @@ import numpy as np
 from rbmrec_cli.data.checks import check_whole
 from rbmrec_cli.data.csr import Array
 from rbmrec_cli.data.texts import UNKNOWN
-from rbmrec_cli.errors import Note, RbmrecError, UsageError, file_faults, ignore
-from rbmrec_cli.jobs.compute import Compute
+from rbmrec_cli.errors import Note, RbmrecError, UsageError, ignore
 from rbmrec_cli.jobs.histories import Exports, Histories, Unknown
-from rbmrec_cli.keywords import checked
+from rbmrec_cli.jobs.options import ModelChoice, UpdateOptions
 from rbmrec_cli.model.scorer import Users, blocks
+from rbmrec_cli.options import method_keywords
 from rbmrec_cli.recommend.arguments import GivenRatings, ids_in, pairs_in, ratings_in, several
 from rbmrec_cli.recommend.filters import Filters, ItemFilter
 from rbmrec_cli.recommend.inspection import HiddenUnit, hidden_units, member_named
@@ -25,11 +25,10 @@ from rbmrec_cli.recommend.results import Neighbour, Prediction, Recommendation, 
 from rbmrec_cli.recommend.similar import nearest
 from rbmrec_cli.recommend.snapshot import Snapshot
 from rbmrec_cli.result_list import ResultList
-from rbmrec_cli.store.home import Home
 from rbmrec_cli.store.model_file import StoredModel, write_model
 
 if TYPE_CHECKING:
-    from rbmrec_cli.jobs.sources import Sources
+    pass
 
 Before = Literal["test", "valid"] | None
 _ENOUGH_TO_INDEX = 100  # ids looked up at once, for `Texts` to make its dictionary
@@ -246,37 +245,18 @@ class Recommender:
         """Raise RbmrecError unless the model knows them all."""
         self._lookup.users(ids_in(users))
 
-    def update(
-        self,
-        source: "Sources" = None,
-        *,
-        name: str | None = None,
-        force: bool = False,
-        no_default: bool = False,
-        device: str | None = None,
-        threads: int | None = None,
-        note: Note | None = None,
-        **flags: Any,
-    ) -> "Recommender":
-        """A new model that has also learnt the entries of some files or frames. This one stays.
+    @method_keywords(UpdateOptions)
+    def update(self, options: UpdateOptions) -> "Recommender":
+        """Return a new model that has also learnt some files or frames. This one stays as it is.
 
-        `titles` and the reading flags are those of `rbmrec update`. With a `name`, the new model
-        is registered under it and becomes its dataset's default.
+        Reading options that are not given are those of `prepare`. With a `name`, the new model is
+        registered under it and becomes its dataset's default.
         """
-        from rbmrec_cli.jobs import update as workflow
+        from rbmrec_cli.jobs import update as job
 
-        named = {"name": name, "force": force, "no_default": no_default}
-        naming = workflow.Naming(**checked(named, workflow.Naming))
-        note = note or self._note
-        given: dict[str, Any] = checked(flags, workflow.update) | {"note": note}
-        with file_faults(), Compute.of(device, threads).backend(note) as backend:
-            if name is None:
-                child = workflow.update(self.stored, source, backend, **given)
-            else:
-                child = workflow.update_and_register(
-                    Home(), self.stored, source, backend, naming, **given
-                )
-        return Recommender(child, note)
+        options = UpdateOptions.parse({"note": self._note} | options.given())
+        child = job.update(options, ModelChoice(model=self.stored), save=options.name is not None)
+        return Recommender(child, options.note)
 
     def save(self, path: str | Path) -> Path:
         """Write the model to a file that `load` and `--model` open. It is not registered."""

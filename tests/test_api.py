@@ -61,9 +61,9 @@ def test_a_name_registers_and_is_guarded(cli, frame):
     assert cli.json("eval")["metrics"] == rbmrec_cli.evaluate().metrics
     assert rbmrec_cli.load().recommend(1) == model.recommend(1)
     assert [*rbmrec_cli.baseline("shop", "bias", model="best").metrics] == ["bias", "mine"]
-    with pytest.raises(RbmrecError, match="--force"):
+    with pytest.raises(RbmrecError, match="`force`"):
         rbmrec_cli.train(data, name="mine")
-    with pytest.raises(RbmrecError, match="--force"):
+    with pytest.raises(RbmrecError, match="`force`"):
         rbmrec_cli.prepare(frame, name="shop", seed=1)
 
 
@@ -111,21 +111,21 @@ def test_a_large_model_that_is_read_in_parts_does_every_job(model, tmp_path, mon
         ("train", {"hidden": "many"}, "whole number"),
         ("train", {"hidden": 2.5}, "whole number"),
         ("train", {"hidden": True}, "whole number"),
-        ("train", {"hidden": 0}, "--hidden"),
+        ("train", {"hidden": 0}, "`hidden`"),
         ("train", {"lr": "fast"}, "a number"),
         ("train", {"stack": [4, "x"]}, "a list"),
-        ("train", {"members": "nobody"}, "--members"),
+        ("train", {"members": "nobody"}, "`members`"),
         ("train", {"name": 7}, "text"),
         ("train", {"on_epoch": True}, "a function"),
         ("train", {"device": "tpu"}, "no device"),
-        ("train", {"threads": 0}, "--threads"),
-        ("train", {"resume": "x", "hidden": 3}, "Leave out --hidden"),
+        ("train", {"threads": 0}, "`threads`"),
+        ("train", {"resume": "x", "hidden": 3}, "Leave out `hidden`"),
         ("train", {"data": "nothing"}, "no dataset named"),
         ("train", {"data": {"user": [1]}}, "DataFrame"),
         ("prepare", {"save": True}, "no keyword 'save'"),
         ("prepare", {"split": "loo"}, "leave-one-out"),
-        ("prepare", {"ratios": (1, 2)}, "--ratios"),
-        ("prepare", {"seed": -1}, "--seed"),
+        ("prepare", {"ratios": (1, 2)}, "`ratios`"),
+        ("prepare", {"seed": -1}, "`seed`"),
         ("prepare", {"top_items": "ten"}, "whole number"),
         ("prepare", {"implicit": "no"}, "True or False"),
         ("prepare", {"source": "nothing.csv"}, "nothing.csv"),

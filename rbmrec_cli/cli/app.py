@@ -15,10 +15,9 @@ from rbmrec_cli.cli.crossval import crossval
 from rbmrec_cli.cli.demo import demo
 from rbmrec_cli.cli.evaluate import evaluate
 from rbmrec_cli.cli.export import export
-from rbmrec_cli.cli.fetch import fetch
 from rbmrec_cli.cli.inspect import inspect
 from rbmrec_cli.cli.predict import predict
-from rbmrec_cli.cli.prepare import prepare
+from rbmrec_cli.cli.prepare import fetch, prepare
 from rbmrec_cli.cli.recommend import recommend
 from rbmrec_cli.cli.serve import serve
 from rbmrec_cli.cli.similar import similar

@@ -5,12 +5,12 @@ from typing import Annotated, Any
 import typer
 
 from rbmrec_cli.cli import terminal
-from rbmrec_cli.cli.compute import Compute
 from rbmrec_cli.cli.judging import Judging, headline_metrics
 from rbmrec_cli.cli.options import Data, ModelChoice, load_dataset, whole_numbers
 from rbmrec_cli.cli.output import Output
 from rbmrec_cli.cli.plots import Plot
 from rbmrec_cli.cli.terminal import Row
+from rbmrec_cli.jobs.compute import ComputeOptions
 
 
 def baseline(
@@ -44,7 +44,7 @@ def baseline(
     ] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="Likewise.")] = 0,
     plot: Plot,
-    compute: Compute,
+    compute: ComputeOptions,
     output: Output,
 ) -> None:
     """Score simpler methods by the evaluator that `eval` uses.
@@ -76,7 +76,7 @@ def baseline(
         factors=sizes,
         epochs=epochs,
         seed=seed,
-        device=(wants_gpu and compute.gpu()) or "cpu",
+        device=(wants_gpu and compute.compute().gpu()) or "cpu",
         note=terminal.note,
         progress=terminal.progress,
     ).document

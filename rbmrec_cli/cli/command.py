@@ -7,18 +7,24 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, is_dataclass
-from typing import Annotated, Any, NoReturn
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, Literal, NoReturn
 
 import typer
 
 from rbmrec_cli.cli import terminal
+from rbmrec_cli.cli.compute import size_pools
 from rbmrec_cli.cli.overwriting import check_outputs
 from rbmrec_cli.cli.parsing import NOTES, Command, Group
 from rbmrec_cli.errors import RbmrecError, file_fault
 from rbmrec_cli.interrupts import catch_signals as catch_signals
 from rbmrec_cli.interrupts import was_interrupted
+from rbmrec_cli.jobs.compute import ComputeOptions
+from rbmrec_cli.options import Noted, Option, Options, declared
 
 INTERRUPTED = 130
+_METAVARS = {int: "N", float: "X"}
 
 
 @dataclass
@@ -28,7 +34,7 @@ class Verbosity:
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:
-    """Make a Typer callback in which each dataclass parameter stands for its fields' flags."""
+    """Make a Typer callback in which each parameter of `Options` stands for their flags."""
     own = inspect.signature(function).parameters
     groups = {name: p.annotation for name, p in own.items() if is_dataclass(p.annotation)}
     flat = [
@@ -39,7 +45,15 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
 
     def callback(context: typer.Context, **flags: Any) -> None:
         def build(group: Any) -> Any:
-            return group(**{field.name: flags.pop(field.name) for field in _fields(group)})
+            values = {field.name: flags.pop(field.name) for field in _fields(group)}
+            if not issubclass(group, Options):
+                return group(**values)
+            given = {name: it for name, it in values.items() if _is_given(context, name)}
+            if issubclass(group, ComputeOptions):  # first, as checking others may load NumPy
+                size_pools(ComputeOptions.parse({"threads": given.get("threads")}, text=True))
+            if issubclass(group, Noted):
+                given["note"] = terminal.note
+            return group.parse(given, text=True)
 
         here, outer = build(Verbosity), context.obj or Verbosity()
         terminal.state.quiet = here.quiet or outer.quiet
@@ -82,7 +96,36 @@ def group(
 
 
 def _fields(group: Any) -> list[inspect.Parameter]:
+    if issubclass(group, Options):
+        return [_parameter(it) for it in declared(group).values() if it.flag]
     return list(inspect.signature(group).parameters.values())
+
+
+@cache
+def _parameter(option: Option) -> inspect.Parameter:
+    """An option as Typer wants it. Typer hands on its text, and `Options.parse` checks that."""
+    kind: Any = bool if option.kind is bool else Path if option.kind is Path else str
+    metavar = option.metavar or ("LIST" if option.is_list else _METAVARS.get(option.kind, "NAME"))
+    shared: dict[str, Any] = {"help": option.description, "show_default": False}
+    if option.choices and not option.is_list:
+        kind, shared["metavar"] = Literal[option.choices], option.metavar
+    elif kind is not bool:
+        shared["metavar"] = metavar
+    if option.argument:
+        declaration = typer.Argument(**shared)
+    else:
+        names = f"{option.flag}/--no-{str(option.flag)[2:]}" if option.negatable else option.flag
+        declaration = typer.Option(names, envvar=option.envvar, **shared)
+    default = inspect.Parameter.empty if option.required else False if kind is bool else None
+    annotation = Annotated[list[kind] if option.repeat else kind, declaration]  # type: ignore[valid-type]
+    return inspect.Parameter(
+        option.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
+    )
+
+
+def _is_given(context: typer.Context, name: str) -> bool:
+    source = context.get_parameter_source(name)
+    return source is not None and source.name == "COMMANDLINE"
 
 
 def require_extra(feature: str, extra: str, *modules: str) -> None:
@@ -116,7 +159,7 @@ def _is_torch_out_of_memory(error: BaseException) -> bool:
 
 def _fail(error: BaseException) -> NoReturn:
     if isinstance(error, RbmrecError):
-        message = str(error)
+        message = error.message
     elif isinstance(error, OSError):
         message = file_fault(error)
     elif isinstance(error, MemoryError) or _is_torch_out_of_memory(error):

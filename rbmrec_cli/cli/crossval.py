@@ -5,12 +5,12 @@ from typing import Annotated, Any
 import typer
 
 from rbmrec_cli.cli import terminal
-from rbmrec_cli.cli.compute import Compute
 from rbmrec_cli.cli.judging import Ranking, headline_metrics
 from rbmrec_cli.cli.options import Data, load_dataset
 from rbmrec_cli.cli.output import Output
-from rbmrec_cli.cli.settings import Settings
 from rbmrec_cli.cli.terminal import Row
+from rbmrec_cli.jobs.compute import ComputeOptions
+from rbmrec_cli.model.settings import Settings
 from rbmrec_cli.training.config import Config
 
 
@@ -29,7 +29,7 @@ def crossval(
     *,
     ranking: Ranking,
     settings: Settings,
-    compute: Compute,
+    compute: ComputeOptions,
     output: Output,
 ) -> None:
     """Train and score on each of several folds. It registers nothing.
@@ -44,7 +44,7 @@ def crossval(
     document = workflow.crossval(
         load_dataset(data),
         Config.of(**settings.given()),
-        compute,
+        compute.compute(terminal.progress),
         folds=folds,
         seeds=seeds,
         baselines=",".join(baselines) if baselines else None,

@@ -1,13 +1,20 @@
 """`rbmrec datasets`"""
 
-from typing import Annotated
+import shlex
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from rbmrec_cli.cli import preparing, terminal
+from rbmrec_cli.cli import terminal
 from rbmrec_cli.cli.command import group
 from rbmrec_cli.cli.output import Output
 from rbmrec_cli.errors import ignore
+
+if TYPE_CHECKING:
+    from rbmrec_cli.data.dataset import Dataset
+
+_BAR_WIDTH = 30
 
 
 def list_datasets(output: Output) -> None:
@@ -18,9 +25,8 @@ def list_datasets(output: Output) -> None:
       rbmrec datasets list --json
     """
     from rbmrec_cli.jobs import datasets
-    from rbmrec_cli.store.home import Home
 
-    found = datasets.list_datasets(Home(), terminal.note)
+    found = datasets.list_datasets(terminal.note)
     if not found:
         terminal.note("There is no dataset yet. Run `rbmrec fetch ml-1m` or `rbmrec prepare FILE`.")
     rows = [
@@ -43,9 +49,9 @@ def show(
     Examples:
       rbmrec datasets show ml-1m
     """
-    from rbmrec_cli.store.home import Home
+    from rbmrec_cli.jobs.datasets import open_dataset
 
-    preparing.describe(Home().dataset(name, terminal.note if name is None else ignore), output)
+    describe(open_dataset(name, terminal.note if name is None else ignore), output)
 
 
 def rm(name: Annotated[str, typer.Argument(metavar="NAME")], output: Output) -> None:
@@ -56,11 +62,60 @@ def rm(name: Annotated[str, typer.Argument(metavar="NAME")], output: Output) -> 
       rbmrec datasets rm ml-100k
     """
     from rbmrec_cli.jobs import datasets
-    from rbmrec_cli.store.home import Home
 
-    freed = datasets.remove(Home(), name, terminal.note)
+    freed = datasets.remove(name, terminal.note)
     message = f"Removed {terminal.printable(name)}, freeing {terminal.size(freed)}."
     output.report({"removed": name, "freed_bytes": freed}, lambda: [message])
+
+
+def announce(dataset: "Dataset", output: Output) -> None:
+    """Describe the new default set, and say what comes next."""
+    describe(dataset, output)
+    terminal.note(f"{shlex.quote(dataset.name)} is now the default dataset. Next: rbmrec train")
+
+
+def describe(dataset: "Dataset", output: Output) -> None:
+    from rbmrec_cli.jobs import datasets
+
+    document = datasets.describe(dataset)
+    row = {name: value for name, value in document.items() if name not in ("origin", "histogram")}
+    output.report(document, lambda: _tables(document), None if output.kind == "jsonl" else [row])
+
+
+def _tables(document: dict[str, Any]) -> Iterator[Any]:
+    scale, lengths = document["scale"], document["ratings_per_user"]
+    facts = {name: document[name] for name in ("users", "items", "ratings")}
+    for name in ("new_items", "item_features"):
+        if document[name]:
+            facts[name.replace("_", " ")] = document[name]
+    if scale and document["unrated"]:
+        facts["seen, not rated"] = document["unrated"]
+    facts["ratings per user"] = "{min:,} to {max:,}, median {median:,g}".format(**lengths)
+    facts["density"] = f"{100 * document['density']:.3g}%"
+    if scale:
+        facts["mean rating"] = f"{document['mean_rating']:.2f}"
+        facts["scale"] = "{low:g} to {high:g}, relevant from {like_from:g}".format(**scale)
+    else:
+        facts["scale"] = "none: implicit feedback"
+    only_order = document["dated"] and not document["has_dates"]
+    facts["dated"] = "in order, without dates" if only_order else document["dated"]
+    facts["split"] = "{train:,} train, {valid:,} validation, {test:,} test".format(
+        **document["splits"]
+    )
+    yield terminal.facts(facts, document["data"])
+    if histogram := document["histogram"]:
+        most, total = max(histogram.values()), sum(histogram.values())
+        yield terminal.table(
+            {
+                "rating": level,
+                "count": count,
+                "share": f"{count / total:.1%}",
+                "": "█" * round(_BAR_WIDTH * count / most),
+            }
+            for level, count in histogram.items()
+        )
+    if dropped := document["dropped"]:
+        yield terminal.table({"dropped": count, "why": why} for why, count in dropped.items())
 
 
 app = group(

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from rbmrec_cli.cli import epochs, evaluate, recommend, terminal
-from rbmrec_cli.cli.compute import Compute
+from rbmrec_cli.cli.compute import set_up_training
 from rbmrec_cli.cli.output import Output
 from rbmrec_cli.cli.terminal import Row
+from rbmrec_cli.jobs.compute import ComputeOptions
 from rbmrec_cli.training.config import Config
 
 if TYPE_CHECKING:
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from rbmrec_cli.training.backend import Backend
 
 
-def demo(compute: Compute, output: Output) -> None:
+def demo(compute: ComputeOptions, output: Output) -> None:
     """Train, score and recommend on synthetic data, offline: ratings, and then what comes next.
 
     It stores nothing.
@@ -23,7 +24,8 @@ def demo(compute: Compute, output: Output) -> None:
     Examples:
       rbmrec demo
     """
-    with compute.backend() as backend:
+    set_up_training()
+    with compute.compute(terminal.progress).backend(terminal.note) as backend:
         from rbmrec_cli.data.series import PARTS, series_dataset
         from rbmrec_cli.data.synthetic import demo_dataset
 
@@ -55,12 +57,11 @@ def _tour(
     dataset: "Dataset", history: Mapping[str, float | None], top: int, backend: "Backend"
 ) -> Row:
     """The reports of `train`, `eval` and `recommend`."""
-    from rbmrec_cli.cli import running
     from rbmrec_cli.jobs import evaluate, train
     from rbmrec_cli.recommender import Recommender
 
-    with running.shown() as callbacks:
-        stored = train.train(dataset, Config.of(max_epochs=12), backend, callbacks, name="demo")
+    with epochs.shown() as callbacks:
+        stored = train.fit(dataset, Config.of(max_epochs=12), backend, callbacks, name="demo")
     found = Recommender(stored).recommend(ratings=history, top=top)
     return {
         "data": dataset.name,

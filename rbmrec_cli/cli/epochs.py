@@ -1,22 +1,52 @@
 """How a run is shown: its epochs while they pass, and its report when it is over."""
 
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
 from rbmrec_cli.cli import terminal
 from rbmrec_cli.cli.terminal import Row
+from rbmrec_cli.errors import ignore
 
 if TYPE_CHECKING:
+    from rbmrec_cli.jobs.train import Callbacks
     from rbmrec_cli.store.model_file import StoredModel
+    from rbmrec_cli.training.config import Config
 
-LIVE_ROWS = 12
+_LIVE_ROWS = 12
 _LOG_SECONDS = 30  # between lines, where there is no terminal to redraw
 
 
 @contextmanager
-def live(total: int | None) -> Iterator[Callable[[Sequence[Row]], None]]:
+def shown() -> Iterator["Callbacks"]:
+    """Yield callbacks that print the notes, and show the latest epochs while they pass."""
+    from rbmrec_cli.jobs.train import Callbacks
+
+    latest: deque[Row] = deque(maxlen=_LIVE_ROWS)
+    show: Callable[[Sequence[Row]], None] = ignore
+
+    def on_start(config: "Config") -> None:
+        nonlocal show
+        screen.close()
+        latest.clear()
+        show = screen.enter_context(_live(config.max_epochs if config.epochs else None))
+
+    def on_epoch(record: Row) -> None:
+        latest.append(record)
+        show(latest)
+
+    def on_finishing() -> None:
+        screen.close()
+        screen.enter_context(terminal.progress("Finishing"))
+
+    with ExitStack() as screen:
+        yield Callbacks(terminal.note, on_epoch, on_start, on_finishing)
+
+
+@contextmanager
+def _live(total: int | None) -> Iterator[Callable[[Sequence[Row]], None]]:
     """Yield `show(latest epochs)`."""
     if not terminal.shows_progress():
         yield _logger()

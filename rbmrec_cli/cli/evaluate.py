@@ -1,20 +1,20 @@
 """`rbmrec eval`"""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from rbmrec_cli.cli import terminal
-from rbmrec_cli.cli.compute import Compute
 from rbmrec_cli.cli.judging import Judging
 from rbmrec_cli.cli.options import ModelChoice, load_dataset
 from rbmrec_cli.cli.output import Output
-from rbmrec_cli.cli.prepare import LogFlags
 from rbmrec_cli.cli.terminal import Row
 from rbmrec_cli.errors import UsageError
+from rbmrec_cli.jobs.compute import ComputeOptions
+from rbmrec_cli.readers.options import LogOptions
 
 if TYPE_CHECKING:
     from rbmrec_cli.store.model_file import StoredModel
@@ -42,8 +42,8 @@ def evaluate(
     ] = None,
     *,
     files: Files,
-    reading: LogFlags,
-    compute: Compute,
+    reading: LogOptions,
+    compute: ComputeOptions,
     output: Output,
 ) -> None:
     """Score a model on held-out ratings, beside the simple baselines.
@@ -60,7 +60,7 @@ def evaluate(
     from rbmrec_cli.jobs import evaluate as workflow
     from rbmrec_cli.store.home import Home
 
-    flags = {name: it for name, it in asdict(reading).items() if it not in (None, False)}
+    flags = reading.given()
     given: dict[str, Any] = judging.given() | {"note": terminal.note}
     if files.predictions or files.lists:
         if choice.model or files.test or flags.keys() - {"encoding"}:
@@ -87,7 +87,7 @@ def evaluate(
     )
 
 
-def _rival(name: str | None, data: str, compute: Compute) -> "StoredModel | str | None":
+def _rival(name: str | None, data: str, compute: ComputeOptions) -> "StoredModel | str | None":
     """What `--against` names. A model wins over a baseline of the same name."""
     from rbmrec_cli.baselines.methods import METHODS
     from rbmrec_cli.jobs.evaluate import BASELINE_PREFIX

@@ -8,12 +8,12 @@ from typing import Annotated, Literal
 import typer
 
 from rbmrec_cli.cli import terminal
-from rbmrec_cli.cli.compute import Compute
 from rbmrec_cli.cli.options import ModelChoice, load_dataset
 from rbmrec_cli.cli.output import Output
 from rbmrec_cli.cli.terminal import Row
 from rbmrec_cli.errors import RbmrecError, UsageError
 from rbmrec_cli.files import check_writable
+from rbmrec_cli.jobs.compute import ComputeOptions
 
 
 @dataclass
@@ -40,7 +40,7 @@ def export(
     force: Annotated[bool, typer.Option("--force", help="Replace the files of a split.")] = False,
     *,
     choice: ModelChoice,
-    compute: Compute,
+    compute: ComputeOptions,
     destination: Destination,
 ) -> None:
     """Write the learned features of each user or item, or a dataset's split.
@@ -81,7 +81,7 @@ def _split(choice: ModelChoice, destination: Destination, force: bool) -> None:
 
 
 def _features(
-    side: str, layer: int | None, choice: ModelChoice, compute: Compute, output: Output
+    side: str, layer: int | None, choice: ModelChoice, compute: ComputeOptions, output: Output
 ) -> None:
     import numpy as np
 

@@ -7,28 +7,17 @@ import typer
 
 from rbmrec_cli.cli import epochs, terminal
 from rbmrec_cli.cli.command import group
-from rbmrec_cli.cli.options import Data, ModelChoice, metric_named
+from rbmrec_cli.cli.options import Data
 from rbmrec_cli.cli.output import Output
 from rbmrec_cli.cli.plots import Plot
 from rbmrec_cli.cli.terminal import Row
+from rbmrec_cli.jobs.options import ListModelsOptions, ModelChoice, PruneOptions
 
 if TYPE_CHECKING:
     from rbmrec_cli.jobs.models import Removal
 
-OfData = Annotated[
-    str | None, typer.Option("--data", metavar="NAME", help="Only the models of this dataset.")
-]
 
-
-def list_models(
-    data: OfData = None,
-    sort: Annotated[
-        str | None,
-        typer.Option(metavar="METRIC", help="Best first, by validation.  [default: latest first]"),
-    ] = None,
-    *,
-    output: Output,
-) -> None:
+def list_models(options: ListModelsOptions, output: Output) -> None:
     """List the models, with their validation scores and the settings that differ.
 
     \b
@@ -36,13 +25,11 @@ def list_models(
       rbmrec models list --data ml-1m --sort rmse
     """
     from rbmrec_cli.jobs import models
-    from rbmrec_cli.store.home import Home
 
-    home, metric = Home(), metric_named(sort)
-    found = models.list_models(home, data, metric, terminal.note)
+    found, data, metric = models.list_models(options), options.data, options.sort
     if not found:
         terminal.note(f"There is no model{f' of {data}' if data else ''} yet. Run `rbmrec train`.")
-    if runs := models.list_runs(home, data, terminal.note):
+    if runs := models.list_runs(data, terminal.note):
         terminal.note(f"Unfinished, for `train --resume` or `models rm`: {', '.join(runs)}")
     output.report({"models": found, "unfinished": runs}, lambda: _table(found, metric), found)
 
@@ -98,7 +85,10 @@ def show(
     Examples:
       rbmrec models show best --plot curves.png
     """
-    report = epochs.document(ModelChoice(name, data).load(lazy=True))
+    from rbmrec_cli.jobs.models import open_model
+
+    choice = ModelChoice(model=name, data=data)
+    report = epochs.document(open_model(choice, terminal.note, lazy=True))
 
     def tables() -> Iterator[Any]:
         yield terminal.facts({name: _text(it) for name, it in report["config"].items()}, "Settings")
@@ -118,22 +108,11 @@ def rm(names: Annotated[list[str], typer.Argument(metavar="NAME")], output: Outp
       rbmrec models rm classic
     """
     from rbmrec_cli.jobs import models
-    from rbmrec_cli.store.home import Home
 
-    _report_removal(models.remove(Home(), names, terminal.note), output, "Removed")
+    _report_removal(models.remove(names, terminal.note), output, "Removed")
 
 
-def prune(
-    keep: Annotated[int, typer.Option(min=0, metavar="N", help="How many to keep of each group.")],
-    data: OfData = None,
-    sort: Annotated[
-        str | None,
-        typer.Option(metavar="METRIC", help="What makes a model best.  [default: rmse, else ndcg]"),
-    ] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
-    *,
-    output: Output,
-) -> None:
+def prune(options: PruneOptions, output: Output) -> None:
     """Remove all but the best models, by validation.
 
     It compares only those of one split and one --valid-users, and keeps N of each such group.
@@ -143,10 +122,8 @@ def prune(
       rbmrec models prune --keep 3
     """
     from rbmrec_cli.jobs import models
-    from rbmrec_cli.store.home import Home
 
-    removal = models.prune(Home(), keep, data, metric_named(sort), terminal.note, dry_run=dry_run)
-    _report_removal(removal, output, "Would remove" if dry_run else "Removed")
+    _report_removal(models.prune(options), output, "Would remove" if options.dry_run else "Removed")
 
 
 def _report_removal(removal: "Removal", output: Output, verb: str) -> None:

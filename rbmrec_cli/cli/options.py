@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rbmrec_cli.cli import terminal
-from rbmrec_cli.cli.compute import Compute
 from rbmrec_cli.errors import RbmrecError, UsageError
+from rbmrec_cli.jobs.compute import ComputeOptions
 from rbmrec_cli.recommend.years import parse_years
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ class ModelChoice:
         if self.metric and self.model != "best":
             raise UsageError("--metric only says which model is best. Add --model best.")
 
-    def load(self, compute: Compute | None = None, *, lazy: bool = False) -> "StoredModel":
+    def load(self, compute: ComputeOptions | None = None, *, lazy: bool = False) -> "StoredModel":
         from rbmrec_cli.store.home import Home
 
         home = Home()
@@ -87,7 +87,7 @@ class ModelChoice:
         terminal.note(f"Model: {stored.name}, of {stored.dataset.name}")
         if compute is None:
             return stored
-        return replace(stored, scorer=replace(stored.scorer, ops=compute.ops()))
+        return replace(stored, scorer=replace(stored.scorer, ops=compute.compute().ops()))
 
 
 @dataclass

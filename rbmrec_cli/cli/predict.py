@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from rbmrec_cli.cli import terminal
-from rbmrec_cli.cli.compute import Compute
 from rbmrec_cli.cli.options import FileReading, ModelChoice
 from rbmrec_cli.cli.output import Output
 from rbmrec_cli.cli.person import PersonFlags
 from rbmrec_cli.cli.terminal import Row
 from rbmrec_cli.errors import UsageError
+from rbmrec_cli.jobs.compute import ComputeOptions
 
 if TYPE_CHECKING:
     from rbmrec_cli.recommender import Recommender
@@ -39,7 +39,7 @@ def predict(
     person: PersonFlags,
     reading: FileReading,
     which: ModelChoice,
-    compute: Compute,
+    compute: ComputeOptions,
     output: Output,
 ) -> None:
     """Predict ratings for pairs of a user and an item, or for someone new.

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from rbmrec_cli.cli import terminal
-from rbmrec_cli.cli.compute import Compute
 from rbmrec_cli.cli.listing import counting
 from rbmrec_cli.cli.options import FilterFlags, ModelChoice, Top
 from rbmrec_cli.cli.output import Output
 from rbmrec_cli.cli.person import PersonFlags
 from rbmrec_cli.cli.terminal import Row
 from rbmrec_cli.errors import UsageError
+from rbmrec_cli.jobs.compute import ComputeOptions
 
 if TYPE_CHECKING:
     from rbmrec_cli.recommend.results import Recommendation
@@ -51,7 +51,7 @@ def recommend(
         bool, typer.Option("--explain", help="Say what raises each item most.")
     ] = False,
     which: ModelChoice,
-    compute: Compute,
+    compute: ComputeOptions,
     output: Output,
 ) -> None:
     """List the best items for known users, or for someone new.

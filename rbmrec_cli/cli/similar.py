@@ -5,11 +5,11 @@ from typing import Annotated
 import typer
 
 from rbmrec_cli.cli import terminal
-from rbmrec_cli.cli.compute import Compute
 from rbmrec_cli.cli.listing import counting
 from rbmrec_cli.cli.options import FilterFlags, ModelChoice, Top
 from rbmrec_cli.cli.output import Output
 from rbmrec_cli.errors import UsageError
+from rbmrec_cli.jobs.compute import ComputeOptions
 
 _COLUMNS = {"rank": int, "item": str, "title": str, "score": float}
 
@@ -21,7 +21,7 @@ def similar(
     *,
     filtering: FilterFlags,
     which: ModelChoice,
-    compute: Compute,
+    compute: ComputeOptions,
     output: Output,
 ) -> None:
     """List the items most like one item, or like each of several.

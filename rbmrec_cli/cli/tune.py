@@ -5,14 +5,15 @@ from typing import Annotated, Any
 
 import typer
 
-from rbmrec_cli.cli import terminal
+from rbmrec_cli.cli import epochs, terminal
 from rbmrec_cli.cli.command import require_extra
-from rbmrec_cli.cli.compute import Compute
+from rbmrec_cli.cli.compute import set_up_training
 from rbmrec_cli.cli.options import Data, Metric, metric_named
 from rbmrec_cli.cli.output import Output
-from rbmrec_cli.cli.settings import Settings
 from rbmrec_cli.cli.terminal import Row
-from rbmrec_cli.cli.train import Naming
+from rbmrec_cli.jobs.compute import ComputeOptions
+from rbmrec_cli.jobs.options import Naming
+from rbmrec_cli.model.settings import Settings
 from rbmrec_cli.training.config import Config
 
 
@@ -30,7 +31,7 @@ def tune(
     *,
     naming: Naming,
     settings: Settings,
-    compute: Compute,
+    compute: ComputeOptions,
     output: Output,
 ) -> None:
     """Search the settings on validation, and register the best model.
@@ -46,19 +47,21 @@ def tune(
     fixed = settings.given()
     Config.of(**fixed)
     require_extra("`rbmrec tune`", "tune", "optuna")
-    compute.set_up_training()
-    from rbmrec_cli.cli import running
+    set_up_training()
     from rbmrec_cli.jobs.tune import Tuning
     from rbmrec_cli.store.home import Home
 
     home, metric = Home(), metric_named(metric)
-    named, dataset = naming.checked(home), home.dataset(data, terminal.note)
-    with compute.backend(entries=dataset.ratings.size) as backend:
+    naming.check(home)
+    dataset = home.dataset(data, terminal.note)
+    with compute.compute(terminal.progress).backend(
+        terminal.note, entries=dataset.ratings.size
+    ) as backend:
         tuning = Tuning.of(dataset, fixed, backend, metric=metric, storage=storage, study=study)
         with terminal.progress("Searching") as update:
             tuning.run_trials(trials, update)
-        with running.shown() as callbacks:
-            document = tuning.register_winner(home, named, callbacks, data)
+        with epochs.shown() as callbacks:
+            document = tuning.register_winner(home, naming, callbacks, data)
     output.report(document, lambda: _tables(document, [*tuning.search.start()]), document["trials"])
 
 

@@ -2,34 +2,16 @@
 
 import shlex
 from collections.abc import Iterator
-from dataclasses import asdict
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 from rbmrec_cli.cli import epochs, terminal
-from rbmrec_cli.cli.compute import Compute
-from rbmrec_cli.cli.options import ModelChoice
+from rbmrec_cli.cli.compute import set_up_training
 from rbmrec_cli.cli.output import Output
-from rbmrec_cli.cli.prepare import ReadingFlags
 from rbmrec_cli.cli.terminal import Row
-from rbmrec_cli.cli.train import Naming
+from rbmrec_cli.jobs.options import ModelChoice, UpdateOptions
 
 
-def update(
-    source: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="SOURCE...", help="Files of new entries (- for standard input), or a folder."
-        ),
-    ] = None,
-    *,
-    choice: ModelChoice,
-    naming: Naming,
-    reading: ReadingFlags,
-    compute: Compute,
-    output: Output,
-) -> None:
+def update(choice: ModelChoice, options: UpdateOptions, output: Output) -> None:
     """Learn from new entries, users and items, and register a new model.
 
     The old model stays. Entries that it holds already are skipped, so exports may overlap. The
@@ -40,19 +22,16 @@ def update(
       rbmrec update orders-today.csv
       rbmrec update exports/ --titles products.csv --name monday
     """
-    with compute.backend() as backend:
-        from rbmrec_cli.jobs.update import update_and_register
-        from rbmrec_cli.store.home import Home
+    set_up_training()
+    from rbmrec_cli.jobs import update as job
+    from rbmrec_cli.store.home import Home
 
-        home = Home()
-        named, parent = naming.checked(home), choice.load() if choice.model else None
-        given: dict[str, Any] = asdict(reading) | {"data": choice.data, "note": terminal.note}
-        with terminal.progress("Updating"):
-            child = update_and_register(home, parent, source or None, backend, named, **given)
-    path = home.models.path(child.name)
+    child = job.update(options, choice, terminal.progress)
+    path = Home().models.path(child.name)
     report = {**child.updates[-1], "data": child.dataset.name, "path": str(path)}
     output.report(report, lambda: _tables(report))
-    model = f" --model {shlex.quote(child.name)}" * bool(parent or choice.data or named.no_default)
+    is_default = not (choice.model or choice.data or options.no_default)
+    model = "" if is_default else f" --model {shlex.quote(child.name)}"
     terminal.note(f"Next: rbmrec recommend{model} --user {shlex.quote(child.dataset.users[0])}")
 
 

@@ -6,19 +6,18 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rbmrec_cli.errors import Note, RbmrecError, UsageError, ignore
+from rbmrec_cli.errors import Note, Progress, RbmrecError, UsageError, ignore, no_progress
+from rbmrec_cli.options import Options, option
 
 if TYPE_CHECKING:
     from rbmrec_cli.model.matrix_ops import MatrixOps
     from rbmrec_cli.training.backend import Backend
 
-MAX_THREADS = 1024
-DEVICE_VARIABLE, THREADS_VARIABLE = "RBMREC_DEVICE", "RBMREC_THREADS"
 # Estimates, not measurements. Starting PyTorch and launching its many small kernels should take as
 # long as one thread needs for this many entries ...
 _GPU_ENTRIES_PER_THREAD = 1_000_000
@@ -27,27 +26,37 @@ _CGROUP = Path("/sys/fs/cgroup")
 _QUOTA_FILES = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])  # version 2, and 1
 
 
+def _device(name: str) -> str:
+    if not re.fullmatch(r"cpu|auto|cuda(:\d{1,3})?", name.lower()):
+        raise UsageError(f"There is no device {name!r}. Use cpu, cuda, cuda:N or auto.")
+    return name.lower()
+
+
+@dataclass(frozen=True, kw_only=True)
+class ComputeOptions(Options):
+    device: str = option(
+        "auto",
+        "cpu, cuda, cuda:N or auto, which trains large sets on a GPU.",
+        parse=_device,
+        envvar="RBMREC_DEVICE",
+    )
+    threads: int | None = option(
+        None, "CPU threads.", min=1, max=1024, envvar="RBMREC_THREADS", shown="every usable core"
+    )
+
+    def compute(self, progress: Progress = no_progress) -> "Compute":
+        """Raises RbmrecError if the device is not there."""
+        return Compute(self.device, self.threads, progress)
+
+
 @dataclass
 class Compute:
     device: str = "auto"
     threads: int | None = None  # None is every usable core
-
-    @classmethod
-    def of(cls, device: str | None = None, threads: int | None = None) -> "Compute":
-        """With the environment's defaults for what is not given."""
-        if threads is None and (text := os.environ.get(THREADS_VARIABLE, "").strip()):
-            if not text.isdecimal():
-                raise UsageError(f"{THREADS_VARIABLE} must be a whole number, not {text!r}.")
-            threads = int(text)
-        return cls(device or os.environ.get(DEVICE_VARIABLE) or "auto", threads)
+    progress: Progress = no_progress  # shown while kernels compile
 
     def __post_init__(self) -> None:
-        self.device = str(self.device).lower()
-        if not re.fullmatch(r"cpu|auto|cuda(:\d{1,3})?", self.device):
-            raise UsageError(f"There is no device {self.device!r}. Use cpu, cuda, cuda:N or auto.")
-        if self.threads is not None and self.threads not in range(1, MAX_THREADS + 1):
-            raise UsageError(f"--threads must be from 1 to {MAX_THREADS:,}, not {self.threads!r}.")
-        self.threads = int(self.threads) if self.threads else share_of_cores()
+        self.threads = self.threads or share_of_cores()
         if self.device.startswith("cuda"):
             _check_gpu(self.device)
 
@@ -76,9 +85,10 @@ class Compute:
     def limited(self) -> Iterator[None]:
         """Hold BLAS and OpenMP to the threads, and give them back their own numbers afterwards."""
         import numpy  # noqa: F401  (only a pool that is loaded can be limited)
-        from threadpoolctl import threadpool_limits
+        from threadpoolctl import threadpool_info, threadpool_limits
 
-        with threadpool_limits(self.threads or usable_cores()):
+        now = max((pool["num_threads"] for pool in threadpool_info()), default=1)
+        with threadpool_limits(self.threads or min(now, usable_cores())):
             yield
 
     @contextmanager
@@ -118,14 +128,10 @@ class Compute:
         numba.set_num_threads(min(wanted, numba.config.NUMBA_NUM_THREADS))
         message = "Compiling the CPU kernels. This takes some seconds, and happens once."
         try:
-            with compiling(lambda: note(message), self._compiling):
+            with compiling(lambda: note(message), lambda it: self.progress(f"Compiling {it}")):
                 yield
         finally:
             numba.set_num_threads(before)
-
-    def _compiling(self, kernel: str) -> AbstractContextManager[object]:
-        """What to show meanwhile."""
-        return nullcontext()
 
     def _faster_gpu(self, entries: int, note: Note) -> str | None:
         """`auto` passes over a GPU where the CPU should be done sooner, and loads no PyTorch."""

@@ -20,7 +20,7 @@ from rbmrec_cli.jobs.baseline import Progress, method_names
 from rbmrec_cli.jobs.compute import Compute
 from rbmrec_cli.jobs.holdout import Holdout, Top
 from rbmrec_cli.jobs.later import split_by
-from rbmrec_cli.jobs.train import train
+from rbmrec_cli.jobs.train import fit
 from rbmrec_cli.training.config import Config
 
 if TYPE_CHECKING:
@@ -145,7 +145,7 @@ def _scores(
     part: Holdout, config: Config, compute: Compute, baselines: list[str], note: Note
 ) -> list[tuple[str, Metrics]]:
     with compute.backend(note, entries=part.dataset.ratings.size) as backend:
-        model = train(part.dataset, config, backend, name=MODEL)
+        model = fit(part.dataset, config, backend, name=MODEL)
         found = [(MODEL, part.run_model(model).scores.metrics)]
     seed, include_rated = config.seed % 2**32, part.include_rated
     options = Options(seed=seed, device=backend.device, include_rated=include_rated)

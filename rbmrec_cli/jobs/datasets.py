@@ -1,16 +1,47 @@
-"""Listing and removing prepared datasets."""
+"""Opening, describing, listing and removing prepared datasets."""
 
 from contextlib import suppress
 from typing import Any
 
+from rbmrec_cli.data.dataset import Dataset
 from rbmrec_cli.errors import Note, RbmrecError, ignore
-from rbmrec_cli.jobs.models import list_runs
+from rbmrec_cli.jobs.options import Data, PrepareOptions
+from rbmrec_cli.store.datasets import dataset_header
 from rbmrec_cli.store.home import Home
+from rbmrec_cli.store.model_file import StoredModel
 
 _LISTED = ("users", "items", "ratings", "mean_rating", "splits", "dated", "fingerprint")
 
 
-def list_datasets(home: Home, note: Note = ignore) -> list[dict[str, Any]]:
+def open_dataset(data: Data, note: Note = ignore) -> Dataset:
+    """Open the dataset that a user means.
+
+    Args:
+        data: A dataset; a model, for the data that it holds; the name of either; None, for the
+            default dataset; or a frame or a Path, which is prepared with the defaults.
+        note: Told which dataset it is.
+    """
+    if isinstance(data, Dataset):
+        return data
+    if isinstance(data, str | None):
+        return Home().dataset(data, note)
+    if isinstance(stored := getattr(data, "stored", None), StoredModel):
+        return stored.split_dataset()
+    from rbmrec_cli.jobs.prepare import prepare  # which loads pandas
+
+    return prepare(PrepareOptions.parse({"source": data, "note": note}), save=False)
+
+
+def describe(dataset: Dataset) -> dict[str, Any]:
+    """A dataset's size, scale and split, and what was dropped, as in the JSON of `prepare`."""
+    from rbmrec_cli.data.summary import summary
+
+    return {**dataset_header(dataset), **summary(dataset)}
+
+
+def list_datasets(note: Note = ignore) -> list[dict[str, Any]]:
+    """A row for each stored dataset."""
+    home = Home()
     default = _default(home)
     return [
         {
@@ -23,8 +54,9 @@ def list_datasets(home: Home, note: Note = ignore) -> list[dict[str, Any]]:
     ]
 
 
-def remove(home: Home, name: str, note: Note = ignore) -> int:
+def remove(name: str, note: Note = ignore) -> int:
     """Return the bytes freed. If it was the default, the newest of the others takes its place."""
+    home = Home()
     datasets = home.datasets
     with datasets.lock(name):
         freed = datasets.remove(name) + datasets.sweep()
@@ -32,7 +64,7 @@ def remove(home: Home, name: str, note: Note = ignore) -> int:
             newest = max(others, key=lambda path: path.stat().st_mtime).stem
             datasets.make_default(newest)
             note(f"The default dataset is now {newest}.")
-    if runs := list_runs(home, name):
+    if runs := [run.path.stem for run in home.runs.files() if run.header["data"] == name]:
         note(f"To resume {', '.join(runs)}, first prepare {name} again as it was.")
     return freed
 

@@ -14,9 +14,9 @@ from rbmrec_cli.evaluation.metrics import as_loss
 from rbmrec_cli.jobs import holdout
 from rbmrec_cli.jobs.holdout import Holdout, Scored, Top
 from rbmrec_cli.jobs.later import Later
+from rbmrec_cli.options import flag
 from rbmrec_cli.store.home import Home
 from rbmrec_cli.store.model_file import StoredModel
-from rbmrec_cli.training.config import flag
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -1,11 +1,15 @@
-"""Listing and removing models and unfinished runs."""
+"""Opening, listing and removing models and unfinished runs."""
 
 from collections.abc import Iterable
 from contextlib import nullcontext
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from rbmrec_cli.errors import Note, ignore
+from rbmrec_cli.errors import Note, RbmrecError, UsageError, ignore
+from rbmrec_cli.jobs.datasets import open_dataset
+from rbmrec_cli.jobs.options import ListModelsOptions, ModelChoice, PruneOptions
 from rbmrec_cli.store.home import Home
+from rbmrec_cli.store.model_file import StoredModel
 from rbmrec_cli.store.models import ModelInfo, comparable, ranked, usual_metric
 
 
@@ -14,10 +18,45 @@ class Removal(NamedTuple):
     freed_bytes: int
 
 
-def list_models(
-    home: Home, data: str | None = None, metric: str | None = None, note: Note = ignore
-) -> list[dict[str, Any]]:
-    """The latest first. With a `metric`, the best first within each group that is comparable."""
+def open_model(choice: ModelChoice, note: Note = ignore, *, lazy: bool = False) -> StoredModel:
+    """Open the model that a user means.
+
+    Args:
+        choice: Its `model` is one in memory, a registered name, "best", a file, or None for the
+            default. Its `data`, if given, must be what the model was trained on.
+        note: Told which model it is.
+        lazy: Whether a large file is read only as far as it is used.
+    """
+    home, model, data = Home(), getattr(choice.model, "stored", choice.model), choice.data
+    if not isinstance(model, StoredModel | str | Path | None):
+        raise UsageError(
+            f"A {type(model).__name__} is no model. Give what `train` returns, or a name."
+        )
+    by_name = isinstance(data, str) and (data in home.datasets or data not in home.models)
+    by_name &= not isinstance(model, StoredModel)
+    dataset = None if data is None or by_name else open_dataset(data)
+    name = dataset.name if dataset else None if data is None else str(data)
+    if isinstance(model, StoredModel):
+        stored = model
+    else:
+        stored = home.models.load(home.choose(model, name, choice.metric, note), lazy=lazy)
+    if by_name and name != stored.dataset.name:
+        raise RbmrecError(
+            f"{stored.name} was trained on {stored.dataset.name}, not on {name}. "
+            "Leave out --data, or name another --model."
+        )
+    if dataset and dataset.fingerprint != stored.dataset.fingerprint:
+        raise RbmrecError(
+            f"{stored.name} was trained on other data, or another split. Leave out --data."
+        )
+    if stored is not model:
+        note(f"Model: {stored.name}, of {stored.dataset.name}")
+    return stored
+
+
+def list_models(options: ListModelsOptions) -> list[dict[str, Any]]:
+    """The latest first. With `sort`, the best first within each group that is comparable."""
+    home, data, metric, note = Home(), options.data, options.sort, options.note
     entries = home.models.entries(data, note)
     defaults = _defaults(entries)
     if metric:
@@ -32,12 +71,14 @@ def list_models(
     ]
 
 
-def list_runs(home: Home, data: str | None = None, note: Note = ignore) -> list[str]:
-    return [run.path.stem for run in home.runs.files(note) if data in (None, run.header["data"])]
+def list_runs(data: str | None = None, note: Note = ignore) -> list[str]:
+    """The names of the unfinished runs, of one dataset or of all."""
+    return [run.path.stem for run in Home().runs.files(note) if data in (None, run.header["data"])]
 
 
-def remove(home: Home, names: Iterable[str], note: Note = ignore) -> Removal:
+def remove(names: Iterable[str], note: Note = ignore) -> Removal:
     """All of them, or none if one is unknown. Of a run and a model of one name, the run goes."""
+    home = Home()
     with home.models.lock_all():
         folders = {name: home.runs if name in home.runs else home.models for name in names}
         for name, folder in folders.items():
@@ -49,16 +90,10 @@ def remove(home: Home, names: Iterable[str], note: Note = ignore) -> Removal:
     return Removal([*folders], freed)
 
 
-def prune(
-    home: Home,
-    keep: int,
-    data: str | None = None,
-    metric: str | None = None,
-    note: Note = ignore,
-    *,
-    dry_run: bool = False,
-) -> Removal:
+def prune(options: PruneOptions) -> Removal:
     """Remove all but the best `keep` of each group that is comparable."""
+    home, keep, data, metric = Home(), options.keep, options.data, options.sort
+    note, dry_run = options.note, options.dry_run
     with nullcontext() if dry_run else home.models.lock_all():
         entries = home.models.entries(data, note)
         groups = [part for rivals in comparable(entries) for part in _by_metric(rivals, metric)]

@@ -2,11 +2,9 @@
 
 import json
 import re
-from collections.abc import Sequence
 from dataclasses import replace
-from datetime import date
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 
@@ -19,10 +17,11 @@ from rbmrec_cli.data.splits import Split
 from rbmrec_cli.data.subsets import Subset
 from rbmrec_cli.errors import DamagedFileError, Note, RbmrecError, UsageError, ignore
 from rbmrec_cli.files import check_name, check_writable
+from rbmrec_cli.jobs.options import PrepareOptions, SubsetOptions
 from rbmrec_cli.jobs.sources import Sources, dataset_files, listed
 from rbmrec_cli.readers.download import ARCHIVES, sha256_of
 from rbmrec_cli.readers.formats import Frame
-from rbmrec_cli.readers.options import Reading, ReadingFlags, feature_columns
+from rbmrec_cli.readers.options import Reading, feature_columns
 from rbmrec_cli.readers.plausibility import is_future
 from rbmrec_cli.readers.sources import STDIN
 from rbmrec_cli.readers.table import NoRowsError
@@ -33,65 +32,48 @@ _NAMES_LISTED = 3
 _SHAPE = ("fingerprint", "new_items", "item_features")  # what an unfinished run's weights fit
 
 
-def prepare(
-    source: Sources,
-    *,
-    titles: Sources = None,
-    test: Sources = None,
-    fold: str | None = None,
-    test_from: str | date | None = None,
-    split: str = "random",
-    ratios: str | Sequence[float] | None = None,
-    seed: int = 0,
-    top_items: int | None = None,
-    sample_users: int | None = None,
-    min_user_ratings: int = 1,
-    min_item_ratings: int = 1,
-    like_from: float | None = None,
-    repeats: bool = False,
-    item_features: str | Sequence[str] | None = None,
-    max_new_items: int | None = None,
-    name: str | None = None,
-    save: bool = False,
-    force: bool = False,
-    note: Note = ignore,
-    **flags: Unpack[ReadingFlags],
-) -> Dataset:
-    """Read ratings and split them. Keywords are the flags of `rbmrec prepare`.
+def prepare(options: PrepareOptions, *, save: bool = True) -> Dataset:
+    """Read ratings and split them.
 
-    `source`, `titles` and `test` are each a path, a DataFrame or a list of them. With `save`, the
-    dataset is stored as the default one. `note` hears of every guess and of what is left out.
+    Args:
+        options: What to read, and how.
+        save: Whether to store the dataset, as the default one.
     """
-    reading, sources, tests = Reading.of(**flags), listed(source), listed(test)
+    source, name, note, flags = options.source, options.name, options.note, options.reading_flags()
+    split, ratios, fold = options.split, options.ratios, options.fold
+    reading, sources, tests = Reading.of(**flags), listed(source), listed(options.test)
     if not sources:
         raise UsageError("There is nothing to prepare. Give a path or a DataFrame.")
     if tests and fold:
         raise UsageError("--test and --fold each give a test part. Keep one.")
-    if fold is not None and not re.fullmatch("u[1-5ab]", str(fold)):
-        raise UsageError(f"There is no fold {fold!r}. Choose u1 to u5, ua or ub.")
-    if reading.implicit and like_from is not None:
-        raise UsageError("--implicit ignores ratings. Leave out --like-from.")
     preparation = Preparation(
-        Split.of(split, ratios, seed, test_given=bool(tests or fold), test_from=test_from),
-        Subset(top_items, sample_users, min_user_ratings, min_item_ratings),
-        like_from,
-        bool(repeats),
-        feature_columns(item_features),
-        max_new_items,
+        Split.of(
+            split, ratios, options.seed, test_given=bool(tests or fold), test_from=options.test_from
+        ),
+        Subset(**options.given(SubsetOptions)),
+        options.like_from,
+        options.repeats,
+        feature_columns(options.item_features),
+        options.max_new_items,
     )
     home, sha256 = Home(), None
     if len(sources) == 1 and (archive := _fetched(home, source)):
         sources, sha256 = [archive], sha256_of(archive)
-    name = _name_of(sources[0], save) if name is None else check_name(str(name))
+    name = _name_of(sources[0], save) if name is None else check_name(name)
     if save:
         check_writable(home.datasets.root, create=True)
-    files = dataset_files(sources, listed(titles), tests, fold)
-    dataset = files.prepare(name, reading, preparation, ReadReport(note), sha256, _as_json(flags))
+    files = dataset_files(sources, listed(options.titles), tests, fold)
+    kept = _as_json({option: it for option, it in flags.items() if it is not False})
+    dataset = files.prepare(name, reading, preparation, ReadReport(note), sha256, kept)
     if split == "leave-one-out" and ratios is not None:
         note("leave-one-out holds out one entry for each part whose ratio is above 0.")
     if split == "time" and not dataset.has_dates:
         note("These times are positions. If each user has their own, use --split latest.")
-    if item_features is not None and preparation.item_features and not dataset.catalogue.features:
+    if (
+        options.item_features is not None
+        and preparation.item_features
+        and not dataset.catalogue.features
+    ):
         note("No two items share a value of --item-features, so there are none. Check --titles.")
     elif split == "new-items" and not dataset.catalogue.features:
         note("No item has features, so nothing tells the held-out ones apart. See --titles.")
@@ -101,7 +83,7 @@ def prepare(
         note("The entries have an order, so `--split latest` gives lists of what comes next.")
     if save:
         with home.datasets.lock(name):
-            if not force:
+            if not options.force:
                 check_replaceable(home, dataset, note)
             store(home, dataset)
     return dataset
@@ -113,11 +95,11 @@ def extend(
     *,
     titles: Sources = None,
     note: Note = ignore,
-    **flags: Unpack[ReadingFlags],
+    **flags: Any,
 ) -> Growth:
     """`dataset` with the entries and titles of more files or frames. Nothing is stored.
 
-    The reading flags default to those that the dataset was read with.
+    The reading flags default to those that the dataset was read with. False turns one off.
     """
     given: dict[str, Any] = {**dataset.origin.get("reading", {}), **_as_json(flags)}
     reading = Reading.of(**given)
@@ -181,9 +163,9 @@ def _some(names: list[str]) -> str:
     return ", ".join(names[:_NAMES_LISTED]) + (", …" if len(names) > _NAMES_LISTED else "")
 
 
-def _as_json(flags: ReadingFlags) -> dict[str, Any]:
+def _as_json(flags: dict[str, Any]) -> dict[str, Any]:
     """The flags that are set."""
-    given = {name: value for name, value in flags.items() if not (value is None or value is False)}
+    given = {name: value for name, value in flags.items() if value is not None}
     return json.loads(json.dumps(given, default=str))
 
 

@@ -2,7 +2,7 @@
 
 import shlex
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -10,15 +10,25 @@ from typing import Any
 from rbmrec_cli.baselines.bias import BiasScorer
 from rbmrec_cli.baselines.popular import Popular
 from rbmrec_cli.data.dataset import Dataset, Part
-from rbmrec_cli.errors import DivergedError, Note, RbmrecError, UsageError, ignore
+from rbmrec_cli.errors import (
+    DivergedError,
+    Note,
+    Progress,
+    RbmrecError,
+    UsageError,
+    ignore,
+    no_progress,
+)
 from rbmrec_cli.evaluation.evaluator import TOP, Metrics, Predictions
 from rbmrec_cli.files import check_writable
 from rbmrec_cli.interrupts import check_interrupted
+from rbmrec_cli.jobs.datasets import open_dataset
+from rbmrec_cli.jobs.options import Naming, TrainOptions
+from rbmrec_cli.model.settings import Settings
 from rbmrec_cli.store.home import Home
 from rbmrec_cli.store.model_file import StoredModel
-from rbmrec_cli.store.models import BEST
 from rbmrec_cli.training.backend import Backend
-from rbmrec_cli.training.config import Config, flag
+from rbmrec_cli.training.config import Config
 from rbmrec_cli.training.run_file import Run, read_run, write_run
 from rbmrec_cli.training.trainer import Epoch, Trainer
 
@@ -41,25 +51,42 @@ class Callbacks:
 SILENT = Callbacks()
 
 
-@dataclass(frozen=True)
-class Naming:
-    """How a model enters the registry."""
-
-    name: str | None = None  # None is a new one
-    force: bool = False
-    no_default: bool = False
-
-    def check(self, home: Home) -> None:
-        if self.name == BEST:
-            raise UsageError(f"--model {BEST} means the best by validation. Choose another --name.")
-        if self.name is not None and self.name in home.models and not self.force:
-            raise RbmrecError(
-                f"There is a model named {self.name!r} already. "
-                "Choose another --name, or pass --force to replace it."
-            )
-
-
 def train(
+    options: TrainOptions,
+    callbacks: Callbacks = SILENT,
+    progress: Progress = no_progress,
+    *,
+    save: bool = True,
+    shared: bool = False,
+) -> StoredModel:
+    """Train a model, or go on with an unfinished run.
+
+    Args:
+        options: What to train on, and how.
+        callbacks: Told of the run as it goes.
+        progress: Shown while kernels compile.
+        save: Whether to register the model. A resumed run always is.
+        shared: Whether torchrun's processes train it together.
+    """
+    config, compute = Config.of(**options.given(Settings)), options.compute(progress)
+    home, data, note, run = Home(), options.data, options.note, None
+    if options.resume is not None:
+        name = data if isinstance(data, str | None) else open_dataset(data).name
+        dataset, run = resumed_run(home, options.resume, name, options, note)
+    elif save:
+        options.check(home)
+        dataset = open_dataset(data, note)
+        run = new_run(home, dataset, config, options, note)
+    else:
+        dataset = open_dataset(data, note)
+    with compute.backend(note, entries=dataset.ratings.size, shared=shared) as backend:
+        if run is None:
+            return fit(dataset, config, backend, callbacks)
+        note(f"Training {run.name} on {backend.device}")
+        return train_and_register(home, dataset, run, backend, callbacks)
+
+
+def fit(
     dataset: Dataset,
     config: Config,
     backend: Backend,
@@ -85,12 +112,6 @@ def new_run(
         )
     default, given = not naming.no_default, config.overridden()
     return Run(name, dataset.name, dataset.fingerprint, config, naming.force, default, given)
-
-
-def check_nothing_set(settings: Mapping[str, Any]) -> None:
-    """For a resumed run."""
-    if given := [name for name, value in settings.items() if value is not None]:
-        raise UsageError(f"--resume keeps the run's own settings. Leave out {flag(min(given))}.")
 
 
 def resumed_run(

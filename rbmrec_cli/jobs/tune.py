@@ -12,11 +12,13 @@ from optuna.trial import TrialState
 from rbmrec_cli.data.dataset import Dataset
 from rbmrec_cli.errors import RbmrecError, ignore
 from rbmrec_cli.interrupts import check_interrupted
+from rbmrec_cli.jobs.options import Naming
 from rbmrec_cli.jobs.study import open_study, writing_study
-from rbmrec_cli.jobs.train import SILENT, Callbacks, Naming, new_run, train_and_register
+from rbmrec_cli.jobs.train import SILENT, Callbacks, new_run, train_and_register
+from rbmrec_cli.options import flag
 from rbmrec_cli.store.home import Home
 from rbmrec_cli.training.backend import Backend
-from rbmrec_cli.training.config import Config, flag
+from rbmrec_cli.training.config import Config
 from rbmrec_cli.training.search import Search
 
 

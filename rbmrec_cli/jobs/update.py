@@ -3,19 +3,20 @@
 import time
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.data.growth import Growth
-from rbmrec_cli.errors import Note, RbmrecError, ignore
+from rbmrec_cli.errors import Note, Progress, RbmrecError, ignore, no_progress
 from rbmrec_cli.evaluation.evaluator import Evaluator, Metrics, Predictions
 from rbmrec_cli.files import locked
 from rbmrec_cli.jobs.later import Later
+from rbmrec_cli.jobs.models import open_model
+from rbmrec_cli.jobs.options import ModelChoice, Naming, UpdateOptions
 from rbmrec_cli.jobs.prepare import extend
 from rbmrec_cli.jobs.sources import Sources
-from rbmrec_cli.jobs.train import Naming, register
+from rbmrec_cli.jobs.train import register
 from rbmrec_cli.model.model import ModelScorer
-from rbmrec_cli.readers.options import ReadingFlags
 from rbmrec_cli.store.home import Home
 from rbmrec_cli.store.model_file import StoredModel
 from rbmrec_cli.store.models import ModelInfo
@@ -28,13 +29,41 @@ _GROWTH_KEPT = 100  # which keeps a model's header small
 
 
 def update(
+    options: UpdateOptions,
+    choice: ModelChoice,
+    progress: Progress = no_progress,
+    *,
+    save: bool = True,
+) -> StoredModel:
+    """Make a model that has also learnt some new interactions, users and items.
+
+    Args:
+        options: What to read, and how. Reading options that are not given are the dataset's.
+        choice: The model to go on from, which stays as it is.
+        progress: Shown while it works.
+        save: Whether to register the new model.
+    """
+    home, source, note = Home(), options.source, options.note
+    given: dict[str, Any] = {"titles": options.titles, "note": note, **options.reading_flags()}
+    with options.compute(progress).backend(note) as backend:
+        if not save:
+            return child_of(open_model(choice, note), source, backend, **given)
+        options.check(home)
+        parent = None if choice.model is None else open_model(choice, note)
+        with progress("Updating"):
+            return update_and_register(
+                home, parent, source, backend, options, data=choice.data, **given
+            )
+
+
+def child_of(
     parent: StoredModel,
     source: Sources,
     backend: Backend,
     *,
     titles: Sources = None,
     note: Note = ignore,
-    **flags: Unpack[ReadingFlags],
+    **flags: Any,
 ) -> StoredModel:
     """The child of `parent`. Nothing is written."""
     started = time.perf_counter()
@@ -82,7 +111,7 @@ def update_and_register(
     backend: Backend,
     naming: Naming,
     *,
-    data: str | None = None,
+    data: Any = None,
     note: Note = ignore,
     **flags: Any,
 ) -> StoredModel:
@@ -97,7 +126,7 @@ def update_and_register(
             note(f"Model: {parent.name}, of {data}")
         elif not naming.no_default:
             _check_default(home.models.latest(data), default, parent, note)
-        child = update(parent, source, backend, note=note, **flags)
+        child = child_of(parent, source, backend, note=note, **flags)
         summary = child.summary | {"default": not naming.no_default}
         child = replace(child, name=naming.name or home.models.new_name(data), summary=summary)
         return register(home, child, note, force=naming.force)

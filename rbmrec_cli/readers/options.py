@@ -1,96 +1,130 @@
-"""The flags that say how to read a log."""
+"""The options that say how to read a log. Importing this loads no NumPy."""
 
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
-from typing import Any, TypedDict, Unpack
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
 
-from rbmrec_cli.data.features import DEFAULT_FEATURES
 from rbmrec_cli.errors import UsageError
-from rbmrec_cli.readers.names import TITLE_NAMES, key
-from rbmrec_cli.readers.roles import ALIASES, Columns, ColumnsFlag
-from rbmrec_cli.readers.text import check_encoding
-from rbmrec_cli.readers.values import is_date_format, number
+from rbmrec_cli.options import Options, option
 
-LAYOUTS = ("long", "wide", "lists")
+if TYPE_CHECKING:
+    from rbmrec_cli.jobs.sources import Sources
+    from rbmrec_cli.readers.roles import Columns, ColumnsFlag
+
 MAX_WEIGHT = 1_000_000
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
-class ReadingFlags(TypedDict, total=False):
-    """As the user gives them. A dataset's `origin` keeps them, for its updates."""
-
-    columns: ColumnsFlag | None
-    sep: str | None
-    encoding: str | None
-    implicit: bool
-    unrated: str | float | None
-    date_format: str | None
-    skip_bad_rows: bool
-    layout: str | None
-    weights: str | Mapping[str, float] | None
-    in_order: bool
-    title_columns: ColumnsFlag | None
-    day_first: bool | None
+def _separator(text: str) -> str:
+    if not re.fullmatch('[^"\r\n\ud800-\udfff]+', text):
+        raise UsageError("--sep needs a separator, such as ';', '::', tab or space.")
+    return _SEPARATOR_NAMES.get(text.lower(), text)
 
 
-@dataclass(frozen=True)
-class Reading:
-    """What the user has said about a file. The rest is worked out."""
+@dataclass(frozen=True, kw_only=True)
+class LogOptions(Options):
+    """How to read a file of interactions. A dataset keeps those given, for later files."""
 
-    columns: Columns = field(default_factory=Columns)
-    sep: str | None = None
-    encoding: str | None = None
-    implicit: bool = False
-    unrated: str | None = None
-    date_format: str | None = None
-    skip_bad_rows: bool = False
-    layout: str | None = None  # None reads as "long", and refuses what looks like another
-    weights: dict[str, float] | None = None  # by the kind of event, in lower case
-    in_order: bool = False  # whether the order of the rows stands for their times
-    title_columns: Columns = field(default_factory=Columns)
-    day_first: bool | None = None  # for dates such as 01/02/2023, where no other date shows it
-    past_only: bool = False  # whether a date in the future is a bad row
+    layout: Literal["long", "wide", "lists"] | None = option(
+        None, "A row per interaction, a column per item, or a list of items per user.", shown="long"
+    )  # None reads as long, and refuses what looks like another
+    columns: "ColumnsFlag | None" = option(
+        None,
+        "By position, as in user,item,_,rating,time; or as in user=NAME,item=NAME.",
+        metavar="ROLES",
+    )
+    sep: str | None = option(
+        None, "The separator, such as ';' or tab.", parse=_separator, metavar="TEXT"
+    )
+    encoding: str | None = option(None, "Of the text files.", shown="utf-8")
+    date_format: str | None = option(None, "Of the dates, such as %d/%m/%Y.", metavar="FORMAT")
+    day_first: bool | None = option(
+        None, "For dates such as 01/02/2023, where no other date shows the order.", flag=False
+    )
+    in_order: bool = option(
+        False, "The rows run from oldest to newest: ignore times.", negatable=True
+    )
+    implicit: bool = option(False, "Take each row as a choice, and ignore ratings.", negatable=True)
+    weights: "str | Mapping[str, float] | None" = option(
+        None, "Of events, as in purchase=5,view=1,remove=0.", metavar="KIND=N,..."
+    )
+    unrated: str | float | None = option(
+        None, 'The rating that means "seen, not rated".', parse=str, metavar="VALUE"
+    )
+    skip_bad_rows: bool = option(
+        False, "Count and drop bad rows, instead of stopping.", negatable=True
+    )
 
-    @classmethod
-    def of(cls, **flags: Unpack[ReadingFlags]) -> "Reading":
-        """Checks the flags."""
-        if unknown := flags.keys() - {known.name for known in fields(cls)}:
-            raise UsageError(f"There is no setting {min(unknown)!r}. See `rbmrec prepare --help`.")
-        given: dict[str, Any] = {name: value for name, value in flags.items() if value is not None}
-        for name in given.keys() & {"sep", "encoding", "unrated", "date_format", "layout"}:
-            given[name] = str(given[name])
-        if "sep" in given:
-            given["sep"] = _SEPARATOR_NAMES.get(given["sep"].lower(), given["sep"])
-        if "weights" in given:
-            given["weights"] = _weights(given["weights"])
-        given["columns"] = Columns.parse(flags.get("columns"))
-        titles = flags.get("title_columns")
-        given["title_columns"] = Columns.parse(titles, TITLE_NAMES, "--title-columns")
-        reading = cls(**given)
-        reading._check()
-        return reading
-
-    def _check(self) -> None:
-        if self.encoding is not None:
-            check_encoding(self.encoding)
+    def validate(self) -> None:
         if self.implicit and self.unrated is not None:
             raise UsageError("--implicit ignores ratings. Leave out --unrated.")
-        if self.sep is not None and not re.fullmatch('[^"\r\n\ud800-\udfff]+', self.sep):
-            raise UsageError("--sep needs a separator, such as ';', '::', tab or space.")
-        if self.date_format is not None and not is_date_format(self.date_format):
-            raise UsageError("--date-format needs strptime codes, such as '%d/%m/%Y %H:%M'.")
-        if self.layout not in (None, *LAYOUTS):
-            raise UsageError(f"There is no --layout {self.layout}. Choose {', '.join(LAYOUTS)}.")
         if self.in_order and (self.date_format or self.layout == "wide"):
             raise UsageError("--in-order cannot go with --date-format or --layout wide.")
         if self.weights and self.layout in ("wide", "lists"):
             raise UsageError("--weights needs a row for each event. Leave it out, or --layout.")
 
 
+@dataclass(frozen=True, kw_only=True)
+class ReadingOptions(LogOptions):
+    """The same, and the files of titles beside it."""
+
+    titles: "Sources" = option(
+        None, "Item ids with their titles, genres, years or tags.", metavar="FILE", repeat=True
+    )
+    title_columns: "ColumnsFlag | None" = option(
+        None, "Of --titles, as in item=NAME,title=NAME,tags=NAME.", metavar="ROLES"
+    )
+
+    def reading_flags(self) -> dict[str, Any]:
+        """Those that were given, but the files. A switch that was turned off is False."""
+        return {name: it for name, it in self.given(ReadingOptions).items() if name != "titles"}
+
+
+def _no_columns() -> "Columns":
+    from rbmrec_cli.readers.roles import Columns
+
+    return Columns()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading(ReadingOptions):
+    """The options as the readers use them. What they leave open is worked out."""
+
+    columns: "Columns" = field(default_factory=_no_columns, kw_only=False)  # type: ignore[assignment]
+    title_columns: "Columns" = field(default_factory=_no_columns)  # type: ignore[assignment]
+    unrated: str | None = None
+    weights: dict[str, float] | None = None  # by the kind of event, in lower case
+    past_only: bool = False  # whether a date in the future is a bad row
+
+    @classmethod
+    def of(cls, **flags: Any) -> "Reading":
+        """Check some of `ReadingOptions`, as a user gave them or as a dataset keeps them."""
+        from rbmrec_cli.readers.names import TITLE_NAMES
+        from rbmrec_cli.readers.roles import Columns
+        from rbmrec_cli.readers.text import check_encoding
+        from rbmrec_cli.readers.values import is_date_format
+
+        options = ReadingOptions.parse(flags)
+        if options.encoding is not None:
+            check_encoding(options.encoding)
+        if options.date_format is not None and not is_date_format(options.date_format):
+            raise UsageError("--date-format needs strptime codes, such as '%d/%m/%Y %H:%M'.")
+        parsed: dict[str, Any] = {
+            "columns": Columns.parse(options.columns),
+            "title_columns": Columns.parse(options.title_columns, TITLE_NAMES, "--title-columns"),
+            "weights": None if options.weights is None else _weights(options.weights),
+        }
+        return cls(**options.given() | parsed)
+
+
 def feature_columns(given: str | Sequence[str] | None) -> tuple[str, ...]:
     """The columns that `--item-features` names."""
+    from rbmrec_cli.data.features import DEFAULT_FEATURES
+    from rbmrec_cli.readers.names import TITLE_NAMES, key
+    from rbmrec_cli.readers.roles import ALIASES
+
     if given is None:
         return DEFAULT_FEATURES
     listed = given if isinstance(given, list | tuple) else str(given).split(",")
@@ -107,6 +141,8 @@ def feature_columns(given: str | Sequence[str] | None) -> tuple[str, ...]:
 
 
 def _weights(given: str | Mapping[str, float]) -> dict[str, float]:
+    from rbmrec_cli.readers.values import number
+
     if isinstance(given, Mapping):
         pairs = [(str(kind), str(weight)) for kind, weight in given.items()]
     else:

@@ -1,6 +1,8 @@
 """The settings that follow from the data's shape, and the limit on a model's size."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -10,7 +12,8 @@ from rbmrec_cli.errors import RbmrecError
 from rbmrec_cli.model.members import KINDS
 from rbmrec_cli.model.observed import Observed
 from rbmrec_cli.model.settings import Settings
-from rbmrec_cli.training.config import Config, flag
+from rbmrec_cli.options import flag
+from rbmrec_cli.training.config import Config
 
 _WEIGHT_BUDGET = 0.6e9  # bytes, for the default size. Training holds about `_COPIES` of them
 _COPIES = 6
@@ -35,7 +38,7 @@ def members(config: Config, observed: Observed) -> tuple[str, ...]:
                 f"This data {KINDS[name].obstacle(observed)}, so only the {' and '.join(able)} "
                 "RBMs can learn from it. Leave out --members and --preset."
             )
-    return config.members or tuple(name for name in able if KINDS[name].is_default(observed))
+    return tuple(config.members or (name for name in able if KINDS[name].is_default(observed)))
 
 
 def resolve(config: Config, observed: Observed) -> tuple[Settings, list[str]]:
@@ -59,20 +62,16 @@ def resolve(config: Config, observed: Observed) -> tuple[Settings, list[str]]:
             f"items. The choice RBM learns more slowly, and less well, than with "
             f"{math.ceil(_STEADY_MULTIPLE * train.mean_length):,} or more."
         )
-    settings = Settings(
+    settings = replace(
+        config,
         members=names,
         k=max(config.k_schedule, default=config.k),
         max_epochs=config.epochs or config.max_epochs or _max_epochs(train, config.effort),
         patience=config.patience or round(min(8, max(3, 3 * (5e5 / train.size) ** 0.4))),
         final_epochs=_either(config.final_epochs, 3 * stops) or 3 * config.refit,
-        average=config.average,
         hidden=hidden,
         batch_size=config.batch_size or batch,
         lr=config.lr or _rounded(0.012 * caution * (192 / max(32, hidden)) ** 0.45),
-        weight_decay=config.weight_decay,
-        momentum=config.momentum,
-        textbook=config.textbook,
-        conditional=config.conditional,
         choice_lr=config.choice_lr or _rounded(0.02 * steadiness * (256 / max(32, hidden)) ** 0.5),
         choice_weight_decay=_either(
             config.choice_weight_decay, _choice_decay(train, config.effort)
@@ -100,7 +99,8 @@ def unread(config: Config, settings: Settings) -> list[str]:
 
 def _sized(config: Config, observed: Observed) -> tuple[tuple[str, ...], int, list[str]]:
     """The members that fit in memory, and their number of hidden units."""
-    sizes, notes = {name: 4 * KINDS[name].size(observed) for name in members(config, observed)}, []
+    sizes = {name: 4 * KINDS[name].size(observed) for name in members(config, observed)}
+    notes: list[str] = []
     smallest = config.hidden or _SMALLEST
     budget = _WEIGHT_BUDGET if config.hidden is None else _MEMORY_LIMIT / _COPIES
     if config.members is None and sum(sizes.values()) * smallest > budget:
@@ -120,7 +120,7 @@ def _sized(config: Config, observed: Observed) -> tuple[tuple[str, ...], int, li
     return tuple(sizes), hidden, notes
 
 
-def _check_memory(hidden: int, bytes_per_unit: int, stack: tuple[int, ...]) -> None:
+def _check_memory(hidden: int, bytes_per_unit: int, stack: Sequence[int]) -> None:
     stacked = sum(4 * low * high for low, high in zip((hidden, *stack), stack, strict=False))
     needed = _COPIES * (hidden * bytes_per_unit + stacked)
     if needed > _MEMORY_LIMIT:

@@ -15,9 +15,10 @@ from rbmrec_cli.model.problem import Tensors
 from rbmrec_cli.model.settings import Settings
 from rbmrec_cli.model.terms import RATING_TERMS, TERMS
 from rbmrec_cli.model.units import Units
+from rbmrec_cli.options import flag
 from rbmrec_cli.training import defaults, soundness
 from rbmrec_cli.training.backend import Backend
-from rbmrec_cli.training.config import Config, flag
+from rbmrec_cli.training.config import Config
 from rbmrec_cli.training.fit_blend import default_blend, fit_blend, fit_novelty
 from rbmrec_cli.training.learner import Learner, Progress
 from rbmrec_cli.training.stacking import train_stack

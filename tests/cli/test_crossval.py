@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 
 import rbmrec_cli
+from rbmrec_cli import prepare
 from rbmrec_cli.baselines import methods
 from rbmrec_cli.data.build import dataset_of
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.data.synthetic import synthetic
 from rbmrec_cli.evaluation.evaluator import Evaluator
 from rbmrec_cli.jobs.crossval import random_folds, rolling_windows
-from rbmrec_cli.jobs.prepare import prepare
 from rbmrec_cli.store.home import Home
 
 QUICK = ("--hidden", 4, "--epochs", 1)

@@ -10,6 +10,7 @@ import pytest
 
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.jobs import models
+from rbmrec_cli.jobs.options import PruneOptions
 from rbmrec_cli.store.home import Home
 from rbmrec_cli.training.trainer import Trainer
 
@@ -120,7 +121,7 @@ def test_prunes_at_once_remove_each_model_once(variant):
     for number in range(6):
         variant(f"worse-{number}", 2.0)
     with ThreadPoolExecutor(4) as pool:
-        removals = [*pool.map(lambda _: models.prune(Home(), 1), range(4))]
+        removals = [*pool.map(lambda _: models.prune(PruneOptions(keep=1)), range(4))]
     assert sorted(len(removal.names) for removal in removals) == [0, 0, 0, 6]
 
 

@@ -11,7 +11,9 @@ from hypothesis import strategies as st
 from rbmrec_cli.data.build import split_again
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.errors import RbmrecError
-from rbmrec_cli.jobs.prepare import extend, prepare
+from rbmrec_cli.jobs import prepare as job
+from rbmrec_cli.jobs.options import PrepareOptions
+from rbmrec_cli.jobs.prepare import extend
 from rbmrec_cli.store.datasets import Datasets
 
 DAY = 1_700_000_000
@@ -21,6 +23,10 @@ EVENTS = st.lists(
     min_size=1,
     max_size=12,
 )
+
+
+def prepare(source, save=False, **given):
+    return job.prepare(PrepareOptions.parse({"source": source, **given}), save=save)
 
 
 def log(rows, columns=("user", "item", "rating", "time")):

@@ -8,7 +8,8 @@ import pytest
 
 from rbmrec_cli.data import new_items
 from rbmrec_cli.errors import RbmrecError, UsageError
-from rbmrec_cli.jobs.prepare import prepare
+from rbmrec_cli.jobs import prepare as job
+from rbmrec_cli.jobs.options import PrepareOptions
 from rbmrec_cli.store.datasets import dataset_header, dataset_tensors
 from rbmrec_cli.store.home import Home
 from rbmrec_cli.store.models import Runs
@@ -33,6 +34,10 @@ TITLES = """item,title,genres,year,tags,brand
 2,The Lamp,Home,2004,,Lux
 9,Kite Line,Toy,1991,wind,Lux
 """
+
+
+def prepare(source, save=False, **given):
+    return job.prepare(PrepareOptions.parse({"source": source, **given}), save=save)
 
 
 def frame(text):

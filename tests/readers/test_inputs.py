@@ -6,9 +6,15 @@ import shlex
 import pytest
 
 from rbmrec_cli.errors import RbmrecError
-from rbmrec_cli.jobs.prepare import extend, prepare
+from rbmrec_cli.jobs import prepare as job
+from rbmrec_cli.jobs.options import PrepareOptions
+from rbmrec_cli.jobs.prepare import extend
 
 STARS, CHOICES = (4, 3, 12, 3.5), (4, 3, 12, None)
+
+
+def prepare(source, save=False, **given):
+    return job.prepare(PrepareOptions.parse({"source": source, **given}), save=save)
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from rbmrec_cli.data.scale import Scale
 from rbmrec_cli.data.synthetic import GENRES, genre_of, synthetic
 from rbmrec_cli.data.texts import UNKNOWN
 from rbmrec_cli.evaluation.evaluator import Evaluator
-from rbmrec_cli.jobs.train import train
+from rbmrec_cli.jobs.train import fit
 from rbmrec_cli.recommend.lookup import Lookup
 from rbmrec_cli.recommend.people import Given, given_emphasis, person
 from rbmrec_cli.recommend.snapshot import Snapshot
@@ -33,7 +33,7 @@ SCALES = {  # what 1 to 5 stars become
 
 def trained_on(dataset, **settings):
     config = Config.of(**{"hidden": 16, "epochs": 2, "final_epochs": 0} | settings)
-    return Recommender(train(dataset, config, Backend.on("cpu")))
+    return Recommender(fit(dataset, config, Backend.on("cpu")))
 
 
 @cache

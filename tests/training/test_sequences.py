@@ -82,7 +82,7 @@ def test_each_of_its_settings_changes_the_result(series, setting):
 def test_a_setting_that_no_member_reads_is_noted(series):
     notes = []
     rbmrec_cli.train(series, hidden=8, epochs=1, choice_lr=0.1, note=notes.append)
-    assert "--choice-lr has no effect" in notes[0]
+    assert "`choice_lr` has no effect" in notes[0]
 
 
 def test_the_reports_and_the_exports(cli, prepared):

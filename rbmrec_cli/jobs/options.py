@@ -1,0 +1,222 @@
+"""What each job takes. These stand apart from the jobs so that `--help` loads no NumPy."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+from rbmrec_cli.errors import RbmrecError, UsageError, ignore
+from rbmrec_cli.jobs.compute import ComputeOptions
+from rbmrec_cli.model.settings import Settings
+from rbmrec_cli.options import Noted, Options, flag, option
+from rbmrec_cli.readers.options import ReadingOptions
+
+if TYPE_CHECKING:
+    from datetime import date
+
+    from pandas import DataFrame
+
+    from rbmrec_cli.data.dataset import Dataset
+    from rbmrec_cli.jobs.sources import Sources
+    from rbmrec_cli.recommender import Recommender
+    from rbmrec_cli.store.home import Home
+    from rbmrec_cli.store.model_file import StoredModel
+
+Model: TypeAlias = "Recommender | StoredModel | str | Path | None"  # see `models.open_model`
+Data: TypeAlias = "Dataset | str | Recommender | DataFrame | Path | None"  # `datasets.open_dataset`
+
+
+def data_option(help: str = "The dataset.", metavar: str = "NAME") -> Any:
+    return option(None, help, metavar=metavar, shown="the last fetched or prepared")
+
+
+def metric_option(help: str = "What makes a model best.", shown: str = "rmse, else ndcg@10") -> Any:
+    return option(None, help, parse=_metric, metavar="METRIC", shown=shown)
+
+
+def _metric(text: str) -> str:
+    """The full name of a validation metric: ndcg stands for ndcg@10."""
+    from rbmrec_cli.evaluation.evaluator import TOP
+    from rbmrec_cli.evaluation.metrics import metric_names
+
+    for name in metric_names(TOP):
+        if text.lower() in (name, name.partition("@")[0]):
+            return name
+    raise UsageError(f"There is no metric {text!r}. Choose from {', '.join(metric_names(TOP))}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelChoice(Options):
+    """Which model a job works on."""
+
+    model: Model = option(
+        None,
+        "The model, or `best` by validation.",
+        metavar="NAME|PATH",
+        shown="the dataset's latest",
+    )
+    data: Data = data_option()
+    metric: str | None = metric_option()
+
+    def validate(self) -> None:
+        if self.metric and self.model != "best":
+            raise UsageError("--metric only says which model is best. Add --model best.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Naming(Options):
+    """How a model enters the registry."""
+
+    name: str | None = option(None, "The model's name.", shown="a new one")
+    force: bool = option(False, "Replace a model of that name.")
+    no_default: bool = option(False, "Do not make this the default model.")
+
+    def check(self, home: "Home") -> None:
+        """Refuse a name that is taken."""
+        from rbmrec_cli.store.models import BEST
+
+        if self.name == BEST:
+            raise UsageError(f"--model {BEST} means the best by validation. Choose another --name.")
+        if self.name is not None and self.name in home.models and not self.force:
+            raise RbmrecError(
+                f"There is a model named {self.name!r} already. "
+                "Choose another --name, or pass --force to replace it."
+            )
+
+
+def _sha256(text: str) -> str:
+    if not re.fullmatch("[0-9a-f]{64}", text.lower()):
+        raise UsageError("--sha256 needs 64 hexadecimal digits, as `sha256sum FILE` prints them.")
+    return text.lower()
+
+
+@dataclass(frozen=True, kw_only=True)
+class FetchOptions(Noted):
+    name: str | None = option(None, "A set. Without one, list them.", argument=True)
+    origin: str | None = option(
+        None, "A mirror, or an archive at hand.", flag="--from", metavar="URL|FILE"
+    )
+    sha256: str | None = option(
+        None, "Expect this checksum, not the pinned one.", parse=_sha256, metavar="HEX"
+    )
+    force: bool = option(False, "Fetch again, and replace a set that has models.")
+
+    def validate(self) -> None:
+        if self.name is None and (self.origin or self.sha256 or self.force):
+            raise UsageError("Name the set to fetch, as in `rbmrec fetch ml-1m`.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SplitOptions(Options):
+    split: Literal[
+        "random", "user", "latest", "time", "leave-one-out", "new-users", "new-items"
+    ] = option(
+        "random",
+        "What to hold out: random (ratings), user (at random within each user), latest (each "
+        "user's newest), time (all after a date), leave-one-out (each user's last), new-users or "
+        "new-items (whole ones).",
+    )
+    ratios: "str | Sequence[float] | None" = option(
+        None,
+        "Per cent for train/validation/test.",
+        metavar="A/B/C",
+        shown="90/5/5; 97/3/0 with --test or --fold; 95/5/0 with --test-from",
+    )
+    seed: int = option(0, "For splits and samples.", min=0)
+    test: "Sources" = option(
+        None, "Take the test part from this file.", metavar="FILE", repeat=True
+    )
+    test_from: "str | date | None" = option(
+        None, "With --split time: test on all from this date, as in 2011-11-10.", metavar="DATE"
+    )
+    fold: str | None = option(None, "A split of ML-100K: u1 to u5, ua or ub.")
+
+    def validate(self) -> None:
+        if self.fold is not None and not re.fullmatch("u[1-5ab]", self.fold):
+            raise UsageError(f"There is no fold {self.fold!r}. Choose u1 to u5, ua or ub.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SubsetOptions(Options):
+    top_items: int | None = option(None, "Keep the N most rated items.", min=1)
+    sample_users: int | None = option(None, "Then keep N users, drawn by --seed.", min=1)
+    min_user_ratings: int = option(1, "Drop users with fewer ratings.", min=0)
+    min_item_ratings: int = option(1, "Drop items with fewer ratings.", min=0)
+
+
+@dataclass(frozen=True)
+class PrepareOptions(SplitOptions, SubsetOptions, ReadingOptions, Noted):
+    source: "Sources" = option(
+        None,
+        "Ratings files (- for standard input), a folder of them, a MovieLens folder or archive, "
+        "or a fetched name.",
+        argument=True,
+        required=True,
+        repeat=True,
+        metavar="SOURCE...",
+    )
+    _: KW_ONLY
+    name: str | None = option(None, "The dataset's name.", shown="the source's, less its extension")
+    force: bool = option(False, "Replace a different set that has models or runs.")
+    like_from: float | None = option(
+        None, "The least rating that is relevant.", metavar="STARS", shown="4 of 5"
+    )
+    repeats: bool = option(False, "Keep every event of a pair, and not only the newest.")
+    item_features: "str | Sequence[str] | None" = option(
+        None,
+        "What a model may learn from --titles.",
+        metavar="COLUMN,...|none",
+        shown="genres,year,tags,title",
+    )
+    max_new_items: int | None = option(
+        None,
+        "Leave out the items that only --titles has, if there are more.",
+        min=0,
+        shown="20,000, or as many as are rated",
+    )
+
+    def validate(self) -> None:
+        if self.implicit and self.like_from is not None:
+            raise UsageError("--implicit ignores ratings. Leave out --like-from.")
+
+
+@dataclass(frozen=True)
+class TrainOptions(Naming, Settings, ComputeOptions, Noted):
+    data: Data = data_option("The dataset, or a model for all its data.", "NAME|MODEL")
+    _: KW_ONLY
+    resume: str | None = option(None, "Go on with an unfinished run.")
+    on_epoch: Callable[[dict[str, Any]], object] = option(
+        ignore, "Called with each epoch, as in the JSON of `rbmrec train`.", flag=False
+    )
+
+    def validate(self) -> None:
+        if self.resume is not None and (given := self.given(Settings)):
+            raise UsageError(
+                f"--resume keeps the run's own settings. Leave out {flag(min(given))}."
+            )
+
+
+@dataclass(frozen=True)
+class UpdateOptions(Naming, ReadingOptions, ComputeOptions, Noted):
+    source: "Sources" = option(
+        None,
+        "Files of new interactions (- for standard input), or a folder.",
+        argument=True,
+        repeat=True,
+        metavar="SOURCE...",
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ListModelsOptions(Noted):
+    data: str | None = option(None, "Only the models of this dataset.")
+    sort: str | None = metric_option("Best first, by validation.", "latest first")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PruneOptions(Noted):
+    keep: int = option(None, "How many to keep of each group.", min=0, required=True)
+    data: str | None = option(None, "Only the models of this dataset.")
+    sort: str | None = metric_option()
+    dry_run: bool = option(False, "Only say what would go.")
