@@ -1,6 +1,7 @@
 """Where a run's work is done: on which device, and by how many processes."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TypeVar
 
@@ -15,10 +16,10 @@ T = TypeVar("T")
 class Engine(Protocol):
     """One RBM's weights on one device, and the two halves of a CD-k step."""
 
-    def batches(self, batches: Sequence[Array], key: int, length: float = 1.0) -> Iterator[Any]:
+    def batches(self, batches: Sequence[Array], key: int, lr_factor: float = 1.0) -> Iterator[Any]:
         """Yield an epoch's batches of rows, in the form that `chain` takes.
 
-        `key` seeds the epoch's chains, and `length` multiplies its learning rates.
+        `key` seeds the epoch's chains, and `lr_factor` multiplies its learning rates.
         """
 
     def chain(self, batch: Any, k: int) -> Any:
@@ -79,22 +80,42 @@ class Backend:
         return NumbaMatrixOps()
 
     def each(self, names: Iterable[str], task: Callable[[str], T]) -> dict[str, T]:
-        """Do a task for each member: on the CPU, several at once."""
+        """Do a task for each member, several at once."""
         if self.engine == "torch":
-            return {name: task(name) for name in names}
+            if self.device == "cpu":  # where PyTorch has threads of its own
+                return {name: task(name) for name in names}
+            with ThreadPoolExecutor() as pool:
+                tasks = {name: pool.submit(task, name) for name in names}
+            return {name: it.result() for name, it in tasks.items()}
         from rbmrec_cli.training.engines.numba.side_by_side import side_by_side
 
         return side_by_side(list(names), task)
 
-    def batches(
-        self, engine: Engine, batches: Sequence[Array], key: int, length: float
-    ) -> Iterator[Any]:
-        """This process's share of each batch, in the engine's form."""
-        return engine.batches(batches, key, length)
+    def epoch(
+        self, engine: Any, batches: Sequence[Array], key: int, lr_factor: float, k: int
+    ) -> float:
+        """Take a CD-k step for each batch of rows, and return the total reconstruction error."""
+        if self.engine == "torch":  # on a GPU, by replaying the same two calls as a CUDA graph
+            return engine.epoch(engine.batches(batches, key, lr_factor), k)
+        error = 0
+        for batch in engine.batches(batches, key, lr_factor):
+            engine.update(statistics := engine.chain(batch, k))
+            error += statistics.error.sum()
+        return float(error)
 
-    def pooled(self, statistics: Any) -> Any:
-        """The statistics of the whole batch, from those of this process's share."""
-        return statistics
+    def averaged(self, old: Tensors, new: Tensors, share: float) -> Tensors:
+        """Return the weights that lie a `share` of the way from `old` to `new`."""
+        if share >= 1:
+            return new
+        if self.engine == "torch":
+            from rbmrec_cli.training.engines.torch.device import averaged
+
+            return averaged(old, new, share, self.device)
+        moved = {name: new[name] - old[name] for name in new}
+        for name, step in moved.items():
+            step *= share
+            step += old[name]
+        return moved
 
     def agreed(self, value: T) -> T:
         """The leader's value, so that every process takes the same decision."""

@@ -21,15 +21,25 @@ class Processes(Backend):
         """One after another, since every process must pool the same batch."""
         return {name: task(name) for name in names}
 
-    def batches(
-        self, engine: Any, batches: Sequence[Array], key: int, length: float
+    def epoch(
+        self, engine: Any, batches: Sequence[Array], key: int, lr_factor: float, k: int
+    ) -> float:
+        """With no CUDA graph, since the processes meet in the middle of every step."""
+        error = 0
+        for batch in self._shares(engine, batches, key, lr_factor):
+            engine.update(statistics := self._pooled(engine.chain(batch, k)))
+            error += statistics.error.sum()
+        return float(error)
+
+    def _shares(
+        self, engine: Any, batches: Sequence[Array], key: int, lr_factor: float
     ) -> Iterator[Any]:
         share = slice(self.rank, None, dist.get_world_size())
         if self.engine == "torch":  # which must know the columns of the others' rows too
-            return engine.batches(batches, key, length, share)
-        return engine.batches([rows[share].copy() for rows in batches], key, length)
+            return engine.batches(batches, key, lr_factor, share)
+        return engine.batches([rows[share].copy() for rows in batches], key, lr_factor)
 
-    def pooled(self, statistics: Any) -> Any:
+    def _pooled(self, statistics: Any) -> Any:
         if self.engine == "torch":  # sums for the same rows in every process
             for tensor in (*statistics.sums.values(), statistics.error):
                 dist.all_reduce(tensor)

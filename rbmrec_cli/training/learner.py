@@ -51,17 +51,13 @@ class Learner:
     def learn(self, k: int, rows: Array | None = None) -> None:
         """Run one epoch of CD-k, over all the rows or over those in `rows`."""
         engine, backend, epoch = self.engine, self.backend, self.progress.epoch + 1
-        lengths, random, error = self.problem.cases.rows.lengths, self._random(epoch), 0
+        lengths, random = self.problem.cases.rows.lengths, self._random(epoch)
         rows = np.flatnonzero(lengths) if rows is None else rows[lengths[rows] > 0]
         if not len(rows):
             return
         batches = np.array_split(random.permutation(rows), -(-len(rows) // self.problem.batch_size))
         key = int(random.integers(2**62))
-
-        for batch in backend.batches(engine, batches, key, self.problem.rule.lr_factor(epoch - 1)):
-            statistics = backend.pooled(engine.chain(batch, k))
-            engine.update(statistics)
-            error += statistics.error.sum()
+        error = backend.epoch(engine, batches, key, self.problem.rule.lr_factor(epoch - 1), k)
 
         weights = self._checked(engine.weights(), epoch)
         # Early epochs are soon forgotten, and from then on the average spans `problem.average`.
@@ -70,9 +66,9 @@ class Learner:
             self.progress,
             weights=weights,
             velocity=engine.velocity(),
-            average=_towards(self.progress.average, weights, share),
+            average=backend.averaged(self.progress.average, weights, share),
             epoch=epoch,
-            loss=float(error) / self._visible_units(rows),
+            loss=error / self._visible_units(rows),
         )
 
     def _random(self, epoch: int) -> np.random.Generator:
@@ -92,13 +88,3 @@ class Learner:
             f"Training diverged: the {self.name} RBM's weights ran away in epoch {epoch}. "
             + self.remedy
         )
-
-
-def _towards(old: Tensors, new: Tensors, share: float) -> Tensors:
-    if share >= 1:
-        return new
-    moved = {name: new[name] - old[name] for name in new}
-    for name, step in moved.items():
-        step *= np.float32(share)
-        step += old[name]
-    return moved

@@ -143,15 +143,19 @@ class Tiny:
         engine, seen = self.engine(backend), []
         batch = next(engine.batches([np.arange(CHAINS)], key=7))
         if backend.engine == "torch":
-            distance = engine.visible.distance
-            engine.visible.distance = lambda v0, vk: seen.append(vk) or distance(v0, vk)
+            layer = engine.visible.of
+
+            def watched(*arguments):
+                own = layer(*arguments)
+                own.distance = seen.append
+                return own
+
+            engine.visible.of = watched
         found = engine.chain(batch, k)
         if backend.engine == "torch" and self.choice:
-            own, others = seen[0]
-            others[batch.block.row_of, batch.block.column_of] = own
-            ends = others[:, batch.block.columns.argsort()].cpu().numpy().astype(int)
+            ends = seen[0][:CHAINS, :COLUMNS].cpu().numpy().astype(int)
         elif backend.engine == "torch":
-            ends = seen[0].cpu().numpy().reshape(CHAINS, -1)
+            ends = seen[0][: CHAINS * len(RATED)].cpu().numpy().reshape(CHAINS, -1)
         else:
             last, ends = found.sources % 2 == 1, np.zeros((CHAINS, COLUMNS), int)
             ends[found.sources[last] // 2, found.columns[last]] = self.choice or found.levels[last]
@@ -231,7 +235,7 @@ def test_a_sampled_tail_leaves_the_mean_of_each_unit_exact(backend):
     for batch in engine.batches(np.split(np.arange(CHAINS), 1000), key=7):
         found = engine.chain(batch, 1)
         if backend.engine == "torch":
-            total[found.rows["b"].cpu()] += found.sums["b"][:, 0].cpu().numpy()
+            total += np.bincount(found.rows["b"].cpu(), found.sums["b"][:, 0].cpu())[:COLUMNS]
         else:
             total += np.bincount(found.columns, found.factors[:, 0], COLUMNS)
     assert total / CHAINS == pytest.approx(tiny.start - tiny.after(1) @ tiny.vs, abs=2 * NOISE)

@@ -17,7 +17,10 @@ def whole(statistics, like):
     sums = {name: np.zeros_like(array) for name, array in like.items()}
     if hasattr(statistics, "sums"):
         for name, part in statistics.sums.items():
-            sums[name][statistics.rows.get(name, ...)] = part
+            rows = statistics.rows.get(name, torch.arange(len(part)))
+            is_real = rows < len(sums[name])
+            sums[name][rows[is_real]] = part[is_real]
+            assert not part[~is_real].any()
         return sums
     ends, columns = statistics.ends[:, : len(like["c"])], statistics.columns
     np.add.at(sums["w"], columns, statistics.factors[:, :, None] * ends[statistics.sources, None])

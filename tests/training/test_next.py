@@ -116,7 +116,7 @@ class Tiny:
 
     def statistics(self, backend, k=1, **cases):
         """Of one batch of everyone. With so large an ε, Adagrad adds them as they are."""
-        plain = replace(self.rule, steps=dict.fromkeys(LEARNT, 1e8), epsilon=1e16)
+        plain = replace(self.rule, learning_rates=dict.fromkeys(LEARNT, 1e8), epsilon=1e16)
         learnt = self.learnt(backend, k, [np.arange(len(self.histories))], plain, **cases)
         return {name: learnt[name] - self.weights[name] for name in LEARNT}
 

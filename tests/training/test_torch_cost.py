@@ -20,6 +20,7 @@ from rbmrec_cli.model.units import Units
 from rbmrec_cli.training import defaults, trainer
 from rbmrec_cli.training.backend import Backend
 from rbmrec_cli.training.config import Config
+from rbmrec_cli.training.engines.torch.device import OnDevice
 from rbmrec_cli.training.engines.torch.matrix_ops import TorchMatrixOps
 
 USERS, ENTRIES = 400, 8000
@@ -68,8 +69,8 @@ def tensors(tree):
 
 
 def learner(member, items=1000, device="cpu"):
-    """The same number of entries, spread over `items`, each with three features of its own."""
-    events = CsrMatrix.from_coo(*synthetic(USERS, items, ENTRIES), (USERS, items))
+    """The same entries in a catalogue of `items`, each with three features of its own."""
+    events = CsrMatrix.from_coo(*synthetic(USERS, 1000, ENTRIES), (USERS, items))
     owners, scale = np.arange(3 * items) // 3, Scale.of(events.values)
     tags = np.arange(3 * items) % items
     features = CsrMatrix.from_coo(owners, tags, np.ones(len(tags)), (items, items))
@@ -82,13 +83,18 @@ def learner(member, items=1000, device="cpu"):
     return trainer.learner(member, inputs, settings, 0, Backend("torch", device))
 
 
-def epoch(own):
-    return own.engine.batches(np.array_split(np.flatnonzero(own.problem.cases.rows.lengths), 4), 1)
+def epoch(own, length=1.0):
+    rows = np.flatnonzero(own.problem.cases.rows.lengths)
+    return own.engine.batches(np.array_split(rows, 4), 1, length)
+
+
+def loaded_dice(self, *shape):
+    return torch.full(shape, 0.4)
 
 
 def learn(own, batches, k=1):
     for batch in batches:
-        own.engine.update(own.engine.chain(batch, k))
+        own.engine.step(batch, k)
 
 
 def test_the_meter_sees_what_it_is_for():
@@ -103,15 +109,52 @@ def test_the_meter_sees_what_it_is_for():
 
 
 @every_member
-def test_ten_times_the_catalogue_costs_under_twice_as_much(member):
-    """A whole epoch, with its passes over every column at the end."""
+def test_ten_times_the_catalogue_takes_under_twice_the_products_and_memory(member):
     costs = []
-    for items in (300, 3000):
+    for items in (1000, 10_000):
         own = learner(member, items)
         with FlopCounterMode(display=False) as ops, Meter() as meter:
             learn(own, epoch(own))
-        costs.append([ops.get_total_flops(), meter.numbers, meter.peak])
+        costs.append([ops.get_total_flops(), meter.peak])
     assert (np.array(costs[1]) < 2 * np.array(costs[0])).all()
+
+
+@every_member
+def test_a_step_is_one_graph_for_every_batch_and_epoch(member, monkeypatch):
+    """Traced whole and never again, it moves the weights as it does when it is run as written."""
+    monkeypatch.setattr(OnDevice, "uniform", loaded_dice)  # tracing takes no generator
+    traced, plain = learner(member), learner(member)
+    torch.compiler.reset()
+    step = torch.compile(traced.engine.step, fullgraph=True, dynamic=False, backend="eager")
+    with torch._dynamo.config.patch(error_on_recompile=True, trace_autograd_ops=True):
+        for length in (1.0, 0.5):
+            for batch in epoch(traced, length):
+                step(batch, 1)
+            learn(plain, epoch(plain, length))
+    for name, weights in plain.engine.weights().items():
+        np.testing.assert_allclose(traced.engine.weights()[name], weights, atol=1e-6)
+
+
+@pytest.mark.gpu
+@every_member
+def test_a_replayed_graph_learns_exactly_what_the_steps_do(member):
+    replayed, plain = learner(member, device="cuda"), learner(member, device="cuda")
+    for length, k in [(1.0, 1), (0.5, 1), (0.5, 2)]:
+        replayed.engine.epoch(epoch(replayed, length), k)
+        learn(plain, epoch(plain, length), k)
+    assert len(replayed.engine._graphs) == 2
+    for name, weights in plain.engine.weights().items():
+        assert np.array_equal(replayed.engine.weights()[name], weights)
+
+
+@every_member
+def test_an_epoch_that_is_laid_out_in_parts_learns_the_same(member, monkeypatch):
+    monkeypatch.setattr(OnDevice, "uniform", loaded_dice)
+    (whole := learner(member)).learn(1)
+    monkeypatch.setattr("rbmrec_cli.training.engines.torch.steps._PLANNED_ENTRIES", 100)
+    (parted := learner(member)).learn(1)
+    for name, weights in whole.progress.weights.items():
+        np.testing.assert_allclose(parted.progress.weights[name], weights, atol=1e-3, rtol=1e-3)
 
 
 @every_member
@@ -189,7 +232,7 @@ def test_the_shares_of_a_batch_add_up_to_it(member, rows, monkeypatch):
     """As under torchrun, where a share may be empty. The dice are fixed, to compare sums."""
     own = learner(member)
     batch = np.argsort(-own.problem.cases.rows.lengths)[:rows]
-    monkeypatch.setattr(torch, "rand", lambda shape, **_: torch.full(shape, 0.4))
+    monkeypatch.setattr(OnDevice, "uniform", loaded_dice)
     whole, *parts = (
         own.engine.chain(next(own.engine.batches([batch], 1, 1.0, share)), 1)
         for share in (slice(0, None), slice(0, None, 2), slice(1, None, 2))

@@ -1,6 +1,7 @@
 """What the PyTorch engines share: tensors and random numbers on one device."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +11,6 @@ from torch import Tensor
 from rbmrec_cli.data.csr import Array
 from rbmrec_cli.model.problem import Tensors
 
-EVERY_ROW = slice(0, None)  # one process's share of a batch, when it is the only one
-
 
 class Statistics(NamedTuple):
     """Sums over a batch, the data's less the chain's, for the rows of each tensor that it touches.
@@ -19,7 +18,7 @@ class Statistics(NamedTuple):
     The rows are the same in every process that has a share of the batch, so their sums add up.
     """
 
-    rows: Mapping[str, Tensor]  # distinct. A tensor that is not named here is touched as a whole
+    rows: Mapping[str, Tensor]  # a tensor that is not named here is touched as a whole
     sums: Mapping[str, Tensor]
     error: Tensor
 
@@ -29,19 +28,33 @@ class OnDevice:
         self.generator, self.device = generator, generator.device
 
     def bernoulli(self, p: Tensor) -> Tensor:
-        return (self.uniform(p) < p).float()
+        return (self.uniform(*p.shape) < p).float()
 
-    def uniform(self, like: Tensor) -> Tensor:
-        return torch.rand(like.shape, generator=self.generator, device=self.device)
+    def uniform(self, *shape: int) -> Tensor:
+        return torch.rand(shape, generator=self.generator, device=self.device)
 
     def put(self, array: Array) -> Tensor:
-        """A copy on the device. The host waits for it, so no batch may need one."""
+        """Copy an array to the device. The host waits for it, so no step may need one."""
         return torch.tensor(array, device=self.device)
 
-    def put_all(self, arrays: Sequence[Array]) -> Sequence[Tensor]:
-        """The same for many, in one transfer."""
-        return self.put(np.concatenate(arrays)).split([len(array) for array in arrays])
+    def padded(self, array: Array, value: float = 0) -> Tensor:
+        """Copy an array to the device with one more row, to which a block's padding points."""
+        tensor = self.put(array)
+        return torch.cat([tensor, tensor.new_full((1, *np.shape(array)[1:]), value)])
 
 
-def to_numpy(tensors: Mapping[str, Tensor]) -> Tensors:
-    return {name: it.detach().to("cpu", copy=True).numpy() for name, it in tensors.items()}
+def to_host(tensor: Tensor) -> Array:
+    """Copy a tensor to NumPy. From a GPU it lands in pinned memory, the quickest both ways."""
+    copy = torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu", pin_memory=tensor.is_cuda)
+    return copy.copy_(tensor).numpy()
+
+
+def unpadded(tensors: Mapping[str, Tensor]) -> Tensors:
+    """Copy padded tensors to NumPy, without their spare rows."""
+    return {name: to_host(it[:-1]) for name, it in tensors.items()}
+
+
+def averaged(old: Tensors, new: Tensors, share: float, device: str) -> Tensors:
+    """`Backend.averaged`, for which even the way to a GPU and back is quicker than NumPy."""
+    put = partial(torch.tensor, device=device)
+    return {name: to_host(put(old[name]).lerp_(put(new[name]), share)) for name in new}

@@ -1,11 +1,8 @@
-"""CD-k in plain PyTorch, on any device. This is the definition that the CPU kernels must match.
+"""CD-k for the rating and choice RBMs in PyTorch: the definition that the CPU kernels must match.
 
-The data goes to the device once, and each epoch's plan before it begins. Nothing in an epoch waits
-for a result, and a batch's work follows its entries.
+A batch is a dense block of its B rows and the M columns that it touches, so each pass is one
+matrix product.
 """
-
-from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -13,14 +10,15 @@ from torch import Tensor
 
 from rbmrec_cli.data.csr import Array
 from rbmrec_cli.model.problem import ChoiceCases, RatingCases, Sgd, Tensors
-from rbmrec_cli.model.rbm import Weights
-from rbmrec_cli.training.engines.torch.device import EVERY_ROW, OnDevice, Statistics, to_numpy
-from rbmrec_cli.training.engines.torch.sgd import LazySgd
-from rbmrec_cli.training.engines.torch.sparse import DeviceMatrix
-from rbmrec_cli.training.engines.torch.visibles import Batch, ChoiceVisibles, RatingVisibles
+from rbmrec_cli.training.engines.torch.device import Statistics, unpadded
+from rbmrec_cli.training.engines.torch.steps import Batch, SteppedEngine
+from rbmrec_cli.training.engines.torch.visibles import ChoiceVisibles, RatingVisibles
+
+# Each tensor's part of what is (columns, G + 1): a value for each feature of w, and then for b.
+_FEATURES = {"w": np.s_[:, :-1, None], "b": np.s_[:, -1:]}
 
 
-class TorchEngine(OnDevice):
+class TorchEngine(SteppedEngine):
     def __init__(
         self,
         cases: RatingCases | ChoiceCases,
@@ -29,51 +27,66 @@ class TorchEngine(OnDevice):
         velocity: Tensors | None,
         device: str,
     ) -> None:
-        super().__init__(generator := torch.Generator(device))
-        self.centre, self.gains = cases.centre, self.put(cases.gains)
-        self.data = DeviceMatrix(generator, cases.rows)
-        self.sgd = LazySgd(generator, rule, weights, velocity)
-        self.visible: Any = (
-            RatingVisibles(generator, cases)
+        super().__init__(cases.rows, device)
+        self.rule, self.centre, self.gains = rule, cases.centre, self.padded(cases.gains[:, None])
+        self.visible = (
+            RatingVisibles(self.generator, cases)
             if isinstance(cases, RatingCases)
-            else ChoiceVisibles(generator, cases)
+            else ChoiceVisibles(self.generator, cases)
         )
+        self.live = {name: self.padded(it) for name, it in weights.items()}
+        self.moving = {
+            name: self.padded(velocity[name]) if velocity else torch.zeros_like(it)
+            for name, it in self.live.items()
+            if rule.momentum
+        }
+        self.first_rates = self.padded(rule.learning_rates[:, None] * rule.lr_scale).float()
+        self.rates, self.decay = self.first_rates.clone(), self.put(rule.decay).float()
+        self.hidden_rate = self.rates.new_zeros(())
 
-    def batches(
-        self, batches: Sequence[Array], key: int, length: float = 1.0, share: slice = EVERY_ROW
-    ) -> Iterator[Batch]:
-        """A `share` of each batch's rows, among the columns of the whole batch."""
-        self.generator.manual_seed(key + share.start)
-        self.sgd.length = length
-        sampled = self.visible.sampled(len(batches), np.random.default_rng(key))
-        columns = list(map(self.data.touched, batches, sampled))
-        blocks = self.data.blocks([rows[share] for rows in batches], columns)
-        yield from map(Batch, blocks, map(len, sampled))
-        self.sgd.end_epoch(at_once=max(1, *map(len, columns)))  # in no more memory than a batch
+    def begin_epoch(self, batches: int, rng: np.random.Generator, lr_factor: float) -> Array:
+        self.rates.copy_(lr_factor * self.first_rates)
+        self.hidden_rate.fill_(lr_factor * self.rule.hidden_learning_rate)
+        return self.visible.sampled(batches, rng)
 
     def chain(self, batch: Batch, k: int) -> Statistics:
-        visible, centre, columns = self.visible, self.centre, batch.block.columns
-        weights = self.sgd.current(columns)
-        v0 = vk = visible.data(batch)
-        p0 = pk = self.hidden_probabilities(batch, v0, weights)
-        for _ in range(k):
-            vk = visible.sample(batch, self.bernoulli(pk) - centre, weights.w, weights.b)
-            pk = self.hidden_probabilities(batch, vk, weights)
-        w0, b0 = visible.statistics(batch, v0, p0 - centre)
-        wk, bk = visible.statistics(batch, vk, pk - centre)
-        sums = {"w": w0 - wk, "b": b0 - bk, "c": (p0 - pk).sum(0)}
-        return Statistics({"w": columns, "b": columns}, sums, visible.distance(v0, vk))
+        (block,) = batch.blocks()
+        w, b = (self.live[name].index_select(0, block.columns) for name in ("w", "b"))
+        c, gains, layer = self.live["c"][:-1], self.gains[block.rows], self.visible.of(block, w, b)
 
-    def hidden_probabilities(self, batch: Batch, v: Any, weights: Weights) -> Tensor:
-        """p(h | v) = σ(c + s · Σ ψ(v) W)"""
-        gains = self.gains[batch.block.rows, None]
-        return torch.sigmoid(weights.c + gains * self.visible.drive(batch, v, weights.w))
+        def hidden(psi: Tensor) -> Tensor:
+            """(B, H): p(h | v) = σ(c + s · Σ ψ(v) W), from ψ(v) as (B, M · G)."""
+            return torch.sigmoid(torch.addcmul(c, gains, psi @ w.flatten(0, 1)))
+
+        vk = layer.data
+        psi0 = psik = layer.psi(vk)
+        p0 = pk = hidden(psi0)
+        for _ in range(k):
+            vk = layer.sample(self.bernoulli(pk) - self.centre)
+            psik = layer.psi(vk)
+            pk = hidden(psik)
+
+        of_w = (psi0.T @ (p0 - self.centre)).addmm_(psik.T, pk - self.centre, alpha=-1)
+        sums = {"w": of_w.view_as(w), "b": layer.counts_less(vk), "c": (p0 - pk).sum(0)}
+        return Statistics({"w": block.columns, "b": block.columns}, sums, layer.distance(vk))
 
     def update(self, statistics: Statistics) -> None:
-        self.sgd.step(statistics)
+        """The step of `Sgd`. Every column decays, and those of the batch learn."""
+        columns, sums = statistics.rows["w"], statistics.sums
+        rates, shrink = self.rates[columns], self.rates * self.decay
+        # Without momentum, what would be added to the velocity goes straight to the weights.
+        moved = self.moving or self.live
+        for velocity in self.moving.values():
+            velocity.mul_(self.rule.momentum)
+        for name, own in _FEATURES.items():
+            moved[name].addcmul_(shrink[own], self.live[name], value=-1)
+            moved[name].index_add_(0, columns, rates[own] * sums[name])
+        moved["c"][:-1].addcmul_(self.hidden_rate, sums["c"])
+        for name, velocity in self.moving.items():
+            self.live[name].add_(velocity)
 
     def weights(self) -> Tensors:
-        return to_numpy(self.sgd.weights)
+        return unpadded(self.live)
 
     def velocity(self) -> Tensors | None:
-        return to_numpy(self.sgd.velocity) or None
+        return unpadded(self.moving) or None

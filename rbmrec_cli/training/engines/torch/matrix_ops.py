@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from rbmrec_cli.data.csr import Array, CsrMatrix
-from rbmrec_cli.model.lists import Lists
+from rbmrec_cli.model.lists import NOTHING, Lists
 from rbmrec_cli.model.matrix_ops import MatrixOps
+from rbmrec_cli.training.engines.torch.device import to_host
 
 _CELLS = 1 << 25  # gathered at once. The scorers hand over no more scores than this, either
 
@@ -31,17 +32,17 @@ class TorchMatrixOps(MatrixOps):
             mode="sum",
             per_sample_weights=self._put(factors).float().ravel(),
         )
-        return sums.cpu().numpy()
+        return to_host(sums)
 
     def pair_dots(self, pairs: CsrMatrix, left: Array, right: Array, count: int) -> Array:
         lefts, rights = self._put(left)[:, :count], self._resident(right)[:, :count]
         size = max(1, _CELLS // (count * left.shape[2]))
         rows, columns = (self._put(index).split(size) for index in (pairs.rows, pairs.indices))
         dots = [(lefts[r] * rights[c]).sum(2) for r, c in zip(rows, columns, strict=True)]
-        return torch.cat(dots).cpu().numpy()
+        return to_host(torch.cat(dots))
 
     def dense(self, vectors: Array, table: Array) -> Array:
-        return (self._put(vectors) @ self._resident(table).T).cpu().numpy()
+        return to_host(self._put(vectors) @ self._resident(table).T)
 
     def best(
         self, vectors: Array, table: Array, bias: Array, sparse: Sequence[CsrMatrix], top: int
@@ -51,7 +52,9 @@ class TorchMatrixOps(MatrixOps):
             scores[self._put(part.rows), self._put(part.indices)] += self._put(part.values)
         values, items = scores.topk(min(top, len(table)), sorted=False)
         items, order = items.sort()
-        return Lists.ranked(items.cpu().numpy(), values.gather(1, order).cpu().numpy(), top)
+        values, order = values.gather(1, order).sort(descending=True, stable=True)
+        items = items.gather(1, order).int().masked_fill_(values == -torch.inf, NOTHING)
+        return Lists(to_host(items), to_host(values))
 
     def _put(self, array: Array) -> Tensor:
         return torch.tensor(np.asarray(array), device=self.device)

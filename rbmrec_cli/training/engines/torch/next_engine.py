@@ -1,11 +1,10 @@
-"""The next RBM in plain PyTorch, on any device. The CPU kernels must match this definition.
+"""CD-k for the next RBM in PyTorch: the definition that the CPU kernels must match.
 
-The data goes to the device once, and each epoch's plan before it begins. Nothing in an epoch waits
-for a result, and a batch's work follows its entries.
+A batch has n cases, which are the entries of whole histories, and C candidates. A tensor of n + C
+rows has one for each case's true item, and then one for each candidate.
 """
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+import math
 
 import numpy as np
 import torch
@@ -14,68 +13,77 @@ from torch.nn.functional import normalize
 
 from rbmrec_cli.data.csr import Array
 from rbmrec_cli.model.problem import EMPTY, Adagrad, NextCases, Tensors
-from rbmrec_cli.training.engines.torch.device import EVERY_ROW, OnDevice, Statistics, to_numpy
-from rbmrec_cli.training.engines.torch.sparse import Block, DeviceMatrix
+from rbmrec_cli.training.engines.torch.blocks import Block, DeviceMatrix, sums_by
+from rbmrec_cli.training.engines.torch.device import Statistics, unpadded
+from rbmrec_cli.training.engines.torch.steps import Batch, SteppedEngine
+
+_FORGOTTEN = 1e-9  # a λ^age that single precision cannot tell from 0
 
 
-class Batch(NamedTuple):
-    cases: Block  # whole histories, among M items: the C candidates, and then the others
-    x: Block  # the features of those items
-    is_new: Tensor  # (M,) whether each one's own weights are dropped
-    candidates: int  # C
-    longest: int  # of the histories
-
-    @property
-    def positions(self) -> Tensor:
-        """(n,) how many entries of its history come before each case."""
-        row_of = self.cases.row_of
-        return torch.arange(len(row_of), device=row_of.device) - self.cases.starts[row_of]
-
-
-class TorchNextEngine(OnDevice):
+class TorchNextEngine(SteppedEngine):
     def __init__(self, cases: NextCases, rule: Adagrad, weights: Tensors, device: str) -> None:
-        super().__init__(generator := torch.Generator(device))
-        self.cases, self.rule, put = cases, rule, self.put
-        self.live = {name: put(it) for name, it in weights.items()}
-        self.events, self.amounts = DeviceMatrix(generator, cases.rows), put(cases.rows.values)
-        self.x, self.x_values = (
-            DeviceMatrix(generator, cases.item_features),
-            put(cases.item_features.values),
-        )
-        self.importance, self.decays = put(cases.importance), put(cases.decays)
-        self.inclusion = put(cases.inclusion)
+        super().__init__(cases.rows, device)
+        self.cases, self.rule, padded, x = cases, rule, self.padded, cases.item_features
+        self.live = {name: padded(it) for name, it in weights.items()}
+        self.amounts, self.importance = padded(cases.rows.values), padded(cases.importance)
+        self.x, self.x_values = DeviceMatrix(self.generator, x), padded(x.values)
+        self.log_inclusion = padded(cases.inclusion, 1).log()
+        sizes = np.diff(cases.rows.baskets)
+        self.basket_of = self.put(np.arange(len(sizes)).repeat(sizes))
+        self.order = torch.arange(cases.rows.size + 1, device=self.device)  # this epoch's
+        # The scan of `remembered` reaches back 1, 2, 4 ... entries, as far as memory goes.
+        oldest = min(cases.rows.lengths.max(), math.log(_FORGOTTEN, cases.decays.max()))
+        self.reaches = [1 << power for power in range(int(oldest).bit_length())]
+        self.ages = self.put(np.array(self.reaches))[:, None, None]
+        self.fading = self.put(cases.decays) ** self.ages
 
-    def batches(
-        self, batches: Sequence[Array], key: int, length: float = 1.0, share: slice = EVERY_ROW
-    ) -> Iterator[Batch]:
-        """A `share` of each batch's users, among the items of the whole batch."""
-        self.generator.manual_seed(key + share.start)
-        cases, rng = self.cases, np.random.default_rng(key)
-        order, candidates = cases.shuffled(rng), cases.candidates(len(batches), rng)
-        items = list(map(self.events.touched, batches, candidates))
-        is_new = [
-            (rng.random(len(own)) < cases.own_dropout) & (cases.item_features.lengths[own] > 0)
-            for own in items
-        ]
-        return map(
-            Batch,
-            self.events.blocks([users[share] for users in batches], items, order),
-            self.x.blocks(items, list(map(self.x.touched, items))),
-            self.put_all(is_new),
-            map(len, candidates),
-            (int(cases.rows.lengths[users].max(initial=0)) for users in batches),
-        )
+    def begin_epoch(self, batches: int, rng: np.random.Generator, lr_factor: float) -> Array:
+        """With the order of `NextCases.shuffled`, sorted on the device."""
+        keys = self.basket_of << 31 | self.put(rng.integers(2**31, size=len(self.basket_of)))
+        self.order[:-1] = keys.argsort(stable=True)
+        return self.cases.candidates(batches, rng)
+
+    def blocks(self, rows: Tensor, sampled: Tensor, share: slice) -> list[Block]:
+        """The cases, and then the features of their items if there are any."""
+        block = self.data.blocks(rows, sampled, share, self.order)
+        if not self.cases.item_features.size:
+            return [block]
+        return [block, self.x.blocks(block.columns, sampled[:, :0])]
 
     def chain(self, batch: Batch, k: int) -> Statistics:
-        items, s = batch.cases.columns, self.cases.damping
-        rows = {"own": items, "u": items, "b": items, "t": batch.x.columns}
-        weights = {
-            name: self.live[name][rows.get(name, ...)].detach().requires_grad_()
-            for name in self.rule.learning_rates
-        }
-        w, b, of_case = self.item_vectors(batch, weights), weights["b"], batch.cases.of_columns
-        true, others, bias_logits = of_case(w), w[: batch.candidates], self.bias_logits(batch, b)
-        d = weights["c"] + weights["g"] * self.past(batch, true + of_case(weights["u"]))
+        block, *features = batch.blocks()
+        items, live, hidden = block.columns, self.live, self.live["own"].shape[1]
+        rows, w = {"own": items, "u": items, "b": items}, live["own"][items]
+        for x in features:  # W = own + x T, where some items pass for new and lose their own
+            is_kept = self.uniform(len(items)) >= self.cases.own_dropout
+            is_kept = (is_kept | (self.x.lengths[items] == 0))[:, None]
+            values = self.x_values[x.entries, None]
+            terms = values * live["t"][x.columns[x.column_of]]
+            w = w * is_kept + sums_by(x.row_of, terms, len(x.rows))[: len(items)]
+
+        item_of = torch.cat([block.column_of, block.sampled])
+        used = {"w": w[item_of], "u": live["u"][items[item_of]], "b": live["b"][items[item_of]]}
+        used |= {name: live[name][:-1].clone() for name in ("c", "g")}
+        leaves = [it.requires_grad_() for it in used.values()]
+        objective, error = self.objective(used, block, k)
+        sums = dict(zip(used, torch.autograd.grad(objective, leaves), strict=True))
+
+        by_use = torch.cat([sums.pop("w"), sums["u"], sums["b"][:, None]], 1)
+        of_w, sums["u"], of_b = sums_by(item_of, by_use, len(items)).split([hidden, hidden, 1], 1)
+        sums["own"], sums["b"] = of_w, of_b[:, 0]
+        for x in features:
+            terms = values * of_w[x.row_of.clamp(max=len(items) - 1)]
+            rows["t"], sums["t"] = x.columns, sums_by(x.column_of, terms, len(x.columns))
+            sums["own"] = of_w * is_kept
+        return Statistics(rows, {name: it.contiguous() for name, it in sums.items()}, error)
+
+    def objective(self, weights: dict[str, Tensor], block: Block, k: int) -> tuple[Tensor, Tensor]:
+        """Run the chain. Return a sum whose gradient is each weight's statistic, and the error."""
+        n, s = len(block.entries), self.cases.damping
+        w = self.cases.length * normalize(weights["w"], eps=1e-6)
+        true, others = w.split([n, len(block.sampled)])
+        bias_logits = self.bias_logits(block, weights)
+        d = weights["c"] + weights["g"] * self.past(block, true + weights["u"][:n])
 
         def logits(p: Tensor) -> Tensor:
             """(n, 1 + C): b + W · (h − ½), of the true item and then of the candidates."""
@@ -83,75 +91,68 @@ class TorchNextEngine(OnDevice):
             return bias_logits + torch.cat([(true * h).sum(1, keepdim=True), h @ others.T], 1)
 
         with torch.no_grad():
-            candidate_mask = self.candidate_mask(batch)
+            is_ruled_out = self.ruled_out(block)
             p0 = pk = torch.sigmoid(d + s * true)
             for _ in range(k):
-                q = torch.softmax(logits(pk).masked_fill(~candidate_mask, -torch.inf), 1)
+                q = torch.softmax(logits(pk).masked_fill(is_ruled_out, -torch.inf), 1)
                 pk = torch.sigmoid(d + s * (q[:, :1] * true + q[:, 1:] @ others))
 
-        # The gradient of this, with p0, pk and q held still, is the CD-k statistic of each weight.
         data, chain = bias_logits[:, 0] + (true * (p0 - 0.5)).sum(1), (q * logits(pk)).sum(1)
-        importance = self.importance[batch.cases.entries]
+        importance = self.importance[block.entries]
         gain = importance @ (data - chain + (d * (p0 - pk)).sum(1) / s)
-        sums = torch.autograd.grad(gain, list(weights.values()), materialize_grads=True)
-        error = importance @ (1 - q[:, 0])
-        return Statistics(rows, dict(zip(weights, sums, strict=True)), error)
+        return gain, importance @ (1 - q[:, 0])
 
-    def item_vectors(self, batch: Batch, weights: dict[str, Tensor]) -> Tensor:
-        """(M, H): W = own + x T, scaled to its fixed length."""
-        w = weights["own"] * ~batch.is_new[:, None]
-        if len(batch.x.entries):
-            w = w + batch.x.row_sums(self.x_values[batch.x.entries], weights["t"])
-        return self.cases.length * normalize(w, eps=1e-6)
-
-    def bias_logits(self, batch: Batch, b: Tensor) -> Tensor:
+    def bias_logits(self, block: Block, weights: dict[str, Tensor]) -> Tensor:
         """(n, 1 + C): the true item's b, and each candidate's less the log of its chance."""
-        own, count = batch.cases.of_columns(b[:, None]), batch.candidates
-        others = b[:count] - self.inclusion[batch.cases.columns[:count]].log()
-        return torch.cat([own, others.expand(len(own), -1)], 1)
+        true, others = weights["b"].split([len(block.entries), len(block.sampled)])
+        others = others - self.log_inclusion[block.columns[block.sampled]]
+        return torch.cat([true[:, None], others.expand(len(true), -1)], 1)
 
-    def past(self, batch: Batch, rows: Tensor) -> Tensor:
+    def past(self, block: Block, rows: Tensor) -> Tensor:
         """(n, H): n^−½ Σ a λ^age (W + U), over the entries before each case."""
-        cases, amounts = self.cases, self.amounts[batch.cases.entries, None]
-        amounts = amounts * (self.uniform(amounts) >= cases.input_dropout)
-        kept = (self.uniform(rows) >= cases.dropout) / (1 - cases.dropout)
-        n = self.remembered(batch, amounts.expand_as(rows))
-        return self.remembered(batch, amounts * kept * rows) / torch.sqrt(n + EMPTY)
+        cases, amounts = self.cases, self.amounts[block.entries, None]
+        amounts = amounts * (self.uniform(*amounts.shape) >= cases.input_dropout)
+        kept = (self.uniform(*rows.shape) >= cases.dropout) * (amounts / (1 - cases.dropout))
+        total, n = self.remembered(block, torch.stack([kept * rows, amounts.expand_as(rows)]))
+        return total * torch.rsqrt(n.detach() + EMPTY)
 
-    def remembered(self, batch: Batch, inputs: Tensor) -> Tensor:
+    def remembered(self, block: Block, inputs: Tensor) -> Tensor:
         """Σ λ^age · input along each history, by a scan whose reach doubles at every step."""
-        positions = batch.positions[:, None]
-        sums, reach = inputs.roll(1, 0) * (positions >= 1), 1
-        while reach < batch.longest:
-            sums = sums + self.decays**reach * (positions >= reach) * sums.roll(reach, 0)
-            reach *= 2
+        positions = block.positions[:, None]
+        sums, factors = inputs.roll(1, 1) * (positions >= 1), self.fading * (positions >= self.ages)
+        for reach, factor in zip(self.reaches, factors, strict=True):
+            sums = sums + factor * sums.roll(reach, 1)
         return sums
 
-    def candidate_mask(self, batch: Batch) -> Tensor:
-        """(n, 1 + C): the true item, and the other candidates that are not in a case's history."""
-        cases = batch.cases
-        taken = cases.column_of[:, None] == torch.arange(-1, batch.candidates, device=self.device)
+    def ruled_out(self, block: Block) -> Tensor:
+        """(n, 1 + C): the candidates that are a case's true item, or are in its history."""
+        count = 1 + len(block.sampled)
+        slots = torch.arange(count, device=self.device)
+        slot_of = torch.zeros_like(block.columns).index_put_((block.sampled,), slots[1:])
+        slot_of = slot_of[block.column_of]  # 0 where the true item is no candidate
         if self.cases.repeats:
-            return ~taken
-        so_far = taken.cumsum(0, dtype=torch.int32)
-        return so_far == (so_far - taken.int())[cases.starts[cases.row_of]]
+            return (slot_of[:, None] == slots) & (slots > 0)
+        never = len(block.entries)
+        taken_at = slots.new_full((len(block.rows), count), never)
+        taken_at.index_put_((block.row_of, slot_of), block.positions.where(slot_of > 0, never))
+        return taken_at[block.row_of] <= block.positions[:, None]
 
     def update(self, statistics: Statistics) -> None:
         """The step of `Adagrad`."""
-        for name, step in self.rule.learning_rates.items():
-            at, statistic = statistics.rows.get(name, ...), statistics.sums[name]
+        for name, statistic in statistics.sums.items():
+            at = statistics.rows.get(name, slice(-1))
             table, squares = self.live[name], self.live[f"{name}_squares"]
-            if statistic.dim() == 1:
-                table, statistic = table[:, None], statistic[:, None]
-            mean = statistic.square().mean(1)
-            retained = self.rule.retention * squares[at] + mean
+            mean = statistic.square() if statistic.dim() == 1 else statistic.square().mean(1)
+            retained = mean.add(before := squares[at], alpha=self.rule.retention)
             if name == "own":  # an item that passed for new has no statistic, and stays as it is
-                retained = retained.where(mean > 0, squares[at])
+                retained = retained.where(mean > 0, before)
             squares[at] = retained
-            table[at] += step * statistic / torch.sqrt(retained + self.rule.epsilon)[:, None]
+            scale = torch.rsqrt(retained + self.rule.epsilon)
+            scale = scale if statistic.dim() == 1 else scale[:, None]
+            table[at] = table[at].addcmul(scale, statistic, value=self.rule.learning_rates[name])
 
     def weights(self) -> Tensors:
-        return to_numpy(self.live)
+        return unpadded(self.live)
 
     def velocity(self) -> None:
         return None

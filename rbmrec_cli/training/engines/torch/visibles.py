@@ -1,6 +1,6 @@
-"""The two kinds of visible layer in PyTorch. `w` and `b` are those of a batch's M columns."""
+"""The two kinds of visible layer in PyTorch. `w` and `b` are those of a block's M columns."""
 
-from typing import NamedTuple
+import math
 
 import numpy as np
 import torch
@@ -8,64 +8,59 @@ from torch import Tensor
 
 from rbmrec_cli.data.csr import Array
 from rbmrec_cli.model.problem import LONGEST_SHIFT, ChoiceCases, RatingCases
+from rbmrec_cli.training.engines.torch.blocks import Block
 from rbmrec_cli.training.engines.torch.device import OnDevice
-from rbmrec_cli.training.engines.torch.sparse import Block
-
-
-class Batch(NamedTuple):
-    block: Block
-    sampled: int  # how many of its first columns every row draws, whether it has them or not
 
 
 class RatingVisibles(OnDevice):
-    """A softmax unit for each rating that exists. `v` is (n,): the level of each."""
+    """A softmax unit for each rating that exists."""
 
     def __init__(self, generator: torch.Generator, cases: RatingCases) -> None:
         super().__init__(generator)
-        put, units = self.put, cases.units
-        self.levels, self.priors = put(cases.levels), put(cases.priors.astype(np.int32))
-        self.phi, self.psi, self.log_prior = put(units.phi), put(units.psi), put(units.log_prior)
-        self.points = put(cases.points)
+        units, self.points = cases.units, self.put(cases.points)
+        self.phi, self.psi = self.put(units.phi), self.padded(units.psi)
+        # The spare entry has a prior of its own, under which it stays at level 0 with a ψ of 0.
+        self.levels = self.padded(cases.levels)
+        self.priors = self.padded(cases.priors.astype(np.int32), len(units.log_prior))
+        self.log_prior = self.padded(units.log_prior)
+        self.log_prior[-1, 1:] = -math.inf
         self.one_hot = torch.eye(len(cases.points), device=self.device)
 
-    def sampled(self, batches: int, rng: np.random.Generator) -> list[Array]:
-        return [np.empty(0, np.int32)] * batches
+    def sampled(self, batches: int, rng: np.random.Generator) -> Array:
+        return np.empty((batches, 0), np.int32)
 
-    def data(self, batch: Batch) -> Tensor:
-        return self.levels[batch.block.entries].long()
-
-    def features(self, batch: Batch, v: Tensor) -> tuple[Tensor, ...]:
-        """G of (n,): ψ(v), and then a 1 for D."""
-        return self.psi[self.priors[batch.block.entries], v].T.contiguous().unbind()
-
-    def drive(self, batch: Batch, v: Tensor, w: Tensor) -> Tensor:
-        """(B, H): Σ ψ(v) W"""
-        terms = map(batch.block.row_sums, self.features(batch, v), w.unbind(1))
-        return torch.stack(list(terms)).sum(0)
-
-    def logits(self, batch: Batch, centred: Tensor, w: Tensor, b: Tensor) -> Tensor:
-        """(n, K): p(v = k | h) ∝ prior[k] · exp(b[k] + φ(k) · W (h − ½))"""
-        block = batch.block
-        bias_logits = self.log_prior[self.priors[block.entries]] + b[block.column_of]
-        return bias_logits + block.dots(centred, w[:, :-1]) @ self.phi.T
-
-    def sample(self, batch: Batch, centred: Tensor, w: Tensor, b: Tensor) -> Tensor:
-        """The largest logit after Gumbel noise is a draw from the softmax."""
-        logits = self.logits(batch, centred, w, b)
-        return (logits - (-self.uniform(logits).log()).log()).argmax(1)
-
-    def statistics(self, batch: Batch, v: Tensor, centred: Tensor) -> tuple[Tensor, Tensor]:
-        """Of w, Σ ψ(v) (p − ½); and of b, the count of each level."""
-        w = [batch.block.column_sums(feature, centred) for feature in self.features(batch, v)]
-        return torch.stack(w, 1), batch.block.column_totals(self.one_hot[v])
-
-    def distance(self, v0: Tensor, vk: Tensor) -> Tensor:
-        return (self.points[v0] - self.points[vk]).abs().sum()
+    def of(self, block: Block, w: Tensor, b: Tensor) -> "RatingLayer":
+        return RatingLayer(self, block, w, b)
 
 
-class Choices(NamedTuple):
-    own: Tensor  # (n,) the units of each row's own entries, which are always drawn
-    others: Tensor  # (B, sampled) those of the sampled columns, and 0 where `own` has the unit
+class RatingLayer:
+    """The rating units of one block. `v` is (n,): the level of each."""
+
+    def __init__(self, units: RatingVisibles, block: Block, w: Tensor, b: Tensor) -> None:
+        self.units, self.block, self.w = units, block, w[:, :-1]  # D is heard on the way up alone
+        self.data, self.priors = units.levels[block.entries].long(), units.priors[block.entries]
+        self.bias_logits = units.log_prior[self.priors] + b[block.column_of]
+
+    def psi(self, v: Tensor) -> Tensor:
+        """(B, M · G): ψ(v) and then a 1 for D, where there is a rating."""
+        return self.block.dense(self.units.psi[self.priors, v]).flatten(1)
+
+    def sample(self, centred: Tensor) -> Tensor:
+        """Draw from p(v = k | h) ∝ prior[k] · exp(b[k] + φ(k) · W (h − ½))."""
+        block, units = self.block, self.units
+        fields = (centred @ self.w.flatten(0, 1).T).unflatten(1, self.w.shape[:2])
+        logits = torch.addmm(self.bias_logits, fields[block.row_of, block.column_of], units.phi.T)
+        # The largest logit after Gumbel noise is a draw from the softmax.
+        return (logits - (-units.uniform(*logits.shape).log()).log()).argmax(1)
+
+    def counts_less(self, v: Tensor) -> Tensor:
+        """(M, K): the data's count of each level, less v's. Whole numbers add up in any order."""
+        change = self.units.one_hot[self.data] - self.units.one_hot[v]
+        counts = change.new_zeros(len(self.w), change.shape[1])
+        return counts.index_add_(0, self.block.column_of, change)
+
+    def distance(self, v: Tensor) -> Tensor:
+        return torch.dist(self.units.points[self.data], self.units.points[v], 1)
 
 
 class ChoiceVisibles(OnDevice):
@@ -73,63 +68,59 @@ class ChoiceVisibles(OnDevice):
 
     def __init__(self, generator: torch.Generator, cases: ChoiceCases) -> None:
         super().__init__(generator)
-        self.cases = cases
-        self.values, self.inclusion = self.put(cases.rows.values), self.put(cases.inclusion)
-        self.lengths = self.put(cases.rows.lengths)
+        self.cases, self.values = cases, self.padded(cases.rows.values)
+        self.lengths = self.padded(cases.rows.lengths[:, None]).float()
+        self.boosts = self.padded(cases.inclusion).reciprocal()
 
-    def sampled(self, batches: int, rng: np.random.Generator) -> list[Array]:
-        """Each batch's columns, by systematic sampling with the chances `inclusion`."""
-        columns = rng.permutation(len(self.cases.inclusion)).astype(np.int32)
+    def sampled(self, batches: int, rng: np.random.Generator) -> Array:
+        """(batches, C): by systematic sampling. A sample that is one short repeats its first."""
+        columns = rng.permutation(len(self.cases.inclusion))
         ends = np.cumsum(self.cases.inclusion[columns], dtype=float)
-        draws = (ends.searchsorted(np.arange(start, ends[-1])) for start in rng.random(batches))
-        return [columns[at[np.diff(at, prepend=-1) > 0]] for at in draws]
+        points = rng.random((batches, 1)) + np.arange(math.ceil(ends[-1]))
+        return columns[ends[:-1].searchsorted(np.where(points < ends[-1], points, points[:, :1]))]
 
-    def data(self, batch: Batch) -> Choices:
-        own = self.values[batch.block.entries]
-        return Choices(own, own.new_zeros(len(batch.block.rows), batch.sampled))
+    def of(self, block: Block, w: Tensor, b: Tensor) -> "ChoiceLayer":
+        return ChoiceLayer(self, block, w, b)
 
-    def drive(self, batch: Batch, v: Choices, w: Tensor) -> Tensor:
-        """(B, H): Σ v W"""
-        return batch.block.row_sums(v.own, w[:, 0]) + v.others @ w[: batch.sampled, 0]
 
-    def sample(self, batch: Batch, centred: Tensor, w: Tensor, b: Tensor) -> Choices:
-        """p(v | h) = σ(a + b + W (h − ½)), where the shift `a` keeps each row's length.
+class ChoiceLayer:
+    """The choice units of one block. `v` is (B, M).
 
-        A column that is sampled in one batch of `boost` makes up for the others by turning on that
-        much more often, and past certainty by a larger value. So its mean over batches is exact.
-        """
-        block, sampled = batch
-        boost = 1 / self.inclusion[block.columns[:sampled]]
-        logits = b[:sampled].T + centred @ w[:sampled, 0].T
-        shift = self.shift(logits, boost, self.lengths[block.rows, None])
-        own = torch.sigmoid(shift[block.row_of] + b[block.column_of] + block.dots(centred, w))
-        means = torch.sigmoid(shift + logits) * boost * self.is_other(batch)
-        return Choices(self.bernoulli(own[:, 0]), self.bernoulli(means) * means.clamp(min=1))
+    A column that is sampled in one batch of `boost` makes up for the others by turning on that
+    much more often, and past certainty by a larger value. So its mean over batches is exact.
+    """
 
-    def shift(self, logits: Tensor, boost: Tensor, lengths: Tensor) -> Tensor:
-        """(B, 1): the `a` at which Σ p is each row's length, by Newton's method on log Σ p."""
-        shift = logits.new_zeros(len(logits), 1)
-        for _ in range(self.cases.shift_rounds):
-            p = torch.sigmoid(shift + logits)
-            total, slope = (1e-9 + terms @ boost[:, None] for terms in (p, p * (1 - p)))
-            step = torch.log(lengths / total) * total / slope
-            shift = shift + step.clamp(-LONGEST_SHIFT, LONGEST_SHIFT)
-        return shift
+    def __init__(self, units: ChoiceVisibles, block: Block, w: Tensor, b: Tensor) -> None:
+        self.units, self.w, self.b = units, w[:, 0], b[:, 0]
+        self.data = block.dense(units.values[block.entries])
+        self.lengths = units.lengths[block.rows]
+        boosts = units.boosts[block.columns[block.sampled], None]
+        self.boost = torch.zeros_like(b).index_put_((block.sampled,), boosts)  # (M, 1)
+        # (B, M): 1 at a row's own entries, which are always drawn, and 0 in the padding
+        is_row = self.lengths.clamp(max=1)
+        own = block.row_of, block.column_of
+        self.factors = (is_row * self.boost.T).index_put_(own, is_row[block.row_of, 0])
 
-    def is_other(self, batch: Batch) -> Tensor:
-        """(B, sampled): 0 at a row's own entries, and 1 elsewhere."""
-        block, sampled = batch
-        mask = self.values.new_ones(len(block.rows), sampled + 1)  # the last is for all the rest
-        cells = block.row_of * (sampled + 1) + block.column_of.clamp(max=sampled)
-        mask.view(-1).index_fill_(0, cells, 0)
-        return mask[:, :sampled]
+    def psi(self, v: Tensor) -> Tensor:
+        return v
 
-    def statistics(self, batch: Batch, v: Choices, centred: Tensor) -> tuple[Tensor, Tensor]:
-        """Of w, Σ v (p − ½); and of b, Σ v."""
-        w, b = batch.block.column_sums(v.own, centred), batch.block.column_totals(v.own[:, None])
-        w[: batch.sampled].add_(v.others.T @ centred)
-        b[: batch.sampled].add_(v.others.sum(0)[:, None])
-        return w[:, None], b
+    def sample(self, centred: Tensor) -> Tensor:
+        """Draw from p(v | h) = σ(a + b + W (h − ½)), where the shift a keeps each row's length."""
+        logits = torch.addmm(self.b, centred, self.w.T)
+        for _ in range(self.units.cases.shift_rounds):
+            logits = logits + self.shift(torch.sigmoid(logits))
+        means = torch.sigmoid(logits) * self.factors
+        return means.clamp(min=1) * (self.units.uniform(*means.shape) < means)
 
-    def distance(self, v0: Choices, vk: Choices) -> Tensor:
-        return (v0.own - vk.own).abs().sum() + vk.others.sum()
+    def shift(self, p: Tensor) -> Tensor:
+        """(B, 1): a step of Newton's method on log Σ p, towards each row's length."""
+        total, slope = 1e-9 + torch.stack([p, p.addcmul(p, p, value=-1)]) @ self.boost
+        step = torch.xlogy(total / slope, self.lengths / total)
+        return step.clamp(-LONGEST_SHIFT, LONGEST_SHIFT)
+
+    def counts_less(self, v: Tensor) -> Tensor:
+        """(M, 1): the data's Σ v, less v's."""
+        return (self.data - v).sum(0)[:, None]
+
+    def distance(self, v: Tensor) -> Tensor:
+        return torch.dist(self.data, v, 1)
