@@ -7,9 +7,6 @@ over, and a mapping would show that at once.
 import shutil
 from pathlib import Path
 
-import numpy as np
-
-from rbmrec_cli.data.csr import Array
 from rbmrec_cli.files import atomic_write, locked
 from rbmrec_cli.store.model_file import StoredModel, read_model
 from rbmrec_cli.store.tensor_file import TensorFile
@@ -26,23 +23,10 @@ def shared_model(path: Path, folder: Path) -> StoredModel:
             own.mkdir(exist_ok=True)
             with atomic_write(copy) as scratch:
                 shutil.copyfile(path, scratch)
-        TensorFile(copy, "model").tensors()
-        return read_model(_MappedFile(copy, "model"))
+        return read_model(TensorFile(copy, "model", mapped=True))
 
 
 def version_of(path: Path) -> tuple[int, ...]:
     """What changes whenever a file does."""
     status = path.stat()
     return status.st_ino, status.st_size, status.st_mtime_ns
-
-
-class _MappedFile(TensorFile):
-    """A file that has been verified, and that nothing will write to."""
-
-    def tensors(self, *, lazy: bool = False) -> dict[str, Array]:
-        content = np.memmap(self.path, np.uint8, "r")
-        return {
-            name: np.ndarray(like.shape, like.dtype, content, start)
-            for name in self._entry["tensors"]
-            for start, like in [self._located(name)]
-        }

@@ -1,6 +1,7 @@
 """Tensors that are copied from their file a block at a time, and verified as they come.
 
-A mapping would be cheaper, but would show whatever is later written over the file.
+safetensors cannot do this part. A slice through its mapping kills the process if the file has been
+written over and is shorter, and a slice through its `pread` reads the whole tensor.
 """
 
 import math
@@ -41,6 +42,10 @@ class Source:
         rest = array.reshape(-1).view(np.uint8).data
         while rest and (count := self._read_into(rest, start)):
             rest, start = rest[count:], start + count
+
+    def is_at(self, path: Path) -> bool:
+        """Return whether `path` still names this file."""
+        return os.path.samestat(self._opened, path.stat())
 
     def check_unchanged(self) -> None:
         now = os.fstat(self._file.fileno())
@@ -99,6 +104,13 @@ class CheckedRows(NDArrayOperatorsMixin):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         self._load(np.flatnonzero(self._pending))
         return np.array(self._array, dtype, copy=copy)
+
+    def mapped(self, content: Array) -> Array:
+        """Return the tensor, verified, as a view of `content`, a mapping of its whole file."""
+        array = np.ndarray(self.shape, self.dtype, content, self._start)
+        if block_sums(array) != self._sums.tolist():
+            raise DamagedFileError(self._damage)
+        return array
 
     def _load(self, blocks: Array) -> None:
         rows = _rows_per_block(self._array)

@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
 
 from rbmrec_cli.data.csr import Array
 from rbmrec_cli.errors import DamagedFileError, RbmrecError
@@ -16,8 +18,6 @@ from rbmrec_cli.files import atomic_write
 from rbmrec_cli.store.checked_rows import CheckedRows, Source, block_count, block_sums
 
 FORMAT_VERSION = 3
-_LENGTH_BYTES = 8  # the header's length comes first
-_MAX_HEADER_BYTES = 1 << 24
 _LAZY_FILE_BYTES, _LAZY_TENSOR_BYTES = 1 << 27, 1 << 22  # smaller ones are verified whole
 _DTYPES = {"F64": "<f8", "F32": "<f4", "I64": "<i8", "I32": "<i4", "U32": "<u4", "U8": "u1"}
 _REMEDIES = {
@@ -30,9 +30,7 @@ _REMEDIES = {
 
 
 def write_file(path: Path, kind: str, header: dict[str, Any], tensors: Mapping[str, Array]) -> None:
-    from safetensors import SafetensorError
-    from safetensors.numpy import save_file
-
+    """Write a JSON `header` and some tensors, or none, atomically."""
     # safetensors would write a strided array wrongly, without a word.
     arrays = {name: np.ascontiguousarray(tensors[name]) for name in sorted(tensors)}
     checksums = np.array([it for array in arrays.values() for it in block_sums(array)], np.uint32)
@@ -52,28 +50,33 @@ def write_file(path: Path, kind: str, header: dict[str, Any], tensors: Mapping[s
 
 
 class TensorFile:
-    """An open file. Opening reads and verifies its header alone."""
+    """An open file. Opening reads and verifies its header alone.
 
-    def __init__(self, path: Path, kind: str) -> None:
-        self.path, self.kind = path, kind
-        # Opened once, so that the tensors are this header's even if the file is replaced.
-        self._source = source = Source(path)
-        self.size = source.size
-        with self._parsing(f"is damaged, or is not an rbmrec {kind}"):
-            length = int.from_bytes(source.read(0, _LENGTH_BYTES), "little")
-            self._table = json.loads(
-                source.read(_LENGTH_BYTES, min(length, self.size, _MAX_HEADER_BYTES))
-            )
-            self._entry = json.loads(self._table.pop("__metadata__")["rbmrec"])
+    Args:
+        path: The file.
+        kind: What it must hold: a model, a dataset, a run, an update or an index.
+        mapped: Whether `tensors` maps the file, so that processes share one copy in memory. Only
+            for a file that nothing will write to, since a mapping would show that at once.
+    """
+
+    def __init__(self, path: Path, kind: str, *, mapped: bool = False) -> None:
+        self.path, self.kind, self._mapped = path, kind, mapped
+        with self._parsing(f"is damaged or cut short, or is not an rbmrec {kind}"):
+            while True:  # until the header is that of the file that stays open
+                self._source = Source(path)
+                metadata, self._places = _read_header(path, self._source.size)
+                if self._source.is_at(path):
+                    break
+            self._entry = json.loads(metadata["rbmrec"])
             self._check_entry()
-            self._start = _LENGTH_BYTES + length
-            end = max(tensor["data_offsets"][1] for tensor in self._table.values())
-        if self.size != self._start + end:
-            raise self.damaged("is damaged: it is not the length that was written")
+        self.size = self._source.size
         self.header: dict[str, Any] = self._entry["header"]
 
     def tensors(self, *, lazy: bool = False) -> dict[str, Array]:
-        """Every tensor, read and verified. With `lazy`, large ones are read as rows are wanted."""
+        """Return every tensor, verified. With `lazy`, large ones are read as rows are needed."""
+        if self._mapped:
+            content = np.memmap(self.path, np.uint8, "r")
+            return {name: it.mapped(content) for name, it in self._checked.items()}
         lazy = lazy and self.size > _LAZY_FILE_BYTES
         tensors = {}
         for name, checked in self._checked.items():
@@ -98,9 +101,9 @@ class TensorFile:
     @cached_property
     def _checked(self) -> dict[str, CheckedRows]:
         with self._parsing("is damaged: its table of tensors fails its check"):
-            start, like = self._located("checksums")
+            start, like = self._places["checksums"]
             sums = np.frombuffer(self._source.read(start, like.nbytes), like.dtype)
-            located = {name: self._located(name) for name in self._entry["tensors"]}
+            located = {name: self._places[name] for name in self._entry["tensors"]}
             found = (
                 {name: _describe(like) for name, (_, like) in located.items()},
                 zlib.crc32(sums.data),
@@ -114,22 +117,28 @@ class TensorFile:
             checked[name] = CheckedRows(self._source, start, like, own, damage)
         return checked
 
-    def _located(self, name: str) -> tuple[int, Array]:
-        """Where a tensor starts, and an array of its shape and type that takes no memory."""
-        tensor = self._table[name]
-        start, stop = tensor["data_offsets"]
-        like = np.broadcast_to(np.zeros((), _DTYPES[tensor["dtype"]]), tensor["shape"])
-        if start < 0 or like.nbytes != stop - start:
-            raise ValueError("the shape differs from the length")
-        return self._start + start, like
-
     @contextmanager
     def _parsing(self, what: str) -> Iterator[None]:
         try:
             yield
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
+        except (SafetensorError, ValueError, LookupError, TypeError, AttributeError) as error:
             self._source.check_unchanged()
             raise self.damaged(what) from error
+
+
+def _read_header(path: Path, size: int) -> tuple[dict[str, str], dict[str, tuple[int, Array]]]:
+    """The metadata, and each tensor's start with an empty array of its shape and type.
+
+    safetensors checks that the tensors fill the end of the file, with no gap.
+    """
+    places, start = {}, size
+    with safe_open(path, "numpy", backend="pread") as file:
+        for name in reversed(file.offset_keys()):
+            tensor = file.get_slice(name)
+            like = np.broadcast_to(np.zeros((), _DTYPES[tensor.get_dtype()]), tensor.get_shape())
+            start -= like.nbytes
+            places[name] = start, like
+        return file.metadata(), places
 
 
 def _describe(array: Array) -> list[Any]:

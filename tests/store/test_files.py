@@ -36,7 +36,11 @@ def test_any_tensors_make_the_round_trip(tensors, header):
         write_file(path := Path(folder, "file"), "model", header, tensors)
         file = TensorFile(path, "model")
         assert file.header == header
-        for read in (file.tensors(), load_file(path)):
+        for read in (
+            file.tensors(),
+            TensorFile(path, "model", mapped=True).tensors(),
+            load_file(path),
+        ):
             for name, array in tensors.items():
                 np.testing.assert_array_equal(read[name], array, strict=True)
 
@@ -49,8 +53,24 @@ def test_no_flipped_bit_and_no_cut_goes_unnoticed(tmp_path):
         flipped = whole[:at] + bytes([whole[at] ^ 1 << at % 8]) + whole[at + 1 :]
         for number, content in enumerate((flipped, whole[:at])):
             (bad := tmp_path / f"{at}-{number}").write_bytes(content)
-            with pytest.raises(RbmrecError):
-                TensorFile(bad, "model").tensors()
+            for mapped in (False, True):
+                with pytest.raises(RbmrecError):
+                    TensorFile(bad, "model", mapped=mapped).tensors()
+
+
+def test_a_file_replaced_as_it_is_opened_is_read_as_one_of_the_two(tmp_path, monkeypatch):
+    write_file(old := tmp_path / "old", "model", {"n": 1}, {"w": np.ones(3)})
+    write_file(new := tmp_path / "new", "model", {"n": 2}, {"w": np.zeros(5)})
+    read_header = tensor_file._read_header
+
+    def replacing(*args):
+        if new.exists():
+            new.replace(old)
+        return read_header(*args)
+
+    monkeypatch.setattr(tensor_file, "_read_header", replacing)
+    file = TensorFile(old, "model")
+    assert (file.header, file.tensors()["w"].tolist()) == ({"n": 2}, [0] * 5)
 
 
 @pytest.mark.parametrize("fault", ["cut", "empty", "text", "foreign", "newer", "dataset"])
