@@ -11,21 +11,19 @@ from contextlib import contextmanager
 import numba
 import numpy as np
 import pytest
-from numba.core import caching, event
+from numba.core import event
 
 from rbmrec_cli import interrupts
 from rbmrec_cli.training.engines.numba import cache, jit
 from rbmrec_cli.training.engines.numba.threads import spread, this_call
 
 KERNEL = """
-import numba
 from rbmrec_cli.training.engines.numba import cache
 
-@numba.njit
+@cache.cached
 def double(x):
     return 2 * x
 
-cache.keep(double)
 notes = []
 with cache.compiling(lambda: notes.append(1)):
     assert double(21) == 42
@@ -74,10 +72,18 @@ def test_a_file_that_is_cut_short_is_mended(script, suffix, share):
     assert [compiles(script), compiles(script)] == [True, False]
 
 
-@pytest.mark.parametrize("name", ["_load_overload", "_save_overload", "_index_key"])
-def test_without_one_of_numbas_private_names_it_compiles_each_time(script, monkeypatch, name):
-    monkeypatch.delattr(caching.Cache, name)
-    monkeypatch.setattr(cache, "_cache_class", cache._cache_class.__wrapped__)
+def test_a_change_to_any_helper_clears_the_cache(script, monkeypatch):
+    assert [compiles(script), compiles(script)] == [True, False]
+    monkeypatch.setattr(cache, "_stamp", lambda: "changed.stamp")
+    assert [compiles(script), compiles(script)] == [True, False]
+
+
+@pytest.mark.parametrize("call", ["replace", "makedirs"])
+def test_a_full_or_read_only_disk_only_means_compiling_again(script, monkeypatch, call):
+    def fail(*args, **named):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(os, call, fail)
     assert [compiles(script), compiles(script)] == [True, True]
 
 

@@ -1,6 +1,8 @@
-"""Numba's cache on disk, adapted to short runs, to many runs at once and to damaged files.
+"""Numba's cache on disk, with three things that it lacks.
 
-It rests on names that Numba keeps private. A kernel is compiled afresh wherever one of them fails.
+Of several processes, one compiles a kernel and the others find it done. A damaged file or a full
+disk only means compiling again. And a change to a helper clears the cache, where Numba watches a
+kernel's own file alone.
 """
 
 import contextlib
@@ -10,6 +12,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import numba
 from filelock import FileLock
 from numba.core import event
 
@@ -19,55 +22,43 @@ Show = Callable[[str], contextlib.AbstractContextManager[object]]
 _PATIENCE = 120  # seconds to wait for another process's compiling
 
 
-def keep(kernel: Any) -> None:
-    """Cache a kernel. Of a sweep's runs one compiles it, and the others find it done."""
+def cached(function: Callable[..., Any], **options: Any) -> Any:
+    """Return `numba.njit(function, **options)`, cached on disk if some folder can be written."""
     try:
-        cache, load_or_compile = _cache_class()(kernel.py_func), kernel.compile
-        lock = FileLock(Path(cache.cache_path, f"{kernel.__module__}.{kernel.__name__}.lock"))
-    except Exception:  # no folder can be written, or Numba has changed
-        return
+        kernel = numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # Numba found no such folder
+        return numba.njit(**options)(function)
+    folder, load_or_compile = Path(kernel.stats.cache_path), kernel.compile
 
     def in_turn(signature: Any) -> Any:
         with contextlib.ExitStack() as stack:
             with contextlib.suppress(OSError):  # a time-out is one, and only costs time
-                stack.enter_context(lock.acquire(_PATIENCE))
+                stack.enter_context(FileLock(folder / "kernels.lock").acquire(_PATIENCE))
+            if not (folder / _stamp()).exists():
+                _clear(folder)
+            for _ in range(2):  # one failure to load, and one to save what was then compiled
+                try:
+                    return load_or_compile(signature)
+                except Exception:  # a file that is cut short can raise anything as it is unpickled
+                    _clear(folder)
             return load_or_compile(signature)
 
-    kernel._cache, kernel.compile = cache, in_turn
+    kernel.compile = in_turn
+    return kernel
+
+
+def _clear(folder: Path) -> None:
+    with contextlib.suppress(OSError):
+        for path in [*folder.glob("*.nb[ic]"), *folder.glob("*.stamp")]:
+            path.unlink(missing_ok=True)
+        (folder / _stamp()).touch()
 
 
 @functools.cache
-def _cache_class() -> Any:
-    from numba.core.caching import FunctionCache
-    from numba.core.runtime import rtsys
-
-    class KernelCache(FunctionCache):
-        def load_overload(self, signature: Any, context: Any) -> Any:
-            """Numba's own first readies the whole compiler, which takes half a second."""
-            try:
-                rtsys.initialize(context)
-                return self._load_overload(signature, context)
-            except Exception:  # a file that is cut short can raise anything as it is unpickled
-                with contextlib.suppress(Exception):
-                    self.flush()  # an empty index, so that the next save can read it
-                return None
-
-        def save_overload(self, signature: Any, compiled: Any) -> None:
-            with contextlib.suppress(Exception):  # a full disk only means compiling again
-                super().save_overload(signature, compiled)
-
-        def _index_key(self, signature: Any, codegen: Any) -> Any:
-            """Numba watches a kernel's own file, but not those of the helpers that it calls."""
-            return super()._index_key(signature, codegen), _sources()
-
-    if not hasattr(FunctionCache, "_index_key"):  # a kernel could outlive a change to its helpers
-        raise AttributeError("_index_key")
-    return KernelCache
-
-
-@functools.cache
-def _sources() -> int:
-    return zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
+def _stamp() -> str:
+    """A file name that changes with the source of any kernel or helper."""
+    sources = b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))
+    return f"{zlib.crc32(sources):08x}.stamp"
 
 
 class _Listener(event.Listener):

@@ -34,8 +34,7 @@ def inline(function: Function) -> Function:
 
 def kernel(function: Callable[Concatenate[int, int, P], None]) -> Callable[P, None]:
     """Compile a function that runs on every thread, as `threads` explains, and cache it on disk."""
-    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
-    cache.keep(compiled)
+    compiled = cache.cached(function, nogil=True, **_OPTIONS)
     return lambda *args, **named: compiled(CALLER, kernel_threads(), *args, **named)
 
 
