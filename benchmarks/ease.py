@@ -9,11 +9,10 @@ import numpy as np
 from benchmarks import terms
 from benchmarks.bench import NDCG, Bench, headline
 from benchmarks.results import Row
-from rbmrec_cli.baselines import ease, recency
+from rbmrec_cli.baselines import ease
 from rbmrec_cli.baselines.ease import Ease, Gram
-from rbmrec_cli.baselines.fitting import Options
-from rbmrec_cli.baselines.recency import Recency
-from rbmrec_cli.baselines.search import Range, Settings, climb
+from rbmrec_cli.baselines.fitting import Options, Range, Settings, climb
+from rbmrec_cli.baselines.histories import RECENCY_RANGES, Recency
 from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.evaluation.evaluator import Evaluator
 from rbmrec_cli.model.lists import Lists
@@ -79,7 +78,7 @@ def reranked(bench: Bench, data: str) -> Row:
     dataset, run = bench.dataset(data), bench.train(data)
     solved, valid = _solved(dataset, False), Evaluator.of(dataset, Part.VALID, 2000)
     ranges = {"beta": _POWERS}
-    for name, own in recency.RANGES.items() if dataset.dated else ():
+    for name, own in RECENCY_RANGES.items() if dataset.dated else ():
         ranges[name] = own._replace(default=solved.settings.get(name, own.default))
 
     @cache

@@ -10,9 +10,8 @@ import numpy as np
 from benchmarks.bench import NDCG, headline
 from benchmarks.peers import matrix, search
 from benchmarks.results import Row, cores
-from rbmrec_cli.baselines import recency
-from rbmrec_cli.baselines.recency import Recency
-from rbmrec_cli.baselines.search import Range, Settings, climb
+from rbmrec_cli.baselines.fitting import Range, Settings, climb
+from rbmrec_cli.baselines.histories import RECENCY_RANGES, Recency
 from rbmrec_cli.data.csr import Array, CsrMatrix
 from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.evaluation.evaluator import Evaluator
@@ -22,7 +21,7 @@ from rbmrec_cli.model.scorer import UNRATED, Candidates, Scorer, Users
 _FIXED = {"loss": "warp", "max_sampled": 30, "random_state": 0}
 _START = {"factors": 64, "alpha": 1e-5, "tags": 1}
 _LADDERS = {"alpha": (0, 1e-6, 1e-5, 1e-4, 1e-3), "factors": (32, 64, 128), "tags": (0.3, 1, 3)}
-_READING = recency.RANGES | {"history": Range((0, 0.25, 0.5, 0.7, 0.85, 1), 0.5)}
+_READING = RECENCY_RANGES | {"history": Range((0, 0.25, 0.5, 0.7, 0.85, 1), 0.5)}
 _STRIDE, _PATIENCE, _MOST_EPOCHS = 4, 2, 100  # it is validated after every stride of epochs
 _VALID_USERS = 3000
 
@@ -37,7 +36,7 @@ class _Factors(Scorer):
     reading: Settings
 
     def rank(self, users: Users, top: int, candidates: Candidates = UNRATED) -> Lists:
-        inputs, share = Recency.of(self.reading).weighed(users.histories), self.reading["history"]
+        inputs, share = Recency.of(self.reading).weighted(users.histories), self.reading["history"]
         weights = inputs.values / inputs.row_sums(inputs.values)[inputs.rows]
         recent = matrix(inputs, weights.astype(np.float32)) @ self.items
         vectors = (1 - share) * self.users[users.indices] + share * recent

@@ -6,11 +6,15 @@ from functools import lru_cache, partial
 
 import numpy as np
 
-from rbmrec_cli.baselines import recency
-from rbmrec_cli.baselines.fitting import Fitted, Options
-from rbmrec_cli.baselines.recency import Recency
-from rbmrec_cli.baselines.search import Build, Range, tuned
-from rbmrec_cli.baselines.sparse import choices, product, tie_break
+from rbmrec_cli.baselines.fitting import Build, Fitted, Options, Range, tuned
+from rbmrec_cli.baselines.histories import (
+    RECENCY_RANGES,
+    Recency,
+    choices,
+    is_sequential,
+    product,
+    tie_break,
+)
 from rbmrec_cli.data.csr import Array, CsrMatrix
 from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.errors import RbmrecError
@@ -20,7 +24,7 @@ from rbmrec_cli.model.scorer import UNRATED, Candidates, Scorer, Users, blocks
 
 _BYTES_PER_CELL = 28  # of the item matrix, at the peak of the search
 _LARGE = 4000  # items, from which PyTorch's Cholesky factor repays its import
-_SPARSE_COST = 1000  # of adding up one pair of entries, in cells of a dense product
+_SPARSE_COST = 1000  # of adding up one pair of interactions, in cells of a dense product
 _ASSUMED_MEMORY = 16e9  # where the system does not say
 _DOUBLINGS = range(-6, 7)  # of the default penalty, which are tried
 
@@ -39,7 +43,7 @@ class Ease(Scorer):
             np.tile(self.prior, (len(users), 1)),
         )
         if users.emphasis is None:
-            inputs = self.recency.weighed(histories)
+            inputs = self.recency.weighted(histories)
         else:
             inputs = histories.with_values(users.emphasis)
         inputs = inputs.where(inputs.indices < n)
@@ -86,12 +90,12 @@ class Gram:
 
 def fit(dataset: Dataset, part: Part, options: Options) -> Fitted:
     default = float(round(dataset.split_sizes()["train"] ** 0.5) or 1)
-    ranges = recency.RANGES if recency.asks_what_comes_next(dataset) else {}
+    ranges = RECENCY_RANGES if is_sequential(dataset) else {}
     ranges = ranges | {"lambda": Range([default * 2.0**power for power in _DOUBLINGS], default)}
-    return Fitted("ease", *tuned(partial(_count, options.device), ranges, dataset, part, options))
+    return Fitted("ease", *tuned(partial(_builder, options.device), ranges, dataset, part, options))
 
 
-def _count(device: str, inputs: CsrMatrix) -> Build:
+def _builder(device: str, inputs: CsrMatrix) -> Build:
     solve = lru_cache(2)(Gram(inputs, device).solve)
     return lambda settings: replace(solve(settings["lambda"]), recency=Recency.of(settings))
 

@@ -8,20 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rbmrec_cli.baselines import (
-    content,
-    ease,
-    favourites,
-    item_knn,
-    selection,
-    transitions,
-    trending,
+from rbmrec_cli.baselines import counts, ease, neighbours
+from rbmrec_cli.baselines.fitting import Fitted, Options, best_epoch
+from rbmrec_cli.baselines.histories import is_sequential
+from rbmrec_cli.baselines.simple import (
+    BiasScorer,
+    Constant,
+    ItemMean,
+    Popular,
+    UserMean,
+    overall_mean,
 )
-from rbmrec_cli.baselines.bias import BiasScorer
-from rbmrec_cli.baselines.fitting import Fitted, Options
-from rbmrec_cli.baselines.means import Constant, ItemMean, UserMean, overall_mean
-from rbmrec_cli.baselines.popular import Popular
-from rbmrec_cli.baselines.recency import asks_what_comes_next
 from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.errors import RbmrecError, UsageError
 from rbmrec_cli.model.bias import Bias
@@ -29,8 +26,8 @@ from rbmrec_cli.model.bias import Bias
 _SIMPLE = ("constant", "user-mean", "item-mean", "bias", "popular")
 # The largest sets on which a method takes a few seconds, search and all.
 _QUICK_EASE_ITEMS, _QUICK_EASE_USERS = 2000, 20_000
-_QUICK_ENTRIES, _QUICK_CELLS = 2_000_000, 1e9  # of the counting methods; cells are users × items
-_QUICK_KNN_PAIRS, _QUICK_KNN_ITEMS = 2e7, 20_000  # pairs of entries that have the same user
+_QUICK_INTERACTIONS, _QUICK_CELLS = 2_000_000, 1e9  # cells are users × items
+_QUICK_KNN_PAIRS, _QUICK_KNN_ITEMS = 2e7, 20_000  # pairs within each history
 
 
 class Need(NamedTuple):
@@ -46,7 +43,14 @@ class Method(NamedTuple):
 
 
 def fit(method: str, dataset: Dataset, part: Part, options: Options) -> Iterator[Fitted]:
-    """The method's rows, ready to be scored on `part`. Each is fitted as it is asked for."""
+    """Fit a baseline, and yield its result, or one for each number of factors of `mf`.
+
+    Args:
+        method: A name in `METHODS`.
+        dataset: The split data.
+        part: The part to be scored. The baseline is fitted on what comes before it.
+        options: The baseline's options.
+    """
     check(method, dataset)
     if method != "mf" or len(options.factors) == 1:
         return map(partial(_timed, method, dataset, part), [options])
@@ -57,7 +61,7 @@ def fit(method: str, dataset: Dataset, part: Part, options: Options) -> Iterator
 
 
 def check(method: str, dataset: Dataset) -> None:
-    """Refuse a method that there is not, or that the data cannot serve."""
+    """Raise an error if there is no such method, or if the data lacks what it needs."""
     if method not in METHODS:
         raise UsageError(f"There is no baseline {method!r}. Choose from {', '.join(METHODS)}.")
     if (need := METHODS[method].need) and not need.is_met(dataset):
@@ -71,19 +75,19 @@ def applies(method: str, dataset: Dataset) -> bool:
 
 
 def simple(dataset: Dataset) -> list[str]:
-    """The methods that need no more than counts and means."""
+    """Return the methods that need only totals and means, and that apply to `dataset`."""
     return [method for method in _SIMPLE if applies(method, dataset)]
 
 
 def quick(dataset: Dataset, *, include_rated: bool = False) -> list[str]:
-    """Those, and the strongest for this kind of split that take a few seconds at most."""
+    """Return the simple methods, and the strongest for this split that take a few seconds."""
     ratings, n_items = dataset.ratings, len(dataset.catalogue) - dataset.new_items
-    countable = ratings.size <= _QUICK_ENTRIES and ratings.n_rows * n_items <= _QUICK_CELLS
+    countable = ratings.size <= _QUICK_INTERACTIONS and ratings.n_rows * n_items <= _QUICK_CELLS
     invertible = n_items <= _QUICK_EASE_ITEMS and ratings.n_rows <= _QUICK_EASE_USERS
     sparse = np.square(ratings.lengths).sum() <= _QUICK_KNN_PAIRS and n_items <= _QUICK_KNN_ITEMS
     if dataset.split_method == "new-items":
         wanted = {"content": countable}
-    elif asks_what_comes_next(dataset):
+    elif is_sequential(dataset):
         wanted = {"trending": countable, "transitions": countable, "ease": invertible}
     else:
         wanted = {"ease": invertible, "item-knn": countable and sparse and not invertible}
@@ -124,20 +128,20 @@ def _popular(dataset: Dataset, part: Part, options: Options) -> Fitted:
 
 
 def _mf(dataset: Dataset, part: Part, options: Options) -> Fitted:
-    from rbmrec_cli.baselines import mf
+    from rbmrec_cli.baselines.factors import learn_mf
 
     (factors,) = options.factors
-    learn = partial(mf.learn, factors=factors, seed=options.seed, device=options.device)
-    best = selection.best_epoch(learn, dataset, part, options.epochs)
+    learn = partial(learn_mf, factors=factors, seed=options.seed, device=options.device)
+    best = best_epoch(learn, dataset, part, options.epochs)
     return Fitted("mf", best.scorer, {"factors": factors, "epochs": best.epochs}, curve=best.curve)
 
 
 def _autoencoder(dataset: Dataset, part: Part, options: Options) -> Fitted:
-    from rbmrec_cli.baselines import autoencoder
+    from rbmrec_cli.baselines.factors import HIDDEN, learn_autoencoder
 
-    learn = partial(autoencoder.learn, seed=options.seed, device=options.device)
-    best = selection.best_epoch(learn, dataset, part, options.epochs)
-    settings = {"hidden": autoencoder.HIDDEN, "epochs": best.epochs}
+    learn = partial(learn_autoencoder, seed=options.seed, device=options.device)
+    best = best_epoch(learn, dataset, part, options.epochs)
+    settings = {"hidden": HIDDEN, "epochs": best.epochs}
     return Fitted("autoencoder", best.scorer, settings, curve=best.curve)
 
 
@@ -158,9 +162,9 @@ METHODS = {
     "mf": Method(_mf, _RATINGS),
     "autoencoder": Method(_autoencoder, _RATINGS),
     "ease": Method(ease.fit),
-    "item-knn": Method(item_knn.fit),
-    "trending": Method(trending.fit, _DATES),
-    "transitions": Method(transitions.fit, _ORDER),
-    "favourites": Method(favourites.fit, _REPEATS),
-    "content": Method(content.fit, _FEATURES),
+    "item-knn": Method(neighbours.fit_item_knn),
+    "trending": Method(counts.fit_trending, _DATES),
+    "transitions": Method(counts.fit_transitions, _ORDER),
+    "favourites": Method(counts.fit_favourites, _REPEATS),
+    "content": Method(neighbours.fit_content, _FEATURES),
 }

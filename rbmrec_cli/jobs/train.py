@@ -7,8 +7,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from rbmrec_cli.baselines.bias import BiasScorer
-from rbmrec_cli.baselines.popular import Popular
+from rbmrec_cli.baselines.simple import BiasScorer, Popular
 from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.errors import (
     DivergedError,

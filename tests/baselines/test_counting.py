@@ -8,10 +8,9 @@ import pytest
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.metrics.pairwise import cosine_similarity
 
-from rbmrec_cli.baselines import content, item_knn, methods, trending
-from rbmrec_cli.baselines.fitting import Options
-from rbmrec_cli.baselines.recency import Recency
-from rbmrec_cli.baselines.search import Range, climb
+from rbmrec_cli.baselines import counts, methods, neighbours
+from rbmrec_cli.baselines.fitting import Options, Range, climb
+from rbmrec_cli.baselines.histories import Recency
 from rbmrec_cli.data.build import dataset_of
 from rbmrec_cli.data.catalogue import Catalogue
 from rbmrec_cli.data.csr import CsrMatrix
@@ -104,7 +103,7 @@ def test_a_list_holds_the_candidates_once_and_no_test_entry_sways_it(name, inclu
 
 def test_item_knn_without_shrinkage_is_the_cosine():
     inputs = shop("random").ratings
-    knn = item_knn.count(inputs)({"neighbours": 99, "alpha": 0.5, "shrink": 0})
+    knn = neighbours.item_knn_builder(inputs)({"neighbours": 99, "alpha": 0.5, "shrink": 0})
     expected = cosine_similarity(dense(inputs).T) * (1 - np.eye(ITEMS + 4))
     np.testing.assert_allclose(dense(knn.similarities), expected, atol=1e-5)
 
@@ -113,7 +112,9 @@ def test_content_sums_tf_idf_cosines_with_the_history():
     inputs, rng = shop("random").ratings, np.random.default_rng(0)
     tags = rng.random((ITEMS + 4, 9)) < np.linspace(0.1, 0.6, 9)
     features = CsrMatrix.from_coo(*tags.nonzero(), np.ones(tags.sum()), tags.shape)
-    found = all_scores(content.count(features, inputs)({"idf_power": 1}), Users.new(inputs))
+    found = all_scores(
+        neighbours.content_builder(features, inputs)({"idf_power": 1}), Users.new(inputs)
+    )
     expected = dense(inputs) @ cosine_similarity(TfidfTransformer().fit_transform(tags))
     np.testing.assert_allclose(found, expected, atol=1e-4)
 
@@ -122,7 +123,7 @@ def test_trending_knows_nothing_after_the_moment_of_asking():
     inputs = shop("latest").ratings
     query_time = np.array([1.6e9 + 20 * DAY])
     users = replace(Users.of(inputs, np.array([0])), query_time=query_time)
-    found = all_scores(trending.count(inputs)({"half_life_days": 4}), users)[0]
+    found = all_scores(counts.trending_builder(inputs)({"half_life_days": 4}), users)[0]
     chosen_by_then = inputs.where(inputs.times <= query_time).column_counts > 0
     assert found[chosen_by_then].any()
     assert not found[~chosen_by_then].any()
@@ -131,7 +132,7 @@ def test_trending_knows_nothing_after_the_moment_of_asking():
 def test_recency_halves_by_newer_entries_and_treats_a_basket_alike():
     times, weights = np.array([1.0, 2, 3, 3, 3]), np.array([1, 3, 1, 1, 1], np.float32)
     history = CsrMatrix(np.array([0, 5]), np.arange(5), np.ones(5), 5, times, weights)
-    found = Recency(half_life=1, floor=0).weighed(history).values
+    found = Recency(half_life=1, floor=0).weighted(history).values
     assert found.tolist() == [1 / 16, 2 / 8, 1 / 2, 1 / 2, 1 / 2]
 
 

@@ -4,9 +4,9 @@ from itertools import count
 import numpy as np
 import pytest
 
-from rbmrec_cli.baselines import selection
-from rbmrec_cli.baselines.means import Constant
+from rbmrec_cli.baselines import fitting
 from rbmrec_cli.baselines.methods import METHODS, Options, fit, quick, simple
+from rbmrec_cli.baselines.simple import Constant
 from rbmrec_cli.data.build import dataset_of
 from rbmrec_cli.data.catalogue import Catalogue
 from rbmrec_cli.data.dataset import Part
@@ -72,7 +72,7 @@ def test_learning_stops_when_validation_stalls_and_is_redone_with_it_for_a_test(
         sizes.append(inputs.size)
         return (Constant(mean + 0.1 * (epoch - 3)) for epoch in count(1))
 
-    best = selection.best_epoch(learn, dataset, Part.TEST, None)
+    best = fitting.best_epoch(learn, dataset, Part.TEST, None)
     assert (best.epochs, best.scorer.value) == (3, mean)
     assert 3 < len(best.curve) < 20
     assert sizes == [dataset.part(Part.TRAIN).size, dataset.before(Part.TEST).size]

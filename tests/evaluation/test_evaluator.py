@@ -3,8 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from rbmrec_cli.baselines.means import Constant
-from rbmrec_cli.baselines.popular import Popular
+from rbmrec_cli.baselines.simple import Constant, Popular
 from rbmrec_cli.data.build import dataset_of
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.data.synthetic import synthetic

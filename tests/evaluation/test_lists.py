@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rbmrec_cli.baselines.order import Order
+from rbmrec_cli.baselines.simple import Order
 from rbmrec_cli.model.lists import NOTHING, Lists, top_n
 from rbmrec_cli.model.scorer import UNRATED, Users
 
