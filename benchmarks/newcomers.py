@@ -19,8 +19,8 @@ from rbmrec_cli.evaluation.evaluator import Evaluator
 from rbmrec_cli.model.lists import Lists
 from rbmrec_cli.model.model import ModelScorer
 from rbmrec_cli.model.scorer import UNRATED, Candidates, PredictedRatings, Scorer, Users
+from rbmrec_cli.recommend.histories import given_emphasis
 from rbmrec_cli.recommend.lookup import ItemId
-from rbmrec_cli.recommend.people import given_emphasis
 from rbmrec_cli.recommender import Recommender
 
 _EVERY = 10  # one user in this many is left out of training

@@ -19,11 +19,16 @@ if TYPE_CHECKING:
     from rbmrec_cli.jobs.baseline import Comparison
     from rbmrec_cli.jobs.crossval import CrossValidation
     from rbmrec_cli.jobs.evaluate import Evaluation
-    from rbmrec_cli.recommend.filters import Filters
     from rbmrec_cli.recommend.inspection import HiddenUnit
-    from rbmrec_cli.recommend.results import Neighbour, Prediction, Recommendation, SourcedNeighbour
+    from rbmrec_cli.recommend.options import Filters
+    from rbmrec_cli.recommend.results import (
+        Neighbour,
+        Prediction,
+        Recommendation,
+        ResultList,
+        SourcedNeighbour,
+    )
     from rbmrec_cli.recommender import Recommender
-    from rbmrec_cli.result_list import ResultList
 
 __version__ = "2.0.0"
 __all__ = [
@@ -53,13 +58,13 @@ _MODULES = {  # of the classes. The functions are in `api`
     "CrossValidation": "jobs.crossval",
     "Dataset": "data.dataset",
     "Evaluation": "jobs.evaluate",
-    "Filters": "recommend.filters",
+    "Filters": "recommend.options",
     "HiddenUnit": "recommend.inspection",
     "Neighbour": "recommend.results",
     "Prediction": "recommend.results",
     "Recommendation": "recommend.results",
     "Recommender": "recommender",
-    "ResultList": "result_list",
+    "ResultList": "recommend.results",
     "SourcedNeighbour": "recommend.results",
 }
 

@@ -14,7 +14,7 @@ from rbmrec_cli.errors import Note, UsageError, file_faults, ignore
 from rbmrec_cli.jobs.compute import Compute, ComputeOptions
 from rbmrec_cli.jobs.datasets import open_dataset
 from rbmrec_cli.jobs.models import open_model
-from rbmrec_cli.jobs.options import Data, ModelChoice, PrepareOptions, TrainOptions
+from rbmrec_cli.jobs.options import Data, LoadOptions, ModelChoice, PrepareOptions, TrainOptions
 from rbmrec_cli.keywords import checked
 from rbmrec_cli.options import declared, keywords
 from rbmrec_cli.readers.options import LogOptions
@@ -34,12 +34,10 @@ if TYPE_CHECKING:
 Model: TypeAlias = Recommender | str | Path  # or a registered name, "best", or a file
 
 
-def load(model: str | Path | None = None, *, note: Note | None = None) -> Recommender:
-    """Open a model by name or path: by default, the latest one of the default dataset.
-
-    `note` hears of every guess, such as the film that a title was taken for.
-    """
-    return Recommender(_stored(model, lazy=True), note)
+@keywords(LoadOptions)
+def load(options: LoadOptions) -> Recommender:
+    """Open a model. `note` is then told of every guess, such as how a title was matched."""
+    return Recommender(open_model(ModelChoice(model=options.model), lazy=True), options.note)
 
 
 @keywords(PrepareOptions)

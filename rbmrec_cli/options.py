@@ -64,6 +64,7 @@ class Option:
     shown: str | None = None  # the default in words, where it is not a plain value
     metavar: str | None = None
     flag: str | Literal[False] = ""  # if it does not follow from the name. False is none
+    keyword: bool = True  # whether Python has it
     argument: bool = False  # whether the command takes it by position
     required: bool = False
     repeat: bool = False  # whether the command takes it several times
@@ -86,6 +87,11 @@ class Option:
     @property
     def choices(self) -> tuple[str, ...]:
         return self._shape[2]
+
+    @property
+    def field(self) -> str:
+        """Its name over HTTP, which follows its flag."""
+        return _field(self.flag) if self.flag else self.name
 
     @property
     def description(self) -> str:
@@ -201,7 +207,7 @@ class Options:
                 spelt = it.flag is not False and (it.flag or flag(name))
                 it = replace(it, name=name, annotation=annotation, flag=spelt, group=cls.__name__)
                 found[name] = it
-                if spelt and not it.argument:
+                if spelt and it.keyword and not it.argument:
                     _BY_FLAG.setdefault(spelt, []).append(it)
         for base in cls.__bases__:
             found |= {name: it for name, it in declared(base).items() if name not in found}
@@ -279,6 +285,10 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def _field(flag: str) -> str:
+    return flag.removeprefix("--").replace("-", "_")
+
+
 # What a message quotes: users' own text, or a command to copy. A quote that is cut short runs on.
 _QUOTED = r"""(?<!\w)'(?:\\.|[^\\])*?(?:'(?!\w)|$)|"[^"]*(?:"|$)|`(?!--)[^`]*`|: rbmrec .*"""
 _VALUE = r"\w+=[^\s`]*[^\s`.,;]|[a-z-]+|\d+"
@@ -310,6 +320,11 @@ def reword(message: str, names: Mapping[str, str] | None = None, given: Iterable
     texts = (it for own in given for it in (own if isinstance(own, list | tuple) else [own]))
     kept = [str(it) for it in texts if isinstance(it, str | os.PathLike) and "--" in str(it)]
     return re.sub("|".join([_QUOTED, *map(re.escape, kept), _FLAG]), spelt, message)
+
+
+def http_message(error: RbmrecError) -> str:
+    """An error's message, with each option spelt as a field of a request."""
+    return reword(error.message, {it: _field(it) for it in _BY_FLAG} | {"--rate": "history"})
 
 
 @contextmanager

@@ -16,11 +16,9 @@ from rbmrec_cli.cli.demo import demo
 from rbmrec_cli.cli.evaluate import evaluate
 from rbmrec_cli.cli.export import export
 from rbmrec_cli.cli.inspect import inspect
-from rbmrec_cli.cli.predict import predict
 from rbmrec_cli.cli.prepare import fetch, prepare
-from rbmrec_cli.cli.recommend import recommend
+from rbmrec_cli.cli.recommend import predict, recommend, similar
 from rbmrec_cli.cli.serve import serve
-from rbmrec_cli.cli.similar import similar
 from rbmrec_cli.cli.train import train
 from rbmrec_cli.cli.tune import tune
 from rbmrec_cli.cli.update import update

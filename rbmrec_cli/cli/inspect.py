@@ -2,36 +2,17 @@
 
 from dataclasses import asdict
 from itertools import zip_longest
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 from rbmrec_cli.cli import terminal
-from rbmrec_cli.cli.options import ModelChoice
 from rbmrec_cli.cli.output import Output
 from rbmrec_cli.cli.plots import Plot
 from rbmrec_cli.cli.terminal import Row
+from rbmrec_cli.jobs.options import ModelChoice
+from rbmrec_cli.recommend.options import InspectOptions
 
 
-def inspect(
-    member: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="Whose units to show.  [default: the RBM that ranks]"),
-    ] = None,
-    top: Annotated[
-        int, typer.Option(min=1, metavar="N", help="How many titles on each side of a unit.")
-    ] = 5,
-    units: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="How many units.  [default: as --top]")
-    ] = None,
-    user: Annotated[
-        str | None, typer.Option(metavar="ID", help="The units that set this user apart.")
-    ] = None,
-    *,
-    choice: ModelChoice,
-    plot: Plot,
-    output: Output,
-) -> None:
+def inspect(options: InspectOptions, choice: ModelChoice, plot: Plot, output: Output) -> None:
     """Show the tastes that a model found: its hidden units, and what turns each on and off.
 
     \b
@@ -40,13 +21,14 @@ def inspect(
       rbmrec inspect --member items --units 8 --plot tastes.png
       rbmrec inspect --user 42
     """
+    from rbmrec_cli.jobs.models import open_model
     from rbmrec_cli.recommender import Recommender
 
-    model = Recommender(choice.load(lazy=True), terminal.note)
-    found = [asdict(it) for it in model.inspect(member=member, top=top, units=units, user=user)]
-    if len(found) < (units or top):
+    model = Recommender(open_model(choice, terminal.note, lazy=True), terminal.note)
+    found = [asdict(it) for it in model.inspect(**options.given())]
+    if len(found) < (options.units or options.top):
         terminal.note(f"Only {len(found):,} units say anything of their own.")
-    report = {"model": model.name, "user": user, "units": found}
+    report = {"model": model.name, "user": options.user, "units": found}
     output.report(report, lambda: map(_table, found), found)
     plot.units(report)
 

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -10,12 +9,9 @@ import typer
 from rbmrec_cli.cli import terminal
 from rbmrec_cli.errors import RbmrecError, UsageError
 from rbmrec_cli.jobs.compute import ComputeOptions
-from rbmrec_cli.recommend.years import parse_years
 
 if TYPE_CHECKING:
     from rbmrec_cli.data.dataset import Dataset
-    from rbmrec_cli.recommend.filters import Filters
-    from rbmrec_cli.recommender import Recommender
     from rbmrec_cli.store.model_file import StoredModel
 
 Data = Annotated[
@@ -88,64 +84,3 @@ class ModelChoice:
         if compute is None:
             return stored
         return replace(stored, scorer=replace(stored.scorer, ops=compute.compute().ops()))
-
-
-@dataclass
-class FileReading:
-    """How the files that name items are read."""
-
-    encoding: Encoding = "utf-8"
-    show_matches: Annotated[
-        bool, typer.Option("--show-matches", help="List every guess and every unmatched row.")
-    ] = False
-
-
-@dataclass
-class FilterFlags(FileReading):
-    genre: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="Only items of this genre. Repeat it to allow several."),
-    ] = None
-    not_genre: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="No items of this genre. Repeatable.")
-    ] = None
-    year: Annotated[
-        str | None,
-        typer.Option(metavar="RANGE", help="Only items from 1995, 1990-1999, 2000- or -1970."),
-    ] = None
-    only: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="FILE|ITEM",
-            help="Only these items: a file of ids or titles, an export, or one item. Repeatable.",
-        ),
-    ] = None
-    exclude: Annotated[
-        list[str] | None, typer.Option(metavar="FILE|ITEM", help="None of these items, likewise.")
-    ] = None
-    new_items: Annotated[
-        bool, typer.Option("--new-items", help="Only items that nobody has taken yet.")
-    ] = False
-    min_rating: Annotated[
-        float | None, typer.Option(metavar="STARS", help="Only items predicted to get this much.")
-    ] = None
-
-    def __post_init__(self) -> None:
-        self.years = parse_years(self.year)
-
-    def filters(self, model: "Recommender") -> "Filters":
-        from rbmrec_cli.recommend.filters import Filters
-
-        def items(paths: list[str], wished: bool) -> list[str]:
-            read = partial(model.read_items, encoding=self.encoding, show_matches=self.show_matches)
-            return [item for path in paths for item in read(path, wished=wished)]
-
-        return Filters(
-            genres=self.genre or (),
-            not_genres=self.not_genre or (),
-            years=self.years,
-            only=items(self.only, wished=True) if self.only else None,
-            exclude=items(self.exclude or [], wished=False),
-            new_items=self.new_items,
-            min_rating=self.min_rating,
-        )

@@ -1,60 +1,80 @@
-"""`rbmrec recommend`"""
+"""`rbmrec recommend`, `rbmrec similar` and `rbmrec predict`"""
 
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Annotated, Any, Literal
-
-import typer
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from rbmrec_cli.cli import terminal
-from rbmrec_cli.cli.listing import counting
-from rbmrec_cli.cli.options import FilterFlags, ModelChoice, Top
 from rbmrec_cli.cli.output import Output
-from rbmrec_cli.cli.person import PersonFlags
 from rbmrec_cli.cli.terminal import Row
 from rbmrec_cli.errors import UsageError
 from rbmrec_cli.jobs.compute import ComputeOptions
+from rbmrec_cli.jobs.options import ModelChoice
+from rbmrec_cli.options import option
+from rbmrec_cli.recommend.options import (
+    FileOptions,
+    Filters,
+    PersonOptions,
+    RecommendOptions,
+    TopOptions,
+    UsersOptions,
+)
 
 if TYPE_CHECKING:
     from rbmrec_cli.recommend.results import Recommendation
+    from rbmrec_cli.recommender import Recommender
 
 _COLUMNS = dict(user=str, rank=int, item=str, title=str, score=float, predicted_rating=float)  # noqa: C408
 _SCORE = "score: the log odds of being chosen{}. Compare it only within one list."
+_NEIGHBOUR_COLUMNS = {"rank": int, "item": str, "title": str, "score": float}
+_BLOCK = 100_000  # predictions
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecommendFlags(RecommendOptions):
+    """The command stands for three methods: `recommend`, `recommend_many`, `recommend_together`."""
+
+    user: Any = option((), "A known user. Repeat it for several.", repeat=True, metavar="ID")
+    everyone: bool = option(False, "Every known user.", flag="--all", keyword=False)
+    together: bool = option(False, "One list for every --user and --from given.", keyword=False)
+
+    def validate(self) -> None:
+        users, described = {*self.user}, self.ratings or self.exports
+        if self.everyone and (users or described or self.stranger or self.together):
+            raise UsageError(
+                "--all conflicts with --user, --rate, --from, --stranger and --together. Keep one."
+            )
+        if self.stranger and (users or described or self.together):
+            raise UsageError(
+                "--stranger conflicts with --user, --rate, --from and --together. Keep one."
+            )
+        if not (self.everyone or self.stranger or users or described):
+            raise UsageError(
+                "Say whom the list is for, with --user, --all, --rate, --from or --stranger."
+            )
+        if described and len(users) > 1 and not self.together:
+            raise UsageError(
+                "--rate and --from add to one person's ratings. "
+                "Give one --user at most, or --together."
+            )
 
 
 def recommend(
-    user: Annotated[
-        list[str] | None, typer.Option(metavar="ID", help="A known user. Repeat it for several.")
-    ] = None,
-    everyone: Annotated[bool, typer.Option("--all", help="Every known user.")] = False,
-    stranger: Annotated[bool, typer.Option("--stranger", help="Someone with no history.")] = False,
-    *,
-    person: PersonFlags,
-    together: Annotated[
-        bool, typer.Option("--together", help="One list for every --user and --from given.")
-    ] = False,
-    unknown: Annotated[
-        Literal["error", "fallback"],
-        typer.Option(help="With fallback, an unknown user is a stranger, and an item is skipped."),
-    ] = "error",
-    top: Top = 10,
-    filtering: FilterFlags,
-    novelty: Annotated[
-        float, typer.Option(min=0, max=1, metavar="X", help="Trade popularity for discovery.")
-    ] = 0.0,
-    diversity: Annotated[
-        float, typer.Option(min=0, max=1, metavar="X", help="Trade score for unlike items.")
-    ] = 0.0,
-    include_rated: Annotated[
-        bool, typer.Option("--include-rated", help="List what they have rated too.")
-    ] = False,
-    explain: Annotated[
-        bool, typer.Option("--explain", help="Say what raises each item most.")
-    ] = False,
-    which: ModelChoice,
+    options: RecommendFlags,
+    filters: Filters,
+    files: FileOptions,
+    choice: ModelChoice,
     compute: ComputeOptions,
     output: Output,
 ) -> None:
-    """List the best items for known users, or for someone new.
+    """List the best items for known users, or for a new one.
+
+    --only and --exclude take a file of ids or titles, an export, or one item. They and the genres
+    may be repeated.
 
     \b
     Examples:
@@ -64,32 +84,30 @@ def recommend(
       rbmrec recommend --together --from ana.csv --from ben.csv
       rbmrec recommend --all --out lists.parquet
     """
-    from rbmrec_cli.recommender import Recommender
-
-    users = list(dict.fromkeys(user or ()))
-    _check_whom(users, person.given, everyone=everyone, stranger=stranger, together=together)
-    model = Recommender(which.load(compute, lazy=True), terminal.note)
-    options: dict[str, Any] = {"top": top, "filters": filtering.filters(model), "explain": explain}
-    options |= {"novelty": novelty, "diversity": diversity, "include_rated": include_rated}
-    options |= {"unknown": unknown, "before": person.before}
-    if users or everyone:
-        person.note_test_part(model)
+    users, session, explain = list(dict.fromkeys(options.user)), _session(options), options.explain
+    model = _open(choice, compute)
+    given = options.given(UsersOptions)
+    given["filters"] = _with_files_read(filters, model, files)
+    if users or options.everyone:
+        _note_test_part(model, options)
     blocks: Iterable[list[Recommendation]]
-    if together or stranger or person.given:
-        options |= person.keywords(model, filtering)
-        if together:
-            found = model.recommend_together(users, **options)
+    if options.together or options.stranger or session or options.exports:
+        given |= {"ratings": session, "exports": _exports(options, model, files)}
+        if options.together:
+            found = model.recommend_together(users, **given)
         else:
-            found = model.recommend(*users, stranger=stranger, **options)
+            found = model.recommend(users[0] if users else None, stranger=options.stranger, **given)
         blocks, unmatched, people = [found], found.unmatched, 1
     else:
-        blocks, unmatched = model.recommend_many(users or None, **options), []
+        blocks, unmatched = model.recommend_many(users or None, **given), []
         people = len(users or model.stored.dataset.users)
-    basis = stranger or unknown == "fallback"
+    basis = options.stranger or options.unknown == "fallback"
     columns = _COLUMNS | ({"basis": str} if basis else {}) | ({"because": list} if explain else {})
     if explain and (model.stored.model.terms or model.stored.dataset.has_dates):
         columns["why"] = list
-    counted = counting(blocks, people, "users", top, bar=everyone and not output.on_screen)
+    counted = _counting(
+        blocks, people, "users", options.top, bar=options.everyone and not output.on_screen
+    )
     output.stream(
         {"model": model.name, "unmatched": unmatched},
         "recommendations",
@@ -97,27 +115,6 @@ def recommend(
         ([found.as_row(explain=explain, basis=basis) for found in block] for block in counted),
         lambda rows: table(rows, several=people > 1),
     )
-
-
-def _check_whom(
-    users: list[str], described: bool, *, everyone: bool, stranger: bool, together: bool
-) -> None:
-    if everyone and (users or described or stranger or together):
-        raise UsageError(
-            "--all conflicts with --user, --rate, --from, --stranger and --together. Keep one."
-        )
-    if stranger and (users or described or together):
-        raise UsageError(
-            "--stranger conflicts with --user, --rate, --from and --together. Keep one."
-        )
-    if not (everyone or stranger or users or described):
-        raise UsageError(
-            "Say whom the list is for, with --user, --all, --rate, --from or --stranger."
-        )
-    if described and len(users) > 1 and not together:
-        raise UsageError(
-            "--rate and --from add to one person's ratings. Give one --user at most, or --together."
-        )
 
 
 def table(rows: Sequence[Row], *, several: bool = False, title: str = "") -> Any:
@@ -150,3 +147,220 @@ def table(rows: Sequence[Row], *, several: bool = False, title: str = "") -> Any
     }
     listing = terminal.table(map(shown, rows), [name for name in columns if columns[name]], title)
     return Group(listing, terminal.line(_SCORE.format(" and liked" * columns["predicted"])))
+
+
+@dataclass(frozen=True, kw_only=True)
+class SimilarFlags(TopOptions):
+    items: Any = option((), "The items.", argument=True, repeat=True, metavar="TITLE|ID...")
+    everything: bool = option(False, "A list for every item.", flag="--all", keyword=False)
+
+    def validate(self) -> None:
+        if self.everything == bool(self.items):
+            raise UsageError("Give either the titles or ids of some items, or --all.")
+
+
+def similar(
+    options: SimilarFlags,
+    filters: Filters,
+    files: FileOptions,
+    choice: ModelChoice,
+    compute: ComputeOptions,
+    output: Output,
+) -> None:
+    """List the items most like one item, or like each of several.
+
+    \b
+    Examples:
+      rbmrec similar "Toy Story"
+      rbmrec similar "alien (1979)" "Heat (1995)" --year 1990- --top 5
+      rbmrec similar --all --out neighbours.parquet
+    """
+    model, top = _open(choice, compute), options.top
+    filters = _with_files_read(filters, model, files)
+    ids = [model.item_id(text) for text in options.items]
+    head = {"model": model.name}
+    if len(ids) == 1:
+        head |= {"item": ids[0], "title": model.title(ids[0])}
+    columns = _NEIGHBOUR_COLUMNS if len(ids) == 1 else {"source": str, **_NEIGHBOUR_COLUMNS}
+    ids = list(dict.fromkeys(ids))
+    blocks = model.similar_many(ids or None, top=top, filters=filters)
+    count = len(ids or model.stored.dataset.catalogue)
+    counted = _counting(
+        blocks, count, "items", top, bar=options.everything and not output.on_screen
+    )
+    output.stream(
+        head,
+        "similar",
+        columns,
+        ([{name: getattr(it, name) for name in columns} for it in block] for block in counted),
+        lambda rows: terminal.table(rows, title=f"Like {head['title']}" if "title" in head else ""),
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictFlags(PersonOptions):
+    """The command stands for two methods: `predict` and `predict_for`."""
+
+    path: Path | None = option(
+        None, "A user and an item on each row.", argument=True, metavar="PAIRS_FILE"
+    )
+    user: Any = option((), "Once, or once for each --item.", repeat=True, metavar="ID")
+    item: Any = option((), "Repeat it for several.", repeat=True, metavar="TITLE|ID")
+    columns: str | None = option(None, "Of the file, as for `prepare`.", metavar="ROLES")
+
+    def validate(self) -> None:
+        users, items, described = self.user, self.item, self.ratings or self.exports
+        has_person = bool(users or described)
+        if has_person != bool(items) or has_person == bool(self.path):
+            raise UsageError(
+                "Give either --item with --user, --rate or --from, or a file of pairs."
+            )
+        if described and len(users) > 1:
+            raise UsageError(
+                "--rate and --from add to one person's ratings. Give one --user at most."
+            )
+        if len(users) != len(items) and min(len(users), len(items)) > 1:
+            raise UsageError("Give one --user, or one --item, or as many of each.")
+
+
+def predict(
+    options: PredictFlags,
+    files: FileOptions,
+    choice: ModelChoice,
+    compute: ComputeOptions,
+    output: Output,
+) -> None:
+    """Predict ratings for pairs of a user and an item, or for a new user.
+
+    \b
+    Examples:
+      rbmrec predict --user 42 --item 1 --item "Heat (1995)"
+      rbmrec predict --from my-ratings.csv --item "Heat (1995)"
+      rbmrec predict pairs.csv --out predictions.csv
+    """
+    users, items, path, session = options.user, options.item, options.path, _session(options)
+    model, described = _open(choice, compute), bool(session or options.exports)
+    head: dict[str, Any] = {"model": model.name}
+    if described:
+        user, exports = users[0] if users else None, _exports(options, model, files)
+        predictions = model.predict_for(
+            items, user, ratings=session, exports=exports, before=options.before
+        )
+        head["unmatched"] = predictions.unmatched
+    else:
+        pairs = _read(path, files, options.columns) if path else _paired(model, users, items)
+        predictions = model.predict(pairs, before=options.before)
+    if path or users:
+        _note_test_part(model, options)
+    _note_bases(Counter(prediction.basis for prediction in predictions))
+    fields: dict[str, type] = {"user": str, "item": str, "predicted_rating": float, "basis": str}
+    if model.stored.model.binary:
+        fields |= {"like": str, "probability": float}
+    blocks = (predictions[start : start + _BLOCK] for start in range(0, len(predictions), _BLOCK))
+    rows = ([it.as_row() for it in block] for block in blocks)
+    table = partial(_titled, model) if described else terminal.table
+    output.stream(head, "predictions", fields, rows, table)
+
+
+def _titled(model: "Recommender", rows: Sequence[Row]) -> Any:
+    """One person's predictions, with each item's title in place of who they are."""
+    from rbmrec_cli.recommend.lookup import ItemId
+
+    titled = [{**row, "title": model.title(ItemId(row["item"]))} for row in rows]
+    return terminal.table(titled, ["item", "title", *list(rows[0])[2:]])
+
+
+def _read(path: Path, files: FileOptions, columns: str | None) -> Iterator[tuple[str, str]]:
+    from rbmrec_cli.readers.pairs import read_pairs
+
+    users, items, notes = read_pairs(path, files.encoding, columns)
+    for note in notes:
+        terminal.note(note)
+    return zip(users, items, strict=True)
+
+
+def _paired(model: "Recommender", users: list[str], items: list[str]) -> Iterator[tuple[str, str]]:
+    """A lone user goes with every item, and a lone item with every user."""
+    model.check_users(users)
+    count, items = max(len(users), len(items)), [model.item_id(text) for text in items]
+    return zip(users * (count // len(users)), items * (count // len(items)), strict=True)
+
+
+def _note_bases(bases: Counter[str]) -> None:
+    if bases["rated"]:
+        terminal.note(
+            f"Pairs already in the history: {bases['rated']:,}. The model has seen those ratings, "
+            "so predicting them is no test: `rbmrec eval` is."
+        )
+    if unknown := bases["user"] + bases["item"] + bases["mean"]:
+        terminal.note(
+            f"Pairs with an unknown user or item: {unknown:,}. `basis` names the fall-back."
+        )
+
+
+def _open(choice: ModelChoice, compute: ComputeOptions) -> "Recommender":
+    from rbmrec_cli.jobs.models import open_model
+    from rbmrec_cli.recommender import Recommender
+
+    ops = compute.compute().ops()
+    stored = open_model(choice, terminal.note, lazy=True)
+    return Recommender(replace(stored, scorer=replace(stored.scorer, ops=ops)), terminal.note)
+
+
+def _with_files_read(filters: Filters, model: "Recommender", files: FileOptions) -> Filters:
+    """On the command line, any text in --only and --exclude may be a file."""
+
+    def items(paths: Any, wished: bool) -> list[str]:
+        return [
+            it for path in paths for it in model.read_items(path, wished=wished, **files.given())
+        ]
+
+    only = items(filters.only, wished=True) if filters.only else None
+    return replace(filters, only=only, exclude=items(filters.exclude, wished=False))
+
+
+def _exports(options: Any, model: "Recommender", files: FileOptions) -> list[Any]:
+    return [model.read_export(path, **files.given()) for path in options.exports]
+
+
+def _session(options: Any) -> list[tuple[str, float | None]]:
+    return [_rating(text) for text in options.ratings or ()]
+
+
+def _rating(text: str) -> tuple[str, float | None]:
+    """Without a rating, the item counts as seen."""
+    title, equals, stars = text.rpartition("=")
+    if not equals or not stars.strip():
+        title, stars = title if equals else text, "nan"
+    try:
+        value = float(stars.replace(",", "."))
+    except ValueError:
+        value = math.inf
+    if not title.strip() or math.isinf(value) or (math.isnan(value) and text.endswith(stars)):
+        raise UsageError(f'--rate takes "TITLE OR ID=STARS", such as "Heat=4.5", not {text!r}.')
+    return title, None if math.isnan(value) else value
+
+
+def _note_test_part(model: "Recommender", options: PersonOptions) -> None:
+    """Warn whoever might score known users' results on the test part."""
+    if options.before is None and model.stored.dataset.split_sizes()["test"]:
+        honest = "" if model.stored.config["refit"] else " For that, add --before test."
+        terminal.note(
+            f"The model has seen the test part, as input, so do not score this on it.{honest}"
+        )
+
+
+def _counting(
+    blocks: Iterable[Sequence[Any]], lists: int, owners: str, top: int, *, bar: bool
+) -> Iterator[Sequence[Any]]:
+    """The same blocks of ranked results. At the end, says so if some list fell short."""
+    places: Counter[int] = Counter()
+    with terminal.progress("Listing", shown=bar) as update:
+        for block in blocks:
+            places.update(found.rank for found in block)
+            yield block
+            update(places[1], lists)
+    if lists == 1 and not places[top]:
+        terminal.note(f"Fewer than {top:,} items qualify: only {len(places):,}.")
+    elif short := lists - places[top]:
+        terminal.note(f"Fewer than {top:,} items qualify for {short:,} of {lists:,} {owners}.")

@@ -21,6 +21,7 @@ from rbmrec_cli.http.live_model import LiveModel
 from rbmrec_cli.http.middleware import Measure, Metrics, RequireLoopback, RequireToken
 from rbmrec_cli.http.routing import JSON, Route, reply
 from rbmrec_cli.http.schemas import PredictBody, RecommendBody, RecommendQuery, SimilarQuery
+from rbmrec_cli.options import http_message
 from rbmrec_cli.recommender import Recommender
 
 _STATUSES = {NoSuchTitleError: 404, DamagedFileError: 503}
@@ -137,4 +138,4 @@ async def _refused(request: Request, error: HTTPException) -> Response:
 
 
 async def _failed(_: Request, error: RbmrecError) -> Response:
-    return reply({"error": str(error)}, _STATUSES.get(type(error), 400))
+    return reply({"error": http_message(error)}, _STATUSES.get(type(error), 400))

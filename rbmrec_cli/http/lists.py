@@ -10,9 +10,8 @@ from fastapi.concurrency import run_in_threadpool
 from rbmrec_cli.http.routing import as_json
 from rbmrec_cli.http.schemas import Interaction, RecommendQuery
 from rbmrec_cli.model.matrix_ops import FEW_ROWS
-from rbmrec_cli.recommend.results import Recommendation
+from rbmrec_cli.recommend.results import Recommendation, ResultList
 from rbmrec_cli.recommender import Recommender
-from rbmrec_cli.result_list import ResultList
 
 # Up to this many interactions, places or pairs, a thread costs more time than it frees.
 SMALL_JOB = 100

@@ -4,10 +4,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, model_validator
 
-from rbmrec_cli.recommend.filters import Filters
 from rbmrec_cli.recommend.lookup import ItemId, as_id
+from rbmrec_cli.recommend.options import Filters
 from rbmrec_cli.recommend.results import Neighbour, Recommendation, SourcedNeighbour
-from rbmrec_cli.recommend.years import parse_years
 
 MAX_TOP = 1000
 MAX_EXPLAINED = 50  # the most places that `explain` gives reasons for
@@ -51,7 +50,7 @@ class Filtered(Input):
         return Filters(
             genres=self.genre or (),
             not_genres=self.not_genre or (),
-            years=parse_years(self.year),
+            years=self.year,
             only=self.only,
             exclude=self.exclude or (),
             new_items=self.new_items,

@@ -95,7 +95,7 @@ def _sha256(text: str) -> str:
 class FetchOptions(Noted):
     name: str | None = option(None, "A set. Without one, list them.", argument=True)
     origin: str | None = option(
-        None, "A mirror, or an archive at hand.", flag="--from", metavar="URL|FILE"
+        None, "A mirror, or an archive at hand.", flag="--from", keyword=False, metavar="URL|FILE"
     )
     sha256: str | None = option(
         None, "Expect this checksum, not the pinned one.", parse=_sha256, metavar="HEX"
@@ -220,3 +220,10 @@ class PruneOptions(Noted):
     data: str | None = option(None, "Only the models of this dataset.")
     sort: str | None = metric_option()
     dry_run: bool = option(False, "Only say what would go.")
+
+
+@dataclass(frozen=True)
+class LoadOptions(Noted):
+    model: Model = option(
+        None, 'A registered name, "best", or a file.', shown="the default dataset's latest"
+    )

@@ -1,10 +1,7 @@
 """Which items may be listed."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
@@ -12,25 +9,11 @@ from rbmrec_cli.data.catalogue import Catalogue
 from rbmrec_cli.data.csr import Array
 from rbmrec_cli.data.texts import UNKNOWN
 from rbmrec_cli.errors import Note, RbmrecError
-from rbmrec_cli.recommend.arguments import ids_in
-from rbmrec_cli.recommend.lookup import Id, ItemId, Lookup
+from rbmrec_cli.recommend.lookup import ItemId, Lookup, ids_in
+from rbmrec_cli.recommend.options import Filters
 from rbmrec_cli.recommend.snapshot import Snapshot
-from rbmrec_cli.recommend.years import parse_years
 
 _LISTED_GENRES = 30
-
-
-@dataclass(frozen=True, kw_only=True)
-class Filters:
-    """An item must pass every filter that is given."""
-
-    genres: Sequence[str] = ()  # any of these, in any letter case
-    not_genres: Sequence[str] = ()  # none of these
-    years: tuple[int, int] | str | int | None = None  # the first and the last, or as --year
-    only: Sequence[Id | Path] | Path | None = None  # ids, titles, and files of them
-    exclude: Sequence[Id | Path] | Path = ()
-    new_items: bool = False  # only the items that nobody has taken yet
-    min_rating: float | None = None  # the least predicted rating
 
 
 class ItemFilter:
@@ -47,14 +30,13 @@ class ItemFilter:
             if not mask.any():
                 raise RbmrecError(
                     "This model has no new items. Leave out --new-items, or prepare the data "
-                    "with a --titles file that has items which nobody has taken yet."
+                    "with a --titles file that has items which nobody has chosen yet."
                 )
         if genres := ids_in(filters.genres):
             mask = mask & self._of_genres(genres, "--genre")
         if genres := ids_in(filters.not_genres):
             mask = mask & ~self._of_genres(genres, "--not-genre")
-        years = filters.years
-        if years := parse_years(str(years)) if isinstance(years, str | int) else years:
+        if isinstance(years := filters.years, tuple):
             mask = mask & self._of_years(*years)
         if filters.only is not None:
             mask = mask & self._among(ids_in(filters.only), "--only")

@@ -28,6 +28,8 @@ class ItemWeight:
 
 @dataclass(frozen=True)
 class HiddenUnit:
+    """A hidden unit of one RBM, with the items that turn it on and off."""
+
     member: str
     rank: int
     unit: int  # from 1

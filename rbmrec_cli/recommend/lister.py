@@ -9,36 +9,19 @@ import numpy as np
 
 from rbmrec_cli.data.catalogue import Catalogue
 from rbmrec_cli.data.csr import Array, CsrMatrix
-from rbmrec_cli.errors import UsageError
 from rbmrec_cli.model.lists import Lists
 from rbmrec_cli.model.model import ModelScorer
 from rbmrec_cli.model.scorer import Candidates, Users
-from rbmrec_cli.recommend.diversity import diversified, pool_size
 from rbmrec_cli.recommend.explanations import Explainer
+from rbmrec_cli.recommend.options import ListOptions
 from rbmrec_cli.recommend.results import DIGITS, Recommendation, rounded
+from rbmrec_cli.recommend.similar import likeness
 
 _FULL_NOVELTY = 0.9  # the share of popularity taken off at most. The rest still breaks ties
 _LEAST_TRIED = 50  # items whose rating is predicted for `min_rating`, before all of them are
-
-
-def check_top(top: int) -> None:
-    if top < 1:
-        raise UsageError(f"A list needs at least one place, and top is {top}.")
-
-
-@dataclass(frozen=True)
-class ListOptions:
-    top: int
-    novelty: float
-    diversity: float
-    include_rated: bool
-    explain: bool
-
-    def __post_init__(self) -> None:
-        check_top(self.top)
-        for name, value in {"Novelty": self.novelty, "Diversity": self.diversity}.items():
-            if not 0 <= value <= 1:
-                raise UsageError(f"{name} runs from 0 to 1, and {value} is outside that.")
+_POOL_PER_PLACE, _LEAST_POOL = 5, 100
+_MOST_REORDERED = 1000  # the likeness of every two of them is held at once
+_FULL_DIVERSITY = 0.8  # the weight of likeness at most. The rest keeps a list relevant
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,3 +150,33 @@ class Lister:
 def _reaches(ratings: Array, least: float) -> Array:
     """Compared as they are shown."""
     return ratings.astype(float).round(DIGITS) >= least
+
+
+def pool_size(top: int) -> int:
+    """How many of the best items a diverse list of `top` is chosen from."""
+    return max(top, min(_MOST_REORDERED, max(_LEAST_POOL, _POOL_PER_PLACE * top)))
+
+
+def diversified(scorer: ModelScorer, pools: Lists, top: int, diversity: float) -> Lists:
+    """The first `top` of each pool, reordered so that an item loses by being like one above it.
+
+    This is maximal marginal relevance (Carbonell and Goldstein 1998).
+    """
+    items, scores = pools.items.copy(), pools.scores.copy()
+    for row, size in enumerate(pools.filled.sum(1).clip(max=_MOST_REORDERED).tolist()):
+        if size > 1:
+            pool = items[row, :size]
+            similarity = likeness(scorer, pool, pool)
+            order = _greedy(scores[row, :size], similarity, top, _FULL_DIVERSITY * diversity)
+            items[row, : len(order)], scores[row, : len(order)] = pool[order], scores[row, order]
+    return Lists(items[:, :top], scores[:, :top])
+
+
+def _greedy(scores: Array, similarity: Array, top: int, weight: float) -> list[int]:
+    relevance = (1 - weight) * (scores - scores.min()) / (np.ptp(scores) or 1)
+    redundancy, order = np.zeros(len(scores)), []
+    for _ in range(min(top, len(scores))):
+        order.append(best := int(np.argmax(relevance - weight * redundancy)))
+        relevance[best] = -np.inf
+        redundancy = np.maximum(redundancy, similarity[best])
+    return order

@@ -1,11 +1,16 @@
-"""What the API returns. Ids are strings, as the data's owner wrote them."""
+"""What a `Recommender` returns. Ids are strings, as the data's owner wrote them."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, fields
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from rbmrec_cli.data.csr import Array
 
 DIGITS = 4
+if TYPE_CHECKING:
+    import pandas as pd
+
+Result = TypeVar("Result")
 
 
 def rounded(values: Array) -> list[float]:
@@ -25,7 +30,9 @@ class Reason:
 
 @dataclass(frozen=True)
 class Recommendation:
-    user: str | None  # None for someone new, and for a group
+    """One place on a list."""
+
+    user: str | None  # None for a new user, and for a group
     rank: int
     item: str
     title: str
@@ -50,7 +57,9 @@ class Recommendation:
 
 @dataclass(frozen=True)
 class Prediction:
-    user: str | None  # None for someone new
+    """The rating that a user is expected to give an item."""
+
+    user: str | None  # None for a new user
     item: str
     predicted_rating: float
     basis: str  # model; rated, if the pair is in the history; or a fall-back: user, item or mean
@@ -67,6 +76,8 @@ class Prediction:
 
 @dataclass(frozen=True)
 class Neighbour:
+    """An item that is like another. Its score is a cosine, from −1 to 1."""
+
     rank: int
     item: str
     title: str
@@ -75,4 +86,24 @@ class Neighbour:
 
 @dataclass(frozen=True)
 class SourcedNeighbour(Neighbour):
+    """A neighbour of one of several items."""
+
     source: str  # the id of the item that it is like
+
+
+class ResultList(list[Result]):
+    """A list of dataclasses of one `kind`, which can turn into a DataFrame."""
+
+    def __init__(
+        self, kind: type[Result], results: Iterable[Result] = (), unmatched: Sequence[str] = ()
+    ) -> None:
+        super().__init__(results)
+        self._kind: Any = kind
+        self.unmatched = list(unmatched)  # what was given as history, and is no item of the model
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each result, and a column for each field."""
+        import pandas as pd
+
+        results: list[Any] = self
+        return pd.DataFrame(map(asdict, results), columns=[it.name for it in fields(self._kind)])

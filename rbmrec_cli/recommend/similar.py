@@ -1,4 +1,4 @@
-"""The items most like some others."""
+"""How alike items are, by the weights that the RBMs gave them."""
 
 from collections.abc import Iterator
 
@@ -8,8 +8,15 @@ from rbmrec_cli.data.catalogue import Catalogue
 from rbmrec_cli.data.csr import Array
 from rbmrec_cli.model.lists import Lists
 from rbmrec_cli.model.model import ModelScorer
-from rbmrec_cli.recommend.neighbours import likeness
 from rbmrec_cli.recommend.results import SourcedNeighbour, rounded
+
+
+def likeness(scorer: ModelScorer, items: Array, others: Array) -> Array:
+    """(items, others), from −1 to 1: chosen by the same people, and liked by the same people."""
+    vectors = scorer.item_vectors
+    if 2 * len(others) > len(vectors):  # quicker than gathering them
+        return (vectors[items] @ vectors.T)[:, others]
+    return vectors[items] @ vectors[others].T
 
 
 def nearest(

@@ -1,6 +1,6 @@
 """What a model takes as known: all of its data, or what `eval` gives it before a part."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,12 +8,20 @@ import numpy as np
 from rbmrec_cli.data.csr import Array, CsrMatrix, offsets
 from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.data.texts import UNKNOWN
-from rbmrec_cli.errors import Note, RbmrecError, UsageError
+from rbmrec_cli.errors import Note, RbmrecError
 from rbmrec_cli.evaluation.evaluator import candidates_of, users_before
+from rbmrec_cli.model.logits import Logits
 from rbmrec_cli.model.model import ModelScorer
+from rbmrec_cli.model.observed import Observed
+from rbmrec_cli.model.query import Query
 from rbmrec_cli.model.scorer import Users
-from rbmrec_cli.recommend.strangers import by_recent_choices
+from rbmrec_cli.model.terms.base import RankingTerm
+from rbmrec_cli.model.terms.trend import DAY
 from rbmrec_cli.store.model_file import StoredModel
+
+_HALF_LIFE = 14 * DAY  # or longer, on quiet data: ...
+_LEAST_USERS = 50  # ... as long as it has taken this many users to come by
+_PRIOR_USERS = 5  # the weight of the model's own opinion, which orders what nobody chose lately
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,8 +41,6 @@ class Snapshot:
     @classmethod
     def before(cls, stored: StoredModel, name: str, note: Note) -> "Snapshot":
         """The input that `eval --split name` scores the model on."""
-        if name not in ("test", "valid"):
-            raise UsageError(f"--before takes test or valid, not {name!r}.")
         dataset, part = stored.dataset, Part[name.upper()]
         if stored.config["refit"] or not dataset.split_sizes()[name]:
             raise RbmrecError(
@@ -51,7 +57,7 @@ class Snapshot:
         return cls(dataset, stored.scorer_before(part), dataset.before(part), listable, everyone)
 
     def users(self, indices: Array) -> Users:
-        """Those with these indices. UNKNOWN stands for a stranger, whose history is empty."""
+        """Those with these indices. UNKNOWN stands for an anonymous visitor, with no history."""
         known = indices != UNKNOWN
         found = self.everyone.take(indices[known])
         if known.all():
@@ -65,14 +71,15 @@ class Snapshot:
         return Users(indices, histories, query_time=query_time)
 
     @cached_property
-    def for_strangers(self) -> ModelScorer:
+    def for_anonymous(self) -> ModelScorer:
+        """The scorer for someone with no history: where there are dates, what is liked lately."""
         if not self.dataset.has_dates:
             return self.scorer
         return by_recent_choices(self.scorer, self.ratings, self.users(np.array([UNKNOWN])))
 
     @cached_property
     def end(self) -> float:
-        """The time of the last entry, or 0 where there are no times."""
+        """The time of the last interaction, or 0 where there are no times."""
         ratings = self.ratings
         if ratings.times is None:
             return 0.0
@@ -80,5 +87,41 @@ class Snapshot:
 
     @cached_property
     def new_items(self) -> Array:
-        """(items,) bool: those that nobody has taken."""
+        """(items,) bool: those that nobody has chosen."""
         return self.ratings.column_counts == 0
+
+
+class Lately(RankingTerm):
+    """log(the share of recent users who chose an item)"""
+
+    name = "lately"
+
+    @classmethod
+    def of(cls, inputs: Observed) -> None:
+        """No model is trained with it."""
+
+    def logits(self, query: Query) -> Logits:
+        return Logits(self.bound["logs"])
+
+
+def by_recent_choices(scorer: ModelScorer, events: CsrMatrix, visitor: Users) -> ModelScorer:
+    """`scorer`, ranking by what was chosen lately. P(like) still has its say."""
+    assert events.times is not None
+    times = np.asarray(events.times)
+    last_seen = np.sort(times[events.indptr[1:][events.lengths > 0] - 1])
+    end = last_seen[-1]
+    half_life = max(_HALF_LIFE, end - last_seen[-_LEAST_USERS:][0])
+    pairs = events.distinct() if scorer.repeats else events
+    choosers = pairs.column_sums(0.5 ** ((end - np.asarray(pairs.times)) / half_life))
+    users = (0.5 ** ((end - last_seen) / half_life)).sum()
+    prior = _PRIOR_USERS * choosers.sum() / users * _chances(scorer, visitor)
+    logs = np.log((choosers + prior) / (users + _PRIOR_USERS)).astype(np.float32)
+    blend = replace(scorer.model.blend, ranking={Lately.name: 1.0}, repeat_ranking=None)
+    terms: dict[str, RankingTerm] = {Lately.name: Lately({}, {"logs": logs})}
+    return replace(scorer, model=replace(scorer.model, terms=terms, blend=blend))
+
+
+def _chances(scorer: ModelScorer, user: Users) -> Array:
+    """(items,): the softmax of one user's scores."""
+    scores = scorer.scores(user, np.arange(len(scorer.popularity)))[0].astype(float)
+    return np.exp(scores - np.logaddexp.reduce(scores))

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 from itertools import chain
 from statistics import mean
 
@@ -295,7 +296,7 @@ def test_export_writes_any_layer(cli, prepared_club, tmp_path):
     assert "--out" in cli.error("export", "users", code=2)
 
 
-def test_text_stays_text(cli, tmp_path):
+def test_text_stays_text(cli, spawn, tmp_path):
     titles = ["[red]Alert[/red] :smile:", "=HYPERLINK(1)", "\x1b[2JWiped", "plain"]
     ids = ["a", "@b", "c", "-4"]
     pd.DataFrame({"item": ids, "title": titles}).to_csv(tmp_path / "titles.csv", index=False)
@@ -313,6 +314,12 @@ def test_text_stays_text(cli, tmp_path):
     cells = {cell for row in csv.reader(io.StringIO(result.stdout)) for cell in row}
     assert {"'=HYPERLINK(1)", "'@b", "-4"} <= cells and "--raw" in result.stderr
     assert "'" not in cli("recommend", *flags, "--format", "csv", "--raw").stdout
+    if hasattr(os, "openpty"):
+        screen, terminal = os.openpty()
+        spawn("recommend", *flags, "--format", "csv", "--raw", stdout=terminal).communicate()
+        shown = os.read(screen, 10_000)
+        os.close(screen), os.close(terminal)
+        assert rb"\x1b[2JWiped" in shown and b"\x1b" not in shown
 
 
 def test_only_and_exclude_take_one_item_too(cli, trained):

@@ -17,7 +17,7 @@ from rbmrec_cli.readers.pairs import read_ids, read_pairs
 from rbmrec_cli.readers.personal import read_mentions, read_personal
 from rbmrec_cli.readers.ratings import Reading
 from rbmrec_cli.readers.sources import Bundle
-from rbmrec_cli.recommend.people import Given
+from rbmrec_cli.recommend.histories import AddedHistory
 
 FILMS = {
     "2571": ("Matrix, The", 1999, 133093),
@@ -55,7 +55,7 @@ def ids(items):
 
 def read(path, catalogue=LINKED, scale=HALVES):
     found = read_personal(path, catalogue, scale)
-    items, values, _ = Given(found.items, found.values, found.times).last_rated()
+    items, values, _ = AddedHistory(found.items, found.values, found.times).last_rated()
     values = [None if math.isnan(value) else value for value in values.tolist()]
     stars = dict(zip((catalogue.ids[item] for item in items), values, strict=True))
     return stars, found.unmatched, "\n".join(found.notes)

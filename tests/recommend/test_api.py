@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import rbmrec_cli
 from rbmrec_cli import Filters, RbmrecError, load
 from rbmrec_cli.model.scorer import Users
-from rbmrec_cli.recommend import reasons
+from rbmrec_cli.recommend import explanations
 from rbmrec_cli.store.home import Home
 
 
@@ -82,6 +82,20 @@ def test_ids_and_ratings_come_in_any_natural_shape(trained):
         lambda model: model.recommend("1", before="train"),
         lambda model: model.recommend_many(pd.DataFrame({"1": [2]})),
         lambda model: model.recommend_together(),
+        lambda model: model.recommend("1", top="ten"),
+        lambda model: model.recommend("1", tpo=3),
+        lambda model: model.recommend("1", novelty="much"),
+        lambda model: model.recommend("1", filters={"genres": ["Drama"]}),
+        lambda model: model.recommend("1", filters=Filters(years=("a", "b"))),
+        lambda model: model.recommend("1", filters=Filters(min_rating="high")),
+        lambda model: model.recommend(exports=3),
+        lambda model: model.recommend(exports="nothing.csv"),
+        lambda model: model.similar("1", top=2.5),
+        lambda model: model.similar(),
+        lambda model: model.inspect(units=0),
+        lambda model: model.title([1, [2]]),
+        lambda model: model.read_items(3),
+        lambda model: model.save(None),
     ],
 )
 def test_what_has_no_one_meaning_is_refused(trained, call):
@@ -146,10 +160,10 @@ def test_of_a_long_history_the_ratings_that_are_tried_include_the_strongest(
 ):
     scorer = Home().models.load("first").scorer
     user, items = Users.of(club.ratings, club.ratings.lengths.argmax(keepdims=True)), np.arange(2)
-    everything = reasons.effects(scorer, user, items).total
-    monkeypatch.setattr(reasons, "_NEWEST", 1)
-    monkeypatch.setattr(reasons, "_TRIED", 20)
-    some = reasons.effects(scorer, user, items).total
+    everything = explanations.effects(scorer, user, items).total
+    monkeypatch.setattr(explanations, "_NEWEST", 1)
+    monkeypatch.setattr(explanations, "_TRIED", 20)
+    some = explanations.effects(scorer, user, items).total
     assert len(some) == 21 < len(everything)
     assert some.max(0) == pytest.approx(everything.max(0), abs=1e-4)
 
@@ -164,3 +178,21 @@ def test_years_are_taken_as_the_flag_takes_them(trained):
 def test_a_model_and_its_data_show_as_a_line(trained, club):
     sizes = f"600 users, 120 items, {club.ratings.size:,} entries"
     assert repr(load()) == f"<Recommender 'first' of <Dataset 'club': {sizes}>>"
+
+
+def test_an_option_is_spelt_as_its_caller_spells_it(cli, trained, serving):
+    with pytest.raises(RbmrecError, match="Leave out `new_items`"):
+        load().recommend(1, filters=Filters(new_items=True))
+    with pytest.raises(RbmrecError, match=r"no user '--top'.* with `ratings` or `exports`"):
+        load().recommend("--top")
+    assert "Leave out --new-items" in cli.error("recommend", "--user", 1, "--new-items")
+    with serving() as http:
+        assert "Leave out `new_items`" in http.get("/v1/recommend?new_items=1").json()["error"]
+
+
+def test_on_implicit_data_a_rating_of_nothing_or_less_is_no_click(series):
+    model = rbmrec_cli.train(series, members="choice", hidden=8, epochs=1)
+    clicked = model.recommend(ratings=["1"])
+    assert model.recommend(ratings={"1": 1, "7": 0, "13": -1}) == clicked
+    assert model.recommend(ratings={"1": 1, "7": 1}) != clicked
+    assert model.recommend(ratings={"7": 0}) == model.recommend(stranger=True)

@@ -15,8 +15,8 @@ from rbmrec_cli.data.synthetic import GENRES, genre_of, synthetic
 from rbmrec_cli.data.texts import UNKNOWN
 from rbmrec_cli.evaluation.evaluator import Evaluator
 from rbmrec_cli.jobs.train import fit
+from rbmrec_cli.recommend.histories import AddedHistory, given_emphasis, person
 from rbmrec_cli.recommend.lookup import Lookup
-from rbmrec_cli.recommend.people import Given, given_emphasis, person
 from rbmrec_cli.recommend.snapshot import Snapshot
 from rbmrec_cli.training.backend import Backend
 from rbmrec_cli.training.config import Config
@@ -61,7 +61,7 @@ def shop(split="latest", repeats=False):
 def given(items, values=None, days=None):
     blank = [np.nan] * len(items)
     times = 1.7e9 + DAY * np.array(days or blank, float)
-    return Given(np.array(items, np.int32), np.array(values or blank, np.float32), times)
+    return AddedHistory(np.array(items, np.int32), np.array(values or blank, np.float32), times)
 
 
 def baskets(user):
@@ -85,7 +85,7 @@ def test_before_a_part_the_lists_and_ratings_are_those_that_eval_scores(split, p
 
 
 def test_a_refitted_model_has_no_before():
-    with pytest.raises(RbmrecError, match="--refit"):
+    with pytest.raises(RbmrecError, match="`refit`"):
         trained_on(shop().stored.dataset, refit=True, final_epochs=1).recommend(1, before="test")
 
 

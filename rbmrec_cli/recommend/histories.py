@@ -1,0 +1,256 @@
+"""Putting a person's history together: from the model's data, their exports and a session."""
+
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from rbmrec_cli.data.csr import Array, CsrMatrix
+from rbmrec_cli.data.dataset import Dataset
+from rbmrec_cli.data.matching import NoSuchTitleError
+from rbmrec_cli.data.scale import Scale
+from rbmrec_cli.data.texts import UNKNOWN
+from rbmrec_cli.errors import Note, RbmrecError
+from rbmrec_cli.model.scorer import Users
+from rbmrec_cli.recommend.lookup import ItemId, Lookup, as_path, several
+from rbmrec_cli.recommend.options import Filters, Unknown
+from rbmrec_cli.recommend.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from rbmrec_cli.readers.personal import Personal
+
+Session = Sequence[tuple[str, float]]  # ids or titles with their ratings, oldest first
+_FEW = 10  # with this many ratings, what they say and that they were chosen count alike
+
+
+class AddedHistory(NamedTuple):
+    """One person's interactions from outside the model's data."""
+
+    items: Array
+    values: Array  # NaN is "seen, not rated"
+    times: Array  # Unix seconds, or NaN for no date
+
+    @classmethod
+    def joined(cls, parts: Sequence["AddedHistory"]) -> "AddedHistory":
+        return cls(*(np.concatenate(arrays) for arrays in zip(_NOTHING, *parts, strict=True)))
+
+    def last_rated(self) -> "AddedHistory":
+        """Each item once: its newest interaction with a rating, or else its newest."""
+        order = np.lexsort((np.nan_to_num(self.times), ~np.isnan(self.values)))
+        kept = sorted(dict(zip(self.items[order].tolist(), order.tolist(), strict=True)).values())
+        return AddedHistory(*(array[kept] for array in self))
+
+
+_NOTHING = AddedHistory(np.empty(0, np.int32), np.empty(0, np.float32), np.empty(0))
+
+
+class Histories:
+    """Reads what people say of one dataset's items. The readers load only when a file is given."""
+
+    def __init__(self, dataset: Dataset, lookup: Lookup, note: Note) -> None:
+        self._dataset, self._lookup, self._note = dataset, lookup, note
+
+    def person(
+        self,
+        snapshot: Snapshot,
+        user: str | None,
+        exports: Sequence[Any],
+        session: Session,
+        unknown: Unknown,
+    ) -> tuple[Users, list[str]]:
+        """One row with all three, and the names in them that are no item's."""
+        index = UNKNOWN if user is None else self.users([user], unknown)[0]
+        if not (exports or session):
+            return snapshot.users(np.array([index])), []
+        files = [it if hasattr(it, "unmatched") else self.read_export(it) for it in exports]
+        exported = AddedHistory.joined(
+            [AddedHistory(file.items, file.values, file.times) for file in files]
+        )
+        if not self._dataset.repeats and (count := len(exported.items)):
+            exported = exported.last_rated()
+            if dropped := count - len(exported.items):
+                self._note(f"Of an item's several rows the last rated stays: dropped {dropped:,}.")
+        given, skipped = self._session(session, unknown)
+        unmatched = [name for file in files for name in file.unmatched] + skipped
+        return person(snapshot, index, exported, given), unmatched
+
+    def users(self, ids: Sequence[str], unknown: Unknown) -> Array:
+        """The index of each. With the fall-back, that of an unknown one is UNKNOWN."""
+        indices = self._lookup.users(ids, strict=unknown == "error")
+        if count := np.count_nonzero(indices == UNKNOWN):
+            example = ids[int(indices.argmin())]
+            self._note(
+                f"Unknown users count as anonymous visitors: {count:,}, such as {example!r}."
+            )
+        return indices
+
+    def read_export(
+        self, path: str | Path, *, encoding: str = "utf-8", show_matches: bool = False
+    ) -> "Personal":
+        """See `Recommender.read_export`."""
+        from rbmrec_cli.readers.personal import read_personal
+
+        dataset, path = self._dataset, as_path(path)
+        found = read_personal(path, dataset.catalogue, dataset.scale, encoding)
+        self._report(found, show_matches)
+        return found
+
+    def read_items(
+        self,
+        path: str | Path,
+        *,
+        wished: bool = True,
+        encoding: str = "utf-8",
+        show_matches: bool = False,
+    ) -> list[str]:
+        """See `Recommender.read_items`."""
+        if isinstance(path, str) and path != "-" and not os.path.lexists(path):
+            (item,) = self._lookup.items([path])
+            if item == UNKNOWN:
+                raise RbmrecError(
+                    f"There is no file {path}, and no one item has that id or title. "
+                    "Check the path, or add the title's year."
+                )
+            return [ItemId(self._dataset.catalogue.ids[item])]
+        from rbmrec_cli.readers.pairs import read_ids
+        from rbmrec_cli.readers.sources import Bundle
+
+        bundle, catalogue = Bundle.at(as_path(path)), self._dataset.catalogue
+        lines = read_ids(bundle, encoding)
+        if lines is not None and (not lines or (catalogue.ids.find(lines) != UNKNOWN).any()):
+            return lines
+        from rbmrec_cli.readers.personal import read_mentions
+
+        found = read_mentions(bundle, catalogue, encoding, wished=wished)
+        self._report(found, show_matches)
+        ids = [catalogue.ids[item] for item in found.items.tolist()] or found.unmatched
+        return [ItemId(text) for text in ids]
+
+    def with_files_read(self, filters: Filters) -> Filters:
+        """`filters`, with the items of each path among `only` and `exclude` in its place."""
+
+        def items(entries: Any, wished: bool) -> list[Any]:
+            return [
+                item
+                for it in several(entries)
+                for item in (self.read_items(it, wished=wished) if isinstance(it, Path) else [it])
+            ]
+
+        only = None if filters.only is None else items(filters.only, wished=True)
+        return replace(filters, only=only, exclude=items(filters.exclude, wished=False))
+
+    def check_rating(self, stars: float, owner: str) -> None:
+        scale = self._dataset.scale
+        if scale and not scale.floor <= stars <= scale.high:
+            raise RbmrecError(
+                f"The rating {stars:g} for {owner} is off this model's scale. "
+                f"Give one from {scale.floor:g} to {scale.high:g}."
+            )
+
+    def _session(self, session: Session, unknown: Unknown) -> tuple[AddedHistory, list[str]]:
+        """The interactions whose items are known, and the names of the rest."""
+        items, values, skipped, scale = [], [], [], self._dataset.scale
+        for text, stars in session:
+            if not math.isnan(stars):
+                self.check_rating(stars, repr(text))
+            try:
+                item = self._lookup.item(text)
+            except NoSuchTitleError:
+                if unknown == "error":
+                    raise
+                skipped.append(text)
+                continue
+            if scale or not stars <= 0:
+                items.append(item)
+                values.append(stars if scale else math.nan)
+        if skipped:
+            self._note(f"Skipped the unknown items: {len(skipped):,}, such as {skipped[0]!r}.")
+        if not scale and not all(math.isnan(stars) for _, stars in session):
+            self._note(
+                "The model knows no ratings, so each item counts as chosen, unless its rating is "
+                "0 or less."
+            )
+        undated = np.full(len(items), np.nan)
+        return AddedHistory(
+            np.array(items, np.int32), np.array(values, np.float32), undated
+        ), skipped
+
+    def _report(self, found: "Personal", show_matches: bool) -> None:
+        for note in [*found.notes, *(found.details if show_matches else ())]:
+            self._note(note)
+        if found.abridged and not show_matches:
+            self._note("--show-matches lists every guess and every row that was left out.")
+
+
+def given_emphasis(histories: CsrMatrix, scale: Scale | None) -> Array:
+    """How much each rating says about what its owner would choose. It never falls as they rise.
+
+    In a long history, having watched a film says much, whatever the verdict. But someone who
+    names a few films and pans one wants fewer like it, so there a low rating counts against.
+    """
+    if scale is None:
+        return np.ones(histories.size, np.float32)
+    marks = np.maximum.accumulate([scale.low, min(scale.middle, scale.like_from), scale.like_from])
+    liking = np.nan_to_num(np.interp(histories.values, marks, [-1, 0.5, 1]), nan=1)
+    share = _FEW / (_FEW + np.repeat(histories.lengths, histories.lengths))
+    return (1 - share * (1 - liking)).astype(np.float32)
+
+
+def person(snapshot: Snapshot, index: int, exported: AddedHistory, session: AddedHistory) -> Users:
+    """A known user, or a new one for UNKNOWN, with their exports and then a session added.
+
+    Unless the data keeps repeats, an item that is given takes the place of its earlier one.
+    """
+    user = snapshot.users(np.array([index]))
+    if not len(exported.items) + len(session.items):
+        return user
+    own, model = user.histories, snapshot.scorer.model
+    now = snapshot.end if user.query_time is None else float(user.query_time[0])
+    added = _in_order(exported, session, now, snapshot)
+    if not snapshot.dataset.repeats:
+        added = added.distinct()
+        own = own.where(~np.isin(own.indices, added.indices))
+    assert added.times is not None
+    weights = None if own.weights is None else np.append(own.weights, np.ones(added.size, "f4"))
+    times = np.append(np.arange(-own.size, 0) if own.times is None else own.times, added.times)
+    items, values = np.append(own.indices, added.indices), np.append(own.values, added.values)
+    both = CsrMatrix(np.array([0, len(items)]), items, values, own.n_columns, times, weights)
+    emphasis = np.append(model.blend.recency(own), given_emphasis(added, model.scale))
+    order = np.argsort(times, kind="stable")
+    return Users(
+        np.array([UNKNOWN]), both.gather(both.indptr, order), emphasis[order], user.query_time
+    )
+
+
+def _in_order(
+    exported: AddedHistory, session: AddedHistory, now: float, snapshot: Snapshot
+) -> CsrMatrix:
+    """One row with times: the exports, and then the session a second apart, just after `now`."""
+    times = _export_times(exported.times, now, snapshot.dataset.has_dates)
+    order = np.argsort(times, kind="stable")
+    steps = times.max(initial=now) + 1 + np.arange(len(session.items))
+    items = np.append(exported.items[order], session.items).astype(np.int32)
+    values = np.append(exported.values[order], session.values).astype(np.float32)
+    n_items = snapshot.ratings.n_columns
+    return CsrMatrix(
+        np.array([0, len(items)]), items, values, n_items, np.append(times[order], steps)
+    )
+
+
+def _export_times(dates: Array, now: float, real: bool) -> Array:
+    """Times in the model's terms: `real` seconds, or else positions after `now`.
+
+    Undated ones are one basket, before any that are dated. Dates that run past `now` are moved
+    back together to end there, since the model knows nothing later.
+    """
+    dated = ~np.isnan(dates)
+    if not dated.any():
+        return np.full(len(dates), now + 1)
+    dates = np.where(dated, dates, dates[dated].min() - 1)
+    if real:
+        return dates - max(0, dates.max() - now)
+    return now + 1 + np.unique(dates, return_inverse=True)[1]

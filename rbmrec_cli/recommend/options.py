@@ -1,0 +1,150 @@
+"""What a list, a prediction or a look at a model takes. Importing this loads no NumPy."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from numbers import Integral
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+from rbmrec_cli.errors import UsageError
+from rbmrec_cli.options import Options, checked, option, python_errors
+
+if TYPE_CHECKING:
+    from rbmrec_cli.readers.personal import Personal
+
+Id = str | int | float
+Ids = Iterable[Id] | Id
+GivenRatings = Mapping[Any, float | None] | Iterable[Id | tuple[Id, float | None]]
+Export: TypeAlias = "str | Path | Personal"
+Unknown = Literal["error", "fallback"]
+
+
+def parse_years(given: Any) -> tuple[int, int]:
+    """The first and the last year of 1995, 1990-1999, 2000- or -1970, or of a pair."""
+    if isinstance(given, list | tuple):
+        if len(given) == 2 and all(isinstance(year, Integral) for year in given):
+            return int(given[0]), int(given[1])
+    elif found := re.fullmatch(r"(\d{4})? ?([-–])? ?(\d{4})?", " ".join(str(given).split())):
+        first, last = int(found[1] or 0), int(found[3] or (9999 if found[2] else found[1] or 0))
+        if (found[1] or found[3]) and (found[2] or not found[3]) and first <= last:
+            return first, last
+    raise UsageError(f"--year takes a year or a range such as 1990-1999, not {given!r:.60}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Filters(Options):
+    """Which items may be listed. An item must pass every filter that is given.
+
+    In `only` and `exclude`, text is an id or a title, and a `Path` is a file of them.
+    """
+
+    genres: "Sequence[str]" = option(
+        (), "Only items of any of these genres.", flag="--genre", repeat=True
+    )
+    not_genres: "Sequence[str]" = option(
+        (), "No items of these genres.", flag="--not-genre", repeat=True
+    )
+    years: tuple[int, int] | str | int | None = option(
+        None,
+        "Only items from 1995, 1990-1999, 2000- or -1970.",
+        parse=parse_years,
+        flag="--year",
+        metavar="RANGE",
+    )
+    only: Sequence[Id | Path] | Path | None = option(
+        None, "Only these items.", repeat=True, metavar="FILE|ITEM"
+    )
+    exclude: Sequence[Id | Path] | Path = option(
+        (), "None of these items.", repeat=True, metavar="FILE|ITEM"
+    )
+    new_items: bool = option(False, "Only items that nobody has chosen yet.")
+    min_rating: float | None = option(
+        None, "Only items with at least this predicted rating.", metavar="STARS"
+    )
+
+    def __post_init__(self) -> None:
+        with python_errors():  # programs make these themselves
+            given = checked(Filters, vars(self))
+        vars(self).update({name: given.get(name, getattr(Filters, name)) for name in vars(self)})
+
+
+def _filters(given: Any) -> Filters:
+    if not isinstance(given, Filters):
+        raise UsageError(f"`filters` must be a rbmrec_cli.Filters, not a {type(given).__name__}.")
+    return given
+
+
+@dataclass(frozen=True, kw_only=True)
+class TopOptions(Options):
+    """What every kind of list takes."""
+
+    top: int = option(10, "The length of a list.", min=1)
+    filters: Filters | None = option(None, "Which items may be listed.", parse=_filters, flag=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ListOptions(TopOptions):
+    """How a list of recommendations is made, whoever it is for."""
+
+    novelty: float = option(0.0, "Trade popularity for discovery.", min=0, max=1, shown="0.0")
+    diversity: float = option(0.0, "Trade score for unlike items.", min=0, max=1, shown="0.0")
+    include_rated: bool = option(False, "List the items of their history too.")
+    explain: bool = option(False, "Say what raises each item most.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class InputOptions(Options):
+    before: Literal["test", "valid"] | None = option(
+        None, "Take as input only what comes before this part, as `eval` does."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PersonOptions(InputOptions):
+    """What is known of a person beyond the model's data."""
+
+    ratings: GivenRatings | None = option(
+        None,
+        "Ratings by a new user, or more by a known one. The last is the newest.",
+        flag="--rate",
+        repeat=True,
+        metavar="TITLE=STARS",
+    )
+    exports: "Export | Iterable[Export]" = option(
+        (),
+        "Earlier ones, from an export of Letterboxd, IMDb, MovieLens or Goodreads, or a list.",
+        flag="--from",
+        repeat=True,
+        metavar="FILE",
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class UsersOptions(ListOptions, InputOptions):
+    unknown: Unknown = option(
+        "error", "With fallback, an unknown user is an anonymous visitor, and an item is skipped."
+    )
+
+
+@dataclass(frozen=True)
+class RecommendOptions(PersonOptions, UsersOptions):
+    user: Id | None = option(None, "A known user.", metavar="ID")
+    _: KW_ONLY
+    stranger: bool = option(False, "An anonymous visitor, with no history.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class InspectOptions(Options):
+    member: str | None = option(None, "Whose units to show.", shown="the RBM that ranks")
+    top: int = option(5, "How many titles on each side of a unit.", min=1)
+    units: int | None = option(None, "How many units.", min=1, shown="as many as titles")
+    user: Id | None = option(None, "The units that set this user apart.", metavar="ID")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileOptions(Options):
+    """How the files that name items are read."""
+
+    encoding: str = option("utf-8", "Of the text files.")
+    show_matches: bool = option(False, "List every guess and every unmatched row.")
