@@ -1,1 +1,1 @@
-"""The measurements behind docs/benchmarks.md and docs/textbook.md: `python -m benchmarks -h`."""
+"""The measurements behind every figure in the README and the docs: `python -m benchmarks -h`."""

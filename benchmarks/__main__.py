@@ -85,7 +85,7 @@ def main() -> None:
                 if not (given.list or _saved(measure, folder, suite, row)):
                     failed.append(f"{suite}: {row}")
     if not given.list:
-        report.write(folder, ROOT / "docs", given.out / "docs")
+        report.write(folder, given.out)
     if failed:
         sys.exit("\n".join(["Not measured:", *failed]))
 

@@ -6,7 +6,7 @@ from functools import partial
 
 from benchmarks import ease
 from benchmarks.bench import HEADLINE, NDCG, Bench, Rows, Run, headline
-from benchmarks.markdown import amount, code, score, settings, table
+from benchmarks.markdown import amount, grid, score
 from benchmarks.peers import PEERS
 from benchmarks.results import Results, Row
 from rbmrec_cli.baselines import methods
@@ -33,13 +33,14 @@ _FLAGS = {"rbmrec": (), "rbmrec-fast": ("--preset", "fast"), "rbmrec-headline": 
 _QUICK = ("rbmrec", "rbmrec-fast", "cmfrec", "bias", "ease", "ease+rbmrec", "popular")
 _SMALL = (*_QUICK, "svd", "svd-tuned", "myfm", "als")
 _SHORT = 60  # seconds
-_FRESH = {f"ml-1m-{seed}": f"Seed {seed}" for seed in (1, 2, 3)}
+_FRESH = {f"ml-1m-{seed}": f"ML-1M, {seed}" for seed in (1, 2, 3)}
 _OTHERS = {
     "u1": "ML-100K u1",
     "ml-latest-small": "ml-latest-small",
     "filmtrust": "FilmTrust",
     "lastfm": "Last.fm",
 }
+_IN_README = ("rbmrec", "rbmrec-fast", "myfm", "cmfrec", "ease", "ease+rbmrec", "als")
 _CONTENDERS = {
     "reference": tuple(NAMES),
     **dict.fromkeys(_FRESH, _QUICK),
@@ -90,46 +91,25 @@ def _medians(data: str, first: Row, again: Callable[[], Row]) -> Row:
 
 
 def tables(got: Results) -> dict[str, str]:
-    def across(sets: dict[str, str], metric: str) -> str:
-        lines = [
-            [label, *(score(got(row, metric)) for row in own), code(got.commits(*own))]
-            for name, label in NAMES.items()
-            if (own := [f"{data}/{name}" for data in sets])
-            if any(got(row, metric) >= 0 for row in own)
-        ]
-        return table(["Recommender", *sets.values(), "Measured at"], lines)
+    def reference(name: str, field: str) -> str:
+        row = f"reference/{name}"
+        if field == "ratio":
+            return amount(got.ratio(row, "reference/rbmrec"), "×")
+        unit = {"seconds": " s", "training": " s", "gb": " GB"}.get(field)
+        return amount(got(row, field), unit) if unit else score(got(row, field))
 
-    reference = [
-        [
-            label,
-            *(score(got(row, metric)) for metric in ("rmse", NDCG)),
-            amount(got(row, "gb"), " GB"),
-            amount(got(row, "seconds"), " s"),
-            amount(got(row, "training"), " s"),
-            *(
-                amount(got.ratio(row, f"reference/{ours}"), "×")
-                for ours in ("rbmrec", "rbmrec-fast")
-            ),
-            settings(got.rows[row]),
-            code(got.commits(row)),
-        ]
-        for name, label in NAMES.items()
-        if (row := f"reference/{name}") in got.rows
-    ]
-    header = [
-        "Recommender",
-        "RMSE",
-        "nDCG@10",
-        "Peak memory",
-        "Time",
-        "Of it, training",
-        "Over rbmrec's",
-        "Over fast's",
-    ]
+    def others(metric: str) -> str:
+        sets = _FRESH | _OTHERS
+        return grid("Recommender", NAMES, sets, lambda it, data: score(got(f"{data}/{it}", metric)))
+
+    main = {"rmse": "RMSE", NDCG: "nDCG@10", "seconds": "Time"}
+    costs = {"ratio": "Over rbmrec's", "training": "Training", "gb": "Peak memory"}
+    in_readme = {name: NAMES[name] for name in _IN_README}
     return {
-        "reference": table([*header, "Settings", "Measured at"], reference),
-        "fresh-rmse": across(_FRESH, "rmse"),
-        "fresh-ndcg": across(_FRESH, NDCG),
-        "others-rmse": across(_OTHERS, "rmse"),
-        "others-ndcg": across(_OTHERS, NDCG),
+        "readme-ratings": grid(
+            "Ratings held out at random, on MovieLens 1M", in_readme, main, reference
+        ),
+        "reference": grid("Recommender", NAMES, main | costs, reference),
+        "others-rmse": others("rmse"),
+        "others-ndcg": others(NDCG),
     }

@@ -2,16 +2,15 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 NOT_MEASURED = "Not measured."
 _BLANK = "–"
 _MARKED = re.compile(r"(<!-- ([\w-]+) -->).*?(<!-- /\2 -->)", re.DOTALL)
 
 
-def score(value: float) -> str:
-    return _BLANK if math.isnan(value) else f"{value:.4f}"
+def score(value: float, places: int = 4) -> str:
+    return _BLANK if math.isnan(value) else f"{value:.{places}f}"
 
 
 def amount(value: float, unit: str = "") -> str:
@@ -25,18 +24,9 @@ def count(value: float) -> str:
     return _BLANK if math.isnan(value) else f"{value:,.0f}"
 
 
-def code(words: Iterable[str]) -> str:
-    return ", ".join(f"`{word}`" for word in words) or _BLANK
-
-
-def settings(row: Mapping[str, Any]) -> str:
-    return (
-        ", ".join(
-            f"{name} {value:.4g}" if isinstance(value, float) else f"{name} {value}"
-            for name, value in row.get("settings", {}).items()
-        )
-        or _BLANK
-    )
+def beside(figure: str, note: str) -> str:
+    """A figure with another in brackets, if both were measured."""
+    return figure if _BLANK in (figure, note) else f"{figure} ({note})"
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -47,6 +37,21 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     kept = [at for at in range(len(header)) if any(row[at] != _BLANK for row in rows)]
     lines = [header, ["---"] * len(header), *rows]
     return "\n".join(f"| {' | '.join(line[at] for at in kept)} |" for line in lines)
+
+
+def grid(
+    corner: str,
+    rows: Mapping[str, str],
+    columns: Mapping[str, str],
+    cell: Callable[[str, str], str],
+) -> str:
+    """A table of `cell(row, column)`. `rows` and `columns` map each key to its heading."""
+    lines = [[label, *(cell(row, column) for column in columns)] for row, label in rows.items()]
+    return table([corner, *columns.values()], lines)
+
+
+def markers(page: str) -> list[str]:
+    return [name for _, name, _ in _MARKED.findall(page)]
 
 
 def filled(page: str, tables: Mapping[str, str]) -> str:

@@ -1,16 +1,16 @@
 """What comes next: rbmrec and its parts, beside counting and the sequential peers."""
 
 import json
+import math
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks import ease, lightfm, process, terms
-from benchmarks.bench import HIT_RATE, NDCG, Bench, Rows, headline
-from benchmarks.markdown import amount, code, score, settings, table
+from benchmarks.bench import NDCG, Bench, Rows, headline
+from benchmarks.markdown import amount, beside, grid, score, table
 from benchmarks.process import BenchmarkError
-from benchmarks.release import release
 from benchmarks.results import Results, Row, cores
 from rbmrec_cli.baselines import methods
 from rbmrec_cli.baselines.fitting import Options
@@ -35,7 +35,7 @@ _COUNTS, _PEERS = (
 _AMAZON = (*_OURS, *_IDS, *_COUNTS, "content", *_PEERS)
 _NEW = ("rbmrec", "content", "lightfm")
 TASKS = {
-    "beauty": Task("beauty", (*_AMAZON, "1.0")),
+    "beauty": Task("beauty", _AMAZON),
     "sports": Task("sports", _AMAZON),
     "ml-1m-last": Task("ml-1m-last", (*_OURS, *_IDS, *_COUNTS, "trending", *_PEERS)),
     "ml-1m-latest": Task("ml-1m-dated", (*_OURS, *_COUNTS, "trending", "ease", "ease+rbmrec")),
@@ -52,13 +52,28 @@ _LABELS = {
     "terms": "… its counting terms alone",
     "rbmrec-ids": "**rbmrec**, from ids alone",
     "rbm-ids": "… its RBM alone, from ids",
-    "1.0": "rbmrec 1.0",
+    **{name: f"`{name}`" for name in (*_COUNTS, "trending", "favourites", "content")},
     "ease": "EASE with recency",
     "ease+rbmrec": "EASE with recency and rbmrec's P(like)",
     "ease+terms": "EASE with recency and rbmrec's counting terms",
     "lightfm": "LightFM with features",
     "lightfm-ids": "LightFM, from ids alone",
     "sasrec": "SASRec, from ids alone",
+}
+_NEXT = {
+    "beauty": "Beauty",
+    "sports": "Sports",
+    "ml-1m-last": "ML-1M, last",
+    "ml-1m-latest": "ML-1M, latest",
+    "retail": "Retail, new",
+    "retail-repeats": "Retail, repeats",
+}
+_NEW_ITEMS = {"beauty-new": "Beauty", "ml-1m-new": "ML-1M"}
+_IN_README = {
+    "ml-1m-last/rbmrec-ids": "MovieLens, each user's last film, from ids alone",
+    "beauty/rbmrec-ids": "Amazon Beauty, likewise",
+    "retail/rbmrec": "A shop's next month, on items new to the customer",
+    "retail-repeats/rbmrec": "The same, with repeat purchases",
 }
 
 
@@ -137,26 +152,12 @@ def _sasrec(bench: Bench, task: Task) -> Row:
     return found | json.loads(done.stdout.splitlines()[-1])
 
 
-def _first_release(bench: Bench, task: Task) -> Row:
-    """1.0 has no leave-one-out, so it is given the test part as a file."""
-    folder, old = bench.export(task.data), release(bench)
-    train, (_, *valid) = (
-        (folder / f"{it}.csv").read_text().splitlines() for it in ("train", "valid")
-    )
-    (inputs := folder / "inputs.csv").write_text("\n".join(train + valid))
-    old.run("prepare", inputs, "--test", folder / "test.csv", "--split", "latest")
-    done = old.run("train")
-    found = old.json("eval")["metrics"]  # of one item, recall is the hit rate
-    return {NDCG: found[NDCG], HIT_RATE: found["recall@10"], "seconds": done.seconds, "gb": done.gb}
-
-
 _MEASURES: dict[str, Callable[[Bench, Task], Row]] = {
     "rbmrec": _rbmrec,
     "rbm": partial(_part, rbm=True),
     "terms": partial(_part, rbm=False),
     "rbmrec-ids": _from_ids(_rbmrec),
     "rbm-ids": _from_ids(partial(_part, rbm=True)),
-    "1.0": _first_release,
     "ease": lambda bench, task: ease.alone(bench, task.data, include_rated=task.include_rated),
     "ease+rbmrec": lambda bench, task: ease.reranked(bench, task.data),
     "ease+terms": _ease_with_terms,
@@ -167,27 +168,40 @@ _MEASURES: dict[str, Callable[[Bench, Task], Row]] = {
 
 
 def tables(got: Results) -> dict[str, str]:
-    header = ["Recommender", "nDCG@10", "Hit rate@10", "RMSE", "Time", "Over rbmrec's"]
-    header += ["Peak memory", "Settings", "Measured at"]
+    def ndcg(name: str, task: str) -> str:
+        stopped = got.rows.get(row := f"{task}/{name}", {}).get("out_of_time")
+        return score(got(row, NDCG)) + ", stopped by its time budget" * bool(stopped)
+
+    def seconds(name: str, task: str) -> str:
+        row = f"{task}/{name}"
+        least = "≥ " * bool(got.rows.get(row, {}).get("out_of_time"))
+        figures = amount(got(row, "seconds"), " s"), amount(got.ratio(row, f"{task}/rbmrec"), "×")
+        own, ratio = (least * it[0].isdigit() + it for it in figures)
+        return own if name == "rbmrec" else beside(own, ratio)
+
+    header = ["What comes next, as nDCG@10", "rbmrec", "The strongest peer measured", ""]
     return {
-        f"next-{label}": table(header, [_line(got, label, name) for name in task.contenders])
-        for label, task in TASKS.items()
+        "readme-next": table(
+            header, [[label, *_against_best(got, row)] for row, label in _IN_README.items()]
+        ),
+        "next": grid("nDCG@10", _LABELS, _NEXT, ndcg),
+        "next-time": grid("Time", _LABELS, _NEXT, seconds),
+        "new-items": grid("nDCG@10", _LABELS, _NEW_ITEMS, ndcg),
     }
 
 
-def _line(got: Results, task: str, name: str) -> list[str]:
-    row = f"{task}/{name}"
-    own = got.rows.get(row, {})
-    label, least = _LABELS.get(name, f"`{name}`"), ""
-    if own.get("out_of_time"):
-        label, least = f"{label}, stopped by its time budget before validation stalled", "≥ "
-    ratio = amount(got.ratio(row, f"{task}/rbmrec") if name != "rbmrec" else float("nan"), "×")
-    costs = [amount(got(row, "seconds"), " s"), ratio]
-    return [
-        label,
-        *(score(got(row, metric)) for metric in (NDCG, HIT_RATE, "rmse")),
-        *(least * it[0].isdigit() + it for it in costs),
-        amount(got(row, "gb"), " GB"),
-        settings(own),
-        code(got.commits(row)),
-    ]
+def _against_best(got: Results, ours: str) -> list[str]:
+    """rbmrec's score and the best peer's, with times if that peer has one, and the peer's name."""
+    task = ours.partition("/")[0]
+    peers = [it for it in _LABELS if it not in (*_OURS, *_IDS) and got(f"{task}/{it}", NDCG) >= 0]
+    if not peers:
+        return [score(math.nan)] * 3
+    best = max(peers, key=lambda name: got(f"{task}/{name}", NDCG))
+    pair = ours, f"{task}/{best}"
+    cells = [score(got(row, NDCG), 3) for row in pair]
+    if got.ratio(*pair) > 0:
+        cells = [
+            beside(it, amount(got(row, "seconds"), " s"))
+            for it, row in zip(cells, pair, strict=True)
+        ]
+    return [*cells, _LABELS[best]]

@@ -1,13 +1,16 @@
-"""From the saved rows to the pages."""
+"""From the saved rows to the README and the docs.
 
-from collections import defaultdict
-from collections.abc import Mapping
+To add a table, return it from a suite's `tables` under a name, put `<!-- NAME -->` and `<!-- /NAME
+-->` on any page, and run `python -m benchmarks --tables`.
+"""
+
+from collections.abc import Iterable
 from pathlib import Path
 
 from benchmarks import (
     accuracy,
     gpu,
-    newcomers,
+    new_users,
     next,
     scale,
     serving,
@@ -17,8 +20,8 @@ from benchmarks import (
     textbook,
     updating,
 )
-from benchmarks.markdown import NOT_MEASURED, code, filled, table
-from benchmarks.results import Results
+from benchmarks.markdown import NOT_MEASURED, filled, markers
+from benchmarks.results import ROOT, Results
 
 # A suite has `rows(bench)`, which says what to measure, and `tables(results)`.
 SUITES = {
@@ -26,7 +29,7 @@ SUITES = {
     "accuracy": accuracy,
     "speed": speed,
     "stability": stability,
-    "newcomers": newcomers,
+    "new-users": new_users,
     "scale": scale,
     "serving": serving,
     "short-cuts": short_cuts,
@@ -34,39 +37,39 @@ SUITES = {
     "updating": updating,
     "gpu": gpu,
 }
-PAGES = ("benchmarks.md", "deploying.md", "devices.md", "textbook.md", "updating.md")
 
 
 def tables(folder: Path) -> dict[str, str]:
-    """Every table, by the name of its marker."""
-    suites = {name: Results(folder, name) for name in SUITES}
-    found = {"provenance": _provenance(suites)}
+    """Return every table of the results in `folder`, by the name of its marker."""
+    results = {name: Results(folder, name) for name in SUITES}
+    found = {"hardware": _hardware(results.values())}
     for name, suite in SUITES.items():
-        for marker, text in suite.tables(suites[name]).items():
-            stamped = text == NOT_MEASURED or "Measured at" in text
-            found[marker] = (
-                text if stamped else f"{text}\n\nMeasured at {code(suites[name].commits())}."
-            )
+        found |= suite.tables(results[name])
     return found
 
 
-def write(folder: Path, docs: Path, out: Path) -> None:
-    """Write the pages of `docs` to `out`, with the tables and the plot of `folder`'s results."""
-    out.mkdir(parents=True, exist_ok=True)
+def pages() -> dict[Path, str]:
+    """Return the text of each page that has a table, by its path in the repository."""
+    paths = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    texts = {path.relative_to(ROOT): path.read_text("utf-8") for path in paths}
+    return {path: text for path, text in texts.items() if markers(text)}
+
+
+def write(folder: Path, out: Path) -> None:
+    """Write the pages and the plot under `out`, with the results in `folder`."""
+    (out / "docs").mkdir(parents=True, exist_ok=True)
     found, scores = tables(folder), Results(folder, "accuracy")
-    for page in PAGES:
-        (out / page).write_text(filled((docs / page).read_text("utf-8"), found), "utf-8")
+    for path, text in pages().items():
+        (out / path).write_text(filled(text, found), "utf-8")
     if "reference/rbmrec" in scores.rows:
         from benchmarks.plot import draw
 
-        draw(scores, out / "accuracy-time.png")
+        draw(scores, out / "docs" / "accuracy-time.png")
 
 
-def _provenance(suites: Mapping[str, Results]) -> str:
-    commits = defaultdict(set)
-    for results in suites.values():
-        for row in results.rows.values():
-            versions = ", ".join(map(" ".join, results.versions[row["run"]].items()))
-            commits[row["hardware"], versions].add(row["commit"])
-    lines = [[code(sorted(own)), *setup] for setup, own in commits.items()]
-    return table(["Commits", "Hardware", "Versions"], lines)
+def _hardware(suites: Iterable[Results]) -> str:
+    """Of the rows that have a time, since no other figure depends on it."""
+    machines = {
+        row["hardware"] for results in suites for row in results.rows.values() if "seconds" in row
+    }
+    return "\n".join(f"- {machine}" for machine in sorted(machines)) or NOT_MEASURED

@@ -41,10 +41,6 @@ class Results:
         same_run = self(above, "run") == self(below, "run")
         return self(above, field) / self(below, field) if same_run else math.nan
 
-    def commits(self, *rows: str) -> list[str]:
-        """Those that measured some rows, or all of them."""
-        return sorted({self.rows[row]["commit"] for row in rows or self.rows if row in self.rows})
-
     def save(self, row: str, figures: Row) -> None:
         """Rows of the same set that were scored on another split go, since they cannot compare."""
         short = {k: float(f"{v:.6g}") if isinstance(v, float) else v for k, v in figures.items()}

@@ -1,4 +1,4 @@
-"""Generated sets of up to 32 million entries: what each job costs, and whether accuracy holds."""
+"""Generated sets of up to 32 million rows: what each job costs, and whether accuracy holds."""
 
 from functools import cache, partial
 from itertools import count
@@ -6,7 +6,7 @@ from itertools import count
 from benchmarks import sets
 from benchmarks.bench import NDCG, RBMREC, Bench, Rows, headline
 from benchmarks.load import request, running
-from benchmarks.markdown import amount, code, score, settings, table
+from benchmarks.markdown import amount, beside, grid, score, table
 from benchmarks.peers import PEERS
 from benchmarks.results import Results, Row
 from benchmarks.shop import Oracle
@@ -28,7 +28,14 @@ _RATED = ("rbmrec", "rbmrec-fast", "cmfrec", "als", "bias", "popular")
 _BOUGHT = ("rbmrec", "als", "transitions", "popular", "truth")
 _CONTENDERS = {"10m": _RATED, "32m": _RATED, "shop-tenth": _BOUGHT, "shop": _BOUGHT}
 _FLAGS = {"rbmrec": (), "rbmrec-fast": ("--preset", "fast")}
-_LABELS = {"rbmrec-fast": "rbmrec --preset fast", "als": "implicit ALS", "truth": "The true model"}
+_LABELS = {
+    "rbmrec": "rbmrec",
+    "rbmrec-fast": "rbmrec --preset fast",
+    "cmfrec": "cmfrec",
+    "als": "implicit ALS",
+    **{name: f"`{name}`" for name in ("transitions", "bias", "popular")},
+    "truth": "The true model",
+}
 _SEARCHED_ON = {"32m": "10m", "shop": "shop-tenth"}  # a search on the set itself would take hours
 _READ_CSV = (
     "import pandas, sys, time; started = time.perf_counter(); "
@@ -136,66 +143,36 @@ _JOBS = {
 
 
 def tables(got: Results) -> dict[str, str]:
-    def cost(row: str) -> list[str]:
-        return [amount(got(row, "seconds"), " s"), amount(got(row, "gb"), " GB")]
+    def cost(row: str) -> str:
+        return beside(amount(got(row, "seconds"), " s"), amount(got(row, "gb"), " GB"))
 
-    row = "32m/prepare"
-    reading = [
-        _SETS["32m"],
-        *cost(row),
-        amount(got(row, "read_csv"), " s"),
-        amount(got(row, "seconds") / got(row, "read_csv"), "×"),
-        code(got.commits(row)),
-    ]
+    def quality(name: str, data: str) -> str:
+        row = f"{data}/quality/{name}"
+        figures = [score(got(row, it)) for it in ("rmse", NDCG)][data.startswith("shop") :]
+        text = " / ".join(figures) if row in got.rows else figures[0]
+        return text + f", in {cost(row)}" * (got(row, "seconds") > 0)
+
+    def job(name: str, data: str) -> str:
+        if data == "ratio":
+            return amount(got.ratio(f"shop/cost/{name}", f"shop-tenth/cost/{name}") / 10, "×")
+        return cost(f"{data}/cost/{name}")
+
+    jobs = {name: label for name, (label, _) in _JOBS.items()}
+    shops = {"shop-tenth": "A tenth", "shop": "The shop", "ratio": "Ratio per interaction"}
     epochs = [
         [
-            _SETS[data],
-            amount(got(row, "ratings")),
+            f"An epoch on {_SETS[data]}",
             amount(got(row, "seconds"), " s"),
-            amount(got(row, "microseconds"), " µs"),
-            amount(got.ratio(row, "ml-1m-1/epoch", "microseconds"), "×"),
-            code(got.commits(row)),
+            amount(got.ratio(row, "ml-1m-1/epoch", "microseconds"), "× ML-1M's, per rating"),
         ]
         for data in _EPOCHS
-        if (row := f"{data}/epoch") in got.rows
+        if (row := f"{data}/epoch")
     ]
-    jobs = [
-        [
-            label,
-            *cost(small),
-            *cost(large),
-            amount(got.ratio(large, small) / 10, "×"),
-            code(got.commits(small, large)),
-        ]
-        for job, (label, _) in _JOBS.items()
-        for small, large in [(f"shop-tenth/cost/{job}", f"shop/cost/{job}")]
-    ]
-    quality = [
-        [
-            _SETS[data],
-            _LABELS.get(name, name),
-            score(got(row, "rmse")),
-            score(got(row, NDCG)),
-            *cost(row),
-            settings(got.rows[row]),
-            code(got.commits(row)),
-        ]
-        for data, contenders in _CONTENDERS.items()
-        for name in contenders
-        if (row := f"{data}/quality/{name}") in got.rows
-    ]
-    memory, stamp = "Peak memory", "Measured at"
+    ratio = got("32m/prepare", "seconds") / got("32m/prepare", "read_csv")
+    reading = [f"`prepare` on {_SETS['32m']}", cost("32m/prepare"), amount(ratio, "× `read_csv`")]
+    sets = {data: _SETS[data] for data in _CONTENDERS}
     return {
-        "scale-prepare": table(
-            ["Set", "`prepare`", memory, "`read_csv`", "Ratio", stamp], [reading]
-        ),
-        "scale-epochs": table(
-            ["Set", "Training ratings", "Epoch", "Per rating", "Ratio", stamp], epochs
-        ),
-        "scale-shop": table(
-            ["Job", "A tenth", memory, "The shop", memory, "Ratio per entry", stamp], jobs
-        ),
-        "scale-quality": table(
-            ["Set", "Recommender", "RMSE", "nDCG@10", "Time", memory, "Settings", stamp], quality
-        ),
+        "scale-quality": grid("RMSE / nDCG@10, or nDCG@10", _LABELS, sets, quality),
+        "scale-shop": grid("Job", jobs, shops, job),
+        "scale-ratings": table(["Job", "Time", "Ratio"], [*epochs, reading]),
     }

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 from benchmarks import sets
 from benchmarks.bench import NDCG, Bench, Rows
-from benchmarks.markdown import amount, code, score, table
+from benchmarks.markdown import beside, count, grid, score
 from benchmarks.results import Results, Row
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.training import defaults
@@ -18,7 +18,7 @@ from rbmrec_cli.training.config import Config
 
 _SETS = {"reference": "Reference split", "lastfm-whole": "Last.fm, every artist"}
 _PRESETS = ("default", "fast")
-_CUTS = {"all": "None", "multiple": "The same multiple", "share": "The same share"}
+_CUTS = {"all": "Every item", "multiple": "The same multiple", "share": "The same share"}
 
 
 def rows(bench: Bench) -> Rows:
@@ -42,19 +42,8 @@ def _measure(bench: Bench, data: str, preset: str, cut: str) -> Row:
 
 
 def tables(got: Results) -> dict[str, str]:
-    lines = [
-        [
-            _SETS[data],
-            preset,
-            _CUTS[cut],
-            f"{got(row, 'drawn'):,}",
-            amount(got(row, "multiple"), "×"),
-            amount(100 * got(row, "share"), "%"),
-            score(got(row, NDCG)),
-            code(got.commits(row)),
-        ]
-        for data, preset, cut in product(_SETS, _PRESETS, _CUTS)
-        if (row := f"{data}/{preset}/{cut}") in got.rows
-    ]
-    header = ["Set", "Preset", "Short cut", "`--sampled-items`", "Of the mean history"]
-    return {"short-cuts": table([*header, "Of the catalogue", "nDCG@10", "Measured at"], lines)}
+    def cell(run: str, cut: str) -> str:
+        return beside(score(got(f"{run}/{cut}", NDCG)), count(got(f"{run}/{cut}", "drawn")))
+
+    runs = {f"{data}/{it}": f"{_SETS[data]}, {it}" for data, it in product(_SETS, _PRESETS)}
+    return {"short-cuts": grid("nDCG@10 (items drawn)", runs, _CUTS, cell)}

@@ -1,4 +1,4 @@
-"""Times. Each row holds its yardstick's time too, from the same run."""
+"""Times. Each row also holds the time that it is compared with, from the same run."""
 
 import os
 import platform
@@ -12,9 +12,8 @@ from unittest.mock import patch
 import rbmrec_cli
 from benchmarks import process
 from benchmarks.bench import RBMREC, Bench, Rows
-from benchmarks.markdown import amount, code, table
+from benchmarks.markdown import amount, table
 from benchmarks.peers import timed
-from benchmarks.release import release
 from benchmarks.results import Results, Row
 
 _ONE_RBM = ("--members", "users", "--hidden", 100, "--k", 10, "--epochs", 6)
@@ -26,12 +25,11 @@ _AVX2 = {
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
 }
 _EPOCH, _IMPORT = "CD-10 epoch of one rating RBM, H = 100", '`python -c "import torch"`'
-_LINES = [  # the job and its row; the yardstick and its field
+_LINES = [  # the job and its row; the reference and its field
     (_EPOCH, "epoch/rbmrec", "The textbook loop", "textbook"),
     ("The same, with both held to AVX2", "epoch-avx2/rbmrec", "The textbook loop", "textbook"),
     ("`recommend --user 42`", "recommend/rbmrec", _IMPORT, "torch"),
     ("`--help`", "help/rbmrec", _IMPORT, "torch"),
-    ("`eval`", "eval/rbmrec", "That of rbmrec 1.0", "release"),
     ("`crossval` on ML-100K", "crossval/rbmrec", "Its five trainings", "trainings"),
     ("The first `train`, which compiles", "compile/rbmrec", "The second", "second"),
     ("Two `train --threads 1` at once", "side-by-side/rbmrec", "One alone", "alone"),
@@ -48,7 +46,6 @@ def rows(bench: Bench) -> Rows:
         yield "epoch-avx2/rbmrec", lambda: _epoch(bench, **_AVX2)
     yield "recommend/rbmrec", lambda: recommending(bench, bench.train("reference").model) | torch()
     yield "help/rbmrec", lambda: bench.typical(*RBMREC, "--help") | torch()
-    yield "eval/rbmrec", lambda: _eval(bench)
     yield "crossval/rbmrec", lambda: _crossval(bench)
     yield "compile/rbmrec", lambda: _compile(bench)
     yield "side-by-side/rbmrec", lambda: _side_by_side(bench)
@@ -68,19 +65,6 @@ def _epoch(bench: Bench, **variables: str) -> Row:
             ours.append(bench.train_afresh("reference", *_ONE_RBM).epoch_seconds)
             theirs.append(float(bench.python("-m", "benchmarks.dense_loop", "reference").stdout))
     return {"seconds": statistics.median(ours), "textbook": statistics.median(theirs)}
-
-
-def _eval(bench: Bench) -> Row:
-    """Of the default model after one epoch: scoring takes as long whatever the weights."""
-    old, model = release(bench), bench.train("reference", "--epochs", 1).model
-    old.run("prepare", *bench.sources("reference"), "--name", "reference")
-    old.run("train", "--epochs", 1)
-    turns = [
-        (bench.python(*RBMREC, "eval", "--model", model).seconds, old.run("eval").seconds)
-        for _ in range(1 if bench.shrink else 3)
-    ]
-    ours, theirs = map(statistics.median, zip(*turns, strict=True))
-    return {"seconds": ours, "release": theirs}
 
 
 def _crossval(bench: Bench) -> Row:
@@ -118,14 +102,11 @@ def tables(got: Results) -> dict[str, str]:
         [
             job,
             amount(ours := got(row, "seconds"), " s"),
-            yardstick,
+            reference,
             amount(theirs := got(row, field), " s"),
             amount(theirs / ours, "×"),
-            code(got.commits(row)),
         ]
-        for job, row, yardstick, field in _LINES
+        for job, row, reference, field in _LINES
         if row in got.rows
     ]
-    return {
-        "speed": table(["Job", "rbmrec", "Yardstick", "Its time", "Speed-up", "Measured at"], lines)
-    }
+    return {"speed": table(["Job", "rbmrec", "Compared with", "Its time", "Speed-up"], lines)}

@@ -3,7 +3,7 @@
 from functools import partial
 
 from benchmarks.bench import NDCG, Bench, Rows, headline
-from benchmarks.markdown import score, table
+from benchmarks.markdown import grid, score
 from benchmarks.results import Results, Row
 
 _SWEEPS = {"hidden": (10, 30, 100, 300, 1000), "k": (1, 3, 10, 25)}
@@ -27,23 +27,19 @@ def rows(bench: Bench) -> Rows:
 
 
 def tables(got: Results) -> dict[str, str]:
-    sweeps = [
-        [f"`--{flag} {value}`", *(score(got(f"{flag}/{value}", it)) for it in ("rmse", NDCG))]
-        for flag, values in _SWEEPS.items()
-        for value in values
-    ]
-    passes = [
-        [
-            label,
-            *(
-                score(got(f"{data}/{name}-final-pass", it))
-                for it in ("rmse", NDCG)
-                for name in _PASSES
-            ),
-        ]
+    def cell(row: str, metric: str) -> str:
+        return score(got(row, metric))
+
+    metrics = {"rmse": "RMSE", NDCG: "nDCG@10"}
+    flags = {
+        f"{flag}/{it}": f"`--{flag} {it}`" for flag, values in _SWEEPS.items() for it in values
+    }
+    passes = {
+        f"{data}/{name}-final-pass": f"{label}, {name} the final pass"
         for data, label in _SETS.items()
-    ]
+        for name in _PASSES
+    }
     return {
-        "stability": table(["Setting", "Validation RMSE", "Validation nDCG@10"], sweeps),
-        "final-pass": table(["Set", "RMSE without", "With", "nDCG@10 without", "With"], passes),
+        "stability": grid("On validation", flags, metrics, cell),
+        "final-pass": grid("On the test part", passes, metrics, cell),
     }

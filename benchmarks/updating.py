@@ -32,9 +32,9 @@ def _retail(bench: Bench) -> Row:
     end = log.time.max().normalize() + pd.Timedelta(days=1)
     weeks_ago = (end - log.time) // pd.Timedelta(weeks=1)
 
-    def with_titles(entries: pd.DataFrame) -> dict[str, pd.DataFrame]:
-        titles = entries[["item", "title"]].drop_duplicates("item")
-        return {"source": entries.drop(columns="title"), "titles": titles}
+    def with_titles(orders: pd.DataFrame) -> dict[str, pd.DataFrame]:
+        titles = orders[["item", "title"]].drop_duplicates("item")
+        return {"source": orders.drop(columns="title"), "titles": titles}
 
     def trainer(past: pd.DataFrame) -> Callable[[], Recommender]:
         data = rbmrec_cli.prepare(**with_titles(past), repeats=True, split="time")
@@ -106,8 +106,8 @@ def _timed(make: Callable[[], Recommender], bench: Bench) -> tuple[Recommender, 
 def _ndcg(model: Recommender, past: pd.DataFrame, coming: pd.DataFrame, repeats: bool) -> float:
     """On what the customers of `past` go on to buy of its items.
 
-    A customer whom the model does not know gets a stranger's list. Without `repeats`, what they
-    have bought is taken out of it, even if the model does not know of that.
+    A customer whom the model does not know gets an anonymous visitor's list. Without `repeats`,
+    what they have bought is taken out of it, even if the model does not know of that.
     """
     coming = coming[coming.user.isin(past.user.unique()) & coming.item.isin(past.item.unique())]
     wanted, each = coming.groupby("user").item.agg(set), []

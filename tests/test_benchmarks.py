@@ -1,21 +1,17 @@
 """The benchmarks' bookkeeping. Nothing here is timed, and no peer is imported."""
 
 import json
-import re
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from benchmarks import markdown, peers, process, report
 from benchmarks.bench import Selection
-from benchmarks.results import Results, stamp
+from benchmarks.results import ROOT, Results, stamp
 from benchmarks.shop import Shop
 from rbmrec_cli.data.build import dataset_of
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.data.synthetic import synthetic
-
-DOCS = Path(__file__).parent.parent / "docs"
 
 
 def line_of(table, start):
@@ -31,14 +27,13 @@ def test_tables_and_the_plot_follow_from_the_saved_rows(tmp_path):
         "ease": {"rmse": None, "ndcg@10": 0.3, "seconds": 2.0},
     }.items():
         results.save(f"reference/{name}", row | {"split": "same"})
-    report.write(tmp_path, DOCS, tmp_path)
+    report.write(tmp_path, tmp_path)
 
     found = report.tables(tmp_path)
-    *figures, commit = line_of(found["reference"], "myFM")
-    assert figures == ["0.8200", "–", "–", "400 s", "20.0×", "rank 32"]
-    assert commit == f"`{stamp()['commit']}`"
-    assert found["reference"] in (tmp_path / "benchmarks.md").read_text("utf-8")
-    assert 0 < (tmp_path / "accuracy-time.png").stat().st_size < 150_000
+    assert line_of(found["reference"], "myFM") == ["0.8200", "–", "400 s", "20.0×", "–"]
+    assert found["readme-ratings"] in (tmp_path / "README.md").read_text("utf-8")
+    assert found["reference"] in (tmp_path / "docs/benchmarks.md").read_text("utf-8")
+    assert 0 < (tmp_path / "docs/accuracy-time.png").stat().st_size < 150_000
 
 
 def test_with_no_results_nothing_is_claimed(tmp_path):
@@ -66,9 +61,11 @@ def test_a_row_is_never_restamped_and_times_of_two_runs_make_no_ratio(tmp_path):
     assert np.isnan(got.ratio("old", "quick")) and np.isnan(got.ratio("none", "other"))
 
 
-def test_every_table_has_its_markers_in_the_docs(tmp_path):
-    pages = "".join((DOCS / page).read_text("utf-8") for page in report.PAGES)
-    assert set(report.tables(tmp_path)) <= set(re.findall(r"<!-- /([\w-]+) -->", pages))
+def test_the_pages_show_every_table_of_the_saved_results_and_no_other():
+    found, pages = report.tables(ROOT / "benchmarks" / "results"), report.pages()
+    assert {name for text in pages.values() for name in markdown.markers(text)} == found.keys()
+    for path, text in pages.items():
+        assert text == markdown.filled(text, found), f"{path}: run python -m benchmarks --tables"
 
 
 def test_only_the_text_between_known_markers_is_rewritten():
@@ -114,8 +111,15 @@ def test_a_process_has_its_own_peak_memory_and_its_failure_is_told():
 def test_a_sasrec_that_ran_out_of_time_says_so(tmp_path):
     Results(tmp_path, "next").save("beauty/rbmrec", {"ndcg@10": 0.07, "seconds": 20.0})
     Results(tmp_path, "next").save("beauty/sasrec", {"seconds": 400.0, "out_of_time": True})
-    line = report.tables(tmp_path)["next-beauty"].splitlines()[-1]
-    assert "time budget" in line and "| ≥ 400 s | ≥ 20.0× |" in line
+    found, sasrec = report.tables(tmp_path), "SASRec, from ids alone"
+    assert "time budget" in line_of(found["next"], sasrec)[0]
+    assert line_of(found["next-time"], sasrec) == ["≥ 400 s (≥ 20.0×)"]
+
+
+def test_the_readme_sets_rbmrec_beside_the_best_peer_even_one_that_wins(tmp_path):
+    for name, ndcg in {"rbmrec": 0.2, "terms": 0.9, "popular": 0.1, "trending": 0.3}.items():
+        Results(tmp_path, "next").save(f"retail/{name}", {"ndcg@10": ndcg})
+    assert report.tables(tmp_path)["readme-next"].endswith("| 0.200 | 0.300 | `trending` |")
 
 
 def test_the_shop_is_drawn_from_the_chances_that_its_oracle_ranks_by():

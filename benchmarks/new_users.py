@@ -1,4 +1,4 @@
-"""People whom the model does not know, and who give it a few ratings."""
+"""New users: those whom the model was not trained on, and who give it a few ratings."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -7,7 +7,7 @@ from functools import cache, partial
 import numpy as np
 
 from benchmarks.bench import NDCG, Bench, Rows, headline
-from benchmarks.markdown import amount, code, count, score, table
+from benchmarks.markdown import amount, count, score, table
 from benchmarks.results import Results, Row
 from rbmrec_cli.baselines import methods
 from rbmrec_cli.baselines.fitting import Options
@@ -41,8 +41,8 @@ class _Unseen(Candidates):
 
 
 @dataclass(frozen=True, eq=False)
-class _AsNewcomers(Scorer):
-    """Hears at most `given` of each history, drawn at random, as `recommend --rate` would."""
+class _AsNewUsers(Scorer):
+    """Is given at most `given` of each history, drawn at random, as `recommend --rate` would."""
 
     scorer: Scorer
     scale: Scale | None
@@ -81,7 +81,7 @@ def rows(bench: Bench) -> Rows:
 
     def scores(data: str, scorer: Scorer, given: int | None, seed: int = 0) -> Row:
         own = evaluator(data)
-        return headline(own.evaluate(_AsNewcomers(scorer, own.scale, given, seed)).metrics)
+        return headline(own.evaluate(_AsNewUsers(scorer, own.scale, given, seed)).metrics)
 
     def measure(name: str, given: int | None) -> Row:
         return scores("reference", scorer("reference", name), given)
@@ -144,28 +144,21 @@ def tables(got: Results) -> dict[str, str]:
     labels = {given: f"New, giving {given} ratings" for given in _GIVEN}
     columns = [("rbmrec", "rmse"), ("bias", "rmse"), ("rbmrec", NDCG), ("popular", NDCG)]
     lines = [
-        [
-            label,
-            *(score(got(f"{given}/{name}", metric)) for name, metric in columns),
-            code(got.commits(f"{given}/rbmrec")),
-        ]
+        [label, *(score(got(f"{given}/{name}", metric)) for name, metric in columns)]
         for given, label in (labels | {"trained-on": "The same users, trained on"}).items()
     ]
-    bland = [
+    variety = [
         [
             label,
             *(count(got(f"{data}/bland", it)) for it in ("on", "off")),
             *(amount(got(kept, f"{n} on") / got(kept, f"{n} off"), "×") for n in _FEW),
-            code(got.commits(f"{data}/bland", kept)),
         ]
         for data, label in _FILMS.items()
         if (kept := f"{data}/kept")
     ]
     header = ["Set", "Most lists with one film", "Uncorrected"]
-    header += [*(f"nDCG@10 kept, from {given}" for given in _FEW), "Measured at"]
+    header += [f"nDCG@10 kept, from {given}" for given in _FEW]
     return {
-        "newcomers": table(
-            ["Users", "RMSE", "`bias`", "nDCG@10", "`popular`", "Measured at"], lines
-        ),
-        "bland": table(header, bland),
+        "new-users": table(["Users", "RMSE", "`bias`", "nDCG@10", "`popular`"], lines),
+        "variety": table(header, variety),
     }
