@@ -70,7 +70,7 @@ def _epoch(bench: Bench, **variables: str) -> Row:
 def _crossval(bench: Bench) -> Row:
     from rbmrec_cli.jobs import crossval
 
-    dataset, trainings, train = bench.dataset("ml-100k"), [], crossval.train
+    dataset, trainings, train = bench.dataset("ml-100k"), [], crossval.fit
 
     def timed_train(*arguments: Any, **options: Any) -> Any:
         started, model = time.perf_counter(), train(*arguments, **options)
@@ -78,7 +78,7 @@ def _crossval(bench: Bench) -> Row:
         return model
 
     rbmrec_cli.train(dataset, epochs=1, device="cpu")  # which loads the kernels
-    with patch.object(crossval, "train", timed_train):
+    with patch.object(crossval, "fit", timed_train):
         seconds = timed(rbmrec_cli.crossval, dataset, device="cpu")
     return {"seconds": seconds, "trainings": sum(trainings)}
 

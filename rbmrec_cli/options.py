@@ -64,6 +64,7 @@ class Option:
     shown: str | None = None  # the default in words, where it is not a plain value
     metavar: str | None = None
     flag: str | Literal[False] = ""  # if it does not follow from the name. False is none
+    aliases: tuple[str, ...] = ()  # other flags for it, such as -q
     keyword: bool = True  # whether Python has it
     argument: bool = False  # whether the command takes it by position
     required: bool = False

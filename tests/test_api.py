@@ -129,8 +129,8 @@ def test_a_large_model_that_is_read_in_parts_does_every_job(model, tmp_path, mon
         ("prepare", {"top_items": "ten"}, "whole number"),
         ("prepare", {"implicit": "no"}, "True or False"),
         ("prepare", {"source": "nothing.csv"}, "nothing.csv"),
-        ("evaluate", {"top": 0}, "--top"),
-        ("evaluate", {"split": "train"}, "--split"),
+        ("evaluate", {"top": 0}, "`top`"),
+        ("evaluate", {"split": "train"}, "`split`"),
         ("evaluate", {"model": 3}, "no model"),
         ("evaluate", {"against": "nothing"}, "nothing"),
         ("baseline", {"methods": ["magic"]}, "magic"),
@@ -145,11 +145,11 @@ def test_a_wrong_keyword_or_value_is_named(frame, data, model, function, keyword
         getattr(rbmrec_cli, function)(**first | keywords)
 
 
-@pytest.mark.parametrize("command", ["prepare", "train", "eval", "baseline"])
+@pytest.mark.parametrize("command", ["prepare", "train", "eval", "baseline", "crossval"])
 def test_every_flag_but_those_of_output_is_a_keyword(command):
     flags = typer.main.get_command(app).commands[command].params
     names = {it.opts[0][2:].replace("-", "_") for it in flags if it.param_type_name == "option"}
-    names -= {"format", "json", "out", "raw", "plot", "quiet", "debug", "metric"}
+    names -= {"format", "json", "out", "raw", "plot", "quiet", "debug"}
     function = getattr(rbmrec_cli, {"eval": "evaluate"}.get(command, command))
     with pytest.raises(RbmrecError, match=r"nothing to prepare|no dataset yet"):
         function(*[None] * (command == "prepare"), **dict.fromkeys(names))
@@ -179,3 +179,12 @@ def test_each_of_several_exports_is_used(cli, model, tmp_path):
     listed = [row["item"] for row in cli.json("recommend", *flags)["recommendations"]]
     assert len(listed) == 28 and not {"1", "2"} & {*listed}
     assert [it.item for it in model.recommend(exports=files, top=30)] == listed
+
+
+def test_python_and_the_commands_refuse_a_model_whose_data_was_split_anew(cli, frame):
+    rbmrec_cli.train(rbmrec_cli.prepare(frame, name="shop"), name="old", **QUICK)
+    rbmrec_cli.prepare(frame, name="shop", seed=1, force=True)
+    for name, function in {"eval": rbmrec_cli.evaluate, "baseline": rbmrec_cli.baseline}.items():
+        assert "prepared differently" in cli.error(name, "--model", "old")
+        with pytest.raises(RbmrecError, match="prepared differently"):
+            function(model="old")

@@ -9,11 +9,9 @@ import typer
 
 from rbmrec_cli import __version__
 from rbmrec_cli.cli import datasets, models
-from rbmrec_cli.cli.baseline import baseline
-from rbmrec_cli.cli.command import Verbosity, catch_signals, register
-from rbmrec_cli.cli.crossval import crossval
+from rbmrec_cli.cli.command import Verbosity, register
 from rbmrec_cli.cli.demo import demo
-from rbmrec_cli.cli.evaluate import evaluate
+from rbmrec_cli.cli.evaluate import baseline, crossval, evaluate
 from rbmrec_cli.cli.export import export
 from rbmrec_cli.cli.inspect import inspect
 from rbmrec_cli.cli.prepare import fetch, prepare
@@ -22,6 +20,7 @@ from rbmrec_cli.cli.serve import serve
 from rbmrec_cli.cli.train import train
 from rbmrec_cli.cli.tune import tune
 from rbmrec_cli.cli.update import update
+from rbmrec_cli.interrupts import catch_signals
 
 # Plain help, because Rich's takes longer to import than all the rest.
 app = typer.Typer(
@@ -57,7 +56,7 @@ def root(
       rbmrec train
       rbmrec recommend --user 42 --top 10
     """
-    context.obj = Verbosity(quiet, debug)
+    context.obj = Verbosity(quiet=quiet, debug=debug)
 
 
 for function in (

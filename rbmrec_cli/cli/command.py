@@ -18,36 +18,35 @@ from rbmrec_cli.cli.compute import size_pools
 from rbmrec_cli.cli.overwriting import check_outputs
 from rbmrec_cli.cli.parsing import NOTES, Command, Group
 from rbmrec_cli.errors import RbmrecError, file_fault
-from rbmrec_cli.interrupts import catch_signals as catch_signals
 from rbmrec_cli.interrupts import was_interrupted
 from rbmrec_cli.jobs.compute import ComputeOptions
-from rbmrec_cli.options import Noted, Option, Options, declared
+from rbmrec_cli.options import Noted, Option, Options, declared, option
 
 INTERRUPTED = 130
 _METAVARS = {int: "N", float: "X"}
 
 
-@dataclass
-class Verbosity:
-    quiet: Annotated[bool, typer.Option("--quiet", "-q", help="No notes or progress.")] = False
-    debug: Annotated[bool, typer.Option("--debug", help="Show tracebacks.")] = False
+@dataclass(frozen=True, kw_only=True)
+class Verbosity(Options):
+    quiet: bool = option(False, "No notes or progress.", aliases=("-q",))
+    debug: bool = option(False, "Show tracebacks.")
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:
     """Make a Typer callback in which each parameter of `Options` stands for their flags."""
     own = inspect.signature(function).parameters
-    groups = {name: p.annotation for name, p in own.items() if is_dataclass(p.annotation)}
+    groups: dict[str, Any] = {
+        name: p.annotation for name, p in own.items() if is_dataclass(p.annotation)
+    }
     flat = [
         flag.replace(kind=flag.KEYWORD_ONLY)
         for name, parameter in own.items()
-        for flag in (_fields(groups[name]) if name in groups else [parameter])
-    ] + [flag.replace(kind=flag.KEYWORD_ONLY) for flag in _fields(Verbosity)]
+        for flag in (_flags(groups[name]) if name in groups else [parameter])
+    ] + _flags(Verbosity)
 
     def callback(context: typer.Context, **flags: Any) -> None:
-        def build(group: Any) -> Any:
-            values = {field.name: flags.pop(field.name) for field in _fields(group)}
-            if not issubclass(group, Options):
-                return group(**values)
+        def parsed(group: Any) -> Any:
+            values = {flag.name: flags.pop(flag.name) for flag in _flags(group)}
             given = {name: it for name, it in values.items() if _is_given(context, name)}
             if issubclass(group, ComputeOptions):  # first, as checking others may load NumPy
                 size_pools(ComputeOptions.parse({"threads": given.get("threads")}, text=True))
@@ -55,13 +54,14 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
                 given["note"] = terminal.note
             return group.parse(given, text=True)
 
-        here, outer = build(Verbosity), context.obj or Verbosity()
+        here, outer = parsed(Verbosity), context.obj or Verbosity()
         terminal.state.quiet = here.quiet or outer.quiet
         with _reporting(here.debug or outer.debug):
             for note in context.meta.get(NOTES, ()):
                 terminal.note(note)
             check_outputs(context.command, flags)
-            function(**{name: build(group) for name, group in groups.items()}, **flags)
+            order = sorted(groups, key=lambda name: not issubclass(groups[name], ComputeOptions))
+            function(**{name: parsed(groups[name]) for name in order}, **flags)
             sys.stdout.flush()
 
     first = inspect.Parameter("context", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context)
@@ -95,31 +95,29 @@ def group(
     return app
 
 
-def _fields(group: Any) -> list[inspect.Parameter]:
-    if issubclass(group, Options):
-        return [_parameter(it) for it in declared(group).values() if it.flag]
-    return list(inspect.signature(group).parameters.values())
+def _flags(group: Any) -> list[inspect.Parameter]:
+    return [_parameter(it) for it in declared(group).values() if it.flag]
 
 
 @cache
-def _parameter(option: Option) -> inspect.Parameter:
+def _parameter(it: Option) -> inspect.Parameter:
     """An option as Typer wants it. Typer hands on its text, and `Options.parse` checks that."""
-    kind: Any = bool if option.kind is bool else Path if option.kind is Path else str
-    metavar = option.metavar or ("LIST" if option.is_list else _METAVARS.get(option.kind, "NAME"))
-    shared: dict[str, Any] = {"help": option.description, "show_default": False}
-    if option.choices and not option.is_list:
-        kind, shared["metavar"] = Literal[option.choices], option.metavar
+    kind: Any = bool if it.kind is bool else Path if it.kind is Path else str
+    metavar = it.metavar or ("LIST" if it.is_list else _METAVARS.get(it.kind, "NAME"))
+    shared: dict[str, Any] = {"help": it.description, "show_default": False}
+    if it.choices and not it.is_list:
+        kind, shared["metavar"] = Literal[it.choices], it.metavar
     elif kind is not bool:
         shared["metavar"] = metavar
-    if option.argument:
+    if it.argument:
         declaration = typer.Argument(**shared)
     else:
-        names = f"{option.flag}/--no-{str(option.flag)[2:]}" if option.negatable else option.flag
-        declaration = typer.Option(names, envvar=option.envvar, **shared)
-    default = inspect.Parameter.empty if option.required else False if kind is bool else None
-    annotation = Annotated[list[kind] if option.repeat else kind, declaration]  # type: ignore[valid-type]
+        names = f"{it.flag}/--no-{str(it.flag)[2:]}" if it.negatable else it.flag
+        declaration = typer.Option(names, *it.aliases, envvar=it.envvar, **shared)
+    default = inspect.Parameter.empty if it.required else False if kind is bool else None
+    annotation = Annotated[list[kind] if it.repeat else kind, declaration]  # type: ignore[valid-type]
     return inspect.Parameter(
-        option.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
+        it.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
     )
 
 

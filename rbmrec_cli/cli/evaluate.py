@@ -1,51 +1,16 @@
-"""`rbmrec eval`"""
+"""`rbmrec eval`, `rbmrec baseline` and `rbmrec crossval`"""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
-
-import typer
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from rbmrec_cli.cli import terminal
-from rbmrec_cli.cli.judging import Judging
-from rbmrec_cli.cli.options import ModelChoice, load_dataset
 from rbmrec_cli.cli.output import Output
+from rbmrec_cli.cli.plots import Plot
 from rbmrec_cli.cli.terminal import Row
-from rbmrec_cli.errors import UsageError
-from rbmrec_cli.jobs.compute import ComputeOptions
-from rbmrec_cli.readers.options import LogOptions
-
-if TYPE_CHECKING:
-    from rbmrec_cli.store.model_file import StoredModel
+from rbmrec_cli.jobs.options import BaselineOptions, CrossvalOptions, EvaluateOptions
 
 
-def _file(text: str) -> Any:
-    return typer.Option(metavar="FILE", help=text)
-
-
-@dataclass
-class Files:
-    test: Annotated[list[Path] | None, _file("Score the model on these later entries.")] = None
-    predictions: Annotated[
-        Path | None, _file("Score another tool's user,item,predicted_rating.")
-    ] = None
-    lists: Annotated[Path | None, _file("Score another tool's user,rank,item.")] = None
-
-
-def evaluate(
-    choice: ModelChoice,
-    judging: Judging,
-    against: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="Add the paired difference from this model or baseline."),
-    ] = None,
-    *,
-    files: Files,
-    reading: LogOptions,
-    compute: ComputeOptions,
-    output: Output,
-) -> None:
+def evaluate(options: EvaluateOptions, output: Output) -> None:
     """Score a model on held-out ratings, beside the simple baselines.
 
     --test is read with the flags that `prepare` had, unless others are given.
@@ -57,47 +22,15 @@ def evaluate(
       rbmrec eval --model best --against classic --json
       rbmrec eval --lists theirs.csv
     """
-    from rbmrec_cli.jobs import evaluate as workflow
-    from rbmrec_cli.store.home import Home
+    from rbmrec_cli.jobs import evaluate as job
 
-    flags = reading.given()
-    given: dict[str, Any] = judging.given() | {"note": terminal.note}
-    if files.predictions or files.lists:
-        if choice.model or files.test or flags.keys() - {"encoding"}:
-            raise UsageError(
-                "--predictions and --lists are scored on the split of --data. Leave out --model, "
-                "--test and the flags that read it; --against MODEL compares them with a model."
-            )
-        dataset = load_dataset(choice.data)
-        given |= {"predictions": files.predictions, "lists": files.lists} | flags
-        given["against"] = _rival(against, dataset.name, compute)
-        with terminal.progress("Scoring"):
-            document = workflow.evaluate_outputs(dataset, **given).document
-    else:
-        stored = choice.load(compute)
-        given |= {"test": files.test, "reading": flags, "home": Home()}
-        given["against"] = _rival(against, stored.dataset.name, compute)
-        with terminal.progress("Scoring"):
-            document = workflow.evaluate(stored, **given).document
+    document = job.evaluate(options, terminal.progress).document
     head = {name: document[name] for name in ("model", "data", "split", "metrics")}
     output.report(
         document,
         lambda: [*tables(document), *_breakdowns(document)],
         None if output.kind == "jsonl" else [head],
     )
-
-
-def _rival(name: str | None, data: str, compute: ComputeOptions) -> "StoredModel | str | None":
-    """What `--against` names. A model wins over a baseline of the same name."""
-    from rbmrec_cli.baselines.methods import METHODS
-    from rbmrec_cli.jobs.evaluate import BASELINE_PREFIX
-    from rbmrec_cli.store.home import Home
-
-    if name is None or name.startswith(BASELINE_PREFIX):
-        return name
-    if name in METHODS and name not in Home().models:
-        return name
-    return ModelChoice(name, data if name == "best" else None).load(compute)
 
 
 def tables(document: Row) -> Iterator[Any]:
@@ -114,7 +47,7 @@ def tables(document: Row) -> Iterator[Any]:
             if name == "like_error" and "sampled_loss" in metrics and best["name"] != ALWAYS_LIKE:
                 always = {"baseline": document["always_like"][name], "which": ALWAYS_LIKE}
                 rows.append(dict.fromkeys(own, "") | always)
-    part = "later entries" if document["split"] == "later" else f"the {document['split']} part"
+    part = "later interactions" if document["split"] == "later" else f"the {document['split']} part"
     title = "{model} on {part} of {data}: {ratings:,} ratings".format(part=part, **document)
     yield terminal.table(rows, title=title)
     if against := document.get("against"):
@@ -136,7 +69,7 @@ def _breakdowns(document: Row) -> Iterator[Any]:
     top = document["top"][0]
     shown = ["rmse", f"ndcg@{top}", f"recall@{top}", f"list_share@{top}"]
     for key, title, span, size in (
-        ("by_history_length", "By the length of the user's history", "entries", "users"),
+        ("by_history_length", "By the length of the user's history", "interactions", "users"),
         ("by_item_popularity", "By the item's popularity", "times chosen", "items"),
     ):
         rows = [
@@ -151,3 +84,68 @@ def _breakdowns(document: Row) -> Iterator[Any]:
 def _span(result: Row, metric: str, sign: str) -> str | None:
     ends = result["intervals"].get(metric)
     return ends and " to ".join(f"{end:{sign}.4f}" for end in ends)
+
+
+def baseline(options: BaselineOptions, plot: Plot, output: Output) -> None:
+    """Score simpler methods by the evaluator that `eval` uses.
+
+    Where no METHOD is named, the default model is scored beside them.
+
+    \b
+    Examples:
+      rbmrec baseline
+      rbmrec baseline bias ease mf --factors 1,3,5 --model best --plot scores.png
+    """
+    from rbmrec_cli.jobs import baseline as job
+
+    document = job.baseline(options, terminal.progress, default_model=True).document
+    results = document["results"]
+    flat = [{name: row[name] for name in ("name", "metrics", "seconds")} for row in results]
+    output.report(document, lambda: [_comparison_table(document)], flat)
+    plot.comparison(document, document["top"][0])
+
+
+def _comparison_table(document: Row) -> Any:
+    rows = [
+        {"method": result["name"], **result["metrics"], "seconds": f"{result['seconds']:.1f}"}
+        for result in document["results"]
+    ]
+    columns = ["method", *_headline_metrics(document["top"], rows), "seconds"]
+    return terminal.table(rows, columns, "The {split} part of {data}".format(**document))
+
+
+def crossval(options: CrossvalOptions, output: Output) -> None:
+    """Train and score on each of several folds. It registers nothing.
+
+    \b
+    Examples:
+      rbmrec crossval --baselines bias,ease
+      rbmrec crossval --folds 10 --seeds 3 --preset fast --out folds.csv
+    """
+    from rbmrec_cli.jobs import crossval as job
+
+    document = job.crossval(options, terminal.progress).document
+    output.report(document, lambda: [_folds_table(document)], document["folds"])
+
+
+def _folds_table(document: Row) -> Any:
+    summary = document["summary"]
+    shown = _headline_metrics(document["top"], [row["mean"] for row in summary])
+    rows = [
+        {"method": row["name"]} | {it: _spread(row["mean"][it], row["sd"][it]) for it in shown}
+        for row in summary
+    ]
+    runs = len(document["folds"]) // len(summary)
+    kind = "rolling windows" if document["method"] == "rolling" else "folds"
+    return terminal.table(rows, title=f"{document['data']}: mean ± sd over {runs} {kind}")
+
+
+def _spread(mean: float | None, sd: float | None) -> str | None:
+    return None if mean is None else f"{terminal.cell(mean)} ± {terminal.cell(sd)}"
+
+
+def _headline_metrics(tops: Sequence[int], results: Sequence[Row]) -> list[str]:
+    """The metrics that a table of methods shows: a few, of those that any of `results` has."""
+    ranking = [f"{name}@{top}" for top in tops for name in ("ndcg", "recall")]
+    names = ["rmse", "mse", "like_error", *ranking]
+    return [name for name in names if any(own[name] is not None for own in results)]

@@ -7,7 +7,6 @@ import typer
 
 from rbmrec_cli.cli import epochs, terminal
 from rbmrec_cli.cli.command import group
-from rbmrec_cli.cli.options import Data
 from rbmrec_cli.cli.output import Output
 from rbmrec_cli.cli.plots import Plot
 from rbmrec_cli.cli.terminal import Row
@@ -74,7 +73,7 @@ def show(
     name: Annotated[
         str | None, typer.Argument(metavar="NAME", help="[default: the dataset's latest]")
     ] = None,
-    data: Data = None,
+    data: Annotated[str | None, typer.Option(metavar="NAME", help="The dataset.")] = None,
     *,
     plot: Plot,
     output: Output,

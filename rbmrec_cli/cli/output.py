@@ -7,16 +7,14 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any, TextIO
-
-import typer
+from typing import Any, Literal, TextIO
 
 from rbmrec_cli.cli import terminal
 from rbmrec_cli.cli.terminal import Row
 from rbmrec_cli.errors import UsageError
 from rbmrec_cli.files import atomic_write, check_output
+from rbmrec_cli.options import Options, option
 
 Tables = Callable[[], Iterable[Any]]
 Columns = Mapping[str, type]
@@ -31,41 +29,39 @@ _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 
 
-class Format(StrEnum):
-    table = "table"
-    json = "json"
-    jsonl = "jsonl"
-    csv = "csv"
-    markdown = "markdown"
-    latex = "latex"
+@dataclass(frozen=True, kw_only=True)
+class Formatting(Options):
+    format: Literal["table", "json", "jsonl", "csv", "markdown", "latex"] | None = option(
+        None, "How to print the result.", shown="table"
+    )
+    as_json: bool = option(False, "Short for --format json.", flag="--json")
+    raw: bool = option(False, "In CSV, leave text that looks like a formula as it is.")
 
 
-@dataclass
-class Output:
-    format: Annotated[
-        Format | None, typer.Option(help="How to print the result.  [default: table]")
-    ] = None
-    as_json: Annotated[bool, typer.Option("--json", help="Short for --format json.")] = False
-    out: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help=f"Write to a {_ENDINGS} file."),
-    ] = None
-    raw: Annotated[
-        bool, typer.Option("--raw", help="In CSV, leave text that looks like a formula as it is.")
-    ] = False
+@dataclass(frozen=True, kw_only=True)
+class Output(Formatting):
+    """Where a command's result goes, and in which format."""
 
-    def __post_init__(self) -> None:
-        asked = {"--format": self.format, "--json": "json" if self.as_json else None}
-        if self.out:
-            asked["--out"] = _EXTENSIONS.get(self.out.suffix.lower().removeprefix("."))
-            if not asked["--out"]:
-                raise UsageError(f"--out needs a name ending in {_ENDINGS}.")
-        given = {flag: str(kind) for flag, kind in asked.items() if kind}
-        if len(set(given.values())) > 1:
-            raise UsageError(f"{' and '.join(given)} ask for different formats. Keep one.")
-        self.kind = next(iter(given.values()), "table")
+    out: Path | None = option(None, f"Write to a {_ENDINGS} file.", metavar="FILE")
+
+    def validate(self) -> None:
+        if self.out and "--out" not in self._asked:
+            raise UsageError(f"--out needs a name ending in {_ENDINGS}.")
+        if len({*self._asked.values()}) > 1:
+            raise UsageError(f"{' and '.join(self._asked)} ask for different formats. Keep one.")
         if self.out:
             check_output(self.out)
+
+    @property
+    def kind(self) -> str:
+        return next(iter(self._asked.values()), "table")
+
+    @property
+    def _asked(self) -> dict[str, str]:
+        """The format that each flag asks for."""
+        ending = _EXTENSIONS.get(self.out.suffix.lower().removeprefix(".")) if self.out else None
+        asked = {"--format": self.format, "--json": "json" if self.as_json else None}
+        return {flag: kind for flag, kind in (asked | {"--out": ending}).items() if kind}
 
     @property
     def on_screen(self) -> bool:

@@ -5,15 +5,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 from rbmrec_cli.cli import terminal
 from rbmrec_cli.cli.command import require_extra
 from rbmrec_cli.cli.terminal import Row
 from rbmrec_cli.errors import UsageError
 from rbmrec_cli.files import atomic_write, check_output
+from rbmrec_cli.options import Options, option
 
 _STYLE: Any = {
     "text.parse_math": False,  # a $ in a name is only a $
@@ -31,13 +30,11 @@ _CJK_FONTS = (  # for the letters that Matplotlib's own font lacks
 )  # fmt: skip
 
 
-@dataclass
-class Plot:
-    plot: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Draw the result in a .png or .svg file.")
-    ] = None
+@dataclass(frozen=True, kw_only=True)
+class Plot(Options):
+    plot: Path | None = option(None, "Draw the result in a .png or .svg file.", metavar="FILE")
 
-    def __post_init__(self) -> None:
+    def validate(self) -> None:
         if self.plot:
             if self.plot.suffix.lower() not in (".png", ".svg"):
                 raise UsageError("--plot needs a name ending in .png or .svg.")

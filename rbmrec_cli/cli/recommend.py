@@ -302,9 +302,8 @@ def _open(choice: ModelChoice, compute: ComputeOptions) -> "Recommender":
     from rbmrec_cli.jobs.models import open_model
     from rbmrec_cli.recommender import Recommender
 
-    ops = compute.compute().ops()
-    stored = open_model(choice, terminal.note, lazy=True)
-    return Recommender(replace(stored, scorer=replace(stored.scorer, ops=ops)), terminal.note)
+    stored = compute.compute().scoring(open_model(choice, terminal.note, lazy=True))
+    return Recommender(stored, terminal.note)
 
 
 def _with_files_read(filters: Filters, model: "Recommender", files: FileOptions) -> Filters:

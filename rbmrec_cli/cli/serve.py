@@ -6,7 +6,7 @@ import typer
 
 from rbmrec_cli.cli import terminal
 from rbmrec_cli.cli.command import require_extra
-from rbmrec_cli.cli.options import ModelChoice
+from rbmrec_cli.jobs.options import ModelChoice
 
 
 def serve(
@@ -39,11 +39,12 @@ def serve(
 
 def _resolved(which: ModelChoice) -> tuple[str | None, str]:
     """The model, if one was asked for, and its dataset. A wrong name fails here."""
+    from rbmrec_cli.jobs.models import open_model
     from rbmrec_cli.store.home import Home
 
     if which.model is None:
         home = Home()
-        home.model_to_serve(data := which.data or home.datasets.default())
+        home.model_to_serve(data := str(which.data or home.datasets.default()))
         return None, data
-    stored = which.load(lazy=True)
-    return stored.name if which.model == "best" else which.model, stored.dataset.name
+    stored = open_model(which, terminal.note, lazy=True)
+    return stored.name if which.model == "best" else str(which.model), stored.dataset.name

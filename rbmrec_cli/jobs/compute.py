@@ -7,7 +7,7 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,6 +16,7 @@ from rbmrec_cli.options import Options, option
 
 if TYPE_CHECKING:
     from rbmrec_cli.model.matrix_ops import MatrixOps
+    from rbmrec_cli.store.model_file import StoredModel
     from rbmrec_cli.training.backend import Backend
 
 # Estimates, not measurements. Starting PyTorch and launching its many small kernels should take as
@@ -80,6 +81,10 @@ class Compute:
         from rbmrec_cli.model.matrix_ops import MatrixOps
 
         return MatrixOps()
+
+    def scoring(self, stored: "StoredModel") -> "StoredModel":
+        """The model, with its scorer on this device."""
+        return replace(stored, scorer=replace(stored.scorer, ops=self.ops()))
 
     @contextmanager
     def limited(self) -> Iterator[None]:

@@ -1,10 +1,8 @@
 """Cross-validation: a model and some baselines, trained and scored on the same folds."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from numbers import Integral
 from statistics import fmean, stdev
 from typing import TYPE_CHECKING, Any
 
@@ -14,25 +12,28 @@ from rbmrec_cli.baselines import methods
 from rbmrec_cli.baselines.fitting import Options
 from rbmrec_cli.data.csr import Array
 from rbmrec_cli.data.dataset import Dataset, Part
-from rbmrec_cli.errors import Note, RbmrecError, UsageError, ignore
-from rbmrec_cli.evaluation.evaluator import TOP, Metrics
-from rbmrec_cli.jobs.baseline import Progress, method_names
+from rbmrec_cli.errors import Note, Progress, RbmrecError, no_progress
+from rbmrec_cli.evaluation.evaluator import Metrics
 from rbmrec_cli.jobs.compute import Compute
-from rbmrec_cli.jobs.holdout import Holdout, Top
+from rbmrec_cli.jobs.datasets import open_dataset
+from rbmrec_cli.jobs.holdout import Holdout
 from rbmrec_cli.jobs.later import split_by
+from rbmrec_cli.jobs.options import CrossvalOptions, ListMetricOptions
 from rbmrec_cli.jobs.train import fit
+from rbmrec_cli.model.settings import Settings
 from rbmrec_cli.training.config import Config
 
 if TYPE_CHECKING:
     import pandas as pd
 
 MODEL = "rbmrec"
-MAX_FOLDS = MAX_SEEDS = 100
 _VALID_SHARE = 0.05  # of what a fold may learn from, held out for stopping and for settings
 
 
 @dataclass(frozen=True)
 class CrossValidation:
+    """The scores of a model and some baselines on each fold."""
+
     document: dict[str, Any]  # what `crossval --json` prints
 
     @property
@@ -42,6 +43,7 @@ class CrossValidation:
 
     @property
     def sd(self) -> dict[str, Metrics]:
+        """The sample standard deviations, likewise."""
         return {row["name"]: row["sd"] for row in self.document["summary"]}
 
     def to_frame(self) -> "pd.DataFrame":
@@ -54,22 +56,21 @@ class CrossValidation:
         )
 
 
-def crossval(
-    dataset: Dataset,
-    config: Config,
-    compute: Compute,
-    *,
-    folds: int = 5,
-    seeds: int = 1,
-    baselines: str | Iterable[str] | None = None,
-    top: Top = TOP,
-    include_rated: bool = False,
-    note: Note = ignore,
-    progress: Progress = nullcontext,
-) -> CrossValidation:
-    """Each seed, from `config.seed` up, draws its own folds and its own first weights."""
-    _check(dataset, config, folds, seeds, include_rated)
-    names = method_names(baselines)
+def crossval(options: CrossvalOptions, progress: Progress = no_progress) -> CrossValidation:
+    """Train and score on each of several folds. Each seed draws its own folds and weights.
+
+    Args:
+        options: How many folds, and how to train.
+        progress: Shown during each fold.
+    """
+    config, compute = Config.of(**options.given(Settings)), options.compute(progress)
+    folds, seeds, names, note = options.folds, options.seeds, options.baselines, options.note
+    dataset = open_dataset(options.data, note)
+    if options.include_rated and dataset.repeats and dataset.split_method != "time":
+        raise RbmrecError(
+            "Random folds keep a pair's repeats together, so --include-rated has none to find. "
+            "Prepare the data with --split time, for rolling windows."
+        )
     for name in names:
         methods.check(name, dataset)
     rolling = dataset.split_method == "time"
@@ -80,7 +81,7 @@ def crossval(
         splits = rolling_windows(dataset, folds) if rolling else random_folds(dataset, folds, seed)
         for fold, split in enumerate(splits, 1):
             with progress(f"Fold {fold} of {folds}, seed {seed}"):
-                part = Holdout.of(split, top=top, include_rated=include_rated)
+                part = Holdout.of(split, **options.given(ListMetricOptions))
                 found = _scores(part, replace(config, seed=seed), compute, names, note)
             rows += [{"fold": fold, "seed": seed, "name": n, "metrics": it} for n, it in found]
     document = {"data": dataset.name, "method": "rolling" if rolling else "random"}
@@ -104,7 +105,7 @@ def random_folds(dataset: Dataset, folds: int, seed: int) -> Iterator[Dataset]:
 
 
 def rolling_windows(dataset: Dataset, folds: int) -> Iterator[Dataset]:
-    """Time is cut into one more window than there are folds, each with about as many entries.
+    """Time is cut into one more window than there are folds, each with about as many interactions.
 
     Each window but the first is a test part, with all that came before it and nothing later.
     """
@@ -125,24 +126,8 @@ def _quantiles(times: Array, shares: Array | float) -> Array:
     return np.quantile(times, shares, method="lower")
 
 
-def _check(dataset: Dataset, config: Config, folds: int, seeds: int, include_rated: bool) -> None:
-    for flag, value, low, high in (
-        ("--folds", folds, 2, MAX_FOLDS),
-        ("--seeds", seeds, 1, MAX_SEEDS),
-    ):
-        if not (isinstance(value, Integral) and low <= value <= high):
-            raise UsageError(f"{flag} must be from {low} to {high}, not {value!r}.")
-    if config.refit:
-        raise UsageError("--refit would learn from the fold that is scored. Leave it out.")
-    if include_rated and dataset.repeats and dataset.split_method != "time":
-        raise RbmrecError(
-            "Random folds keep a pair's repeats together, so --include-rated has none to find. "
-            "Prepare the data with --split time, for rolling windows."
-        )
-
-
 def _scores(
-    part: Holdout, config: Config, compute: Compute, baselines: list[str], note: Note
+    part: Holdout, config: Config, compute: Compute, baselines: Iterable[str], note: Note
 ) -> list[tuple[str, Metrics]]:
     with compute.backend(note, entries=part.dataset.ratings.size) as backend:
         model = fit(part.dataset, config, backend, name=MODEL)

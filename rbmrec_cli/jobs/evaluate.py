@@ -1,48 +1,54 @@
 """Scoring a model, or another tool's output, with intervals and beside the baselines."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from rbmrec_cli.baselines import methods
 from rbmrec_cli.baselines.fitting import Options
 from rbmrec_cli.data.dataset import Dataset
-from rbmrec_cli.errors import Note, RbmrecError, UsageError, ignore
+from rbmrec_cli.errors import Progress, RbmrecError, no_progress
 from rbmrec_cli.evaluation import bootstrap, breakdown
-from rbmrec_cli.evaluation.evaluator import TOP, Metrics, Scores, per_user_error
+from rbmrec_cli.evaluation.evaluator import Metrics, Scores, per_user_error
 from rbmrec_cli.evaluation.metrics import as_loss
 from rbmrec_cli.jobs import holdout
-from rbmrec_cli.jobs.holdout import Holdout, Scored, Top
+from rbmrec_cli.jobs.compute import Compute
+from rbmrec_cli.jobs.datasets import open_dataset
+from rbmrec_cli.jobs.holdout import Holdout, Scored
 from rbmrec_cli.jobs.later import Later
-from rbmrec_cli.options import flag
+from rbmrec_cli.jobs.models import open_model
+from rbmrec_cli.jobs.options import EvaluateOptions, HoldoutOptions, ModelChoice
+from rbmrec_cli.readers.options import LogOptions
 from rbmrec_cli.store.home import Home
 from rbmrec_cli.store.model_file import StoredModel
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from rbmrec_cli.jobs.sources import Sources
 
 Rival = StoredModel | str  # a model, or the name of a baseline
 BASELINE_PREFIX = "baseline:"
 ALWAYS_LIKE = "always like"
 _LEFT_OUT = {
     "learnt": "pairs that the model has learnt from",
-    "unknown_users": "entries of users that it does not know",
-    "unknown_items": "entries of items that it does not list",
+    "unknown_users": "interactions of users that it does not know",
+    "unknown_items": "interactions of items that it does not list",
 }
 
 
 @dataclass(frozen=True)
 class Evaluation:
+    """The scores of one model, or of another tool's output."""
+
     document: dict[str, Any]  # what `eval --json` prints
 
     @property
     def metrics(self) -> Metrics:
+        """By name. One that does not apply is None."""
         return self.document["metrics"]
 
     @property
     def intervals(self) -> dict[str, bootstrap.Interval]:
+        """The 95% interval of each metric, by a bootstrap over users."""
         return self.document["intervals"]
 
     def to_frame(self) -> "pd.DataFrame":
@@ -65,83 +71,71 @@ class Evaluation:
         return pd.DataFrame(rows)
 
 
-def evaluate(
-    model: StoredModel,
-    *,
-    split: str = "test",
-    top: Top = TOP,
-    include_rated: bool = False,
-    against: Rival | None = None,
-    test: "Sources" = None,
-    reading: Mapping[str, Any] | None = None,
-    home: Home | None = None,
-    note: Note = ignore,
-) -> Evaluation:
-    """Score `model` on a held-out part, or on the later entries in `test`, a path or a frame.
+def evaluate(options: EvaluateOptions, progress: Progress = no_progress) -> Evaluation:
+    """Score a model on a held-out part or on later interactions, or score another tool's output.
 
-    `reading` holds flags of `prepare`, for `test`. With a `home`, a model is refused if its
-    dataset has been prepared differently there.
+    Args:
+        options: What to score, and how.
+        progress: Shown while it works.
     """
-    if test is not None:
-        from rbmrec_cli.jobs.later_file import read_later
+    compute, note = options.compute(), options.note
+    with compute.limited(), progress("Scoring"):
+        if options.is_external:
+            dataset = open_dataset(options.data, note)
+            return _external(dataset, _rival(options, dataset, compute), options)
+        model = compute.scoring(open_model(options, note))
+        rival = _rival(options, model.dataset, compute)
+        if options.test is not None:
+            return _on_later(model, rival, options)
+        holdout.check_unseen(model)
+        if holdout.is_stored(options.model):
+            holdout.check_current(model)
+        _check_rival(rival, model.dataset)
+        part = Holdout.of(model.dataset, model, note=note, **options.given(HoldoutOptions))
+        return Evaluation(_document(model.name, part, part.run_model(model), rival))
 
-        if split != "test":
-            raise UsageError("--test takes the place of the test part. Leave out --split.")
-        later = Later.of(model, read_later(test, model.dataset, reading or {}, note))
-        return _evaluate_later(model, later, top, include_rated, against, note)
-    if reading:
-        raise UsageError(f"{flag(min(reading))} says how to read a file. Add --test FILE.")
-    holdout.check_unseen(model)
-    holdout.check_current(model, home)
-    _check_rival(against, model.dataset)
-    part = Holdout.of(
-        model.dataset, model, split=split, top=top, include_rated=include_rated, note=note
+
+def _rival(options: EvaluateOptions, dataset: Dataset, compute: Compute) -> Rival | None:
+    """What `--against` names. A model wins over a baseline of the same name."""
+    if (name := options.against) is None:
+        return None
+    if isinstance(name, str) and (
+        name.startswith(BASELINE_PREFIX) or (name in methods.METHODS and name not in Home().models)
+    ):
+        return name
+    choice = ModelChoice(model=name, data=dataset.name if name == "best" else None)
+    return compute.scoring(open_model(choice, options.note))
+
+
+def _external(dataset: Dataset, rival: Rival | None, options: EvaluateOptions) -> Evaluation:
+    from rbmrec_cli.jobs.external import External  # which loads pandas
+
+    _check_rival(rival, dataset)
+    part = Holdout.of(dataset, note=options.note, **options.given(HoldoutOptions))
+    found = External.read(part, options.predictions, options.lists, options.encoding or "utf-8")
+    document = _document(found.name, part, part.score(found.predictions), rival)
+    return Evaluation(document | found.counts)
+
+
+def _on_later(model: StoredModel, against: Rival | None, options: EvaluateOptions) -> Evaluation:
+    from rbmrec_cli.jobs.later_file import read_later
+
+    note = options.note
+    later = Later.of(
+        model, read_later(options.test, model.dataset, options.given(LogOptions), note)
     )
-    return Evaluation(_document(model.name, part, part.run_model(model), against))
-
-
-def evaluate_outputs(
-    dataset: Dataset,
-    *,
-    predictions: "Sources" = None,
-    lists: "Sources" = None,
-    split: str = "test",
-    top: Top = TOP,
-    include_rated: bool = False,
-    against: Rival | None = None,
-    encoding: str | None = None,
-    note: Note = ignore,
-) -> Evaluation:
-    """Score another tool's predicted ratings, its lists, or both. Each is a path or a frame."""
-    from rbmrec_cli.jobs.outputs import Outputs
-
-    _check_rival(against, dataset)
-    part = Holdout.of(dataset, split=split, top=top, include_rated=include_rated, note=note)
-    outputs = Outputs.read(part, predictions, lists, encoding or "utf-8")
-    document = _document(outputs.name, part, part.score(outputs.predictions), against)
-    return Evaluation(document | outputs.counts)
-
-
-def _evaluate_later(
-    model: StoredModel,
-    later: Later,
-    top: Top,
-    include_rated: bool,
-    against: Rival | None,
-    note: Note,
-) -> Evaluation:
     left_out = "; ".join(f"{n:,} {_LEFT_OUT[why]}" for why, n in later.left_out.items() if n)
     if not later.size:
         raise RbmrecError(
             f"--test has nothing to score {model.name} on: it holds {left_out}. "
-            "Give it later entries of the model's own users and items."
+            "Give it later interactions of the model's own users and items."
         )
     if left_out:
         note(f"Left out of --test: {left_out}.")
     _check_rival(against, model.dataset, may_be_refitted=not later.from_test_part)
     if isinstance(against, StoredModel):
         against = replace(against, dataset=later.dataset)
-    part = Holdout.of(later.dataset, top=top, include_rated=include_rated, note=note)
+    part = Holdout.of(later.dataset, note=note, **options.given(HoldoutOptions))
     scored = part.run_model(replace(model, dataset=later.dataset))
     document = _document(model.name, part, scored, against)
     return Evaluation(document | {"split": "later", "left_out": later.left_out})

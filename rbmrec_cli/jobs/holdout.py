@@ -2,17 +2,17 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from numbers import Integral
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from rbmrec_cli.data.dataset import Dataset, Part
-from rbmrec_cli.errors import Note, RbmrecError, UsageError, ignore
+from rbmrec_cli.errors import Note, RbmrecError, ignore
 from rbmrec_cli.evaluation.evaluator import TOP, Evaluator, Predictions, Scores, sampled_loss
+from rbmrec_cli.jobs.options import Model
 from rbmrec_cli.model.scorer import Scorer
 from rbmrec_cli.store.home import Home
 from rbmrec_cli.store.model_file import StoredModel
 
-Top = int | Iterable[int]
 _PARTS = {"test": Part.TEST, "valid": Part.VALID}
 
 
@@ -36,14 +36,12 @@ class Holdout:
         model: StoredModel | None = None,
         *,
         split: str = "test",
-        top: Top = TOP,
+        top: Iterable[int] = (TOP,),
         include_rated: bool = False,
         note: Note = ignore,
     ) -> "Holdout":
         """A `model` that has learnt from validation is scored there on the users that it had."""
-        if split not in _PARTS:
-            raise UsageError(f"--split must be test or valid, not {split!r}.")
-        part, tops = _PARTS[split], whole_numbers(top, "--top")
+        part, tops = _PARTS[split], tuple(top)
         if include_rated and not dataset.repeats:
             raise RbmrecError(
                 f"--include-rated counts repeats as hits, and {dataset.name} has each pair once. "
@@ -134,19 +132,16 @@ def check_trained_on(model: StoredModel, dataset: Dataset) -> None:
     )
 
 
-def check_current(model: StoredModel, home: Home | None) -> None:
-    """Refuse a model whose dataset, as `home` keeps it, has been split anew."""
+def check_current(model: StoredModel) -> None:
+    """Refuse a model whose dataset, as it is stored, has been split anew."""
     own = model.dataset
-    if home and not own.grown and home.fingerprint(own.name) not in (None, own.fingerprint):
+    if not own.grown and Home().fingerprint(own.name) not in (None, own.fingerprint):
         raise _prepared_differently(model)
 
 
-def whole_numbers(given: int | Iterable[int], flag: str) -> tuple[int, ...]:
-    """One or several numbers from 1 up, each once."""
-    numbers = list(given) if isinstance(given, Iterable) else [given]
-    if not numbers or not all(isinstance(it, Integral) and it >= 1 for it in numbers):
-        raise UsageError(f"{flag} takes positive whole numbers, not {given!r}.")
-    return tuple(dict.fromkeys(map(int, numbers)))
+def is_stored(model: Model) -> bool:
+    """Whether a user names a model, rather than holds it, with its own data, in memory."""
+    return isinstance(model, str | Path | None)
 
 
 def _has_learnt(model: StoredModel, part: Part) -> bool:

@@ -10,7 +10,7 @@ from rbmrec_cli.errors import RbmrecError, UsageError, ignore
 from rbmrec_cli.jobs.compute import ComputeOptions
 from rbmrec_cli.model.settings import Settings
 from rbmrec_cli.options import Noted, Options, flag, option
-from rbmrec_cli.readers.options import ReadingOptions
+from rbmrec_cli.readers.options import LogOptions, ReadingOptions
 
 if TYPE_CHECKING:
     from datetime import date
@@ -29,6 +29,11 @@ Data: TypeAlias = "Dataset | str | Recommender | DataFrame | Path | None"  # `da
 
 def data_option(help: str = "The dataset.", metavar: str = "NAME") -> Any:
     return option(None, help, metavar=metavar, shown="the last fetched or prepared")
+
+
+def _model_option() -> Any:
+    help = "The model, or `best` by validation."
+    return option(None, help, metavar="NAME|PATH", shown="the dataset's latest")
 
 
 def metric_option(help: str = "What makes a model best.", shown: str = "rmse, else ndcg@10") -> Any:
@@ -50,12 +55,7 @@ def _metric(text: str) -> str:
 class ModelChoice(Options):
     """Which model a job works on."""
 
-    model: Model = option(
-        None,
-        "The model, or `best` by validation.",
-        metavar="NAME|PATH",
-        shown="the dataset's latest",
-    )
+    model: Model = _model_option()
     data: Data = data_option()
     metric: str | None = metric_option()
 
@@ -227,3 +227,137 @@ class LoadOptions(Noted):
     model: Model = option(
         None, 'A registered name, "best", or a file.', shown="the default dataset's latest"
     )
+
+
+def _distinct(values: Sequence[Any]) -> tuple[Any, ...]:
+    return tuple(dict.fromkeys(values))
+
+
+@dataclass(frozen=True, kw_only=True)
+class ListMetricOptions(Options):
+    """How lists are scored."""
+
+    top: int | Sequence[int] = option(
+        (10,), "The lengths of lists, such as 5,10,20.", 1, 10**9, parse=_distinct, repeat=True
+    )
+    include_rated: bool = option(False, "On --repeats data, count repeats as hits.")
+
+    def validate(self) -> None:
+        if not self.top:
+            raise UsageError("--top needs the length of a list, such as 10.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class HoldoutOptions(ListMetricOptions):
+    """What is scored. The fields are the keywords of `Holdout.of`."""
+
+    split: Literal["test", "valid"] = option("test", "The part to score.")
+
+
+@dataclass(frozen=True)
+class EvaluateOptions(ModelChoice, HoldoutOptions, LogOptions, ComputeOptions, Noted):
+    model: Model = _model_option()
+    _: KW_ONLY
+    against: Model = option(None, "Add the paired difference from this model or baseline.")
+    test: "Sources" = option(
+        None, "Score the model on these later interactions.", metavar="FILE", repeat=True
+    )
+    predictions: "Sources" = option(
+        None, "Score another tool's user,item,predicted_rating.", metavar="FILE"
+    )
+    lists: "Sources" = option(None, "Score another tool's user,rank,item.", metavar="FILE")
+
+    @property
+    def is_external(self) -> bool:
+        """Whether another tool's output is scored, and not a model."""
+        return self.predictions is not None or self.lists is not None
+
+    def validate(self) -> None:
+        reading = self.given(LogOptions).keys()
+        if self.is_external:
+            if self.model is not None or self.test is not None or reading - {"encoding"}:
+                raise UsageError(
+                    "--predictions and --lists are scored on the split of --data. Leave out "
+                    "--model, --test and the flags that read it; --against compares them with a "
+                    "model."
+                )
+        elif self.test is None and reading:
+            raise UsageError(f"{flag(min(reading))} says how to read a file. Add --test FILE.")
+        elif self.test is not None and self.split != "test":
+            raise UsageError("--test takes the place of the test part. Leave out --split.")
+
+
+@dataclass(frozen=True)
+class BaselineOptions(HoldoutOptions, ComputeOptions, Noted):
+    data: Data = data_option()
+    methods: Sequence[str] = option(
+        (),
+        "constant, user-mean, item-mean, bias, popular, mf, autoencoder, ease, item-knn, trending, "
+        "transitions, favourites or content.",
+        parse=_distinct,
+        shown="the quick ones",
+        argument=True,
+        repeat=True,
+        metavar="METHOD",
+    )
+    _: KW_ONLY
+    model: Model = option(None, "Add this model's row.", metavar="NAME|PATH")
+    value: float | None = option(
+        None, "Of constant.", metavar="STARS", shown="3.5 in 5, else the mean"
+    )
+    factors: int | Sequence[int] = option(
+        (16,), "Of mf, a row for each.", min=1, max=1000, parse=_distinct
+    )
+    epochs: int | None = option(
+        None, "Of mf and autoencoder.", min=1, shown="until validation stalls"
+    )
+    seed: int = option(0, "Of mf and autoencoder.", min=0, max=2**32 - 1)
+
+    def validate(self) -> None:
+        if not self.factors:
+            raise UsageError("--factors needs a number of factors, such as 16.")
+
+
+@dataclass(frozen=True)
+class CrossvalOptions(ListMetricOptions, Settings, ComputeOptions, Noted):
+    data: Data = data_option()
+    _: KW_ONLY
+    folds: int = option(
+        5, "Random folds; under --split time, rolling windows.", min=2, max=100, metavar="K"
+    )
+    seeds: int = option(1, "Do it all this many times, from --seed up.", min=1, max=100)
+    baselines: Sequence[str] = option(
+        (), "Score these on the same folds, such as bias,ease.", parse=_distinct, repeat=True
+    )
+    refit: bool = option(False, "Refused: a fold must stay unseen.", flag=False)
+
+    def validate(self) -> None:
+        if self.refit:
+            raise UsageError("--refit would learn from the fold that is scored. Leave it out.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TuneOptions(Naming, Settings, ComputeOptions, Noted):
+    data: str | None = data_option()
+    trials: int = option(20, "Of this process.", min=1)
+    metric: str | None = metric_option()
+    storage: str | None = option(
+        None, "Keep the study here, to share it or add to it.", metavar="URL|FILE"
+    )
+    study: str | None = option(None, "The study's name.", shown="from the data and the metric")
+    refit: bool = option(False, "The winner is never refitted.", flag=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportOptions(ModelChoice, ComputeOptions, Noted):
+    what: Literal["users", "items", "split"] = option(
+        None, argument=True, required=True, metavar="users|items|split"
+    )
+    layer: int | None = option(None, "1, or higher with a --stack.", min=1, shown="the top")
+    force: bool = option(False, "Replace the files of a split.")
+
+    def validate(self) -> None:
+        if self.what == "split" and self.layer:
+            raise UsageError("--layer is for the features of users and items. Leave it out.")
+        if self.what != "split" and self.force:
+            raise UsageError("--force is for `export split`. Leave it out.")

@@ -66,7 +66,7 @@ def test_python_gives_what_the_command_does(cli, log):
     assert result.document == cli.json("crossval", *flags, *QUICK)
     means = result.to_frame().groupby("name")["rmse"].mean().to_dict()
     assert means == pytest.approx({name: own["rmse"] for name, own in result.mean.items()})
-    with pytest.raises(rbmrec_cli.RbmrecError, match="folds must be a whole number"):
+    with pytest.raises(rbmrec_cli.RbmrecError, match="`folds` must be a whole number"):
         rbmrec_cli.crossval(log, folds="many")
 
 

@@ -5,11 +5,10 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
+from rbmrec_cli import baseline, evaluate
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.errors import RbmrecError
 from rbmrec_cli.evaluation.evaluator import Evaluator
-from rbmrec_cli.jobs.baseline import baseline
-from rbmrec_cli.jobs.evaluate import evaluate
 from rbmrec_cli.store.home import Home
 
 QUICK = ("--hidden", 8, "--epochs", 2)
@@ -90,14 +89,14 @@ def test_thumbs_are_judged_by_the_likelier_side(cli, inputs):
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
-        ({"split": "train"}, "--split must be"),
-        ({"top": [5, 0]}, "--top takes"),
-        ({"include_rated": True}, "Prepare it with --repeats"),
-        ({"epochs": 0}, "--epochs must be"),
-        ({"names": "content"}, "needs item features"),
+        ({"split": "train"}, "`split` must be"),
+        ({"top": [5, 0]}, "`top` must be"),
+        ({"include_rated": True}, "Prepare it with `repeats`"),
+        ({"epochs": 0}, "`epochs` must be"),
+        ({"methods": "content"}, "needs item features"),
     ],
 )
-def test_the_workflow_checks_its_own_settings(club, settings, cause):
+def test_the_job_checks_its_own_settings(club, settings, cause):
     with pytest.raises(RbmrecError, match=cause):
         baseline(club, **settings)
 

@@ -8,11 +8,11 @@ import pytest
 import pytrec_eval
 
 import rbmrec_cli
+from rbmrec_cli import evaluate
 from rbmrec_cli.data.build import dataset_of
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.data.synthetic import synthetic
 from rbmrec_cli.errors import RbmrecError
-from rbmrec_cli.jobs.evaluate import evaluate
 from rbmrec_cli.jobs.export import split_frames
 from rbmrec_cli.store.home import Home
 
@@ -149,7 +149,7 @@ def test_a_missing_prediction_is_the_worst_on_the_scale(cli, split):
         ("--lists", "user,rank,item\nx,1,y\n", "no user with a known item"),
         ("--predictions", "user,item,predicted_rating\n1,2,high\n", "not a plain number"),
         ("--predictions", "user,item,predicted_rating\nx,y,3\n", "no pair of the test part"),
-        ("--test", "user,item,rating\nx,1,3\n", "1 entries of users that it does not know"),
+        ("--test", "user,item,rating\nx,1,3\n", "1 interactions of users that it does not know"),
     ],
 )
 def test_a_bad_file_is_refused_by_its_cause(cli, trained, tmp_path, flag, text, cause):

@@ -28,15 +28,13 @@ _NOTES = {
 
 
 @dataclass(frozen=True, eq=False)
-class Outputs:
+class External:
     name: str
     predictions: Predictions
     counts: dict[str, Counts]  # what was amiss with the "predictions" and with the "lists"
 
     @classmethod
-    def read(cls, part: Holdout, predictions: Sources, lists: Sources, encoding: str) -> "Outputs":
-        if predictions is None and lists is None:
-            raise UsageError("There is nothing to score. Give --predictions, --lists or both.")
+    def read(cls, part: Holdout, predictions: Sources, lists: Sources, encoding: str) -> "External":
         check_encoding(encoding)
         names, counts, ratings, items, report = [], {}, None, None, ReadReport(part.note)
         if predictions is not None:

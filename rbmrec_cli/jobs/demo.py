@@ -1,0 +1,47 @@
+"""Two models trained and scored on synthetic data: one of ratings, one of what comes next."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from rbmrec_cli.data.dataset import Dataset
+from rbmrec_cli.data.series import PARTS, series_dataset
+from rbmrec_cli.data.synthetic import demo_dataset
+from rbmrec_cli.errors import Note
+from rbmrec_cli.jobs.compute import Compute
+from rbmrec_cli.jobs.evaluate import Evaluation, evaluate
+from rbmrec_cli.jobs.options import EvaluateOptions
+from rbmrec_cli.jobs.train import Callbacks, fit
+from rbmrec_cli.store.model_file import StoredModel
+from rbmrec_cli.training.config import Config
+
+History = Mapping[str, float | None]
+
+
+class Example(NamedTuple):
+    model: StoredModel
+    evaluation: Evaluation
+    history: History  # of a new user, to make a list for
+
+
+def demo(compute: Compute, callbacks: Callbacks) -> Iterator[Example]:
+    """Train and score each model in turn, on `compute`, telling `callbacks`. Nothing is stored."""
+    for dataset, history in _datasets(callbacks.note):
+        with compute.backend(callbacks.note) as backend:
+            model = fit(dataset, Config.of(max_epochs=12), backend, callbacks, name="demo")
+        scoring = EvaluateOptions(model, device=compute.device, threads=compute.threads)
+        yield Example(model, evaluate(scoring), history)
+
+
+def _datasets(note: Note) -> Iterator[tuple[Dataset, History]]:
+    films = demo_dataset()
+    note(
+        f"Generated {films.ratings.size:,} synthetic ratings of {len(films.catalogue):,} "
+        f"made-up films by {len(films.users):,} users, each with a taste for some genres."
+    )
+    yield films, {films.catalogue.label(0): 5}
+    series = series_dataset()
+    note(
+        f"Generated {series.ratings.size:,} dated viewings of made-up series, whose parts are "
+        "watched in order. Each user's last one is held out."
+    )
+    yield series, dict.fromkeys(series.catalogue.label(item) for item in (0, PARTS, PARTS + 1))
