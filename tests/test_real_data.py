@@ -10,8 +10,8 @@ def test_the_headline_run_on_the_reference_split(cli, real_data):
     cli("prepare", split / "train.csv.gz", "--test", split / "test.csv.gz")
     cli("train", "--hidden", 100, "--k", 10, "--epochs", 10)
     metrics = cli.json("eval")["metrics"]
-    assert metrics["rmse"] <= 0.845
-    assert metrics["ndcg@10"] >= 0.26
+    assert metrics["rmse"] <= 0.831
+    assert metrics["ndcg@10"] >= 0.287
 
 
 def test_ml_100k(cli, real_data):
@@ -20,13 +20,13 @@ def test_ml_100k(cli, real_data):
     cli("fetch", "ml-100k", "--from", archive, "--sha256", checksum)
     cli("prepare", "ml-100k", "--fold", "u1", "--name", "u1")
     cli("train")
-    assert cli.json("eval")["metrics"]["rmse"] <= 0.908
+    assert cli.json("eval")["metrics"]["rmse"] <= 0.892
     neighbours = [row["title"] for row in cli.json("similar", "Star Wars", "--top", 3)["similar"]]
     assert {"Return of the Jedi (1983)", "Empire Strikes Back, The (1980)"} <= {*neighbours}
     cli("train", "--preset", "binary")
     report = cli.json("eval")
     assert report["always_like"]["like_error"] == pytest.approx(0.1792, abs=1e-4)
-    assert report["metrics"]["like_error"] < 0.179
+    assert report["metrics"]["like_error"] < 0.174
     assert report["metrics"]["sampled_loss"] <= 0.25
 
 
@@ -46,4 +46,4 @@ def test_last_fm_beats_ease(cli, real_data):
     cli("prepare", real_data / "lastfm-2k.zip", "--implicit", "--min-item-ratings", 5)
     cli("train", "--name", "ours")
     ease, ours = cli.json("baseline", "ease", "--model", "ours")["results"]
-    assert ours["metrics"]["ndcg@10"] > 1.02 * ease["metrics"]["ndcg@10"]
+    assert ours["metrics"]["ndcg@10"] > 1.04 * ease["metrics"]["ndcg@10"]

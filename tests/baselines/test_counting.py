@@ -79,7 +79,8 @@ def all_scores(scorer, users):
     ],
 )
 def test_each_finds_what_was_planted_for_it(name, split, include_rated):
-    assert ndcg(name, split, include_rated) > 1.3 * ndcg("popular", split, include_rated)
+    lead = 1.3 if name == "content" else 2.5  # the few new items leave little room for a lead
+    assert ndcg(name, split, include_rated) > lead * ndcg("popular", split, include_rated)
     assert name in methods.quick(shop(split), include_rated=include_rated) or name == "item-knn"
 
 

@@ -31,6 +31,13 @@ def fitted(method, dataset, part=Part.TEST, **options):
     return row
 
 
+def is_plausible(method, found):
+    """On `dataset` a constant has an RMSE of up to 0.94, and a random order an nDCG near 0.13."""
+    if found["rmse"] is not None:
+        return 0.8 < found["rmse"] < (0.87 if method in ("bias", "mf") else 0.96)
+    return found["ndcg@10"] > (0.16 if method == "transitions" else 0.27)
+
+
 def test_known_answers_on_ml_100k(cli, real_data):
     cli("prepare", real_data / "ml-100k.zip", "--fold", "u1", "--name", "u1")
     dataset = Home().datasets.load("u1")
@@ -74,7 +81,7 @@ def test_learning_stops_when_validation_stalls_and_is_redone_with_it_for_a_test(
 
     best = fitting.best_epoch(learn, dataset, Part.TEST, None)
     assert (best.epochs, best.scorer.value) == (3, mean)
-    assert 3 < len(best.curve) < 20
+    assert len(best.curve) == 3 + fitting._PATIENCE
     assert sizes == [dataset.part(Part.TRAIN).size, dataset.before(Part.TEST).size]
 
 
@@ -82,7 +89,7 @@ def test_learning_stops_when_validation_stalls_and_is_redone_with_it_for_a_test(
 def test_every_method_works_without_validation(dataset, method):
     whole = replace(dataset, parts=np.where(dataset.parts == Part.VALID, 0, dataset.parts))
     found = Evaluator.of(whole, Part.TEST).evaluate(fitted(method, whole, epochs=1).scorer).metrics
-    assert 0 < (found["rmse"] or found["ndcg@10"]) < 1.5
+    assert is_plausible(method, found)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -90,7 +97,7 @@ def test_every_method_copes_with_entries_that_are_seen_but_not_rated(dataset, me
     values = np.where(np.arange(dataset.ratings.size) % 3, dataset.ratings.values, np.nan)
     holed = replace(dataset, ratings=dataset.ratings.with_values(values))
     found = Evaluator.of(holed, Part.TEST).evaluate(fitted(method, holed, epochs=1).scorer).metrics
-    assert 0 < (found["rmse"] or found["ndcg@10"]) < 1.5
+    assert is_plausible(method, found)
 
 
 @pytest.mark.parametrize("levels", [(0, 1), (-1, 1), (4, 5), range(11), range(-10, 11)], ids=str)
@@ -106,9 +113,9 @@ def test_the_baselines_hold_on_any_scale(levels):
     )
     assert constant["rmse"] == pytest.approx(evaluator.rated.values.std(), rel=0.02)
     for found in (bias, mf):
-        assert found["rmse"] < 0.97 * constant["rmse"]
+        assert found["rmse"] < 0.92 * constant["rmse"]
         assert found["like_error"] <= 0.8 * constant["like_error"]
-    assert ease["ndcg@10"] > popular["ndcg@10"] > 0
+    assert ease["ndcg@10"] > popular["ndcg@10"] > 0.27
 
 
 def test_implicit_data_has_the_rankers_only():

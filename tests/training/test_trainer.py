@@ -177,10 +177,8 @@ def test_each_layer_of_a_stack_learns_the_one_below(club):
     trained = train(club, Config.of(stack=[12, 6], hidden=32, epochs=10))
     scorer = trained.model.scorer(club)
     for side, layers in trained.stack_losses.items():
-        layers = [scorer.activations(club.ratings, side, np.arange(5), n) for n in (1, 2, 3)]
-        assert [it.shape for it in layers] == [
-            (5, 32), (5, 12), (5, 6),
-        ]  # fmt: skip
+        found = [scorer.activations(club.ratings, side, np.arange(5), n) for n in (1, 2, 3)]
+        assert [it.shape for it in found] == [(5, 32), (5, 12), (5, 6)]
         assert layers[0][-1] < layers[0][0]
         assert scorer.activations(club.ratings, side, np.arange(100), 3).std(0).mean() > 0.05
 
