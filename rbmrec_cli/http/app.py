@@ -22,6 +22,7 @@ from rbmrec_cli.http.middleware import Measure, Metrics, RequireLoopback, Requir
 from rbmrec_cli.http.routing import JSON, Route, reply
 from rbmrec_cli.http.schemas import PredictBody, RecommendBody, RecommendQuery, SimilarQuery
 from rbmrec_cli.options import http_message
+from rbmrec_cli.recommend.options import TopOptions
 from rbmrec_cli.recommender import Recommender
 
 _STATUSES = {NoSuchTitleError: 404, DamagedFileError: 503}
@@ -120,12 +121,12 @@ async def _run(size: int, job: Callable[..., Any], *arguments: Any) -> Any:
 
 def _neighbours(model: Recommender, query: SimilarQuery) -> dict[str, Any]:
     items = [model.item_id(it) for it in query.item]
-    top, filters = query.top, query.filters()
+    keywords = query.keywords(TopOptions)
     if len(items) == 1:
-        found = model.similar(items[0], top=top, filters=filters)
+        found = model.similar(items[0], **keywords)
         head = {"model": model.name, "item": items[0], "title": model.title(items[0])}
         return head | {"similar": [vars(it) for it in found]}
-    blocks = model.similar_many([*dict.fromkeys(items)], top=top, filters=filters)
+    blocks = model.similar_many([*dict.fromkeys(items)], **keywords)
     return {"model": model.name, "similar": [vars(it) for block in blocks for it in block]}
 
 

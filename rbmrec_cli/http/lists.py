@@ -3,13 +3,14 @@
 import asyncio
 from collections import OrderedDict
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fastapi.concurrency import run_in_threadpool
 
 from rbmrec_cli.http.routing import as_json
 from rbmrec_cli.http.schemas import Interaction, RecommendQuery
 from rbmrec_cli.model.matrix_ops import FEW_ROWS
+from rbmrec_cli.recommend.options import ListOptions
 from rbmrec_cli.recommend.results import Recommendation, ResultList
 from rbmrec_cli.recommender import Recommender
 
@@ -84,7 +85,7 @@ class Lists:
     def _alone(self, query: RecommendQuery, history: list[Interaction]) -> Found:
         ratings = [(it.item, it.rating) for it in history]
         anonymous = query.user is None and not history
-        keywords = query.keywords()
+        keywords = _keywords(query)
         return self.model.recommend(query.user, ratings=ratings, stranger=anonymous, **keywords)
 
     async def _batched(self, query: RecommendQuery, user: str) -> Found:
@@ -104,9 +105,13 @@ class Lists:
         try:
             ids = [self.model.user_id(user) for user in batch.users]
             lists = {user: Found(Recommendation) for user in ids}
-            for block in self.model.recommend_many([*lists], **batch.query.keywords()):
+            for block in self.model.recommend_many([*lists], **_keywords(batch.query)):
                 for found in block:
                     lists[str(found.user)].append(found)
             batch.lists.set_result([lists[user] for user in ids])
         except Exception as error:
             batch.lists.set_exception(error)
+
+
+def _keywords(query: RecommendQuery) -> dict[str, Any]:
+    return query.keywords(ListOptions) | {"unknown": "fallback"}

@@ -1,18 +1,20 @@
 """The model that is being served, and its replacement when the default changes."""
 
 import logging
+import shutil
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from rbmrec_cli.files import atomic_write, locked
 from rbmrec_cli.http.lists import Lists
 from rbmrec_cli.http.middleware import Metrics
-from rbmrec_cli.http.shared_model import shared_model, version_of
 from rbmrec_cli.recommender import Recommender
 from rbmrec_cli.store.home import Home
-from rbmrec_cli.store.model_file import read_model
+from rbmrec_cli.store.model_file import StoredModel, read_model
+from rbmrec_cli.store.tensor_file import TensorFile
 
 _POLL_SECONDS = 0.5
 _MOST_POLLS_SKIPPED = 59  # between two attempts at a file that fails to load
@@ -88,7 +90,7 @@ class LiveModel:
         if reason and reason != self._reason:
             _log.warning("%s", _one_line(reason))
         self._reason = reason
-        return _Choice(name, version_of(self._home.models.existing(name)))
+        return _Choice(name, _version(self._home.models.existing(name)))
 
     def _is_due(self, choice: _Choice) -> bool:
         """A new file is tried at once. One that has failed waits twice as long each time."""
@@ -115,6 +117,30 @@ class LiveModel:
         loaded = Recommender(stored)
         loaded.warm_up()
         return Lists(loaded)
+
+
+def shared_model(path: Path, folder: Path) -> StoredModel:
+    """Map the model at `path` from a copy in `folder`, so that the workers share its memory.
+
+    The file itself could be written over, and a mapping would show that at once. The first worker
+    to ask makes the copy, in place of the one before.
+    """
+    with locked(folder / "copying"):
+        own = folder / "-".join(map(str, _version(path)))
+        if not (copy := own / path.name).exists():
+            TensorFile(path, "model").tensors()  # so that damage is blamed on the real file
+            for old in folder.glob("*/"):
+                shutil.rmtree(old, ignore_errors=True)  # Windows keeps what is still mapped
+            own.mkdir(exist_ok=True)
+            with atomic_write(copy) as scratch:
+                shutil.copyfile(path, scratch)
+        return read_model(TensorFile(copy, "model", mapped=True))
+
+
+def _version(path: Path) -> tuple[int, ...]:
+    """What changes whenever a file does."""
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def _one_line(text: str) -> str:

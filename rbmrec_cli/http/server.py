@@ -24,15 +24,29 @@ from threadpoolctl import threadpool_limits
 from uvicorn.config import STARTUP_FAILURE
 from uvicorn.protocols.http.auto import AutoHTTPProtocol
 
-from rbmrec_cli.errors import RbmrecError, file_fault
+from rbmrec_cli.errors import Note, RbmrecError, file_fault
 from rbmrec_cli.files import Places, check_writable
 from rbmrec_cli.http.app import create_app
 from rbmrec_cli.http.middleware import is_loopback
+from rbmrec_cli.jobs.models import open_model
+from rbmrec_cli.jobs.options import ModelChoice
+from rbmrec_cli.store.home import Home
 
 _SETTINGS = "_RBMREC_SERVED"  # how a worker, which starts afresh, learns what to serve
 _GRACE_SECONDS = 30  # for the requests in progress at SIGTERM
 _REQUEST_SECONDS = 15  # for a request to arrive whole
 _PREFIX = "rbmrec-serve-"
+
+
+def resolve(choice: ModelChoice, note: Note) -> tuple[str | None, str]:
+    """Return the `model` and `data` for `serve`. A wrong name fails here, before it listens."""
+    if choice.model is None:
+        home = Home()
+        data = str(choice.data or home.datasets.default())
+        note(f"Model: {home.model_to_serve(data)[0]}, of {data}")
+        return None, data
+    stored = open_model(choice, note, lazy=True)
+    return stored.name if choice.model == "best" else str(choice.model), stored.dataset.name
 
 
 def serve(model: str | None, data: str, *, host: str, port: int, workers: int, quiet: bool) -> None:

@@ -11,9 +11,8 @@ import pytest
 from rbmrec_cli import Recommender, load
 from rbmrec_cli.errors import RbmrecError
 from rbmrec_cli.http import live_model
-from rbmrec_cli.http.live_model import LiveModel
+from rbmrec_cli.http.live_model import LiveModel, shared_model
 from rbmrec_cli.http.middleware import Metrics
-from rbmrec_cli.http.shared_model import shared_model
 from rbmrec_cli.store.home import Home
 
 SOUND = {"status": "ok", "behind": False, "reason": None}

@@ -10,9 +10,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rbmrec_cli import Recommender, load
+from rbmrec_cli import Recommender, load, prepare, train
 from rbmrec_cli.http import lists, routing, schemas
 from rbmrec_cli.http.app import create_app
+from rbmrec_cli.options import declared
+from rbmrec_cli.recommend.options import ListOptions
 
 RECOMMEND_MANY = Recommender.recommend_many
 
@@ -97,7 +99,7 @@ def test_bad_input_gets_its_cause(http):
     for method, route, content, status, cause in [
         ("GET", "/v1/recommend?top=0", None, 422, "top"),
         ("GET", "/v1/recommend?top=1001", None, 422, "1000"),
-        ("GET", "/v1/recommend?top=51&explain=true", None, 422, "explain"),
+        ("GET", "/v1/recommend?top=51&explain=true", None, 422, "top: explain needs"),
         ("GET", "/v1/recommend?model=other", None, 422, "model: there is no such field"),
         ("GET", "/v1/recommend?genre=Polka", None, 400, "Western"),
         ("GET", "/v1/recommend?year=soon", None, 400, "1990-1999"),
@@ -122,10 +124,34 @@ def test_bad_input_gets_its_cause(http):
         ("POST", "/v1/recommend", json.dumps({"history": [1] * 5001}), 422, "5000"),
         ("POST", "/v1/recommend", big, 413, "limit"),
         ("POST", "/v1/recommend", iter([big]), 413, "limit"),
+        ("POST", "/v1/recommend", '{"history": [{"item": 1, "rating": true}]}', 422, "0.rating"),
+        ("POST", "/v1/recommend", '{"top": true}', 422, "top: true and false"),
         ("POST", "/v1/predict", '{"pairs": [{"user": 1}]}', 422, "pairs.0.item"),
     ]:
         reply = http.request(method, route, content=content)
         assert (reply.status_code, cause in reply.json()["error"]) == (status, True), reply.text
+
+
+def test_errors_name_fields_and_not_flags(serving, tmp_path):
+    rows = "".join(f"{user},{(user * step) % 17}\n" for user in range(40) for step in range(1, 7))
+    (path := tmp_path / "clicks.csv").write_text("user,item\n" + rows)
+    train(prepare(path, name="clicks"), hidden=4, epochs=1, name="clicks")
+    with serving(data="clicks") as http:
+        for query, named in {
+            "genre=Drama": "Leave out `genre`",
+            "not_genre=Drama": "Leave out `not_genre`",
+            "year=1990": "Leave out `year`",
+            "year=soon": "`year` takes",
+            "new_items=1": "Leave out `new_items`",
+            "min_rating=3": "Leave out `min_rating`",
+            "only=gone": "Nothing in `only`",
+            "exclude=1,2": "repeat `exclude`",
+        }.items():
+            for route in ("/v1/recommend?user=1&", "/v1/recommend?", "/v1/similar?item=1&"):
+                error = http.get(route + query).json()["error"]
+                assert named in error and "--" not in error, error
+        assert "--" not in http.post("/v1/predict", json={"pairs": []}).json()["error"]
+        assert "'--genre'" in http.get("/v1/recommend?only=--genre").json()["error"]
 
 
 SCALARS = (
@@ -200,9 +226,13 @@ def test_the_metrics_and_the_schema(http):
     schema = http.get("/openapi.json")
     used = set(re.findall(r"#/components/schemas/(\w+)", schema.text))
     assert {"RecommendBody", "Interaction"} <= used <= {*schema.json()["components"]["schemas"]}
-    assert {"user", "top"} <= {
-        it["name"] for it in schema.json()["paths"]["/v1/recommend"]["get"]["parameters"]
-    }
+    methods = schema.json()["paths"]["/v1/recommend"]
+    fields = {it["name"]: it["schema"] for it in methods["get"]["parameters"]}
+    assert {*methods} == {"get", "post"} and {"user", "genre", "min_rating"} <= {*fields}
+    assert [fields["top"][it] for it in ("minimum", "default", "maximum")] == [1, 10, 1000]
+    assert fields["novelty"]["description"] == declared(ListOptions)["novelty"].help
+    body = schema.json()["components"]["schemas"]["Pair"]["properties"]
+    assert body["user"]["anyOf"] == [{"type": "string"}, {"type": "number"}]
 
 
 def test_ids_joined_by_commas_are_refused_and_not_ignored(http):
