@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from rbmrec_cli.errors import RbmrecError
 from rbmrec_cli.files import atomic_write, locked
 from rbmrec_cli.http.lists import Lists
 from rbmrec_cli.http.middleware import Metrics
@@ -40,10 +41,15 @@ class LiveModel:
         self._failure: str | None = None  # why the last swap failed
         self._failed: _Choice | None = None
         self._backoff = self._polls_to_skip = 0
-        if model is None:
-            self._served = self._choose()
-            model = self._served.name
-        self.current = self._load(model)
+        try:
+            self._served = self._choose() if model is None else _Choice(model, ())
+            self.current = self._load(self._served.name)
+        except (RbmrecError, OSError):
+            # A worker that replaces another can still serve what the rest are serving.
+            if not (shared and (copy := next(shared.glob("*/[!.]*"), None))):
+                raise
+            self._served = _Choice(copy.stem, ())
+            self.current = _ready(read_model(TensorFile(copy, "model", mapped=True)))
 
     def health(self) -> dict[str, Any]:
         """The reply of /healthz. That needs no token, so it has no path or error from the disk."""
@@ -111,12 +117,15 @@ class LiveModel:
         _log.info("Now serving %s.", choice.name)
 
     def _load(self, model: str) -> Lists:
-        """Verified whole and warmed up, so that no request meets damage or waits for an index."""
+        """Verified whole, so that no request meets damage."""
         file = self._home.models.file(model)
-        stored = shared_model(file.path, self._shared) if self._shared else read_model(file)
-        loaded = Recommender(stored)
-        loaded.warm_up()
-        return Lists(loaded)
+        return _ready(shared_model(file.path, self._shared) if self._shared else read_model(file))
+
+
+def _ready(stored: StoredModel) -> Lists:
+    model = Recommender(stored)
+    model.warm_up()
+    return Lists(model)
 
 
 def shared_model(path: Path, folder: Path) -> StoredModel:
@@ -129,11 +138,11 @@ def shared_model(path: Path, folder: Path) -> StoredModel:
         own = folder / "-".join(map(str, _version(path)))
         if not (copy := own / path.name).exists():
             TensorFile(path, "model").tensors()  # so that damage is blamed on the real file
-            for old in folder.glob("*/"):
-                shutil.rmtree(old, ignore_errors=True)  # Windows keeps what is still mapped
             own.mkdir(exist_ok=True)
             with atomic_write(copy) as scratch:
                 shutil.copyfile(path, scratch)
+            for old in {*folder.glob("*/")} - {own}:
+                shutil.rmtree(old, ignore_errors=True)  # Windows keeps what is still mapped
         return read_model(TensorFile(copy, "model", mapped=True))
 
 

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Coroutine, Mapping
 from functools import cache
 from typing import Any, get_type_hints
+from urllib.parse import parse_qsl
 
 from fastapi import HTTPException, Request, Response
 from fastapi.routing import APIRoute
@@ -49,7 +50,8 @@ def as_json(document: Any) -> bytes:
 
 def _query_fields(request: Request, schema: type[BaseModel]) -> dict[str, Any]:
     fields: dict[str, Any] = {}
-    for name, value in request.query_params.multi_items():
+    query = request.scope["query_string"].decode("latin-1")
+    for name, value in parse_qsl(query, keep_blank_values=True):
         if (name := name.replace("-", "_")) in _list_fields(schema):
             fields.setdefault(name, []).append(value)
         elif fields.setdefault(name, value) != value:

@@ -130,3 +130,13 @@ def test_workers_map_one_copy_that_outlasts_the_file(trained, tmp_path):
     assert shared_model(second, tmp_path / "shared").name == "second"
     assert [it.name for it in tmp_path.glob("shared/*/*")] == [second.name]
     assert Recommender(workers[0]).recommend(5) == expected
+
+
+@pytest.mark.parametrize("model", [None, "first"])
+def test_a_new_worker_serves_the_others_copy_if_the_file_is_gone(chosen, trained, tmp_path, model):
+    expected = LiveModel(model, "club", tmp_path / "x", Metrics()).current.model.recommend(5)
+    trained.unlink()
+    late = LiveModel(model, "club", tmp_path / "x", Metrics())
+    assert (late.current.model.name, late.current.model.recommend(5)) == ("first", expected)
+    with pytest.raises(RbmrecError, match="no model named 'first'"):
+        LiveModel(model, "club", tmp_path / "empty", Metrics())
