@@ -9,7 +9,6 @@ from fastapi import FastAPI, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
-from starlette.responses import PlainTextResponse
 from starlette.routing import Match
 
 from rbmrec_cli import __version__
@@ -57,15 +56,17 @@ def create_app(
     )
     app.router.route_class = Route
     _add_routes(app, live, metrics)
-    paths = {*app.openapi()["paths"], "/openapi.json"}  # FastAPI keeps this document
-    for route in app.routes:
+    document = app.openapi()  # FastAPI keeps this very dictionary
+    for route in app.routes:  # only now, so that the document lists no route twice
         if isinstance(route, Route) and route.methods == {"GET"}:
             route.methods = {"GET", "HEAD"}
     if token:
         app.add_middleware(RequireToken, token=token)
+        document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        document["security"] = [{"token": []}]
     else:
         app.add_middleware(RequireLoopback)
-    app.add_middleware(Measure, metrics=metrics, routes=paths)
+    app.add_middleware(Measure, metrics=metrics, routes={*document["paths"], "/openapi.json"})
     return app
 
 
@@ -103,12 +104,12 @@ def _add_routes(app: FastAPI, live: LiveModel, metrics: Metrics) -> None:
         found = await _run(len(pairs), model.predict, pairs)
         return reply({"model": model.name, "predictions": [it.as_row() for it in found]})
 
-    @app.get("/healthz", response_model=schemas.Health)
+    @app.get("/healthz", response_model=schemas.Health, openapi_extra={"security": []})
     async def health() -> Response:
         """The model that is being served, and whether it is the default. It needs no token."""
         return reply(live.health())
 
-    @app.get("/metrics", response_class=PlainTextResponse)
+    @app.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
     async def prometheus_metrics() -> Response:
         """Counts and times of requests, as Prometheus text."""
         return Response(metrics.text(), media_type=CONTENT_TYPE_LATEST)

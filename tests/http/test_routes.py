@@ -178,6 +178,11 @@ def test_a_token_guards_every_route_but_health(trained, serving):
                 )
             assert http.get(route, headers={"Authorization": "bearer sécret".encode()}).is_success
         assert http.post("/v1/predict").headers["WWW-Authenticate"] == "Bearer"
+        schema = http.get("/openapi.json", headers={"Authorization": "Bearer sécret".encode()})
+        assert schema.json()["security"] == [{"token": []}]
+        assert schema.json()["paths"]["/healthz"]["get"]["security"] == []
+        replies = schema.json()["paths"]["/metrics"]["get"]["responses"].values()
+        assert [[*it["content"]] for it in replies] == [["text/plain"], ["application/json"]]
 
 
 def test_without_a_token_only_loopback_names_are_answered(trained, serving):
