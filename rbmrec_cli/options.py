@@ -213,6 +213,7 @@ class Options:
         for base in cls.__bases__:
             found |= {name: it for name, it in declared(base).items() if name not in found}
         cls._declared = found
+        cls.__doc__ = cls.__doc__ or cls.__name__  # or `dataclass` writes one, which is slow
 
     @classmethod
     def parse(cls, given: Mapping[str, Any], *, text: bool = False) -> Self:

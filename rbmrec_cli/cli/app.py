@@ -2,6 +2,7 @@
 
 import gc
 import io
+import os
 import sys
 from typing import Annotated
 
@@ -68,11 +69,23 @@ app.add_typer(models.app, name="models")
 app.add_typer(datasets.app, name="datasets")
 
 
+def _drop_unused_flags(words: list[str]) -> None:
+    """Typer builds every command's flags at each start. Leave it those that `words` may run."""
+    for command in app.registered_commands:
+        if command.name not in words:
+            command.callback = lambda: None
+    for group in app.registered_groups:
+        if group.name not in words and group.typer_instance:
+            group.typer_instance.registered_commands.clear()
+
+
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     catch_signals()
     gc.set_threshold(100_000)  # the heavy imports make many objects and next to no garbage
+    if "_RBMREC_COMPLETE" not in os.environ:  # the shell's completion has its words elsewhere
+        _drop_unused_flags(sys.argv[1:])
     try:
         app(prog_name="rbmrec")
     finally:
