@@ -19,7 +19,7 @@ from rbmrec_cli.jobs.options import (
     PrepareOptions,
     TrainOptions,
 )
-from rbmrec_cli.options import keywords, python_errors
+from rbmrec_cli.keywords import keywords, python_errors
 from rbmrec_cli.recommender import Recommender
 
 if TYPE_CHECKING:

@@ -1,7 +1,7 @@
 """The errors and notes that users see."""
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 
 Note = Callable[[str], None]  # is called with each guess, warning or step
 # Is entered with a label for each long step, and gives `update(done, total)`.
@@ -46,11 +46,3 @@ class DamagedFileError(RbmrecError):
 def file_fault(error: OSError) -> str:
     where = f"{error.filename}: " if error.filename else ""
     return f"{where}{error.strerror or error}. Check the path, permissions and free space."
-
-
-@contextmanager
-def file_faults() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise RbmrecError(file_fault(error)) from error

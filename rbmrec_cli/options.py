@@ -1,6 +1,5 @@
 """How an option is declared. Its flag, keyword, HTTP field, check and help all come from that.
 
-    @dataclass(frozen=True, kw_only=True)
     class Subset(Options):
         top_items: int | None = option(None, "Keep the N most rated items.", min=1)
 
@@ -10,34 +9,30 @@ Modules that declare options load no NumPy, which keeps `--help` quick.
 import inspect
 import math
 import os
-import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import Field, dataclass, field, replace
-from functools import cached_property, wraps
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import MISSING, Field, FrozenInstanceError, dataclass, field, fields, replace
+from functools import cached_property
+from inspect import Parameter
 from numbers import Integral, Real
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import (
     Any,
     ClassVar,
-    Concatenate,
     Literal,
+    NoReturn,
     ParamSpec,
     Self,
-    TypeVar,
     Union,
     cast,
+    dataclass_transform,
     get_args,
     get_origin,
 )
 
-from rbmrec_cli.errors import Note, RbmrecError, UsageError, file_fault, ignore
+from rbmrec_cli.errors import Note, UsageError, ignore
 
 P = ParamSpec("P")
-Result = TypeVar("Result")
-Owner = TypeVar("Owner")
-Group = TypeVar("Group", bound="Options")
 
 _KINDS = {
     int: "a whole number",
@@ -47,7 +42,7 @@ _KINDS = {
     Path: "a path",
     Callable: "a function, such as print",
 }
-_BY_FLAG: dict[str, list["Option"]] = {}  # every option that has been declared
+BY_FLAG: dict[str, list["Option"]] = {}  # each option that has a flag and a keyword
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +87,7 @@ class Option:
     @property
     def field(self) -> str:
         """Its name over HTTP, which follows its flag."""
-        return _field(self.flag) if self.flag else self.name
+        return self.flag.removeprefix("--").replace("-", "_") if self.flag else self.name
 
     @property
     def description(self) -> str:
@@ -195,12 +190,37 @@ def _as_field(make: Callable[P, Option]) -> Callable[P, Any]:
 option = _as_field(Option)  # a dataclass field that is an option. It takes the fields of `Option`
 
 
+class _Signature:
+    """A class's constructor, for `inspect.signature` and `help`. It is made when asked for."""
+
+    def __get__(self, _: object, group: Any) -> inspect.Signature:
+        kinds = Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY
+        order = {name: at for at, name in enumerate(group._declared)}
+        own = sorted(fields(group), key=lambda it: (it.kw_only, order.get(it.name, 0)))
+        return inspect.Signature(
+            [
+                Parameter(it.name, kinds[bool(it.kw_only)], default=default, annotation=it.type)
+                for it in own
+                for default in [None if it.default in (ignore, MISSING) else it.default]
+            ]
+        )
+
+
+@dataclass_transform(kw_only_default=True, frozen_default=True)
 class Options:
-    """The base of a frozen dataclass of options. A job's options inherit the groups it takes."""
+    """A group of options. Each subclass is a frozen dataclass, and inherits the groups it takes.
 
+    Its fields go by keyword, unless it is declared with `kw_only=False`. The methods that
+    `dataclass` would compile for each class are written once here, which keeps the start quick.
+    """
+
+    __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
+    __signature__ = _Signature()
     _declared: ClassVar[dict[str, Option]] = {}
+    _defaults: ClassVar[dict[str, Any]] = {}
+    _by_position: ClassVar[list[str]] = []
 
-    def __init_subclass__(cls) -> None:
+    def __init_subclass__(cls, kw_only: bool = True) -> None:
         found = {}
         for name, annotation in inspect.get_annotations(cls).items():
             own = vars(cls).get(name)
@@ -209,11 +229,53 @@ class Options:
                 it = replace(it, name=name, annotation=annotation, flag=spelt, group=cls.__name__)
                 found[name] = it
                 if spelt and it.keyword and not it.argument:
-                    _BY_FLAG.setdefault(spelt, []).append(it)
+                    BY_FLAG.setdefault(spelt, []).append(it)
         for base in cls.__bases__:
             found |= {name: it for name, it in declared(base).items() if name not in found}
         cls._declared = found
         cls.__doc__ = cls.__doc__ or cls.__name__  # or `dataclass` writes one, which is slow
+        dataclass(init=False, repr=False, eq=False, kw_only=kw_only)(cls)
+        cls._defaults = {it.name: it.default for it in fields(cls)}
+        cls._by_position = [it.name for it in fields(cls) if not it.kw_only]
+
+    def __init__(self, *args: Any, **values: Any) -> None:
+        values = self._defaults | self.named(args, values)
+        if len(values) > len(self._defaults):
+            _refuse_keyword(min(values.keys() - self._defaults.keys()), self._defaults)
+        for name in [name for name, value in values.items() if value is MISSING]:
+            values[name] = cast(Any, self.__dataclass_fields__[name].default_factory)()
+        vars(self).update(values)
+        self.__post_init__()
+
+    def __post_init__(self) -> None:
+        """Runs on every new instance, whereas `validate` runs only on what a user gave."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise FrozenInstanceError(f"cannot assign to field {name!r}")
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, type(self)) and self._values() == other._values()
+
+    def __hash__(self) -> int:
+        return hash((*self._values().values(),))
+
+    def __repr__(self) -> str:
+        shown = ", ".join(f"{name}={value!r}" for name, value in self._values().items())
+        return f"{type(self).__name__}({shown})"
+
+    def _values(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._defaults}
+
+    @classmethod
+    def named(cls, args: Sequence[Any], given: dict[str, Any]) -> dict[str, Any]:
+        """The arguments of a call, all by name."""
+        first = dict(zip(cls._by_position, args, strict=False))
+        if len(first) < len(args) or first.keys() & given.keys():
+            raise UsageError(
+                f"This takes {' and '.join(cls._by_position) or 'nothing'} by position, and the "
+                "rest by keyword, once each."
+            )
+        return first | given
 
     @classmethod
     def parse(cls, given: Mapping[str, Any], *, text: bool = False) -> Self:
@@ -248,7 +310,6 @@ def declared(group: type[Options]) -> dict[str, Option]:
     return group._declared
 
 
-@dataclass(frozen=True, kw_only=True)
 class Noted(Options):
     """The options of a job that has things to tell."""
 
@@ -264,17 +325,21 @@ def checked(
     known, values = declared(group), {}
     for name, value in given.items():
         if name not in known:
-            from difflib import get_close_matches
-
-            close = get_close_matches(name, known, 1)
-            advice = f"Did you mean {close[0]!r}?" if close else f"Choose from {', '.join(known)}."
-            raise UsageError(f"There is no keyword {name!r}. {advice}")
+            _refuse_keyword(name, known)
         if value is not None:
             values[name] = known[name].checked(value, text=text)
     for name, it in known.items():
         if it.envvar and name not in values and (value := os.environ.get(it.envvar, "").strip()):
             values[name] = it.checked(value, text=True, label=it.envvar)
     return values
+
+
+def _refuse_keyword(name: str, known: Iterable[str]) -> NoReturn:
+    from difflib import get_close_matches
+
+    close = get_close_matches(name, known, 1)
+    advice = f"Did you mean {close[0]!r}?" if close else f"Choose from {', '.join(known)}."
+    raise UsageError(f"There is no keyword {name!r}. {advice}")
 
 
 def _shortened(value: Any) -> str:
@@ -285,105 +350,3 @@ def _shortened(value: Any) -> str:
 def flag(name: str) -> str:
     """The flag of the option with this name."""
     return "--" + name.replace("_", "-")
-
-
-def _field(flag: str) -> str:
-    return flag.removeprefix("--").replace("-", "_")
-
-
-# What a message quotes: users' own text, or a command to copy. A quote that is cut short runs on.
-_QUOTED = r"""(?<!\w)'(?:\\.|[^\\])*?(?:'(?!\w)|$)|"[^"]*(?:"|$)|`(?!--)[^`]*`|: rbmrec .*"""
-_VALUE = r"\w+=[^\s`]*[^\s`.,;]|[a-z-]+|\d+"
-_FLAG = rf"(?<![^\s(])(`?)(?P<flag>--[a-z0-9-]+)(?: (?P<value>{_VALUE}))?\1(?![^\s.,;:)?]|[.,]\w)"
-
-
-def reword(message: str, names: Mapping[str, str] | None = None, given: Iterable[Any] = ()) -> str:
-    """Spell each flag in a message as its keyword: `--top-items` as `top_items`.
-
-    Args:
-        message: As the code below the interfaces writes it. What it quotes stays as it is.
-        names: By flag, the spellings that are not those of the options' fields.
-        given: The caller's values. Text and paths among them stay as they are, quoted or not.
-    """
-    if "--" not in message:
-        return message
-
-    def spelt(found: re.Match[str]) -> str:
-        if found["flag"] not in _BY_FLAG:
-            return found[0]
-        options, value = _BY_FLAG[found["flag"]], found["value"]
-        name = (names or {}).get(found["flag"], options[0].name)
-        if value is None:
-            return f"`{name}`"
-        if "=" in value or any(value in it.choices for it in options):
-            return f'`{name}="{value}"`'
-        return f"`{name}={value}`" if value.isdecimal() else f"`{name}` {value}"
-
-    texts = (it for own in given for it in (own if isinstance(own, list | tuple) else [own]))
-    kept = [str(it) for it in texts if isinstance(it, str | os.PathLike) and "--" in str(it)]
-    return re.sub("|".join([_QUOTED, *map(re.escape, kept), _FLAG]), spelt, message)
-
-
-def http_message(error: RbmrecError) -> str:
-    """An error's message, with each option spelt as a field of a request."""
-    return reword(error.message, {it: _field(it) for it in _BY_FLAG} | {"--rate": "history"})
-
-
-@contextmanager
-def python_errors(given: Iterable[Any] = ()) -> Iterator[None]:
-    """Let every known failure out as an RbmrecError whose text spells options as keywords."""
-    try:
-        yield
-    except OSError as error:
-        if isinstance(error, BrokenPipeError):  # the reader of the notes has gone
-            raise
-        raise RbmrecError(file_fault(error)) from error
-    except RbmrecError as error:
-        error.args = (reword(error.message, given=given),)
-        raise
-
-
-def keywords(
-    group: Callable[P, Group],
-) -> Callable[[Callable[[Group], Result]], Callable[P, Result]]:
-    """Turn a function of one `Options` into a public one that takes their fields as keywords.
-
-    An editor and `help()` show those keywords. Errors and notes spell options as keywords.
-    """
-    return lambda function: _public(function, cast(type[Options], group), 0)
-
-
-def method_keywords(
-    group: Callable[P, Group],
-) -> Callable[[Callable[[Owner, Group], Result]], Callable[Concatenate[Owner, P], Result]]:
-    """`keywords`, for a method."""
-    return lambda function: _public(function, cast(type[Options], group), 1)
-
-
-def _public(function: Callable[..., Any], group: type[Options], skipped: int) -> Any:
-    own, fields = inspect.signature(function), inspect.signature(group).parameters
-    by_position = [name for name, it in fields.items() if it.kind is it.POSITIONAL_OR_KEYWORD]
-    names = dict.fromkeys([*by_position, *declared(group)])
-
-    @wraps(function)
-    def public(*args: Any, **given: Any) -> Any:
-        first = dict(zip(by_position, args[skipped:], strict=False))
-        if len(first) < len(args) - skipped or first.keys() & given.keys():
-            raise UsageError(
-                f"{function.__name__} takes {' and '.join(by_position) or 'nothing'} by position, "
-                "and the rest by keyword, once each."
-            )
-        given |= first
-        if callable(note := given.get("note")):
-            given["note"] = lambda message: note(reword(message))
-        with python_errors(given.values()):
-            return function(*args[:skipped], group.parse(given))
-
-    parameters = [*own.parameters.values()][:skipped] + [
-        fields[name].replace(default=None) if fields[name].default is ignore else fields[name]
-        for name in names
-    ]
-    vars(public)["__signature__"] = own.replace(parameters=parameters)
-    lines = [f"    {name}: {declared(group)[name].description}" for name in names]
-    public.__doc__ = "\n".join([inspect.getdoc(function) or "", "", "Args:", *lines])
-    return public

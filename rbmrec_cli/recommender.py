@@ -1,7 +1,7 @@
 """A trained model at work. Python, the commands and the server all call these methods."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,8 +11,9 @@ from rbmrec_cli.data.csr import Array
 from rbmrec_cli.data.texts import UNKNOWN
 from rbmrec_cli.errors import Note, RbmrecError, UsageError, ignore
 from rbmrec_cli.jobs.options import ModelChoice, UpdateOptions
+from rbmrec_cli.keywords import method_keywords, python_errors
 from rbmrec_cli.model.scorer import Users, blocks
-from rbmrec_cli.options import checked, method_keywords, option, python_errors
+from rbmrec_cli.options import checked, option
 from rbmrec_cli.recommend.filters import ItemFilter
 from rbmrec_cli.recommend.histories import Histories
 from rbmrec_cli.recommend.inspection import HiddenUnit, hidden_units, member_named
@@ -60,36 +61,30 @@ if TYPE_CHECKING:
 _ENOUGH_TO_INDEX = 100  # ids looked up at once, for `Texts` to make its dictionary
 
 
-@dataclass(frozen=True)
-class _Many(UsersOptions):
+class _Many(UsersOptions, kw_only=False):
     users: Ids | None = option(None, "Known users.", shown="all", flag=False)
 
 
-@dataclass(frozen=True)
-class _Together(PersonOptions, UsersOptions):
+class _Together(PersonOptions, UsersOptions, kw_only=False):
     users: Ids = option((), "Known users.", flag=False)
 
 
-@dataclass(frozen=True)
-class _Pairs(InputOptions):
+class _Pairs(InputOptions, kw_only=False):
     pairs: "Iterable[tuple[Id, Id]] | DataFrame" = option(
         None, "Pairs of a user id and an item id, or a frame with those columns.", flag=False
     )
 
 
-@dataclass(frozen=True)
-class _ItemsFor(PersonOptions):
+class _ItemsFor(PersonOptions, kw_only=False):
     items: Ids = option(None, "Titles or item ids.", flag=False)
     user: Id | None = option(None, "A known user.")
 
 
-@dataclass(frozen=True)
-class _Like(TopOptions):
+class _Like(TopOptions, kw_only=False):
     item: Id = option(None, "A title or an item id.", flag=False)
 
 
-@dataclass(frozen=True)
-class _LikeEach(TopOptions):
+class _LikeEach(TopOptions, kw_only=False):
     items: Ids | None = option(None, "Titles or item ids.", shown="every item", flag=False)
 
 

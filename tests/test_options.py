@@ -1,9 +1,10 @@
 """One declaration gives an option's flag, keyword, check and help."""
 
 import inspect
+import pickle
 import pydoc
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import FrozenInstanceError, asdict, replace
 from typing import Literal
 
 import numpy as np
@@ -15,10 +16,10 @@ from typer.testing import CliRunner
 import rbmrec_cli
 from rbmrec_cli import RbmrecError
 from rbmrec_cli.cli.command import register
-from rbmrec_cli.options import Options, keywords, option, reword
+from rbmrec_cli.keywords import keywords, reword
+from rbmrec_cli.options import Options, option
 
 
-@dataclass(frozen=True, kw_only=True)
 class Tea(Options):
     tea_bags: int = option(2, "How strong.", min=1, max=5)
     sugar: float = option(0.0, "In spoons.", min=0, below=3)
@@ -96,6 +97,17 @@ def test_the_functions_show_their_keywords():
     assert "skip_bad_rows" in inspect.signature(rbmrec_cli.Recommender.update).parameters
     with pytest.raises(RbmrecError, match="takes data by position"):
         rbmrec_cli.train("a", "b")
+
+
+def test_a_group_is_a_frozen_dataclass():
+    tea = replace(Tea(sugar=1), milk=True)
+    assert asdict(tea) == {"tea_bags": 2, "sugar": 1, "cups": (1,), "kind": "black", "milk": True}
+    assert {tea} == {pickle.loads(pickle.dumps(tea))} and tea != Tea()
+    assert tea.given() == {"sugar": 1, "milk": True}
+    with pytest.raises(FrozenInstanceError):
+        tea.sugar = 2
+    with pytest.raises(RbmrecError, match="Did you mean 'genres'"):
+        rbmrec_cli.Filters(genre="Drama")
 
 
 def test_a_switch_of_prepare_is_inherited_unless_it_is_turned_off(cli, tmp_path):

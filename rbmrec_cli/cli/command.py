@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, is_dataclass
+from dataclasses import is_dataclass
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, NoReturn
@@ -26,7 +26,6 @@ INTERRUPTED = 130
 _METAVARS = {int: "N", float: "X"}
 
 
-@dataclass(frozen=True, kw_only=True)
 class Verbosity(Options):
     quiet: bool = option(False, "No notes or progress.", aliases=("-q",))
     debug: bool = option(False, "Show tracebacks.")

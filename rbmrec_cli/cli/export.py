@@ -1,6 +1,5 @@
 """`rbmrec export`"""
 
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -11,7 +10,6 @@ from rbmrec_cli.jobs.options import ExportOptions
 from rbmrec_cli.options import option
 
 
-@dataclass(frozen=True, kw_only=True)
 class Destination(Formatting):
     out: Path | None = option(
         None, "A .csv, .json, .jsonl or .parquet file, or a folder.", metavar="PATH"

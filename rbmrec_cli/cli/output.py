@@ -29,7 +29,6 @@ _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Formatting(Options):
     format: Literal["table", "json", "jsonl", "csv", "markdown", "latex"] | None = option(
         None, "How to print the result.", shown="table"
@@ -38,7 +37,6 @@ class Formatting(Options):
     raw: bool = option(False, "In CSV, leave text that looks like a formula as it is.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class Output(Formatting):
     """Where a command's result goes, and in which format."""
 

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +29,6 @@ _CJK_FONTS = (  # for the letters that Matplotlib's own font lacks
 )  # fmt: skip
 
 
-@dataclass(frozen=True, kw_only=True)
 class Plot(Options):
     plot: Path | None = option(None, "Draw the result in a .png or .svg file.", metavar="FILE")
 

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -34,7 +34,6 @@ _NEIGHBOUR_COLUMNS = {"rank": int, "item": str, "title": str, "score": float}
 _BLOCK = 100_000  # predictions
 
 
-@dataclass(frozen=True, kw_only=True)
 class RecommendFlags(RecommendOptions):
     """The command stands for three methods: `recommend`, `recommend_many`, `recommend_together`."""
 
@@ -149,7 +148,6 @@ def table(rows: Sequence[Row], *, several: bool = False, title: str = "") -> Any
     return Group(listing, terminal.line(_SCORE.format(" and liked" * columns["predicted"])))
 
 
-@dataclass(frozen=True, kw_only=True)
 class SimilarFlags(TopOptions):
     items: Any = option((), "The items.", argument=True, repeat=True, metavar="TITLE|ID...")
     everything: bool = option(False, "A list for every item.", flag="--all", keyword=False)
@@ -197,7 +195,6 @@ def similar(
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class PredictFlags(PersonOptions):
     """The command stands for two methods: `predict` and `predict_for`."""
 

@@ -1,14 +1,11 @@
 """`rbmrec serve`"""
 
-from dataclasses import dataclass
-
 from rbmrec_cli.cli import terminal
 from rbmrec_cli.cli.command import require_extra
 from rbmrec_cli.jobs.options import ModelChoice
 from rbmrec_cli.options import Options, option
 
 
-@dataclass(frozen=True, kw_only=True)
 class ServeOptions(Options):
     host: str = option("127.0.0.1", "Beyond loopback, it needs RBMREC_TOKEN.", metavar="ADDRESS")
     port: int = option(8000, "0 takes any that is free.", min=0, max=65535)

@@ -20,7 +20,7 @@ from rbmrec_cli.http.live_model import LiveModel
 from rbmrec_cli.http.middleware import Measure, Metrics, RequireLoopback, RequireToken
 from rbmrec_cli.http.routing import JSON, Route, reply
 from rbmrec_cli.http.schemas import PredictBody, RecommendBody, RecommendQuery, SimilarQuery
-from rbmrec_cli.options import http_message
+from rbmrec_cli.keywords import http_message
 from rbmrec_cli.recommend.options import TopOptions
 from rbmrec_cli.recommender import Recommender
 

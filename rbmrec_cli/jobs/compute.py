@@ -33,7 +33,6 @@ def _device(name: str) -> str:
     return name.lower()
 
 
-@dataclass(frozen=True, kw_only=True)
 class ComputeOptions(Options):
     device: str = option(
         "auto",

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
@@ -51,7 +51,6 @@ def _metric(text: str) -> str:
     raise UsageError(f"There is no metric {text!r}. Choose from {', '.join(metric_names(TOP))}.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class ModelChoice(Options):
     """Which model a job works on."""
 
@@ -64,7 +63,6 @@ class ModelChoice(Options):
             raise UsageError("--metric only says which model is best. Add --model best.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class Naming(Options):
     """How a model enters the registry."""
 
@@ -91,7 +89,6 @@ def _sha256(text: str) -> str:
     return text.lower()
 
 
-@dataclass(frozen=True, kw_only=True)
 class FetchOptions(Noted):
     name: str | None = option(None, "A set. Without one, list them.", argument=True)
     origin: str | None = option(
@@ -107,7 +104,6 @@ class FetchOptions(Noted):
             raise UsageError("Name the set to fetch, as in `rbmrec fetch ml-1m`.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class SplitOptions(Options):
     split: Literal[
         "random", "user", "latest", "time", "leave-one-out", "new-users", "new-items"
@@ -137,7 +133,6 @@ class SplitOptions(Options):
             raise UsageError(f"There is no fold {self.fold!r}. Choose u1 to u5, ua or ub.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class SubsetOptions(Options):
     top_items: int | None = option(None, "Keep the N most rated items.", min=1)
     sample_users: int | None = option(None, "Then keep N users, drawn by --seed.", min=1)
@@ -145,8 +140,7 @@ class SubsetOptions(Options):
     min_item_ratings: int = option(1, "Drop items with fewer ratings.", min=0)
 
 
-@dataclass(frozen=True)
-class PrepareOptions(SplitOptions, SubsetOptions, ReadingOptions, Noted):
+class PrepareOptions(SplitOptions, SubsetOptions, ReadingOptions, Noted, kw_only=False):
     source: "Sources" = option(
         None,
         "Ratings files (- for standard input), a folder of them, a MovieLens folder or archive, "
@@ -181,8 +175,7 @@ class PrepareOptions(SplitOptions, SubsetOptions, ReadingOptions, Noted):
             raise UsageError("--implicit ignores ratings. Leave out --like-from.")
 
 
-@dataclass(frozen=True)
-class TrainOptions(Naming, Settings, ComputeOptions, Noted):
+class TrainOptions(Naming, Settings, ComputeOptions, Noted, kw_only=False):
     data: Data = data_option("The dataset, or a model for all its data.", "NAME|MODEL")
     _: KW_ONLY
     resume: str | None = option(None, "Go on with an unfinished run.")
@@ -197,8 +190,7 @@ class TrainOptions(Naming, Settings, ComputeOptions, Noted):
             )
 
 
-@dataclass(frozen=True)
-class UpdateOptions(Naming, ReadingOptions, ComputeOptions, Noted):
+class UpdateOptions(Naming, ReadingOptions, ComputeOptions, Noted, kw_only=False):
     source: "Sources" = option(
         None,
         "Files of new interactions (- for standard input), or a folder.",
@@ -208,13 +200,11 @@ class UpdateOptions(Naming, ReadingOptions, ComputeOptions, Noted):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class ListModelsOptions(Noted):
     data: str | None = option(None, "Only the models of this dataset.")
     sort: str | None = metric_option("Best first, by validation.", "latest first")
 
 
-@dataclass(frozen=True, kw_only=True)
 class PruneOptions(Noted):
     keep: int = option(None, "How many to keep of each group.", min=0, required=True)
     data: str | None = option(None, "Only the models of this dataset.")
@@ -222,8 +212,7 @@ class PruneOptions(Noted):
     dry_run: bool = option(False, "Only say what would go.")
 
 
-@dataclass(frozen=True)
-class LoadOptions(Noted):
+class LoadOptions(Noted, kw_only=False):
     model: Model = option(
         None, 'A registered name, "best", or a file.', shown="the default dataset's latest"
     )
@@ -233,7 +222,6 @@ def _distinct(values: Sequence[Any]) -> tuple[Any, ...]:
     return tuple(dict.fromkeys(values))
 
 
-@dataclass(frozen=True, kw_only=True)
 class ListMetricOptions(Options):
     """How lists are scored."""
 
@@ -247,15 +235,15 @@ class ListMetricOptions(Options):
             raise UsageError("--top needs the length of a list, such as 10.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class HoldoutOptions(ListMetricOptions):
     """What is scored. The fields are the keywords of `Holdout.of`."""
 
     split: Literal["test", "valid"] = option("test", "The part to score.")
 
 
-@dataclass(frozen=True)
-class EvaluateOptions(ModelChoice, HoldoutOptions, LogOptions, ComputeOptions, Noted):
+class EvaluateOptions(
+    ModelChoice, HoldoutOptions, LogOptions, ComputeOptions, Noted, kw_only=False
+):
     model: Model = _model_option()
     _: KW_ONLY
     against: Model = option(None, "Add the paired difference from this model or baseline.")
@@ -287,8 +275,7 @@ class EvaluateOptions(ModelChoice, HoldoutOptions, LogOptions, ComputeOptions, N
             raise UsageError("--test takes the place of the test part. Leave out --split.")
 
 
-@dataclass(frozen=True)
-class BaselineOptions(HoldoutOptions, ComputeOptions, Noted):
+class BaselineOptions(HoldoutOptions, ComputeOptions, Noted, kw_only=False):
     data: Data = data_option()
     methods: Sequence[str] = option(
         (),
@@ -318,8 +305,7 @@ class BaselineOptions(HoldoutOptions, ComputeOptions, Noted):
             raise UsageError("--factors needs a number of factors, such as 16.")
 
 
-@dataclass(frozen=True)
-class CrossvalOptions(ListMetricOptions, Settings, ComputeOptions, Noted):
+class CrossvalOptions(ListMetricOptions, Settings, ComputeOptions, Noted, kw_only=False):
     data: Data = data_option()
     _: KW_ONLY
     folds: int = option(
@@ -336,7 +322,6 @@ class CrossvalOptions(ListMetricOptions, Settings, ComputeOptions, Noted):
             raise UsageError("--refit would learn from the fold that is scored. Leave it out.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class TuneOptions(Naming, Settings, ComputeOptions, Noted):
     data: str | None = data_option()
     trials: int = option(20, "Of this process.", min=1)
@@ -348,7 +333,6 @@ class TuneOptions(Naming, Settings, ComputeOptions, Noted):
     refit: bool = option(False, "The winner is never refitted.", flag=False)
 
 
-@dataclass(frozen=True, kw_only=True)
 class ExportOptions(ModelChoice, ComputeOptions, Noted):
     what: Literal["users", "items", "split"] = option(
         None, argument=True, required=True, metavar="users|items|split"

@@ -1,7 +1,6 @@
 """The settings of training, each declared here and nowhere else."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, Literal
 
 from rbmrec_cli.errors import UsageError
@@ -25,7 +24,6 @@ def _members(named: Sequence[str]) -> tuple[str, ...]:
     return tuple(name for name in KINDS if name in named)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Settings(Options):
     """How to train. The types are those that members and engines see, with every blank filled."""
 

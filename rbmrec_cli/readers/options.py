@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING, Any, Literal
 
 from rbmrec_cli.errors import UsageError
@@ -23,7 +23,6 @@ def _separator(text: str) -> str:
     return _SEPARATOR_NAMES.get(text.lower(), text)
 
 
-@dataclass(frozen=True, kw_only=True)
 class LogOptions(Options):
     """How to read a file of interactions. A dataset keeps those given, for later files."""
 
@@ -66,7 +65,6 @@ class LogOptions(Options):
             raise UsageError("--weights needs a row for each event. Leave it out, or --layout.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class ReadingOptions(LogOptions):
     """The same, and the files of titles beside it."""
 
@@ -88,7 +86,6 @@ def _no_columns() -> "Columns":
     return Columns()
 
 
-@dataclass(frozen=True, kw_only=True)
 class Reading(ReadingOptions):
     """The options as the readers use them. What they leave open is worked out."""
 

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from rbmrec_cli.errors import UsageError
-from rbmrec_cli.options import Options, checked, option, python_errors
+from rbmrec_cli.keywords import python_errors
+from rbmrec_cli.options import Options, checked, option
 
 if TYPE_CHECKING:
     from rbmrec_cli.readers.personal import Personal
@@ -32,7 +33,6 @@ def parse_years(given: Any) -> tuple[int, int]:
     raise UsageError(f"--year takes a year or a range such as 1990-1999, not {given!r:.60}.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class Filters(Options):
     """Which items may be listed. An item must pass every filter that is given.
 
@@ -75,7 +75,6 @@ def _filters(given: Any) -> Filters:
     return given
 
 
-@dataclass(frozen=True, kw_only=True)
 class TopOptions(Options):
     """What every kind of list takes."""
 
@@ -83,7 +82,6 @@ class TopOptions(Options):
     filters: Filters | None = option(None, "Which items may be listed.", parse=_filters, flag=False)
 
 
-@dataclass(frozen=True, kw_only=True)
 class ListOptions(TopOptions):
     """How a list of recommendations is made, whoever it is for."""
 
@@ -93,14 +91,12 @@ class ListOptions(TopOptions):
     explain: bool = option(False, "Say what raises each item most.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class InputOptions(Options):
     before: Literal["test", "valid"] | None = option(
         None, "Take as input only what comes before this part, as `eval` does."
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class PersonOptions(InputOptions):
     """What is known of a person beyond the model's data."""
 
@@ -120,21 +116,18 @@ class PersonOptions(InputOptions):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class UsersOptions(ListOptions, InputOptions):
     unknown: Unknown = option(
         "error", "With fallback, an unknown user is an anonymous visitor, and an item is skipped."
     )
 
 
-@dataclass(frozen=True)
-class RecommendOptions(PersonOptions, UsersOptions):
+class RecommendOptions(PersonOptions, UsersOptions, kw_only=False):
     user: Id | None = option(None, "A known user.", metavar="ID")
     _: KW_ONLY
     stranger: bool = option(False, "An anonymous visitor, with no history.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class InspectOptions(Options):
     member: str | None = option(None, "Whose units to show.", shown="the RBM that ranks")
     top: int = option(5, "How many titles on each side of a unit.", min=1)
@@ -142,7 +135,6 @@ class InspectOptions(Options):
     user: Id | None = option(None, "The units that set this user apart.", metavar="ID")
 
 
-@dataclass(frozen=True, kw_only=True)
 class FileOptions(Options):
     """How the files that name items are read."""
 

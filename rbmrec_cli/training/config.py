@@ -1,6 +1,6 @@
 """The settings of one run: a preset's, and the user's over them."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Any
 
 from rbmrec_cli.errors import UsageError
@@ -8,7 +8,6 @@ from rbmrec_cli.model.settings import Settings
 from rbmrec_cli.options import checked, flag
 
 
-@dataclass(frozen=True, kw_only=True)
 class Config(Settings):
     """A setting that is None follows from the data: see `defaults.resolve`."""
 
