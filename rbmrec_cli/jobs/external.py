@@ -13,8 +13,8 @@ from rbmrec_cli.jobs.holdout import Holdout
 from rbmrec_cli.jobs.sources import Sources, listed, tables
 from rbmrec_cli.model.lists import NOTHING
 from rbmrec_cli.readers.formats import Tabular
-from rbmrec_cli.readers.outputs import read_lists, read_predictions
-from rbmrec_cli.readers.text import check_encoding
+from rbmrec_cli.readers.pairs import read_lists, read_predictions
+from rbmrec_cli.readers.sources import check_encoding
 
 Counts = dict[str, int]
 _NOTES = {

@@ -11,8 +11,8 @@ from rbmrec_cli.errors import DamagedFileError, Note, Progress, RbmrecError, Usa
 from rbmrec_cli.files import atomic_write, check_writable
 from rbmrec_cli.jobs.options import FetchOptions
 from rbmrec_cli.jobs.prepare import check_replaceable, store
+from rbmrec_cli.readers.dataset_files import DatasetFiles
 from rbmrec_cli.readers.download import ARCHIVES, TERMS, Download, sha256_of
-from rbmrec_cli.readers.layouts import DatasetFiles
 from rbmrec_cli.readers.options import Reading
 from rbmrec_cli.readers.sources import Bundle, Source
 from rbmrec_cli.store.folder import Folder

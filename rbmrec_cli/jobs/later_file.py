@@ -15,7 +15,7 @@ from rbmrec_cli.errors import Note, RbmrecError, UsageError
 from rbmrec_cli.jobs.export import SplitTable
 from rbmrec_cli.jobs.sources import Sources, inherited_reading, listed, tables
 from rbmrec_cli.readers.formats import Tabular
-from rbmrec_cli.readers.ratings import read_ratings
+from rbmrec_cli.readers.log import read_log
 from rbmrec_cli.readers.table import Table
 
 
@@ -32,7 +32,7 @@ def read_later(test: Sources, dataset: Dataset, given: Mapping[str, Any], note: 
     reading = inherited_reading(flags, given)
     if dataset.scale is None and reading.unrated is None:
         reading = replace(reading, implicit=True)
-    entries = read_ratings(sources, reading, ReadReport(note), test=True)
+    entries = read_log(sources, reading, ReadReport(note), later=True)
     if entries.quantities is not None:
         entries = entries.take(entries.quantities > 0)
     own, times = dataset.ratings.times, entries.times

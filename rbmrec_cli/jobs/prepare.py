@@ -19,10 +19,10 @@ from rbmrec_cli.errors import DamagedFileError, Note, RbmrecError, UsageError, i
 from rbmrec_cli.files import check_name, check_writable
 from rbmrec_cli.jobs.options import PrepareOptions, SubsetOptions
 from rbmrec_cli.jobs.sources import Sources, dataset_files, listed
+from rbmrec_cli.readers.dates import is_future
 from rbmrec_cli.readers.download import ARCHIVES, sha256_of
 from rbmrec_cli.readers.formats import Frame
 from rbmrec_cli.readers.options import Reading, feature_columns
-from rbmrec_cli.readers.plausibility import is_future
 from rbmrec_cli.readers.sources import STDIN
 from rbmrec_cli.readers.table import NoRowsError
 from rbmrec_cli.store.datasets import dataset_header

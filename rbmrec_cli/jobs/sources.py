@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from rbmrec_cli.errors import UsageError
+from rbmrec_cli.readers.dataset_files import DatasetFiles
 from rbmrec_cli.readers.formats import Frame, Tabular
-from rbmrec_cli.readers.layouts import DatasetFiles
 from rbmrec_cli.readers.options import Reading
 from rbmrec_cli.readers.sources import STDIN, Bundle
 

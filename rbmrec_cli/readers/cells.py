@@ -11,11 +11,15 @@ from rbmrec_cli.data.csr import Array, offsets
 from rbmrec_cli.data.interactions import ReadReport
 from rbmrec_cli.data.texts import normal_form
 from rbmrec_cli.errors import RbmrecError
+from rbmrec_cli.readers.values import as_text, encoded, joined, shown
+
+MAX_ID_CHARACTERS = 1000
+MAX_IDS = 20_000_000
 
 
 @dataclass
 class Cells:
-    """Bad rows are marked one check at a time, then `settle`d."""
+    """Columns by role. Bad rows are marked one check at a time, then `settle`d."""
 
     places: list[str]  # for each file, such as "ratings.csv, line"
     starts: Array  # each file's first row
@@ -31,13 +35,17 @@ class Cells:
 
     @classmethod
     def joined(cls, files: Sequence["Cells"]) -> "Cells":
-        """The rows of one file after another, in the roles that all have."""
+        """The rows of one file after another. A role that a file lacks is empty there."""
         if len(files) == 1:
             return files[0]
         columns = {
-            role: pa.chunked_array([part for file in files for part in file.columns[role].chunks])
-            for role in files[0].columns
-            if all(role in file.columns for file in files)
+            role: joined(
+                [
+                    it.columns[role] if role in it.columns else pa.repeat("", len(it.lines))
+                    for it in files
+                ]
+            )
+            for role in dict.fromkeys(role for file in files for role in file.columns)
         }
         return cls(
             [file.places[0] for file in files],
@@ -53,14 +61,38 @@ class Cells:
         """Each row's cell, or empty strings for a role that the table lacks."""
         if role not in self.columns:
             return [""] * len(self.lines)
-        return [normal_form(text) for text in self.columns[role].to_pylist()]
+        texts, codes = self.distinct(role)
+        return [texts[code] for code in codes.tolist()]
 
-    def distinct(self, role: str) -> tuple[pa.Array, Array]:
-        """The different cells of a column, and each row's index into them. Frees the column."""
-        chunks = self.columns.pop(role).dictionary_encode().unify_dictionaries().chunks
-        if not chunks:
-            return pa.array([], pa.string()), np.zeros(0, np.int32)
-        return chunks[-1].dictionary, np.concatenate([c.indices.to_numpy() for c in chunks])
+    def text(self, role: str, row: int) -> str:
+        """One cell."""
+        return as_text(self.columns[role][row : row + 1])[0].as_py().strip()
+
+    def distinct(self, role: str) -> tuple[list[str], Array]:
+        """The different cells of a column in their normal form, and each row's index into them."""
+        values, codes = encoded(self.columns[role])
+        if len(values) > MAX_IDS:
+            raise RbmrecError(f"There are more {role}s than the limit of {MAX_IDS:,}. Use fewer.")
+        index: dict[str, int] = {}
+        texts = map(normal_form, as_text(values).to_pylist())
+        merged = [index.setdefault(text, len(index)) for text in texts]
+        return list(index), np.array(merged, np.int32)[codes] if len(index) < len(merged) else codes
+
+    def ids(self, role: str) -> tuple[list[str], Array]:
+        """The same for a column of ids, which is freed. A row without a sound id is bad."""
+        ids, codes = self.distinct(role)
+        del self.columns[role]
+        self.check_ids(role, ids, codes)
+        return ids, codes
+
+    def check_ids(self, role: str, ids: list[str], codes: Array) -> None:
+        bad = np.array([bool(_id_fault(name)) for name in ids], bool)
+        if bad.any():
+            self.reject(
+                bad[codes],
+                f"no usable {role}",
+                lambda row: f"the {role} {_id_fault(ids[codes[row]])}",
+            )
 
     def files(self) -> Array | None:
         """The index of each row's file, if there are several."""
@@ -86,17 +118,34 @@ class Cells:
         self.good &= ~rows
 
     def settle(self, report: ReadReport, skip: bool | None = None) -> None:
-        """Stop at the first bad row, or `skip` them all. None is for commands that cannot skip."""
+        """Stop at the first bad row, or `skip` them all. None is for commands that cannot skip.
+
+        Skipping is advised only where it leaves most rows.
+        """
         if not self.firsts:
             return
         file, line, why = min(self.firsts)
         place, total = f"{self.places[file]} {line}", self.bad.total()
         if not skip:
             others = f" ({total:,} rows are bad)" if total > 1 else ""
-            step = "Correct it" + ("" if skip is None else ", or pass --skip-bad-rows")
-            raise RbmrecError(f"{place}: {why}. {step}{others}.")
+            may_skip = skip is not None and total <= int(np.count_nonzero(self.good))
+            raise RbmrecError(
+                f"{place}: {why}. Correct it{', or pass --skip-bad-rows' * may_skip}{others}."
+            )
         report.dropped.update(self.bad)
         report.note(f"Skipped bad rows: {total:,}. The first is {place}: {why}.")
 
     def _file_of(self, row: int) -> int:
         return int(np.searchsorted(self.starts, row, "right")) - 1
+
+
+def _id_fault(name: str) -> str | None:
+    if not name:
+        return "is missing"
+    if len(name) > MAX_ID_CHARACTERS:
+        return f"{shown(name)} is longer than the limit of {MAX_ID_CHARACTERS:,} characters"
+    if "\0" in name:
+        return f"{shown(name)} holds a NUL, as UTF-16 text does without --encoding"
+    if "\n" in name:
+        return f"{shown(name)} runs over several lines, perhaps from a stray quotation mark"
+    return None

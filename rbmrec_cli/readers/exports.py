@@ -13,29 +13,30 @@ from rbmrec_cli.data.matching import TitleIndex
 from rbmrec_cli.data.scale import Scale
 from rbmrec_cli.data.texts import UNKNOWN
 from rbmrec_cli.errors import RbmrecError
-from rbmrec_cli.readers import roles
 from rbmrec_cli.readers.cells import Cells
-from rbmrec_cli.readers.mentions import Mention
-from rbmrec_cli.readers.names import NAMES
+from rbmrec_cli.readers.columns import first_named
+from rbmrec_cli.readers.dates import AmbiguousDatesError, read_times
+from rbmrec_cli.readers.names import ITEM_ID, ITEM_NAME, NAMES, THING, knows, weight
+from rbmrec_cli.readers.roles import Chooser
 from rbmrec_cli.readers.sources import Bundle, Source
-from rbmrec_cli.readers.table import NoRowsError, Table, shown
+from rbmrec_cli.readers.table import NoRowsError, Table
 from rbmrec_cli.readers.titles import year_in
-from rbmrec_cli.readers.values import AmbiguousDatesError, number, plain_times, times
+from rbmrec_cli.readers.values import number, shown
 
 _NAMES = {
     "rating": ("(your|my)rating", *NAMES["rating"], "yourated"),
     "imdb": ("imdb(id)?|t?const",),
     "isbn13": ("isbn13",),
     "isbn": ("isbn(10|uid)?",),
-    "title": ("title", NAMES["item"][3], "name"),
+    "title": ("title", ITEM_NAME, "name"),
     "original": ("originaltitle",),
-    "item": (*NAMES["item"][:3], "id"),
+    "item": (*ITEM_ID, THING, "id"),
     "tmdb": ("tmdbid",),
     "author": ("(book)?authors?",),
     "year": ("year|releaseyear|originalpublicationyear", "yearpublished"),
     "kind": ("titletype",),
     "shelf": ("exclusiveshelf|readstatus",),
-    "user": NAMES["user"][:3],
+    "user": [*NAMES["user"]][:3],
     "time": ("watcheddate|daterated|(last)?dateread", *NAMES["time"]),
     "added": ("dateadded|date",),
     "position": ("position",),  # tells the films of a Letterboxd list from the table above them
@@ -56,6 +57,25 @@ _OUT_OF = re.compile(r"(.*?) *(?:/|out of) *([1-9]\d*)\)?", re.IGNORECASE)
 _ENDS_IN_CELL = re.compile(r'(?:[,;\t|]|::) *"?-?\d[\d.,/: -]*(?:out of \d+)?[",;\t ]*$')
 _ENDS_IN_NUMBER = re.compile(r" -?\d[\d./]*$")
 _HOW = "Head the columns item or title, and rating; year may come too."
+
+
+class Mention(NamedTuple):
+    """All that one row says of which item it means."""
+
+    item: str
+    title: str
+    original: str
+    year: str
+    imdb: str
+    kind: str
+    author: str
+    isbn: str
+    isbn13: str
+
+    def __str__(self) -> str:
+        name = self.title or self.item or self.imdb or self.isbn or self.isbn13
+        year = year_in(self.year)
+        return f"{name} ({year})" if year and not name.endswith(f"({year})") else name
 
 
 class Row(NamedTuple):
@@ -159,17 +179,17 @@ class ExportReader:
         """The file's table. In a bare list of titles, spaces and commas separate nothing."""
 
         def table(report: ReadReport, sep: str | None) -> Table:
-            return Table(source, roles.knows(_NAMES), report, self._encoding, sep)
+            return Table(source, knows(_NAMES), report, self._encoding, sep)
 
         lines = table(ReadReport(), "\n")
         is_list = lines.width == 1 and self._is_list(
-            lines.column(0), table(ReadReport(), None).header
+            lines[0].cells, table(ReadReport(), None).header
         )
         return table(report, "\n" if is_list else None)
 
-    def _is_list(self, lines: list[str], header: list[str] | None) -> bool:
+    def _is_list(self, lines: list[str], header: list[str]) -> bool:
         """Whether lines are titles. "Scream 2" is one, or a rating: the catalogue tells which."""
-        named = list(map(roles.knows(_NAMES), header or []))
+        named = list(map(knows(_NAMES), header))
         if header and (all(named) if " ".join(header) in lines else any(named)):
             return False
         if any(map(_ENDS_IN_CELL.search, lines)):
@@ -180,21 +200,31 @@ class ExportReader:
         return 2 * sum(bool(titles.search(it, typos=False).items) for it in lines) >= len(lines)
 
     def _by_name(self, table: Table) -> dict[str, int]:
-        found = roles.first_named(table, _NAMES)
-        taken = list(found.values())
+        found = first_named(table, _NAMES)
+        chooser = Chooser(table, found, later=True)
         found.pop("position", None)
 
         def known(at: int) -> int:
-            return int(np.count_nonzero(self._catalogue.ids.find(table.column(at)) != UNKNOWN))
+            return int(np.count_nonzero(self._catalogue.ids.find(table[at].cells) != UNKNOWN))
 
         if (tmdb := found.pop("tmdb", None)) is not None and "item" in found:
             found["item"] = max(found["item"], tmdb, key=known)  # a model's ids may be TMDB's
+        others = [
+            at
+            for at, name in enumerate(table.header)
+            if weight("item", name) and at not in chooser.found.values()
+        ]
+        if others and (
+            known(best := max(others, key=known)) > known(found.get("item", best))
+            or not found.keys() & {"item", "title"}
+        ):
+            found["item"] = best  # of an artist and a track, say, the one that the model has
         if "item" not in found and "title" not in found and "isbn" in found:
             found["item"] = found["isbn"]
         if not found.keys() & {"item", "title", "imdb", "isbn13"}:
             raise table.unclear("cannot tell which column is the item", _HOW)
         may_be_rated = self._rated and "rating" not in found and not _top(table, None)
-        if may_be_rated and (maybe := roles.unnamed_ratings(table, taken)):
+        if may_be_rated and (maybe := chooser.possible_ratings()):
             raise table.unclear(f"cannot tell whether {table.label(maybe[0])} holds ratings", _HOW)
         return found
 
@@ -217,8 +247,8 @@ class ExportReader:
 
 def _by_position(table: Table) -> dict[str, int]:
     """An item; or an item and a rating; or a title, a year and a rating."""
-    filled = [at for at in range(table.width) if table.column(at)]
-    kinds = ["year" if all(map(year_in, table.column(at))) else "rating" for at in filled[1:]]
+    filled = [at for at in range(table.width) if table[at].filled]
+    kinds = ["year" if all(map(year_in, table[at].cells)) else "rating" for at in filled[1:]]
     if len(set(kinds)) < len(kinds):
         raise table.unclear("there is no header to say which column is which", _HOW)
     return dict(zip(["item", *kinds], filled, strict=True))
@@ -270,10 +300,8 @@ def _dates(cells: Cells, report: ReadReport) -> Array:
     seconds = np.full(len(cells.lines), np.nan)
     for role in ("time", "added"):
         if role in cells.columns and np.isnan(seconds).any():
-            column = cells.columns[role]
             try:
-                own = plain_times(column)
-                own = times(column.combine_chunks()) if own is None else own
+                own = read_times(cells.columns[role], "date").seconds
             except AmbiguousDatesError:
                 report.note(
                     "The dates could have the day or the month first, so they are not used."

@@ -1,58 +1,83 @@
-"""Telling formats apart by their first bytes, and those that are not delimited text."""
+"""What every format gives, a grid of cells; and the formats other than delimited text."""
 
 import ast
 import io
 import json
-import re
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from functools import cached_property
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from rbmrec_cli.data.csr import Array
 from rbmrec_cli.errors import RbmrecError
-from rbmrec_cli.readers.delimited import Delimited
-from rbmrec_cli.readers.grid import BLOCK_ROWS, HEAD_ROWS, Block, Grid, Row, blocks_of, head_of
-from rbmrec_cli.readers.sources import Source
-from rbmrec_cli.readers.text import BLOCK_CHARACTERS, check_encoding, open_lines, split_lines
+from rbmrec_cli.readers.sources import MAX_LINE_CHARACTERS, MAX_UNPACKED_BYTES, Source
+from rbmrec_cli.readers.values import as_text, text_of
 
-_JSON = re.compile(r'[\ufeff\s]*(\[\s*)?\{\s*("|u?\')')
-_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
-_UNCASTABLE = (pa.ArrowInvalid, pa.ArrowNotImplementedError)
-_NOT_READ = {
-    rb"\xd0\xcf\x11\xe0": "an old or password-protected Excel file",
-    rb"PK\x03\x04": "an archive or a document other than an .xlsx workbook",
-    rb"(?s).{257}ustar": "a tar archive",
-    rb"%PDF-": "a PDF document",
-    rb"SQLite format": "a database",
-    rb"\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a|\x1f\x8b": "compressed in a way that is not read",
-    rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|\?xml)": "a web page or XML",
-}
+HEAD_ROWS = 200  # the rows from which a file's shape is worked out
+BLOCK_ROWS = 1 << 15
+_JSON = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
 
 
-def open_grid(
-    source: "Tabular", encoding: str, sep: str | None, is_name: Callable[[str], bool]
-) -> Grid:
-    """`source` as rows of text, whatever its format and its extension."""
-    if isinstance(source, Frame):
-        return source
-    check_encoding(encoding)
-    source = source.unpacked()
-    start = source.start()
-    if start.startswith(b"PAR1"):
-        return Parquet(source)
-    if "xl/workbook.xml" in source.members():
-        return Workbook(source, is_name)
-    for magic, kind in _NOT_READ.items():
-        if re.match(magic, start):
-            raise RbmrecError(f"{source.name} is {kind}. Save or unpack its table as CSV or .xlsx.")
-    if sep is None and _JSON.match(start.decode(encoding, "ignore")):
-        return JsonLines(source, encoding)
-    return Delimited(source, encoding, sep, is_name)
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+    def cell(self, column: int) -> str:
+        return self.cells[column].strip() if column < len(self.cells) else ""
+
+    @property
+    def filled(self) -> list[str]:
+        return [cell.strip() for cell in self.cells if cell.strip()]
+
+
+class Block(NamedTuple):
+    """Some rows, by column. Cells stay in Arrow arrays: a Python object for each is too slow."""
+
+    columns: list[pa.Array]
+    lines: Array
+    uneven: Sequence[Row] = ()  # the rows among them that have another number of cells
+
+    @classmethod
+    def of(cls, rows: Sequence[Row], wanted: Iterable[int]) -> "Block":
+        """The `wanted` columns of `rows`. Short rows are padded with empty cells."""
+        columns = [pa.array([row.cell(at) for row in rows], pa.string()) for at in wanted]
+        return cls(columns, np.array([row.line for row in rows], np.int32))
+
+    def take(self, which: Array) -> "Block":
+        """The rows at some indices."""
+        return Block([it.take(which) for it in self.columns], self.lines[which], self.uneven)
+
+    def rows(self) -> Iterator[Row]:
+        """All its rows as text, in order."""
+        cells = zip(*(as_text(column).to_pylist() for column in self.columns), strict=True)
+        return iter(sorted([*map(Row, self.lines.tolist(), map(list, cells)), *self.uneven]))
+
+
+class Grid(ABC):
+    """A file of some format, before anything is known of its header."""
+
+    head: list[Row]  # its first rows that are not empty
+    keyed = False  # whether the format itself names the columns, in a row numbered 0
+    unit = "row"  # what its users call one
+
+    @abstractmethod
+    def blocks(self, wanted: Sequence[int], width: int) -> Iterator[Block]:
+        """The `wanted` columns of all its rows, in a table of `width` columns."""
+
+
+def head_of(rows: Iterable[Row]) -> list[Row]:
+    return list(islice((row for row in rows if row.filled), HEAD_ROWS))
+
+
+def _in_blocks(rows: Iterator[Row], wanted: Sequence[int]) -> Iterator[Block]:
+    while some := list(islice(rows, BLOCK_ROWS)):
+        yield Block.of(some, wanted)
 
 
 @contextmanager
@@ -69,44 +94,53 @@ def _whole(source: Source, kind: str) -> Iterator[Any]:
             ) from error
 
 
-class _Typed(ABC):
-    """Named columns of typed values, which are written out as text for the one set of checks."""
+class _Typed(Grid):
+    """Named columns whose numbers, dates and bytes keep their types."""
 
     keyed = True
-    unit = "row"
 
     def __init__(self, names: list[str]) -> None:
         self._names = names
-        self.head = [Row(0, names), *head_of(self.rows(0, HEAD_ROWS))]
+        blocks = self.blocks(range(len(names)), len(names), HEAD_ROWS) if names else []
+        self.head = [Row(0, names), *head_of(row for block in blocks for row in block.rows())]
 
     @abstractmethod
     def _batches(self, wanted: Sequence[int], size: int) -> Iterator[list[pa.Array]]:
-        """The `wanted` columns, `size` rows at a time."""
+        """The `wanted` columns, up to `size` rows at a time."""
 
-    def blocks(self, wanted: Sequence[int], width: int, after: int) -> Iterator[Block]:
-        for columns in self._batches(wanted, BLOCK_ROWS):
-            lines = np.arange(after + 1, after + len(columns[0]) + 1, dtype=np.int32)
-            yield Block(list(map(_text, columns)), lines)
-            after += len(lines)
+    def blocks(self, wanted: Sequence[int], width: int, size: int = BLOCK_ROWS) -> Iterator[Block]:
+        count = 0
+        for columns in self._batches(wanted, size):
+            lines = np.arange(count + 1, count + len(columns[0]) + 1, dtype=np.int32)
+            count += len(lines)
+            yield Block([self._plain(column) for column in columns], lines)
 
-    def rows(self, after: int, size: int = BLOCK_ROWS) -> Iterator[Row]:
-        for columns in self._batches(range(len(self._names)), size):
-            for cells in zip(*(_text(column).to_pylist() for column in columns), strict=True):
-                yield Row(after := after + 1, list(cells))
+    @staticmethod
+    def _plain(column: pa.Array) -> pa.Array:
+        """With one type for text and one for floats, and no lists or categories."""
+        if pa.types.is_dictionary(column.type):
+            column = column.dictionary_decode()
+        if "string" in str(kind := column.type) and not pa.types.is_nested(kind):
+            return column.cast(pa.string()).fill_null("")
+        if pa.types.is_floating(kind):
+            return column.cast(pa.float64())
+        keeps = pa.types.is_primitive(kind) or pa.types.is_decimal(kind) or kind == pa.binary()
+        return column if keeps and kind != pa.null() else as_text(column)
 
 
 class Parquet(_Typed):
     def __init__(self, source: Source) -> None:
         self._source = source
         with self._open() as file:
-            names = file.schema_arrow.names
+            names = file.schema_arrow.empty_table().flatten().column_names
         super().__init__(names)
 
     def _batches(self, wanted: Sequence[int], size: int) -> Iterator[list[pa.Array]]:
         names = [self._names[at] for at in wanted]
         with self._open() as file:
-            for batch in file.iter_batches(size, columns=names):
-                yield [batch[name] for name in names]
+            for batch in file.iter_batches(size, columns=names, use_threads=False):
+                table = pa.Table.from_batches([batch]).flatten()
+                yield [table[name].combine_chunks() for name in names]
 
     @contextmanager
     def _open(self) -> Iterator[Any]:
@@ -114,6 +148,17 @@ class Parquet(_Typed):
 
         with _whole(self._source, "Parquet") as file:
             yield ParquetFile(file)
+
+
+class Feather(_Typed):
+    def __init__(self, source: Source) -> None:
+        with _whole(source, "Feather") as file:
+            self._table = pa.ipc.open_file(file).read_all().flatten()
+            self._table.validate(full=True)
+        super().__init__(self._table.column_names)
+
+    def _batches(self, wanted: Sequence[int], size: int) -> Iterator[list[pa.Array]]:
+        return (batch.columns for batch in self._table.select(wanted).to_batches(size))
 
 
 class Frame(_Typed):
@@ -130,22 +175,19 @@ class Frame(_Typed):
 
     @staticmethod
     def _array(series: Any) -> pa.Array:
-        with suppress(*_UNCASTABLE, pa.ArrowTypeError, OverflowError, UnicodeError):
+        with suppress(pa.ArrowException, OverflowError, UnicodeError):
             array = pa.array(series, from_pandas=True)
             if not isinstance(array.type, pa.BaseExtensionType):
                 return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
         cells = zip(series, series.isna(), strict=True)  # of mixed types, or periods
-        return pa.array(["" if missing else _cell(value) for value, missing in cells], pa.string())
+        return pa.array(["" if missing else text_of(it) for it, missing in cells], pa.string())
 
 
 Tabular = Source | Frame
 
 
-class Workbook:
+class Workbook(Grid):
     """The visible sheet with the most known column names; of equals, the first."""
-
-    keyed = False
-    unit = "row"
 
     def __init__(self, source: Source, is_name: Callable[[str], bool]) -> None:
         self._source = source
@@ -160,12 +202,21 @@ class Workbook:
         self.others = [title for title in heads if heads[title] and title != self.title]
         self.head = heads.get(self.title, [])
 
-    def blocks(self, wanted: Sequence[int], width: int, after: int) -> Iterator[Block]:
-        return blocks_of(self.rows(after), wanted)
+    def blocks(self, wanted: Sequence[int], width: int) -> Iterator[Block]:
+        for block in self._sheet:
+            empty = pa.repeat("", len(block.lines))
+            columns = [block.columns[at] if at < len(block.columns) else empty for at in wanted]
+            yield Block(columns, block.lines)
 
-    def rows(self, after: int) -> Iterator[Row]:
+    @cached_property
+    def _sheet(self) -> list[Block]:
+        """Read once, as that is slow."""
+        blocks = []
         with self._open() as book:
-            yield from (row for row in self._rows(book[self.title]) if row.line > after)
+            rows = self._rows(book[self.title])
+            while some := list(islice(rows, BLOCK_ROWS)):
+                blocks.append(Block.of(some, range(max(len(row.cells) for row in some))))
+        return blocks
 
     @contextmanager
     def _open(self) -> Iterator[Any]:
@@ -182,74 +233,87 @@ class Workbook:
     def _rows(sheet: Any) -> Iterator[Row]:
         sheet.reset_dimensions()  # some programs state a wrong size, which would cut the sheet
         for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
-            yield Row(line, [_cell(value) for value in values])
+            yield Row(line, [text_of(value) for value in values])
 
 
-class JsonLines:
-    """An object on each line, in JSON or as Python prints it. Keys match in any letter case."""
+class Json(Grid):
+    """An array of objects, or an object on each line, in JSON or as Python prints it.
+
+    Keys match in any letter case, and those of an inner object follow its own: `customer.id`.
+    """
 
     keyed = True
-    unit = "line"
 
     def __init__(self, source: Source, encoding: str) -> None:
         self._source, self._encoding = source, encoding
-        first = list(islice(self._objects(), HEAD_ROWS))
-        self._keys = {str(key).lower(): str(key) for _, found in reversed(first) for key in found}
-        rows = (self._row(line, found) for line, found in first)
-        self.head = head_of([Row(0, list(self._keys.values())), *rows])
+        self._array = self._read_array()
+        self.unit = "line" if self._array is None else "object"
+        first = list(islice(self._objects(), 10 * HEAD_ROWS))
+        self._keys = list(dict.fromkeys(key for _, found in first for key in found))
+        self._keys = list({key.lower(): key for key in self._keys}.values())
+        self.head = head_of([Row(0, self._keys), *self._rows(first, self._keys)])
 
-    def blocks(self, wanted: Sequence[int], width: int, after: int) -> Iterator[Block]:
-        return blocks_of(self.rows(after), wanted)
+    def blocks(self, wanted: Sequence[int], width: int) -> Iterator[Block]:
+        rows = self._rows(self._objects(), [self._keys[at] for at in wanted])
+        return _in_blocks(rows, range(len(wanted)))
 
-    def rows(self, after: int) -> Iterator[Row]:
-        return (self._row(line, found) for line, found in self._objects())
+    @staticmethod
+    def _rows(objects: Iterable[tuple[int, dict[str, Any]]], keys: list[str]) -> Iterator[Row]:
+        keys = [key.lower() for key in keys]
+        for line, found in objects:
+            values = {key.lower(): value for key, value in found.items()}
+            yield Row(line, [text_of(values.get(key)) for key in keys])
 
-    def _row(self, line: int, found: dict[str, Any]) -> Row:
-        values = {str(key).lower(): value for key, value in found.items()}
-        return Row(line, [_cell(values.get(key)) for key in self._keys])
+    def _read_array(self) -> list[Any] | None:
+        """The file's array, which may be the one value of an object. None for JSON Lines."""
+        with self._source.lines(self._encoding, MAX_UNPACKED_BYTES) as lines:
+            text = lines.read(1)
+            while text.isspace() and (line := lines.read()):
+                text += line
+            if isinstance(found := _decoded(text), dict) and len(found) > 1:
+                return None
+            if not isinstance(found, dict | list):
+                if text.strip() != "{" and text.lstrip()[0] != "[":
+                    return None
+                try:
+                    found = _JSON.decode(text + "".join(lines.blocks()))
+                except (ValueError, RecursionError) as error:
+                    raise RbmrecError(
+                        f"{lines.name} is not sound JSON: {error}. Export it again."
+                    ) from error
+            elif any(not it.isspace() for it in lines.blocks()):
+                return None
+        values = found.values() if isinstance(found, dict) else [found]
+        arrays = [it for it in values if isinstance(it, list) and it and isinstance(it[0], dict)]
+        return arrays[0] if len(arrays) == 1 else [found]
 
     def _objects(self) -> Iterator[tuple[int, dict[str, Any]]]:
-        with open_lines(self._source, self._encoding) as lines:
-            while text := lines.read(BLOCK_CHARACTERS):
-                texts = split_lines(text)
-                for number, line in enumerate(texts, lines.count - len(texts) + 1):
-                    if not isinstance(found := _decoded(line.strip() or "{}"), dict):
-                        raise RbmrecError(
-                            f"{lines.name}, line {number}: not one whole JSON object. JSON Lines "
-                            "has one on each line; `jq -c '.[]'` makes that of an array."
-                        )
-                    yield number, found
+        for number, found in enumerate(self._lines() if self._array is None else self._array, 1):
+            if not isinstance(found, dict):
+                place = f"{self._source.name}, {self.unit} {number}"
+                raise RbmrecError(f"{place}: not one whole JSON object. Correct it.")
+            yield number, _flat(found)
+
+    def _lines(self) -> Iterator[object]:
+        with self._source.lines(self._encoding) as lines:
+            for text in lines.blocks():
+                yield from (_decoded(line.strip() or "{}") for line in text.split("\n")[:-1])
+
+
+def _flat(found: dict[Any, Any]) -> dict[str, Any]:
+    flat = {}
+    for key, value in found.items():
+        if isinstance(value, dict):
+            flat.update({f"{key}.{inner}": it for inner, it in value.items()})
+        else:
+            flat[str(key)] = value
+    return flat
 
 
 def _decoded(line: str) -> object:
     with suppress(ValueError, RecursionError):
-        return _DECODER.decode(line)
+        return _JSON.decode(line)
     faults = ValueError, TypeError, SyntaxError, MemoryError, RecursionError
     with suppress(*faults), warnings.catch_warnings(action="ignore"):  # of odd backslashes
-        return ast.literal_eval(line)
+        return ast.literal_eval(line.strip()) if len(line) <= MAX_LINE_CHARACTERS else None
     return None
-
-
-def _text(column: pa.Array) -> pa.Array:
-    """Whole floats are written out as integers, since ids become floats beside a null."""
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
-    if pa.types.is_timestamp(column.type):
-        column = column.cast(pa.timestamp("us"), safe=False)
-    if pa.types.is_floating(column.type):
-        with suppress(*_UNCASTABLE):
-            column = column.cast(pa.int64())
-    with suppress(*_UNCASTABLE):
-        return column.cast(pa.string()).fill_null("")
-    return pa.array(map(_cell, column.to_pylist()), pa.string())
-
-
-def _cell(value: Any) -> str:
-    """A value as a CSV file would have it. A list, of genres perhaps, is joined with bars."""
-    if isinstance(value, str):
-        return value if value.isascii() else value.encode(errors="backslashreplace").decode()
-    if isinstance(value, list):
-        return "|".join(_cell(it.get("name") if isinstance(it, dict) else it) for it in value)
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    return "" if value is None else str(value)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from rbmrec_cli.data.texts import normal_form
-from rbmrec_cli.readers.grid import Row
+from rbmrec_cli.readers.formats import Row
 from rbmrec_cli.readers.names import key
 from rbmrec_cli.readers.values import is_number
 

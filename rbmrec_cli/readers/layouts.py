@@ -1,279 +1,256 @@
-"""Published sets, known by the names of their files; folders of exports; and single tables."""
+"""Tables that lack a row for each interaction: a column for each item, or lists of items."""
 
 import re
-from collections.abc import Collection, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from functools import partial
-from os.path import realpath
-from typing import Any
+from collections import Counter, defaultdict
+from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
-from rbmrec_cli.data.build import Preparation, build
-from rbmrec_cli.data.catalogue import Details
-from rbmrec_cli.data.dataset import Dataset
-from rbmrec_cli.data.interactions import Interactions, ReadReport, natural
-from rbmrec_cli.data.texts import Texts
-from rbmrec_cli.errors import RbmrecError
-from rbmrec_cli.readers.formats import Frame, Tabular
-from rbmrec_cli.readers.names import key
+from rbmrec_cli.data.csr import Array, offsets
+from rbmrec_cli.data.interactions import ReadReport
+from rbmrec_cli.readers import dates
+from rbmrec_cli.readers.cells import Cells
+from rbmrec_cli.readers.columns import first_named
+from rbmrec_cli.readers.formats import Row
+from rbmrec_cli.readers.names import NAMES, NO_ITEM, PERSONAL_EXPORT, knows
 from rbmrec_cli.readers.options import Reading
-from rbmrec_cli.readers.ratings import open_table, read_ratings
-from rbmrec_cli.readers.sources import Bundle, Source
-from rbmrec_cli.readers.table import NoRowsError, Table
-from rbmrec_cli.readers.text import read_lines
-from rbmrec_cli.readers.titles import details_of, imdb_number, read_titles
-
-_NAMES_LISTED = 5
-_UNFINISHED = re.compile(r"(?i)(\.(bak|old|orig|te?mp|part|partial|crdownload)|~)$")
-_TITLES_BESIDE = {
-    "u.data": "u.item",  # ML-100K
-    "ratings.dat": "movies.dat",  # ML-1M and ML-10M
-    "ratings.csv": "movies.csv",  # the later MovieLens sets
-    "user_artists.dat": "artists.dat",  # HetRec 2011 Last.fm
-}
-_GENRES_100K = (
-    "unknown Action Adventure Animation Children's Comedy Crime Documentary Drama Fantasy "
-    "Film-Noir Horror Musical Mystery Romance Sci-Fi Thriller War Western"
+from rbmrec_cli.readers.roles import has_small_numbers
+from rbmrec_cli.readers.table import Table, check_rows
+from rbmrec_cli.readers.values import (
+    LIST_MARKS,
+    as_text,
+    encoded,
+    is_number,
+    joined,
+    mark_of,
+    number,
+    numbers,
+    shown,
+    split,
 )
 
-
-@dataclass(frozen=True)
-class DatasetFiles:
-    """The files and frames that one dataset is made of."""
-
-    sources: Sequence[Bundle | Frame]
-    test: Sequence[Tabular] = ()
-    fold: str | None = None
-    titles: Sequence[Tabular] = ()
-    _in_log: dict[str, Details] = field(default_factory=dict, init=False)  # `entries` fills it
-
-    @property
-    def is_movielens(self) -> bool:
-        """Whether the source is a MovieLens set, by the names of its files."""
-        layouts = [_layout(it)[0] if isinstance(it, Bundle) else "" for it in self.sources]
-        return len(layouts) == 1 and layouts[0] not in ("", "user_artists.dat")
-
-    def prepare(
-        self,
-        name: str,
-        reading: Reading,
-        preparation: Preparation,
-        report: ReadReport,
-        sha256: str | None = None,
-        flags: dict[str, Any] | None = None,
-    ) -> Dataset:
-        """Read the files and build the dataset.
-
-        It records the `flags` that gave `reading`, and the `sha256` of a fetched archive.
-        """
-        describe = partial(self.details, reading, report, preparation.item_features)
-        source = {"source": _listed([source.name for source in self.sources]), "fold": self.fold}
-        source |= {"sha256": sha256, "test": _listed([test.name for test in self.test]) or None}
-        dataset = build(name, self.entries(reading, report), preparation, report, describe, source)
-        dataset.origin["reading"] = {**(flags or {}), **report.settled}
-        return dataset
-
-    def entries(self, reading: Reading, report: ReadReport, *, test: bool = False) -> Interactions:
-        """With `test`, nothing is concluded from the ratings of the sources either."""
-        train, given = self._fold() if self.fold else (self._tables(reading, report), self.test)
-        details = None if self.titles else self._in_log
-        entries = read_ratings(train, reading, report, test=test, details=details)
-        if not given:
-            return entries
-        if "day_first" in report.settled:
-            reading = replace(reading, day_first=bool(report.settled["day_first"]))
-        held_out = read_ratings(given, reading, report, test=True)
-        if entries.quantities is not None or held_out.quantities is not None:
-            entries, held_out = _with_quantities(entries), _with_quantities(held_out)
-        both = entries.with_test(held_out)
-        if both.times is None and not (entries.times is None and held_out.times is None):
-            report.note("Only one of the two files has dates, so none are used.")
-        return both
-
-    def details(
-        self,
-        reading: Reading,
-        report: ReadReport,
-        features: Collection[str],
-        rated: Texts | None = None,
-        *,
-        may_be_empty: bool = False,
-    ) -> dict[str, Details]:
-        """From the titles files; else from a published set's, or from the log that `entries` read.
-
-        The first to say wins.
-        """
-        bundles = [source for source in self.sources if isinstance(source, Bundle)]
-        found = []
-        for source in self.titles:
-            try:
-                found.append(read_titles(source, reading, report, features, rated))
-            except NoRowsError as error:
-                if not (error.has_header and may_be_empty):
-                    raise
-        found = found or [_titles_beside(bundle, reading, report, features) for bundle in bundles]
-        details = found[0] if any(found) else dict(self._in_log)
-        for more in found[1:]:
-            details |= {it: details.get(it, Details()).or_else(item) for it, item in more.items()}
-        return details
-
-    def _fold(self) -> tuple[Sequence[Tabular], Sequence[Tabular]]:
-        bundle, names = self.sources[0], [f"{self.fold}.{part}" for part in ("base", "test")]
-        if len(self.sources) == 1 and isinstance(bundle, Bundle) and (path := _layout(bundle)[1]):
-            base, test = (bundle.beside(path, name) for name in names)
-            if base and test:
-                return [base], [test]
-        raise RbmrecError(
-            f"{bundle.name} has no {' and '.join(names)}. --fold is for ML-100K alone; "
-            "give any other test file with --test."
-        )
-
-    def _tables(self, reading: Reading, report: ReadReport) -> list[Tabular]:
-        tables: list[Tabular] = []
-        for source in self.sources:
-            tables += (
-                [source] if isinstance(source, Frame) else self._logs_in(source, reading, report)
-            )
-        return tables
-
-    def _logs_in(self, bundle: Bundle, reading: Reading, report: ReadReport) -> list[Source]:
-        """The table of ratings that a bundle has, or else all those of a folder of exports."""
-        if bundle.alone:
-            return [bundle.table()]
-        layout, path = _layout(bundle)
-        titles, tests = ({realpath(it.name) for it in given} for given in (self.titles, self.test))
-        paths = [it for it in bundle.contents() if realpath(bundle.files[it].name) not in tests]
-        main = path if layout else bundle.main_table()
-        if bundle.is_folder and paths and not layout and "rating" not in (main or "").lower():
-            chosen = _exports(bundle, sorted(paths, key=natural), titles, reading)
-        else:
-            chosen = {main: [bundle.files[main] if main else bundle.table()]}
-        beside = [_TITLES_BESIDE[layout], "links.csv"] if layout else []
-        others = [it for it in paths if it not in chosen and it.rpartition("/")[2] not in beside]
-        others = [it for it in others if realpath(bundle.files[it].name) not in titles]
-        if others and bundle.is_folder:
-            report.note(
-                f"Left out {_listed(others)}. To read several files as one log, name them all."
-            )
-        return [source for sources in chosen.values() for source in sources]
+_NO_RATING = {"", "-", "?", "na", "n/a", "nan", "null"}
+_ID_THEN_ID = re.compile(r"\w*\d\w*:?\s+\w*\d")
+_HAS_LISTS = "a row seems to list several items"
+_PASS_LISTS = "Pass --layout lists. If a row is one interaction, pass --layout long."
 
 
-def _with_quantities(entries: Interactions) -> Interactions:
-    ones = np.ones(len(entries), np.float32)
-    return replace(entries, quantities=ones) if entries.quantities is None else entries
+def check_long(table: Table, found: dict[str, int]) -> None:
+    """Refuse a table whose user and item are not named, if another layout reads it well."""
+    if "user" not in found and any(re.fullmatch(PERSONAL_EXPORT, it) for it in table.keys):
+        step = "Give it to `rbmrec recommend --from`, with a model of many people's ratings."
+        raise table.unclear("this is one person's export, with no column of users", step)
+    if block := next((it for it in table.head if re.fullmatch(r"\d+:", "".join(it.cells))), None):
+        problem = f"a line such as {shown(block.cell(0))} names the item of a block of rows"
+        raise table.unclear(problem, "Give every row its own user and item.")
+    if _is_wide(table, found):
+        step = "Pass --layout wide. If a row is one rating, name its columns with --columns."
+        raise table.unclear("there seems to be a column for each item", step)
+    if not table.header and _is_matrix(table):
+        step = "Add a header of items and a first column of users, and pass --layout wide."
+        raise table.unclear("there seems to be a column for each item, but none is named", step)
+    rows = [row.filled if table.width > 1 else row.cell(0).split() for row in table.first_rows]
+    widths = Counter(map(len, rows))
+    if len(widths) > 2 and max(widths.values()) < 0.6 * len(rows) and could_be_lists(table):
+        raise table.unclear(_HAS_LISTS, _PASS_LISTS)
 
 
-def _listed(names: Sequence[str]) -> str:
-    more = len(names) - _NAMES_LISTED
-    return ", ".join(names[:_NAMES_LISTED]) + (f" and {more:,} more" if more > 0 else "")
+def could_be_lists(table: Table) -> bool:
+    """Whether the cells after the first could all be items: no dates, and some change places."""
+    rows = [row.filled if table.width > 1 else row.cell(0).split() for row in table.first_rows]
+    cells = [cell for row in rows for cell in row[1:]]
+    moving = {(cell, at) for row in rows for at, cell in enumerate(row[1:])}
+    return not any(map(dates.is_date, cells)) and len(moving) > len(set(cells))
 
 
-def _layout(bundle: Bundle) -> tuple[str, str]:
-    """The known name of the ratings file and its path in the bundle, or empty strings."""
-    found = [(name, path) for name in _TITLES_BESIDE for path in bundle.named(name)]
-    found = [(name, path) for name, path in found if bundle.beside(path, _TITLES_BESIDE[name])]
-    if len({path.rpartition("/")[0] for _, path in found}) > 1:
-        paths = _listed([path for _, path in found])
-        raise RbmrecError(f"{bundle.name} holds several sets ({paths}). Name one folder.")
-    return found[0] if found else ("", "")
+def check_cells(table: Table, item: int, is_given: bool, report: ReadReport) -> None:
+    """Refuse items that seem to be lists; or settle on lists, if a column that `is_given` is so.
 
-
-def _exports(
-    folder: Bundle, paths: list[str], titles: Collection[str], reading: Reading
-) -> dict[str | None, list[Source]]:
-    """A folder's tables by their paths, where an archive may hold several.
-
-    Those that are named as tables must agree in their columns. Any other file is taken if it
-    agrees with them, and so is one of the `titles`.
+    An id such as `shoe|red` keeps each part in its place. The items of a list move about.
     """
-    named = set(folder.tables())
-    sure = {it for it in named if realpath(folder.files[it].name) not in titles}
-    found: dict[str, list[tuple[Source, object]]] = {}
-    for path in paths:
-        if path in named or not _UNFINISHED.search(path):
-            with suppress(*[RbmrecError] * (path not in named and not path.endswith(".zip"))):
-                inner = Bundle.of(folder.files[path])
-                sources = [inner.files[it] for it in ([""] if inner.alone else inner.tables())]
-                found[path] = [(source, _columns(source, reading)) for source in sources]
-    kinds = {kind: it.name for path in sure & found.keys() for it, kind in found[path] if kind}
-    kinds = kinds or {kind: it.name for tables in found.values() for it, kind in tables if kind}
-    if len(kinds) > 1 and reading.layout in (None, "long"):
-        raise RbmrecError(
-            f"{folder.name} holds several tables with different columns "
-            f"({_listed(sorted(kinds.values()))}). Name the files to read."
+    cells = set(table[item].cells)
+    mark = mark_of(cells, LIST_MARKS)
+    lists = [split(cell, mark) for cell in cells]
+    parts = [part for items in lists for part in items]
+    several, lengths = [items for items in lists if len(items) > 1], set(map(len, lists))
+    places = defaultdict(set)
+    for items in lists:
+        for at, part in enumerate(items):
+            places[part].add(at if len(items) > 1 else None)
+    moving = sum(any(len(places[part]) > 1 for part in items) for items in several)
+    are_lists = moving > max(len(several) / 3, len(lists) / 10)
+    is_prose = mark == " " or any(f"{mark} " in cell for cell in cells)
+    if is_prose and not all(re.search(r"\d", part) for part in parts):
+        are_lists = mark != " " and len(lengths) > 2 and 2 * len(places) <= len(parts)
+    if are_lists or (several and all(cell[0] + cell[-1] == "[]" for cell in cells)):
+        if not (is_given and len(lengths) > 1):
+            raise table.unclear(_HAS_LISTS, _PASS_LISTS)
+        report.settled["layout"] = "lists"
+
+
+def read_wide(table: Table, reading: Reading, report: ReadReport) -> Cells:
+    """Read an interaction for each filled cell in the columns of numbers, which are the items.
+
+    If the first column has an item's name, the rows are the items and the columns the users.
+    """
+    found = _user_and_time(table, reading)
+    transposed = (
+        "user" not in {*found, *reading.columns.names}
+        and bool(table.header)
+        and knows({"item": NAMES["item"]})(table.header[0])
+    )
+    if transposed:
+        found["user"] = 0
+    others = [at for at in range(table.width) if at not in found.values()]
+    if "user" not in found and "user" not in reading.columns:
+        texts = [at for at in others if not _is_item(table, at) and table[at].filled]
+        distinct = [at for at in others[:1] if table[at].distinct == len(table[at].codes)]
+        if texts or distinct:
+            found["user"] = (texts or distinct)[0]
+    items = [at for at in others if at != found.get("user") and _is_item(table, at)]
+    names = [table.header[at] for at in items] if table.header else []
+    if not names or len(set(names)) < len(names):
+        problem = "--layout wide needs a header that names each column of ratings once"
+        raise table.unclear(problem, "Start the file with one.")
+    span = f"{len(items):,} columns from {shown(names[0])} to {shown(names[-1])}"
+    swapped = {"user": "item", "item": "user"} if transposed else {}
+    named = {swapped.get(role, role): at for role, at in found.items()}
+    table.announce(named, {f"{swapped.get('item', 'item')}s = {span}": items})
+    wide = table.read(found | {str(at): at for at in items})
+    wide.settle(report, reading.skip_bad_rows)
+    unrated, rows, values = (reading.unrated or "").lower(), [], []
+    for at in items:  # in a table that is filled throughout, --unrated stands for an empty cell
+        distinct, codes = encoded(column := wide.columns.pop(str(at)))
+        empty = [
+            it.strip().lower() in (*_NO_RATING, unrated) for it in as_text(distinct).to_pylist()
+        ]
+        rows.append(
+            np.flatnonzero(~(np.array(empty, bool) | (numbers(distinct) == number(unrated)))[codes])
         )
-    return {
-        path: [source for source, _ in tables]
-        for path, tables in found.items()
-        if path in sure or (tables and all(kind in kinds for _, kind in tables))
-    } or {None: [folder.table()]}
+        values.append(column.take(rows[-1]))
+    owners, columns = np.concatenate(rows), np.repeat(np.arange(len(items)), list(map(len, rows)))
+    order = owners.argsort(kind="stable")
+    body = _unrolled(table, wide, owners[order], report)
+    body.columns["item"] = pa.chunked_array([pa.array(names).take(columns[order])])
+    body.columns["count" if reading.implicit else "rating"] = joined(values).take(order)
+    body.columns = {swapped.get(role, role): column for role, column in body.columns.items()}
+    return body
 
 
-def _columns(source: Source, reading: Reading) -> object:
-    """A table's names, or else its width. None if it has no rows."""
-    with suppress(NoRowsError):
-        table = open_table(source, reading, ReadReport())
-        return frozenset(table.keys) or table.width
-    return None
+def read_lists(table: Table, reading: Reading, report: ReadReport) -> Cells:
+    """Read an interaction for each item that follows the user, along the row or in one cell.
 
+    A row with a time is a basket, and so is one without a user, which is a user of its own.
+    Otherwise the lists give the order, if each user has one.
+    """
+    found = {"user": table.row_names, **_user_and_time(table, reading)}
+    if anonymous := reading.columns.names.get("user") == "_":
+        del found["user"]
+    item = first_named(table, {"item": NAMES["item"]}, reading.columns.given(table)).get("item")
+    shares_cell = not (table.header or anonymous) and (
+        table.width == 1 or all(_ID_THEN_ID.match(row.cell(0)) for row in table.first_rows)
+    )
 
-def _titles_beside(
-    bundle: Bundle, reading: Reading, report: ReadReport, features: Collection[str]
-) -> dict[str, Details]:
-    layout, path = _layout(bundle)
-    titles = bundle.beside(path, _TITLES_BESIDE[layout]) if layout else None
-    if titles is None:
-        return {}
-    if layout in ("u.data", "ratings.dat"):  # Latin-1, but for ML-10M, which alone has tags
-        is_10m = bundle.beside(path, "tags.dat") or "ml-10m" in titles.name.lower()
-        encoding = reading.encoding or ("utf-8" if is_10m else "latin-1")
-        report.note(f"Reading {titles.name}: MovieLens titles, in {encoding}.")
-        return (_movies_100k if layout == "u.data" else _movies_1m)(titles, encoding)
-    details = read_titles(titles, reading, report, features)
-    if links := bundle.beside(path, "links.csv"):
-        for item_id, imdb in _links(links, reading.encoding or "utf-8").items():
-            details[item_id] = details.get(item_id, Details())._replace(imdb=imdb)
-    return details
+    def user_and_cells(row: Row) -> tuple[str, list[str]]:
+        if shares_cell:
+            user, *first = row.cell(0).split(maxsplit=1) or [""]
+            return user, [*first, *row.cells[1:]]
+        user = row.cell(found.get("user", 0))
+        if item is not None and item < table.width - 1:
+            return user, [row.cell(item)]
+        after = range(table.row_names if item is None else item, len(row.cells))
+        return user, [row.cells[at] for at in after if at not in found.values()]
 
-
-def _fields(source: Source, encoding: str, sep: str, least: int) -> list[list[str]]:
-    """The lines of a MovieLens list of films, which has no header and no quoting."""
-    rows = [line.split(sep) for line in read_lines(source, encoding)]
-    for number, row in enumerate(rows, 1):
-        if len(row) < least and "".join(row).strip():
-            raise RbmrecError(
-                f"{source.name}, line {number}: not in the MovieLens layout. "
-                "Correct it, or give other titles with --titles."
-            )
-    return [row for row in rows if len(row) >= least]
-
-
-def _movies_100k(source: Source, encoding: str) -> dict[str, Details]:
-    """id|title|release date|video date|URL, then a 0 or 1 for each genre."""
-    names = _GENRES_100K.split()
-    return {
-        row[0]: details_of(row[1], (n for n, on in zip(names, row[5:], strict=False) if on == "1"))
-        for row in _fields(source, encoding, "|", 2)
+    sample = [[it for it in user_and_cells(row)[1] if it.strip()] for row in table.first_rows]
+    marks = LIST_MARKS if max(map(len, sample)) <= 1 else LIST_MARKS[:1]
+    mark = mark_of((cell for cells in sample for cell in cells), marks)
+    table.announce(
+        found, {"a list of items on each row": range(table.width) if item is None else [item]}
+    )
+    lines, lengths, users, times, items = [], [], [], [], []
+    for row in table.rows():
+        user, cells = user_and_cells(row)
+        items += (listed := [it for cell in cells for it in split(cell, mark)])
+        check_rows(table.name, len(items))
+        lines.append(row.line)
+        lengths.append(len(listed))
+        users.append(user.removesuffix(":"))
+        times.append(row.cell(found.get("time", 0)))
+    columns = {
+        role: pa.chunked_array([it], pa.string())
+        for role, it in (("user", users), ("time", times))
+        if role in found
     }
-
-
-def _movies_1m(source: Source, encoding: str) -> dict[str, Details]:
-    """id::title::genres. What Latin-1 lacks is spelled as in HTML: &#8230;"""
-    return {
-        row[0]: details_of(
-            re.sub(r"&#(\d{3,4});", lambda code: chr(int(code[1])), "::".join(row[1:-1])),
-            row[-1].split("|"),
+    owners = np.repeat(np.arange(len(lines)), lengths)
+    body = _unrolled(
+        table, Cells.of(table.place, columns, np.array(lines, np.int32)), owners, report
+    )
+    body.columns["item"] = pa.chunked_array([items], pa.string())
+    once = len(distinct := set(users)) == len(users)
+    if not (table.header or anonymous or once) and len(distinct - set(items)) < len(distinct) / 2:
+        report.note("The users look like items. If a row is a basket alone, pass --columns user=_.")
+    if once and not (anonymous or "time" in found):
+        body.columns["time"] = pa.chunked_array(
+            [np.arange(len(items)) - offsets(np.array(lengths))[owners] + 1]
         )
-        for row in _fields(source, encoding, "::", 3)
-    }
+    return body
 
 
-def _links(source: Source, encoding: str) -> dict[str, int]:
-    names = ["movieid", "imdbid"]
-    table = Table(source, lambda cell: key(cell) in names, ReadReport(), encoding)
-    if table.keys[:2] != names:
-        return {}
-    cells = table.read({"item": 0, "imdb": 1})
-    return dict(zip(cells.texts("item"), map(imdb_number, cells.texts("imdb")), strict=True))
+def _user_and_time(table: Table, reading: Reading) -> dict[str, int]:
+    """Those that are named."""
+    names = {role: NAMES[role] for role in ("user", "time") if role not in reading.columns}
+    found = first_named(table, names, reading.columns.given(table))
+    return {role: found[role] for role in ("user", "time") if role in found}
+
+
+def _unrolled(table: Table, rows: Cells, owners: Array, report: ReadReport) -> Cells:
+    """The `rows` at the indices `owners`. A row without a user is one, named by file and line."""
+    report.drop("rows without an item", len(rows.lines) - len(np.unique(owners)))
+    if "user" not in rows.columns:
+        names = [f"{Path(table.name).name}:{line}" for line in rows.lines]
+        rows.columns["user"] = pa.chunked_array([names], pa.string())
+    columns = {role: column.take(owners) for role, column in rows.columns.items()}
+    return Cells.of(table.place, columns, rows.lines[owners])
+
+
+def _is_item(table: Table, at: int) -> bool:
+    """Whether a column of a wide table is an item's: it holds numbers or ticks, if anything."""
+    cells = [cell for cell in table[at].cells if cell.lower() not in _NO_RATING]
+    ratings = sum(is_number(cell) or cell.lower() in "x✓✔" for cell in cells)
+    name, plain = (table.header[at], table.keys[at]) if table.header else ("", "")
+    is_known = re.fullmatch(NO_ITEM, plain) and (not name or name[0].isalnum())
+    return ratings >= len(cells) / 2 and not is_known
+
+
+def _is_matrix(table: Table) -> bool:
+    """Whether a table has many columns of small numbers, which recur in a row."""
+    rows = [row.filled[1:] for row in table.first_rows]
+    recur = sum(len(set(row)) < len(row) for row in rows) > len(rows) / 2
+    return (
+        table.width > 5
+        and recur
+        and all(has_small_numbers(table[at]) for at in range(1, table.width))
+    )
+
+
+def _is_wide(table: Table, found: dict[str, int]) -> bool:
+    """Whether the wide layout would give a row to each user, and ratings on one scale."""
+    if not table.header:  # gaps hide a header, and so do items that are numbers
+        top, *below = table.first_rows
+        cells = [cell for row in below for cell in row.filled[1:]]
+        if cells and all(map(is_number, cells)) and not any(map(is_number, top.cells)):
+            return len(top.filled) > 2
+        corner = top.cell(0)
+        return table.width > 3 and (not corner or knows({"user": NAMES["user"]})(corner))
+    if "rating" in found or found.get("item", 0) > 0:
+        return False
+    if "user" in found and table[found["user"]].distinct < 0.8 * table[found["user"]].counts.sum():
+        return False
+    free = [at for at in range(1, table.width) if at not in found.values()]
+    items = [
+        table[at] for at in free if _is_item(table, at) and np.isfinite(table[at].numbers).any()
+    ]
+    tops = [np.nanmax(np.abs(it.numbers)) for it in items]
+    enough = len(items) >= (2 if any(it.filled < 1 for it in items) else 3)
+    return enough and bool(max(tops) <= min(100, max(10, 3 * np.median(tops))))

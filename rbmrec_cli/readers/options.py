@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import field
+from dataclasses import field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from rbmrec_cli.errors import UsageError
@@ -11,7 +11,7 @@ from rbmrec_cli.options import Options, option
 
 if TYPE_CHECKING:
     from rbmrec_cli.jobs.sources import Sources
-    from rbmrec_cli.readers.roles import Columns, ColumnsFlag
+    from rbmrec_cli.readers.columns import Columns, ColumnsFlag
 
 MAX_WEIGHT = 1_000_000
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -81,7 +81,7 @@ class ReadingOptions(LogOptions):
 
 
 def _no_columns() -> "Columns":
-    from rbmrec_cli.readers.roles import Columns
+    from rbmrec_cli.readers.columns import Columns
 
     return Columns()
 
@@ -94,15 +94,18 @@ class Reading(ReadingOptions):
     unrated: str | None = None
     weights: dict[str, float] | None = None  # by the kind of event, in lower case
     past_only: bool = False  # whether a date in the future is a bad row
+    guest: str | None = None  # the id that earlier files gave to all guests
+    chosen: Mapping[str, str] = field(default_factory=dict)  # the role of each name in their header
 
     @classmethod
     def of(cls, **flags: Any) -> "Reading":
         """Check some of `ReadingOptions`, as a user gave them or as a dataset keeps them."""
+        from rbmrec_cli.readers.columns import Columns
+        from rbmrec_cli.readers.dates import is_date_format
         from rbmrec_cli.readers.names import TITLE_NAMES
-        from rbmrec_cli.readers.roles import Columns
-        from rbmrec_cli.readers.text import check_encoding
-        from rbmrec_cli.readers.values import is_date_format
+        from rbmrec_cli.readers.sources import check_encoding
 
+        settled = {name: flags.pop(name) for name in ("guest", "chosen") if name in flags}
         options = ReadingOptions.parse(flags)
         if options.encoding is not None:
             check_encoding(options.encoding)
@@ -113,14 +116,20 @@ class Reading(ReadingOptions):
             "title_columns": Columns.parse(options.title_columns, TITLE_NAMES, "--title-columns"),
             "weights": None if options.weights is None else _weights(options.weights),
         }
-        return cls(**options.given() | parsed)
+        return cls(**options.given() | parsed | settled)
+
+    def with_settled(self, settled: Mapping[str, Any]) -> "Reading":
+        """These options with what a log has just shown, for the files that are read after it."""
+        return replace(
+            self, **{name: it for name, it in settled.items() if name != "title_columns"}
+        )
 
 
 def feature_columns(given: str | Sequence[str] | None) -> tuple[str, ...]:
     """The columns that `--item-features` names."""
     from rbmrec_cli.data.features import DEFAULT_FEATURES
+    from rbmrec_cli.readers.columns import ALIASES
     from rbmrec_cli.readers.names import TITLE_NAMES, key
-    from rbmrec_cli.readers.roles import ALIASES
 
     if given is None:
         return DEFAULT_FEATURES

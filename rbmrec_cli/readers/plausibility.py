@@ -2,9 +2,7 @@
 
 import re
 import shlex
-import time
 import unicodedata
-from collections import defaultdict
 
 import numpy as np
 
@@ -12,88 +10,61 @@ from rbmrec_cli.data.csr import Array
 from rbmrec_cli.data.interactions import Interactions, ReadReport
 from rbmrec_cli.data.ordering import tally
 from rbmrec_cli.readers.cells import Cells
+from rbmrec_cli.readers.columns import columns_flag, columns_named
+from rbmrec_cli.readers.dates import DAY, is_future
 from rbmrec_cli.readers.names import NAMES
 from rbmrec_cli.readers.options import Reading
-from rbmrec_cli.readers.roles import ISO_DATE, columns_named, kind_of
-from rbmrec_cli.readers.table import Table, shown
-from rbmrec_cli.readers.values import LIST_MARKS, mark_of, number, split
+from rbmrec_cli.readers.roles import PLACEHOLDER, kind_of
+from rbmrec_cli.readers.table import Table
+from rbmrec_cli.readers.values import shown
 
 _AS_NUMBER = re.compile(r"\d[.,]\d+[eE]\+\d\d|\d+[.,]0+|\d{1,3}([,.\s]\d{3})+")
 _NO_FRACTION = re.compile(r"\.0*$")
 _PRODUCT_CODE = re.compile(r"B0[0-9A-Z]{8}|\d{9}[\dX]|97[89]\d{10}")  # an ASIN or an ISBN
-_NULLS = ("NA", "N/A", "NULL", "null", "NaN", "nan", "None", "\\N")
 _MOST_STARS = 10
 _FAR = 3  # a lone level this many spans from all the others is a code, such as -999
-_IDS_SAMPLED = 2000
-_DAY = 86_400  # no time zone is further ahead
-
-
-def naming(table: Table, roles: dict[str, int], **changed: int) -> str:
-    """The `--columns` that gives some roles other columns."""
-    if table.header and all(re.fullmatch("[^,]+", table.header[at]) for at in changed.values()):
-        text = ",".join(f"{role}={table.header[at]}" for role, at in changed.items())
-    else:
-        kept = {at: role for role, at in roles.items() if role not in changed}
-        by_column = kept | {at: role for role, at in changed.items()}
-        text = ",".join(by_column.get(at, "_") for at in range(max(by_column) + 1))
-    return f"--columns {shlex.quote(text)}"
+_LONG_HISTORY = 50  # rows of one user alone, which are then no example or test
 
 
 def not_stars(table: Table, roles: dict[str, int], column: int) -> str:
     """What to do about a column that may not hold ratings."""
     advice = (
         "Pass --implicit to take each row as a choice, "
-        f"or {naming(table, roles, rating=column)} if they are ratings."
+        f"or {columns_flag(table, roles, rating=column)} if they are ratings."
     )
     if table.header:
         return advice
     for at in roles["user"], roles["item"]:
-        stars = all(abs(number(cell)) <= _MOST_STARS for cell in table.column(at))
-        if stars or kind_of(table, at) == "time":
+        stars = (np.abs(table[at].numbers) <= _MOST_STARS).all()
+        if stars or kind_of(table[at]) == "time":
             user, item = sorted({roles["user"], roles["item"], column} - {at})
             role = "rating" if stars else "time"
             others = {it: place for it, place in roles.items() if place != column}
-            flag = naming(table, others, user=user, item=item, **{role: at})
+            flag = columns_flag(table, others, user=user, item=item, **{role: at})
             return f"{advice} But if {table.label(at)} is the {role}, pass {flag}."
     return f"{advice} Check first that the user and the item are in front."
 
 
-def instead(table: Table, roles: dict[str, int], role: str) -> str:
-    """Advice for ids that are missing: a column with a less sure name and no gaps, if any."""
-    others = (at for pattern in NAMES[role] for at in columns_named(table, [pattern]))
-    for at in others:
-        if roles and at not in roles.values() and len(table.column(at)) == len(table.sample):
-            return f" ({naming(table, roles, **{role: at})} takes that column instead)"
-    return ""
-
-
-def is_signed(table: Table, at: int) -> bool:
-    return any(number(cell) < 0 for cell in table.column(at))
-
-
 def note_unused(table: Table, roles: dict[str, int], reading: Reading, report: ReadReport) -> None:
-    """Of the columns that are not read, and might matter: events, parents, dates, dislikes."""
-    if "event" in roles and not reading.weights:
-        kinds = ",".join(f"{kind}=1" for kind in sorted(set(table.column(roles["event"]))))
-        if len(kinds) < 500:
-            flag = f"--weights {shlex.quote(kinds)}"
-            report.note(f"All events count alike. {flag} gives each kind a weight; 0 drops it.")
-    unused = [at for at in range(table.width) if at not in roles.values() and table.column(at)]
-    parents = [at for at in unused if table.header and table.keys[at].startswith("parent")]
-    if parents and table.keys[parents[0]] == f"parent{table.keys[roles['item']]}":
-        flag = naming(table, roles, item=parents[0])
-        report.note(f"Each variant is an item of its own. {flag} joins them, as catalogues do.")
-    dates = [at for at in unused if all(ISO_DATE.match(row.cell(at)) for row in table.sample)]
-    if dates and table.header and not ({*roles, *reading.columns.names} & {"time"}):
-        flag = naming(table, roles, time=dates[0])
-        report.note(f"If {table.label(dates[0])} says when each item was chosen, pass {flag}.")
-    ratings = columns_named(table, NAMES["rating"])
-    thumbs = [at for at in ratings if set(map(number, table.column(at))) == {0, 1}]
-    signed = [at for at in unused if at in thumbs or is_signed(table, at)]
+    """Tell of the columns that are not read, and might matter: events, parents, dislikes."""
+    if "event" in roles and not reading.weights and 1 < table[roles["event"]].distinct <= 20:
+        events = table[roles["event"]]
+        kinds = ",".join(
+            sorted(f"{events.text(at)}=1" for at in np.flatnonzero(events.counts).tolist())
+        )
+        flag = f"--weights {shlex.quote(kinds)}"
+        report.note(f"All events count alike. {flag} gives each kind a weight; 0 drops it.")
+    unused = [at for at in range(table.width) if at not in roles.values() and table[at].filled]
+    for at in unused:
+        if table.header and table.keys[at] == f"parent{table.keys[roles['item']]}":
+            flag = columns_flag(table, roles, item=at)
+            report.note(f"Each variant is an item of its own. {flag} joins them, as catalogues do.")
+    thumbs = [at for at in columns_named(table, NAMES["rating"]) if {*table[at].numbers} == {0, 1}]
+    signed = [at for at in unused if at in thumbs or (table[at].numbers < 0).any()]
     if signed and reading.implicit and "count" not in roles:
         report.note(
             f"Rows with 0 or less in {table.label(signed[0])} count as choices too. "
-            f"If they are dislikes, {naming(table, roles, count=signed[0])} drops them."
+            f"If they are dislikes, {columns_flag(table, roles, count=signed[0])} drops them."
         )
 
 
@@ -114,7 +85,9 @@ def check_scale(
 
     def explain(row: int) -> str:
         vouch = (
-            f"{naming(table, roles, rating=roles['rating'])} takes it as it is, " if roles else ""
+            f"{columns_flag(table, roles, rating=roles['rating'])} takes it as it is, "
+            if roles
+            else ""
         )
         return (
             f"the rating {values[row]:g} is far from the others, which go from {low:g} to {high:g} "
@@ -184,47 +157,51 @@ def _note_unrated(levels: Array, counts: Array, wide: bool, report: ReadReport) 
         )
 
 
-def note_swap(
-    table: Table, roles: dict[str, int], entries: Interactions, report: ReadReport
+def check_ids(
+    table: Table,
+    roles: dict[str, int],
+    found: Interactions,
+    reading: Reading,
+    report: ReadReport,
+    *,
+    later: bool,
+) -> None:
+    """Refuse one person's history, and tell of ids that may not be what was meant."""
+    _note_lookalikes("user", found.user_ids, report)
+    _note_lookalikes("item", found.item_ids, report)
+    if later or not roles:
+        return
+    if len(found) >= _LONG_HISTORY and found.users.min() == found.users.max():
+        step = "Give it to `rbmrec recommend --from`, with a model of many people's."
+        raise table.unclear(
+            f"this is one person's history: all is by {shown(found.user_ids[found.users[0]])}", step
+        )
+    counts = np.bincount(found.items)
+    name = found.item_ids[counts.argmax()]
+    if PLACEHOLDER.fullmatch(name) and not name.isdigit() and counts.max() >= 10:
+        report.note(
+            f"The item with the most rows is {shown(name)} ({counts.max():,}). "
+            "If that stands for an unknown item, remove those rows."
+        )
+    if not (table.header or reading.columns.positions):
+        _note_swap(table, roles, found, report)
+
+
+def _note_swap(
+    table: Table, roles: dict[str, int], found: Interactions, report: ReadReport
 ) -> None:
     """Without a header the user is taken to come first, as is usual. Amazon's sets differ."""
-    users, items = len(entries.user_ids), len(entries.item_ids)
+    users, items = len(found.user_ids), len(found.item_ids)
     coded_users, coded_items = (
-        all(map(_PRODUCT_CODE.fullmatch, ids[:20])) for ids in (entries.user_ids, entries.item_ids)
+        all(map(_PRODUCT_CODE.fullmatch, ids[:20])) for ids in (found.user_ids, found.item_ids)
     )
-    lopsided = len(entries) >= 10 and items > max(3 * users, len(entries) / 2)
+    lopsided = len(found) >= 10 and items > max(3 * users, len(found) / 2)
     if (lopsided or coded_users) and not coded_items:
-        swapped = naming(table, roles, user=roles["item"], item=roles["user"])
+        swapped = columns_flag(table, roles, user=roles["item"], item=roles["user"])
         report.note(
-            f"There are {users:,} users, such as {shown(entries.user_ids[0])}, and {items:,} "
+            f"There are {users:,} users, such as {shown(found.user_ids[0])}, and {items:,} "
             f"items. If the two columns are swapped, pass {swapped}."
         )
-
-
-def note_lists(ids: list[str], report: ReadReport) -> None:
-    """An id such as `shoe|red` keeps each part in its place. The items of a list move about."""
-    sample = ids[:_IDS_SAMPLED]
-    mark = mark_of(sample, LIST_MARKS)
-    lists = {name: split(name, mark) for name in sample}
-    several = {name: parts for name, parts in lists.items() if len(parts) > 1}
-    places = defaultdict(set)
-    for parts in lists.values():
-        for at, part in enumerate(parts):
-            places[part].add(at if len(parts) > 1 else None)
-    listed = [
-        name
-        for name, parts in several.items()
-        if any(len(places[part]) > 1 for part in parts)
-        and (" " not in name or all(re.search(r"\d", part) for part in parts))  # not prose
-    ]
-    if len(listed) > len(several) / 3:
-        report.note(
-            f"{shown(listed[0])} is read as one item. If it lists several, pass --layout lists."
-        )
-
-
-def is_future(seconds: Array) -> Array:
-    return seconds > time.time() + _DAY
 
 
 def check_future(cells: Cells, seconds: Array, past_only: bool) -> None:
@@ -237,7 +214,7 @@ def check_future(cells: Cells, seconds: Array, past_only: bool) -> None:
         if not (past := cells.good & ~future).any():
             return
         dates = np.append(seconds[past].max(), np.unique(seconds[future]))
-        future &= seconds > dates[np.append(np.diff(dates) > 7 * _DAY, True).argmax()]
+        future &= seconds > dates[np.append(np.diff(dates) > 7 * DAY, True).argmax()]
 
     def explain(row: int) -> str:
         day = np.datetime64(int(min(seconds[row], 1e15)), "s").astype("datetime64[D]")
@@ -246,19 +223,7 @@ def check_future(cells: Cells, seconds: Array, past_only: bool) -> None:
     cells.reject(future, "a date in the future", explain)
 
 
-def note_missing(kind: str, ids: list[str], indices: Array, report: ReadReport) -> None:
-    """NA is an id like any other, but one that has the most rows is likely none."""
-    if set(_NULLS).isdisjoint(ids):
-        return
-    counts = np.bincount(indices)
-    if (name := ids[counts.argmax()]) in _NULLS and counts.max() >= 10:
-        report.note(
-            f"The {kind} with the most rows is {shown(name)} ({counts.max():,}). "
-            f"If that stands for an unknown {kind}, remove those rows."
-        )
-
-
-def note_lookalikes(kind: str, ids: list[str], report: ReadReport) -> None:
+def _note_lookalikes(kind: str, ids: list[str], report: ReadReport) -> None:
     """Ids stay as they were written, so say when that may not be what was meant."""
     if all(name.endswith(".0") for name in ids):  # as pandas writes whole numbers beside a null
         return

@@ -1,32 +1,41 @@
-"""Where bytes come from: files, pipes, compressed files and the members of archives."""
+"""Bytes and lines of text, from files, pipes, compressed files, archives and folders.
+
+Importing this loads no Arrow, so that a list of ids is read quickly.
+"""
 
 import bz2
 import gzip
 import io
 import lzma
 import os
+import re
 import sys
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import IO, Any
+from typing import IO, Any, TextIO
+from urllib.parse import unquote
 
-from rbmrec_cli.errors import RbmrecError
+from rbmrec_cli.data.texts import normal_form
+from rbmrec_cli.errors import RbmrecError, UsageError
 
 STDIN = "-"
+MAX_LINE_CHARACTERS = 100_000
+BLOCK_CHARACTERS = 1 << 22
 MAX_UNPACKED_BYTES = 4_000_000_000  # ML-32M unpacks to about a quarter of this
 _COMPRESSIONS: dict[bytes, Callable[..., Any]] = {
     b"\x1f\x8b": gzip.open,
-    b"BZh91AY": bz2.open,
+    **{b"BZh%d1AY" % level: bz2.open for level in range(1, 10)},
     b"\xfd7zXZ\0": lzma.open,
 }
 _DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError)
 _TABLES = {".csv", ".tsv", ".txt", ".dat", ".data", ".json", ".jsonl", ".parquet", ".xlsx", ".gz"}
-_TABLES |= {".xz", ".bz2", ".ndjson", ".inter"}
+_TABLES |= {".xz", ".bz2", ".ndjson", ".inter", ".feather", ".arrow"}
+_QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 
 
 @dataclass(frozen=True)
@@ -35,6 +44,7 @@ class Source:
 
     name: str  # for messages
     opener: Callable[[], AbstractContextManager[IO[bytes]]]
+    folders: tuple[str, ...] = field(default=(), compare=False)  # those of its path
 
     @classmethod
     def at(cls, path: Path) -> "Source":
@@ -47,7 +57,13 @@ class Source:
             raise RbmrecError(f"There is no file {path}. Check the path.")
         if path.is_fifo():
             return cls(str(path), partial(io.BytesIO, path.read_bytes()))
-        return cls(str(path), lambda: path.open("rb"))
+        return cls(str(path), lambda: path.open("rb"), path.parent.parts)
+
+    @property
+    def partitions(self) -> dict[str, str]:
+        """The columns that folders such as `date=2024-04-01` give, as Hive and Spark write them."""
+        pairs = (folder.split("=", 1) for folder in self.folders if re.match(r"\w+=", folder))
+        return {name: unquote(it).replace("__HIVE_DEFAULT_PARTITION__", "") for name, it in pairs}
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
@@ -61,6 +77,18 @@ class Source:
                 f"{self.name} is damaged or cut short ({error}). Get a new copy."
             ) from error
 
+    @contextmanager
+    def lines(self, encoding: str, limit: int = MAX_LINE_CHARACTERS) -> Iterator["Lines"]:
+        """Open the source as text, whose lines may have up to `limit` characters."""
+        check_encoding(encoding)
+        with self.open() as raw, io.TextIOWrapper(raw, encoding, "surrogateescape") as file:
+            yield Lines(self.name, file, encoding, limit)
+
+    def all_lines(self, encoding: str) -> list[str]:
+        """The lines of a small file, without their ends."""
+        with self.lines(encoding) as lines:
+            return "".join(lines.blocks()).split("\n")[:-1]
+
     def start(self) -> bytes:
         """Enough of the first bytes to tell the format by."""
         with self.open() as file:
@@ -71,7 +99,7 @@ class Source:
         start = self.start()
         for magic, unpack in _COMPRESSIONS.items():
             if start.startswith(magic):
-                return Source(self.name, partial(self._unpacking, unpack))
+                return replace(self, opener=partial(self._unpacking, unpack))
         return self
 
     def members(self) -> dict[str, "Source"]:
@@ -82,7 +110,11 @@ class Source:
             infos = [info for info in archive.infolist() if not info.is_dir()]
         _check_size(self.name, sum(info.file_size for info in infos))
         return {
-            info.filename: Source(f"{info.filename} in {self.name}", partial(self._member, info))
+            info.filename: Source(
+                f"{info.filename} in {self.name}",
+                partial(self._member, info),
+                PurePosixPath(info.filename).parent.parts,
+            )
             for info in infos
         }
 
@@ -102,6 +134,59 @@ class Source:
     def _unpacking(self, unpack: Callable[..., Any]) -> Iterator[IO[bytes]]:
         with self.opener() as file, unpack(file) as contents:
             yield io.BufferedReader(_Limited(self.name, contents))
+
+
+class Lines:
+    """Reads on through a file, counting its lines. Each line ends in a plain newline."""
+
+    def __init__(self, name: str, file: TextIO, encoding: str, limit: int) -> None:
+        self.name, self._file, self._encoding, self._limit = name, file, encoding, limit
+        self.count = 0
+
+    def read(self, size: int = 0) -> str:
+        """The lines that hold the next `size` characters, or one line. Empty at the end."""
+        try:
+            text = self._file.read(size) + self._file.readline(self._limit + 1)
+            if not text.isascii():
+                text.encode()  # fails at the first byte that decoding had to escape
+        except UnicodeError as error:
+            escaped = isinstance(error, UnicodeEncodeError)
+            line = self.count + 1 + (text.count("\n", 0, error.start) if escaped else 0)  # type: ignore[attr-defined]
+            raise RbmrecError(
+                f"{self.name}, line {line}: this is not {self._encoding} text. Name the file's "
+                "encoding with --encoding, such as cp1252, latin-1 or utf-16."
+            ) from error
+        if text and not text.endswith("\n"):
+            text += "\n"
+        self._check_lengths(text)
+        if not self.count:
+            text = text.removeprefix("\ufeff")
+        self.count += text.count("\n")
+        return text
+
+    def blocks(self, size: int = BLOCK_CHARACTERS) -> Iterator[str]:
+        return iter(lambda: self.read(size), "")
+
+    def _check_lengths(self, text: str) -> None:
+        start = 0
+        while start < len(text):
+            end = text.rfind("\n", start, start + self._limit + 1)
+            if end < 0:
+                line = self.count + 1 + text.count("\n", 0, start)
+                raise RbmrecError(
+                    f"{self.name}, line {line}: longer than the limit of {self._limit:,} "
+                    "characters. Save the file with one row on each line."
+                )
+            start = end + 1
+
+
+def check_encoding(encoding: str) -> None:
+    try:
+        io.TextIOWrapper(io.BytesIO(), encoding)
+    except (LookupError, ValueError) as error:
+        raise UsageError(
+            f"--encoding {encoding} is unknown. Try utf-8, cp1252, latin-1 or utf-16."
+        ) from error
 
 
 class _Limited(io.RawIOBase):
@@ -206,3 +291,20 @@ class Bundle:
     def _visible(self) -> list[PurePosixPath]:
         paths = map(PurePosixPath, sorted(self.files))
         return [p for p in paths if not any(part.startswith((".", "__MACOSX")) for part in p.parts)]
+
+
+def read_ids(bundle: Bundle, encoding: str = "utf-8") -> list[str] | None:
+    """Return each line that is not blank, less any quotes that a spreadsheet put round it.
+
+    None for what has no lines: a workbook, a Parquet or Feather file, or several files.
+    """
+    if len(bundle.files) > 1:
+        return None
+    source = bundle.table().unpacked()
+    if source.start().startswith((b"PK\x03\x04", b"PAR1", b"ARROW1")):
+        return None
+    lines = map(normal_form, source.all_lines(encoding))
+    ids = (
+        normal_form(m[1].replace('""', '"')) if (m := _QUOTED.fullmatch(n)) else n for n in lines
+    )
+    return [item_id for item_id in ids if item_id]

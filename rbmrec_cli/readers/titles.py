@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from typing import Any
 
 import numpy as np
 
@@ -10,14 +11,14 @@ from rbmrec_cli.data.catalogue import Details, normal_isbn
 from rbmrec_cli.data.csr import Array
 from rbmrec_cli.data.features import DEFAULT_FEATURES
 from rbmrec_cli.data.interactions import ReadReport
-from rbmrec_cli.data.texts import UNKNOWN, Texts, normal_form
-from rbmrec_cli.readers import roles
+from rbmrec_cli.data.texts import UNKNOWN, Texts
 from rbmrec_cli.readers.cells import Cells
+from rbmrec_cli.readers.columns import Columns, first_named, named
 from rbmrec_cli.readers.formats import Tabular
-from rbmrec_cli.readers.names import ANY_ID, TITLE_NAMES, key
+from rbmrec_cli.readers.names import ANY_ID, TITLE_NAMES
 from rbmrec_cli.readers.options import Reading
-from rbmrec_cli.readers.table import Table, shown
-from rbmrec_cli.readers.values import mark_of, split
+from rbmrec_cli.readers.table import Table
+from rbmrec_cli.readers.values import as_text, mark_of, shown, split
 
 _YEAR_IN_TITLE = re.compile(r"\((\d{4})(?:[-–]\d{0,4} ?)?\)\)?$")
 _YEAR = re.compile(r"\b(1[0-9]|20)\d\d\b")
@@ -59,22 +60,25 @@ def read_titles(
     features: Collection[str] = DEFAULT_FEATURES,
     rated: Texts | None = None,
 ) -> dict[str, Details]:
-    """The details of each item id, with the further columns that `features` names.
+    """Read the details of each item id, with the further columns that `features` names.
 
-    Of an id's several rows, the first that fills a cell gives it; but all give their tags.
-    The ids of the `rated` items tell which column holds them, where its name does not.
+    Of an id's several rows, the first that fills a cell gives it; but all give their tags and
+    genres. The ids of the `rated` items tell which column holds them, where its name does not.
     """
-    own = ReadReport(
-        report.note, settled=report.settled
-    )  # these rows are not ratings, so they are counted apart
-    is_name = reading.title_columns.knows(TITLE_NAMES)
-    table = Table(source, is_name, own, reading.encoding or "utf-8")
+    own = ReadReport(report.note, settled=report.settled)  # these rows are counted apart
+    table = Table(
+        source, reading.title_columns.knows(TITLE_NAMES), own, reading.encoding or "utf-8"
+    )
     found = _roles(table, reading.title_columns.for_table(table, TITLE_NAMES), features, rated, own)
-    table.announce(found)
-    cells = table.read(found)
+    product = _product_of_variants(table, found)
+    table.announce(found | product)
+    cells = table.read(found | product)
     cells.settle(own, reading.skip_bad_rows)
+    columns = {role: cells.texts(role) for role in found}
+    if product:
+        _fill_variants(columns, cells.texts("product"))
     further = [role for role in found if role == "tags" or role not in TITLE_NAMES]
-    rows = dict.fromkeys(zip(*(cells.columns[role].to_pylist() for role in found), strict=True))
+    rows = dict.fromkeys(zip(*columns.values(), strict=True))
     marks = {
         role: _mark(table, found[role], [row[at] for row in rows])
         for at, role in enumerate(found)
@@ -84,19 +88,20 @@ def read_titles(
     values: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
     clashes = []
     for row in rows:
-        cell = defaultdict(str, zip(found, map(normal_form, row), strict=True))
+        cell = defaultdict(str, zip(found, row, strict=True))
         lists = defaultdict(list, {role: split(cell[role], mark) for role, mark in marks.items()})
         item = details_of(cell["title"], lists["genres"], cell["year"], cell["imdb"])
         item = item._replace(authors="|".join(lists["authors"]), isbn=normal_isbn(cell["isbn"]))
         if earlier := details.get(item_id := cell["item"]):
             if item_id and item.title and earlier.title not in ("", item.title):
                 clashes.append(item_id)
-            item = earlier.or_else(item)
+            genres = dict.fromkeys(filter(None, f"{earlier.genres}|{item.genres}".split("|")))
+            item = earlier.or_else(item)._replace(genres="|".join(genres))
         details[item_id] = item
         for role in further:
             values[item_id][role].update(lists[role])
-    for item_id, columns in values.items():
-        others = tuple((role, "|".join(sorted(them))) for role, them in columns.items() if them)
+    for item_id, gathered in values.items():
+        others = tuple((role, "|".join(sorted(them))) for role, them in gathered.items() if them)
         details[item_id] = details[item_id]._replace(others=others)
     if details.pop("", None):
         report.note(f"Skipped the rows of {table.name} that have no item id.")
@@ -108,46 +113,58 @@ def read_titles(
     return details
 
 
-def describing_columns(table: Table, taken: dict[str, int], given: roles.Columns) -> dict[str, int]:
-    """The columns of a log that may hold its items' titles and categories."""
-    found: dict[str, int] = {}
-    for role in ("title", "genres"):
-        patterns = [key(given.names[role])] if role in given.names else TITLE_NAMES[role]
-        named = (at for it in filter(None, patterns) for at in roles.columns_named(table, [it]))
-        for at in named:
-            free = at not in (*taken.values(), *found.values())
-            if free and _describes(table, at, taken["item"]):
-                found.setdefault(role, at)
-    return found
-
-
-def _describes(table: Table, at: int, item: int) -> bool:
-    """Whether a column is words that go with the item, unlike an order's name or a review's."""
-    rows = [(row.cell(item), row.cell(at)) for row in table.sample if row.cell(at)]
-    items, pairs = len({name for name, _ in rows}), len(set(rows))
-    worded = sum(bool(re.search(r"[^\W\d_]", cell)) for _, cell in rows) > len(rows) / 2
-    return worded and pairs - items <= (len(rows) - items) / 2
-
-
 def details_in_log(cells: Cells, ids: list[str], items: Array) -> dict[str, Details]:
-    """Each item's commonest title and category, where the rows of one item mostly agree."""
+    """Return each item's commonest title and category in a log's good rows.
+
+    Args:
+        cells: The log, which may have the columns "title" and "genres".
+        ids: Its item ids. Names such as "Oat Latte" are their own titles.
+        items: Each row's index into them.
+    """
     found: dict[str, dict[int, str]] = {"title": {}, "genres": {}}
+    if sum(" " in name for name in ids) > len(ids) / 2 and "title" not in cells.columns:
+        found["title"] = {at: ids[at] for at in np.unique(items[cells.good]).tolist()}
     for role in found.keys() & cells.columns.keys():
-        distinct, codes = cells.distinct(role)
-        texts = [normal_form(text) for text in distinct.to_pylist()]
+        texts, codes = cells.distinct(role)
         filled = np.array(list(map(bool, texts)), bool)[codes] & cells.good
         keys = items[filled].astype(np.int64) << 32 | codes[filled]
         pairs, counts = np.unique(keys, return_counts=True)
         ranked = pairs[np.lexsort((-pairs, counts))].tolist()
-        best = {pair >> 32: texts[pair & 0xFFFFFFFF] for pair in ranked}
-        if len(pairs) - len(best) <= (len(keys) - len(best)) / 2:
-            found[role] = best
+        found[role] = {pair >> 32: texts[pair & 0xFFFFFFFF] for pair in ranked}
     titles, genres = found["title"], found["genres"]
     mark = mark_of(genres.values(), "|;,")
     return {
         ids[at]: details_of(titles.get(at, ""), split(genres.get(at, ""), mark))
         for at in sorted({*titles, *genres})
     }
+
+
+def _product_of_variants(table: Table, found: dict[str, int]) -> dict[str, int]:
+    """The column that ties rows without a title to the row of their product, if there is one."""
+    if "title" not in found or not 0 < table[found["title"]].filled < 1:
+        return {}
+    untitled = table[found["title"]].codes < 0
+    for at in range(table.width):
+        codes = table[at].codes
+        goes_on = np.append(False, codes[1:] == codes[:-1]) & (codes >= 0)
+        if (
+            at != found["item"]
+            and (goes_on == untitled).all()
+            and table[at].counts.max() < len(codes)
+            and table[at].distinct == np.count_nonzero(~untitled)
+        ):
+            return {"product": at}
+    return {}
+
+
+def _fill_variants(columns: dict[str, list[str]], products: list[str]) -> None:
+    """Give each variant what its product's first row has, and its own row lacks."""
+    first: dict[str, int] = {}
+    for row, product in enumerate(products):
+        for role, cells in columns.items():
+            if product and role not in ("item", "isbn"):
+                cells[row] = cells[row] or cells[first.setdefault(product, row)]
+        first.setdefault(product, row)
 
 
 def _mark(table: Table, at: int, cells: list[str]) -> str:
@@ -158,22 +175,20 @@ def _mark(table: Table, at: int, cells: list[str]) -> str:
 
 def _roles(
     table: Table,
-    columns: roles.Columns,
+    columns: Columns,
     features: Collection[str],
     rated: Texts | None,
     report: ReadReport,
 ) -> dict[str, int]:
     found = columns.given(table, "--title-columns")
-    further = {
-        it: roles.named(table, it, "--item-features") for it in features if it not in TITLE_NAMES
-    }
+    further = {it: named(table, it, "--item-features") for it in features if it not in TITLE_NAMES}
     if not table.header:
         return found or _by_position(table)
     if not columns.positions:
         names = {role: it for role, it in TITLE_NAMES.items() if role not in columns}
-        found = roles.first_named(table, {r: names[r] for r in names if r not in _SHARING}, found)
+        found = first_named(table, {r: names[r] for r in names if r not in _SHARING}, found)
         for role in names.keys() & _SHARING:
-            found |= roles.first_named(table, {role: names[role]})
+            found |= first_named(table, {role: names[role]})
         if rated and "item" not in columns and (at := _joining(table, found, rated)) is not None:
             found["item"] = at
             report.settled["title_columns"] = {**columns.names, "item": table.header[at]}
@@ -188,36 +203,42 @@ def _roles(
 def _joining(table: Table, found: dict[str, int], rated: Texts) -> int | None:
     """Another column of ids, if it has far more of the `rated` items than the one `found`."""
 
-    def hits(cells: list[str]) -> int:
-        return int((rated.find(list(set(cells))) != UNKNOWN).sum())
+    def hits(values: Any) -> int:
+        return int(np.count_nonzero(rated.find(as_text(values).to_pylist()) != UNKNOWN))
 
-    def distinct(at: int) -> bool:
-        return len(set(table.column(at))) > 0.9 * len(table.column(at))
-
-    named = found.get("item")
-    others = [at for at, it in enumerate(table.keys) if ANY_ID.fullmatch(it) and at != named]
-    others = [at for at in others if distinct(at) and hits(table.column(at))]
-    if not others or (named is not None and hits(table.column(named)) > 0.9 * len(table.sample)):
+    chosen = found.get("item")
+    if chosen is not None and hits(table[chosen].values) > 0.9 * table[chosen].distinct:
         return None
-    columns = {str(at): at for at in (named, *others) if at is not None}
-    cells = table.read(columns)
-    counts = {at: hits(cells.texts(role)) for role, at in columns.items()}
-    best = max(others, key=counts.__getitem__)
+    others = [
+        at for at, it in enumerate(table.keys) if re.fullmatch(f"{ANY_ID}|.*(title|name)", it)
+    ]
+    others = [
+        at for at in others if at != chosen and table[at].distinct > 0.2 * table[at].counts.sum()
+    ]
+    if not (others := [at for at in others if hits(table[at].values)]):
+        return None
+    cells = table.read({str(at): at for at in (chosen, *others) if at is not None})
+    counts = {int(at): hits(column.unique()) for at, column in cells.columns.items()}
+    best = max(others, key=lambda at: (counts[at], table[at].distinct))
     return (
         best
-        if counts[best] > max(len(rated) / 2, 0 if named is None else 2 * counts[named])
+        if counts[best] > max(len(rated) / 2, 0 if chosen is None else 2 * counts[chosen])
         else None
     )
 
 
 def _completed(table: Table, found: dict[str, int], title_settled: bool) -> dict[str, int]:
     """With the item and the title, where the columns that are left over can only be those."""
-    rest = [at for at in range(table.width) if at not in found.values() and table.column(at)]
+    rest = [at for at in range(table.width) if at not in found.values() and table[at].filled]
     missing = [role for role in ("item", "title")[: 2 - title_settled] if role not in found]
     if missing == ["item"] and {"title", "year"} <= found.keys() and not rest:
         return {"item": found["title"], **found}  # the ratings name items by title
     if len(missing) == len(rest):
-        return {**dict(zip(missing, rest, strict=True)), **found}
+        found = {**dict(zip(missing, rest, strict=True)), **found}
+        repeats, changes = table[found["item"]].spread(table[found.get("title", found["item"])])
+        if "title" in missing and changes > max(repeats / 2, table[found["item"]].distinct / 10):
+            found.setdefault("tags", found.pop("title"))  # an item has one title, but many tags
+        return found
     if "item" in missing or (missing and len(set(found.values())) < 2):
         raise table.unclear(f"cannot tell which column is the {missing[0]}", _HOW)
     return found
@@ -226,11 +247,10 @@ def _completed(table: Table, found: dict[str, int], title_settled: bool) -> dict
 def _by_position(table: Table) -> dict[str, int]:
     """An id, then a title and perhaps a year in either order, then perhaps genres."""
     first, width = table.row_names, table.width - table.row_names
-    if width < 2:
-        raise table.unclear("found one column, where an id and a title need two", _HOW)
+    table.check_separated()
     found = {"item": first, "title": first + 1}
     for at in range(first + 1, first + min(width, 4)) if width > 2 else ():
-        cells = table.column(at)
+        cells = table[at].cells
         if sum(len(cell) <= 11 and year_in(cell) > 0 for cell in cells) > 0.8 * len(cells):
             found.setdefault("year", at)
             found["title"] += at == first + 1

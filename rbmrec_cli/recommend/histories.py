@@ -116,8 +116,7 @@ class Histories:
                     "Check the path, or add the title's year."
                 )
             return [ItemId(self._dataset.catalogue.ids[item])]
-        from rbmrec_cli.readers.pairs import read_ids
-        from rbmrec_cli.readers.sources import Bundle
+        from rbmrec_cli.readers.sources import Bundle, read_ids
 
         bundle, catalogue = Bundle.at(as_path(path)), self._dataset.catalogue
         lines = read_ids(bundle, encoding)

@@ -4,8 +4,9 @@ from typing import NamedTuple
 import pytest
 
 from rbmrec_cli.data.build import ReadReport
-from rbmrec_cli.readers.ratings import Reading, read_ratings
-from rbmrec_cli.readers.roles import Columns
+from rbmrec_cli.readers.columns import Columns
+from rbmrec_cli.readers.log import read_log
+from rbmrec_cli.readers.options import Reading
 from rbmrec_cli.readers.sources import Bundle
 
 
@@ -36,7 +37,7 @@ def read(write):
     def read(content, columns=None, **options):
         notes = []
         log, reading = ReadReport(notes.append), Reading(Columns.parse(columns), **options)
-        found = read_ratings(Bundle.at(write(content)).table(), reading, log)
+        found = read_log(Bundle.at(write(content)).table(), reading, log)
         rows = [
             (found.user_ids[user], found.item_ids[item], None if math.isnan(value) else value)
             for user, item, value in zip(

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from contextlib import nullcontext
 
 import pytest
 
@@ -68,6 +69,16 @@ def advised(message, flag):
         ("shop-orders.csv", CHOICES, True),
         ("event-first.csv", CHOICES, True),
         ("low-stars.dat", (4, 5, 20, 1.75), True),
+        ("Email,Lineitem name,Lineitem sku\na,Mug,\nb,Cup,C\n", (2, 2, 2, None), False),
+        ("user_id,user_pseudo_id,item_id\n,a,x\n,b,x\n", (2, 1, 2, None), False),
+        ("user,item,Datum\na,x,2024-01-02\n", (1, 1, 1, None), True),
+        ("line-id-as-item.csv", (6, 5, 24, None), True),
+        ("order-key-as-user.csv", (6, 5, 24, None), True),
+        ("guest-zero.csv", (6, 5, 12, None), True),
+        ("order-number.csv", (6, 5, 24, None), False),
+        ("sale-date.csv", (6, 5, 24, None), True),
+        ("sku-mostly-blank.csv", (6, 5, 21, None), True),
+        ("two-dates-one-name.csv", (6, 5, 24, None), True),
     ],
 )
 def test_files_that_go_in_as_they_are(run, name, expected, dates):
@@ -124,9 +135,8 @@ def test_row_names_need_not_count_and_halves_are_none(read):
         ("user,item,pull\na,x,2\na,y,-1\nb,y,1\n", "implicit", (2, 2, 2, None)),
         ("a,x,4\nb,y,2000\n", "columns", (2, 2, 2, 1002)),
         ("user,item,label\na,x,1\na,y,0\nb,y,1\n", "implicit", (2, 2, 2, None)),
-        ("Email,Lineitem name,Lineitem sku\na,Mug,\nb,Cup,C\n", "columns", (2, 2, 2, None)),
-        ("user_id,user_pseudo_id,item_id\n,a,x\n,b,x\n", "columns", (2, 1, 2, None)),
         ("".join(f"a,{at},{at % 2}\n" for at in range(5)) + "a,x,94\n", "columns", (1, 6, 6, 16)),
+        ("long-taken-for-wide.csv", "implicit", (3, 5, 12, None)),
         ("baskets.csv", "layout", (6, 4, 21, None)),
         ("line-per-user.txt", "layout", (6, 6, 21, None)),
         ("survey-wide.csv", "layout", (5, 3, 12, 3.5)),
@@ -157,7 +167,6 @@ def test_a_refusal_gives_advice_that_works(run, given, flag, expected):
         ("event-first.csv", {}, "weights", CHOICES),
         ("user,item,event\na,x,Add to cart\nb,x,View\n", {}, "weights", (2, 1, 2, None)),
         ("user,item,liked\na,x,yes\nb,x,no\n", {"implicit": True}, "columns", (1, 1, 1, None)),
-        ("user,item,Datum\na,x,2024-01-02\n", {}, "columns", (1, 1, 1, None)),
         ("tea\njam,tea\ntea,ham,jam\n", {"layout": "lists"}, "columns", (3, 3, 6, None)),
         ("user,x,y\na,4,0\nb,3,2\n", {"layout": "wide"}, "unrated", (2, 2, 3, 3)),
         ("a,x,0.5\na,y,1.5\nb,y,70.2\n", {}, "implicit", (2, 2, 3, None)),
@@ -189,6 +198,9 @@ def test_a_verdict_in_the_first_row_is_no_header(read):
     [
         ("per-film-blocks.txt", "block of rows"),
         ("shelf-export.csv", "one person's.*--from"),
+        ("one-listener.csv", "one person's history.*recommend --from"),
+        ("whole-line-quoted.csv", "quotation marks around each whole line"),
+        ("impressions.tsv", "(?s)^(?!.*--layout).*no header"),
         (
             "3,-7.8,99,8.7,99,4.1\n2,99,99,99,6.3,-0.2\n",
             "a column for each item, but none is named",
@@ -233,9 +245,44 @@ def test_rows_can_give_the_order(run, write):
     assert histories(extend(dataset, write("2 9\n"), in_order=True).dataset)["2"] == ["8", "9"]
 
 
-def test_a_word_for_nothing_is_noted_when_it_has_the_most_rows(read):
-    assert "most rows is 'NA' (10)" in read("a,x\n" + "NA,y\n" * 10).notes
-    assert "most rows" not in read("NA,x\n" + "a,y\n" * 10).notes
+def test_a_placeholder_with_far_the_most_rows_is_the_guests(run, read, write):
+    dataset, _ = run("guest-zero.csv")
+    assert dataset.origin["dropped"] == {"guests' rows": 12}
+    later = extend(dataset, write("customer_id,product_id,date\n0,p0,2024-04-01\n"))
+    assert later.dropped == {"guests' rows": 1}
+    assert read("a,x\n" + "NA,y\n" * 10).dropped == {"guests' rows": 10}
+    assert not read("NA,x\n" + "a,y\n" * 10).dropped
+    assert not read("0,x\n" * 20 + "1,y\n" * 10).dropped
+
+
+@pytest.mark.parametrize(
+    "name", ["day-beside-timestamp.csv", "date-and-time-apart.csv", "order-number.csv"]
+)
+def test_the_finest_time_gives_the_order(run, inputs, name):
+    rows = [line.split(",") for line in (inputs / name).read_text().splitlines()[1:]]
+    user = 0 if name.startswith("order") else 2
+    dataset, _ = run(name)
+    assert histories(dataset) == {
+        it[user]: [row[3] for row in rows if row[user] == it[user]] for it in rows
+    }
+    assert len(dataset.ratings.baskets) == len(rows) + 1
+
+
+def test_a_named_column_of_lists_is_read_as_lists(run):
+    assert facts(run("impressions.tsv", columns="_,user,time,item,_")[0])[:2] == (3, 5)
+
+
+def test_variants_have_their_products_details(run, inputs):
+    dataset, _ = run("orders.csv", titles=inputs / "catalogue-variants.csv")
+    expected = [("Plain Mug", "kitchen")] * 3 + [("Plain Cap", "wear")] * 2
+    assert [it[:2] for it in dataset.catalogue.details()] == expected
+
+
+def test_one_tag_a_row_gives_each_item_its_tags(run, inputs):
+    catalogue = run("orders.csv", titles=inputs / "catalogue-one-tag-a-row.csv")[0].catalogue
+    assert catalogue.feature_names.tolist() == ["tags=cake", "tags=salad", "tags=soup"]
+    assert catalogue.features.lengths.tolist() == [2, 1, 1, 2, 1]
+    assert not any(catalogue.titles.tolist())
 
 
 def test_a_dated_list_is_a_basket(run):
@@ -256,6 +303,10 @@ def test_in_a_wide_table_unrated_cells_are_no_entries(run):
         ("timestamp", "3", 3, False),
         ("timestamp", "1673740800000", 1673740800, True),
         ("date", "20230115", 1673740800, True),
+        ("date", "20200913122640", 1600000000, True),
+        ("date", "2020-09-13 14:26:40 GMT+0200", 1600000000, True),
+        ("date", "45385.5", 1712145600, True),
+        ("position", "45385", 45385, False),
         ("event_time", "2023-01-15 00:00:00 UTC", 1673740800, True),
         ("date_added", "Sat Jan 14 17:00:00 -0700 2023", 1673740800, True),
     ],
@@ -335,7 +386,8 @@ def test_an_isbn_has_one_form(run, write):
         (['"Paris, Texas"', "Paris", "Texas"], False),
     ],
 )
-def test_lists_that_pass_for_ids_get_a_note(read, cells, are_lists):
+def test_lists_that_pass_for_ids_are_asked_about(read, cells, are_lists):
     text = "user,item\n" + "".join(f"u{at},{cell}\n" for at, cell in enumerate(cells))
-    assert ("--layout lists" in read(text).notes) == are_lists
+    with pytest.raises(RbmrecError, match="--layout lists") if are_lists else nullcontext():
+        assert len(read(text).rows) == len(cells)
     assert "--layout lists" not in read(text, layout="long").notes

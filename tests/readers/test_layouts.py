@@ -9,8 +9,8 @@ from rbmrec_cli.data.build import Preparation, ReadReport
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.data.splits import Split
 from rbmrec_cli.errors import RbmrecError
-from rbmrec_cli.readers.layouts import DatasetFiles
-from rbmrec_cli.readers.ratings import Reading
+from rbmrec_cli.readers.dataset_files import DatasetFiles
+from rbmrec_cli.readers.options import Reading
 from rbmrec_cli.readers.sources import Bundle, Source
 from rbmrec_cli.readers.titles import Details, read_titles
 

@@ -12,11 +12,11 @@ from rbmrec_cli.data.catalogue import Catalogue
 from rbmrec_cli.data.scale import Scale
 from rbmrec_cli.data.texts import Texts
 from rbmrec_cli.errors import RbmrecError
-from rbmrec_cli.readers.layouts import DatasetFiles
-from rbmrec_cli.readers.pairs import read_ids, read_pairs
+from rbmrec_cli.readers.dataset_files import DatasetFiles
+from rbmrec_cli.readers.options import Reading
+from rbmrec_cli.readers.pairs import read_pairs
 from rbmrec_cli.readers.personal import read_mentions, read_personal
-from rbmrec_cli.readers.ratings import Reading
-from rbmrec_cli.readers.sources import Bundle
+from rbmrec_cli.readers.sources import Bundle, read_ids
 from rbmrec_cli.recommend.histories import AddedHistory
 
 FILMS = {

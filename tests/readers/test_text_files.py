@@ -79,7 +79,8 @@ def test_decimal_commas_between_spaces_are_not_taken_for_separators(read):
         ('"a ""b"""', 'a "b"'),
         (r'"a \"b\""', 'a "b"'),
         ('12" single', '12" single'),
-        ('"Weird" Al', '"Weird" Al'),
+        ('"Weird" Al', "Weird Al"),  # as a spreadsheet reads it
+        (' "Good, Bad"', "Good, Bad"),
     ],
 )
 def test_quotation_marks(read, cell, item):
@@ -89,6 +90,20 @@ def test_quotation_marks(read, cell, item):
 def test_an_open_quotation_mark_does_not_swallow_rows(read):
     with pytest.raises(RbmrecError, match="line 2: a quotation mark opens"):
         read('user,item,rating\na,"x,4\nb,y,3\n')
+
+
+def test_a_later_quotation_mark_does_not_close_a_stray_one(read):
+    with pytest.raises(RbmrecError, match="line 3: a quotation mark opens"):
+        read('user,item,note\na,x,"ok"\nb,y,"fine\nc,z,\nd,x,"good"\n')
+
+
+@pytest.mark.parametrize("block", [1, 25, 1 << 22])
+def test_a_cell_may_run_over_the_end_of_a_block(read, block):
+    text = "user,item,note\n" + 'a,x,"one\n""two"",\nthree"\nb,y\n' * 3 + "c,,\n"
+    with patch.object(delimited, "BLOCK_CHARACTERS", block):
+        found = read(text, skip_bad_rows=True)
+    assert found.rows == [("a", "x", None), ("b", "y", None)] * 3
+    assert "line 14: the item is missing" in found.notes
 
 
 def test_line_numbers_count_the_lines_inside_a_cell(read):
@@ -138,7 +153,13 @@ def test_an_unknown_encoding_is_wrong_usage(read):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("", "is empty"), (" \n\n", "is empty"), ("user,item\n", "no rows"), ("1\n2\n", "--sep")],
+    [
+        ("", "is empty"),
+        (" \n\n", "is empty"),
+        ("user,item\n", "no rows"),
+        ("1\n2\n", "one column"),
+        ("a#x\nb#y\n", "--sep '#'"),
+    ],
 )
 def test_files_without_a_table(read, text, cause):
     with pytest.raises(RbmrecError, match=cause):
@@ -164,19 +185,14 @@ def test_what_csv_writes_is_read_back(read, rows, sep, quoting, end, block):
 
 
 @given(st.lists(st.text('a1,"\\ ', max_size=9).map("{},x,3\n".format), max_size=8))
-def test_each_line_is_read_or_counted_whichever_parser_takes_it(read, lines):
-    def outcome():
-        try:
-            return read("user,item,rating\nu,i,4\n" + "".join(lines), skip_bad_rows=True)
-        except RbmrecError as error:
-            return str(error)
-
-    with patch.object(delimited, "BLOCK_CHARACTERS", 1):
-        quick = outcome()
-    with patch.object(delimited.Delimited, "_regular", return_value=None):
-        assert outcome() == quick
-    if not isinstance(quick, str) and '"' not in "".join(lines):
-        assert len(quick.rows) + sum(quick.dropped.values()) == len(lines) + 1
+def test_each_line_is_read_or_counted_or_a_stray_quote_is_named(read, lines):
+    try:
+        found = read("user,item,rating\nu,i,4\n" + "".join(lines), skip_bad_rows=True)
+    except RbmrecError as error:
+        assert "a quotation mark opens a cell" in str(error)
+    else:
+        if sum('"' in line for line in lines) < 2:  # two may hold a cell of several lines
+            assert len(found.rows) + sum(found.dropped.values()) == len(lines) + 1
 
 
 @given(st.lists(st.sampled_from([*(bytes([b]) for b in b',;"\n\r\0\xff 1a.{'), b"user", b"item"])))
