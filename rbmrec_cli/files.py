@@ -100,7 +100,18 @@ def atomic_write(path: Path) -> Iterator[Path]:
         with scratch.open("r+b") as file:
             os.fsync(file.fileno())
         scratch.chmod(mode)  # safetensors would leave it readable by its owner alone
-        scratch.replace(path)
+        move(scratch, path)
+
+
+def move(source: Path, path: Path) -> None:
+    """Rename a file over `path`, so that a power cut cannot take the change back."""
+    source.replace(path)
+    if os.name == "posix":
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
 
 
 @contextmanager

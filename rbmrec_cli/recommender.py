@@ -268,11 +268,14 @@ class Recommender:
         """Return a new model that has also learnt some files or frames. This one stays as it is.
 
         Reading options that are not given are those of `prepare`. With a `name`, the new model is
-        registered under it and becomes its dataset's default.
+        registered under it and becomes its dataset's default, and the dataset gains the rows.
         """
         from rbmrec_cli.jobs import update as job
 
         options = UpdateOptions.parse({"note": self._note} | options.given())
+        if options.undo:
+            before = job.undo(self._dataset.name, options.note)["model"]
+            return Recommender(job.open_model(ModelChoice(model=before)), options.note)
         child = job.update(options, ModelChoice(model=self.stored), save=options.name is not None)
         return Recommender(child, options.note)
 

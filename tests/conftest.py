@@ -6,7 +6,9 @@ import subprocess
 import sys
 import threading
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 
 # The tests run side by side, on a thread each. One of them shows that more change nothing.
 os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", NUMBA_NUM_THREADS="3")
@@ -15,6 +17,7 @@ os.environ["OMP_WAIT_POLICY"] = "passive"  # an idle thread that spins takes the
 import numba
 import numpy as np
 import pytest
+import typer.testing
 from hypothesis import HealthCheck, settings
 from typer.testing import CliRunner
 
@@ -35,6 +38,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 numba.set_num_threads(1)
+typer.testing._get_command = cache(typer.main.get_command)  # else each call builds every command
 
 
 def pytest_runtest_setup(item):
@@ -138,6 +142,27 @@ def shop():
         )  # fmt: skip
 
     return make
+
+
+@pytest.fixture(scope="session")
+def extend():
+    """Adds files or frames to a dataset as `update` does, with no model. Nothing is stored."""
+    from rbmrec_cli.data.revision import revised
+    from rbmrec_cli.jobs.new_rows import NewRows
+    from rbmrec_cli.jobs.options import UpdateOptions
+
+    def grow(dataset, source, **flags):
+        rows = NewRows.read(dataset, UpdateOptions.parse({"source": source, **flags}))
+        grown, is_added = revised(dataset, [revision := rows.revision(dataset)])
+        return SimpleNamespace(
+            dataset=grown,
+            is_added=is_added,
+            added=int(is_added.sum()),
+            replaced=revision.replaced,
+            dropped=dict(rows.report.dropped),
+        )
+
+    return grow
 
 
 @pytest.fixture

@@ -64,7 +64,7 @@ def test_a_name_registers_and_is_guarded(cli, frame):
     with pytest.raises(RbmrecError, match="`force`"):
         rbmrec_cli.train(data, name="mine")
     with pytest.raises(RbmrecError, match="`force`"):
-        rbmrec_cli.prepare(frame, name="shop", seed=1)
+        rbmrec_cli.prepare(frame, name="shop", split="user")
 
 
 @pytest.mark.parametrize("stored", [True, False])

@@ -9,12 +9,11 @@ import typer
 from rbmrec_cli.cli import terminal
 from rbmrec_cli.cli.command import group
 from rbmrec_cli.cli.output import Output
-from rbmrec_cli.errors import ignore
 
 if TYPE_CHECKING:
     from rbmrec_cli.data.dataset import Dataset
 
-_BAR_WIDTH = 30
+_BAR_WIDTH, _UPDATES_SHOWN = 30, 10
 
 
 def list_datasets(output: Output) -> None:
@@ -43,7 +42,7 @@ def show(
         str | None, typer.Argument(metavar="NAME", help="[default: the last one prepared]")
     ] = None,
 ) -> None:
-    """Describe a dataset: its size, scale and split, and what was dropped.
+    """Describe a dataset: its size, scale and split, what was dropped, and its updates.
 
     \b
     Examples:
@@ -51,11 +50,11 @@ def show(
     """
     from rbmrec_cli.jobs.datasets import open_dataset
 
-    describe(open_dataset(name, terminal.note if name is None else ignore), output)
+    describe(open_dataset(name, terminal.note), output)
 
 
 def rm(name: Annotated[str, typer.Argument(metavar="NAME")], output: Output) -> None:
-    """Remove a dataset. Its models go on working, and a downloaded archive stays.
+    """Remove a dataset and its updates. Its models go on working, and a downloaded archive stays.
 
     \b
     Examples:
@@ -78,7 +77,11 @@ def describe(dataset: "Dataset", output: Output) -> None:
     from rbmrec_cli.jobs import datasets
 
     document = datasets.describe(dataset)
-    row = {name: value for name, value in document.items() if name not in ("origin", "histogram")}
+    row = {
+        name: value
+        for name, value in document.items()
+        if name not in ("origin", "histogram", "updates")
+    }
     output.report(document, lambda: _tables(document), None if output.kind == "jsonl" else [row])
 
 
@@ -116,6 +119,16 @@ def _tables(document: dict[str, Any]) -> Iterator[Any]:
         )
     if dropped := document["dropped"]:
         yield terminal.table({"dropped": count, "why": why} for why, count in dropped.items())
+    if updates := list(enumerate(document["updates"], 1)):
+        rows = [
+            {"update": number, "date": terminal.moment(it["finished"]), "model": it["model"]}
+            | {f"+ {name}": it["added"].get(name) for name in ("users", "items", "ratings")}
+            for number, it in updates[-_UPDATES_SHOWN:]
+        ]
+        yield terminal.table(
+            rows,
+            title=f"The last {len(rows)} of {len(updates):,} updates" * (len(rows) < len(updates)),
+        )
 
 
 app = group(

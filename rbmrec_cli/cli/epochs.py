@@ -102,7 +102,7 @@ def document(stored: "StoredModel") -> dict[str, Any]:
     """What `train` and `models show` give as JSON."""
     from rbmrec_cli.store.model_file import blend_json
 
-    head = {"model": stored.name, "data": stored.dataset.name}
+    head = {"model": stored.name, "data": stored.dataset.name, "log": stored.dataset.log_facts()}
     curves = stored.curves | {"updates": stored.updates}
     return {**head, **stored.summary, "blend": blend_json(stored.model), **curves}
 
@@ -134,7 +134,7 @@ def tables(report: Row) -> Iterator[Any]:
             {
                 "model": update["model"],
                 "parent": update["parent"],
-                "date": time.strftime("%Y-%m-%d %H:%M", time.localtime(update["finished"])),
+                "date": terminal.moment(update["finished"]),
                 **{f"+ {name}": update["added"][name] for name in ("users", "items", "ratings")},
                 **{f"{name} before": score for name, score in scores_before(update).items()},
             }

@@ -71,7 +71,7 @@ def _text(value: Any) -> str:
 
 def show(
     name: Annotated[
-        str | None, typer.Argument(metavar="NAME", help="[default: the dataset's latest]")
+        str | None, typer.Argument(metavar="NAME", help="[default: the dataset's default]")
     ] = None,
     data: Annotated[str | None, typer.Option(metavar="NAME", help="The dataset.")] = None,
     *,
@@ -85,9 +85,11 @@ def show(
       rbmrec models show best --plot curves.png
     """
     from rbmrec_cli.jobs.models import open_model
+    from rbmrec_cli.store.home import Home
 
     choice = ModelChoice(model=name, data=data)
     report = epochs.document(open_model(choice, terminal.note, lazy=True))
+    report["default"] = report["model"] == Home().default_model(report["data"])
 
     def tables() -> Iterator[Any]:
         yield terminal.facts({name: _text(it) for name, it in report["config"].items()}, "Settings")
@@ -95,6 +97,20 @@ def show(
 
     output.report(report, tables, None if output.kind == "jsonl" else [epochs.row(report)])
     plot.learning(report)
+
+
+def use(name: Annotated[str, typer.Argument(metavar="NAME")], output: Output) -> None:
+    """Make a model its dataset's default. A running server follows.
+
+    \b
+    Examples:
+      rbmrec models use best
+    """
+    from rbmrec_cli.jobs import models
+
+    info = models.use(name, terminal.note)
+    message = terminal.printable(f"{info.model} is now the default model of {info.data}.")
+    output.report({"model": info.model, "data": info.data}, lambda: [message])
 
 
 def rm(names: Annotated[list[str], typer.Argument(metavar="NAME")], output: Output) -> None:
@@ -112,9 +128,10 @@ def rm(names: Annotated[list[str], typer.Argument(metavar="NAME")], output: Outp
 
 
 def prune(options: PruneOptions, output: Output) -> None:
-    """Remove all but the best models, by validation.
+    """Remove a dataset's models, but for the default, the best and the latest.
 
-    It compares only those of one split and one --valid-users, and keeps N of each such group.
+    It keeps the N best by validation of those trained on the newest split, and the N latest of the
+    rest. The dataset loses nothing.
 
     \b
     Examples:
@@ -133,7 +150,7 @@ def _report_removal(removal: "Removal", output: Output, verb: str) -> None:
 
 
 app = group(
-    """List, show or remove trained models.
+    """List, show, choose or remove trained models.
 
     \b
     Examples:
@@ -143,6 +160,7 @@ app = group(
     """,
     list_models,
     show=show,
+    use=use,
     rm=rm,
     prune=prune,
 )

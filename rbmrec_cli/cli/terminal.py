@@ -3,6 +3,7 @@
 import re
 import shutil
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -132,6 +133,11 @@ def line(text: str) -> Any:
     from rich.segment import Segment, Segments
 
     return Segments([Segment(printable(text)), Segment.line()])
+
+
+def moment(seconds: float) -> str:
+    """Unix seconds as the local date and time."""
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds))
 
 
 def size(count: float) -> str:

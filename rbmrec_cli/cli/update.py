@@ -8,31 +8,46 @@ from rbmrec_cli.cli import epochs, terminal
 from rbmrec_cli.cli.compute import set_up_training
 from rbmrec_cli.cli.output import Output
 from rbmrec_cli.cli.terminal import Row
+from rbmrec_cli.errors import UsageError
 from rbmrec_cli.jobs.options import ModelChoice, UpdateOptions
 
 
 def update(choice: ModelChoice, options: UpdateOptions, output: Output) -> None:
-    """Learn from new entries, users and items, and register a new model.
+    """Add new interactions, users and items to the dataset, and learn them.
 
-    The old model stays. Entries that it holds already are skipped, so exports may overlap. The
-    files are read with the flags that `prepare` had, unless others are given.
+    The new model becomes the default, and the old one stays. Rows that are held already are
+    skipped, so exports may overlap. The files are read with the flags that `prepare` had, unless
+    others are given.
 
     \b
     Examples:
       rbmrec update orders-today.csv
       rbmrec update exports/ --titles products.csv --name monday
+      rbmrec update --undo
     """
     set_up_training()
     from rbmrec_cli.jobs import update as job
     from rbmrec_cli.store.home import Home
 
+    if options.undo:
+        if choice.model:
+            raise UsageError("--undo goes back to the model before. Leave out --model.")
+        undone = job.undo(str(choice.data) if choice.data else None, terminal.note)
+        output.report(undone, lambda: [_undone(undone)])
+        return
     child = job.update(options, choice, terminal.progress)
     path = Home().models.path(child.name)
     report = {**child.updates[-1], "data": child.dataset.name, "path": str(path)}
+    report["log"] = child.dataset.log_facts()
     output.report(report, lambda: _tables(report))
     is_default = not (choice.model or choice.data or options.no_default)
     model = "" if is_default else f" --model {shlex.quote(child.name)}"
     terminal.note(f"Next: rbmrec recommend{model} --user {shlex.quote(child.dataset.users[0])}")
+
+
+def _undone(report: Row) -> Any:
+    count = report["undone"]["added"]["ratings"]
+    return terminal.facts({"ratings taken out": count, "default model": report["model"]})
 
 
 def _tables(report: Row) -> Iterator[Any]:
@@ -44,7 +59,8 @@ def _tables(report: Row) -> Iterator[Any]:
             "parent": report["parent"],
             "added": ", ".join(f"{name} {count:,}" for name, count in added.items()),
             **({"older ratings replaced": report["replaced"]} if report["replaced"] else {}),
-            "parent on the new entries": ", ".join(f"{n} {x:.4f}" for n, x in scores) or None,
+            "parent on the new rows": ", ".join(f"{n} {x:.4f}" for n, x in scores) or None,
+            "the dataset holds": report["log"]["ratings"],
             "updated in": f"{report['seconds']:.1f} s",
         }
     )

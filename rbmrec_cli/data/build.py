@@ -1,27 +1,24 @@
 """From a list of events to a dataset: its entries, a subset, a catalogue, an order and a split."""
 
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from rbmrec_cli.data.catalogue import Catalogue, Details
-from rbmrec_cli.data.checks import check_whole
+from rbmrec_cli.data.catalogue import Catalogue, Details, only_in_titles
 from rbmrec_cli.data.csr import Array, CsrMatrix, offsets
 from rbmrec_cli.data.dataset import Dataset, ItemState, Part
-from rbmrec_cli.data.events import distinct_events, event_keys, merged, purchases
+from rbmrec_cli.data.events import distinct_events, event_keys, file_keys, has_repeats, merged
 from rbmrec_cli.data.features import DEFAULT_FEATURES
 from rbmrec_cli.data.interactions import Interactions, ReadReport
-from rbmrec_cli.data.new_items import only_in_titles
 from rbmrec_cli.data.ordering import order_within, ranks
+from rbmrec_cli.data.returns import without_returns
 from rbmrec_cli.data.scale import Scale
-from rbmrec_cli.data.splits import BY_LAST_ENTRIES, DEFAULT_RATIOS, Ratios, Split
+from rbmrec_cli.data.splits import AUTO, BY_LAST_ENTRIES, DEFAULT_RATIOS, Ratios, Split
 from rbmrec_cli.data.subsets import Subset
 from rbmrec_cli.data.texts import Texts
-from rbmrec_cli.errors import RbmrecError, UsageError
+from rbmrec_cli.errors import RbmrecError
 
 
 @dataclass(frozen=True)
@@ -29,17 +26,10 @@ class Preparation:
     split: Split = field(default_factory=Split)
     subset: Subset = field(default_factory=Subset)
     like_from: float | None = None
-    repeats: bool = False
+    repeats: bool | None = False  # None keeps them where an unrated log has any
     item_features: tuple[str, ...] = DEFAULT_FEATURES
     max_new_items: int | None = None
-
-    def __post_init__(self) -> None:
-        if self.like_from is not None:
-            if not (isinstance(self.like_from, Real) and math.isfinite(self.like_from)):
-                raise UsageError("--like-from needs a rating, such as 4.")
-            vars(self)["like_from"] = float(self.like_from)
-        if self.max_new_items is not None:
-            vars(self)["max_new_items"] = check_whole("--max-new-items", self.max_new_items, 0)
+    keep_returned: bool = False
 
 
 def build(
@@ -54,24 +44,33 @@ def build(
 
     `describe` is given the events' item ids, and returns the details of those and other items.
     """
-    events = purchases(events, report)
-    ids_in_log = events.item_ids
+    ids_in_log, is_timed = events.item_ids, events.times is not None
     details = describe(Texts.of(name for name in ids_in_log if "\0" not in name))
-    events = events.renumbered().by_pair()
-    weighted = None if events.weights is None else distinct_events(events, report)
-    entries = merged(weighted or events, preparation.repeats, report)
+    keys = [] if events.has_dates else [own[-1:] for own in file_keys(events)]
+    events = distinct_events(events.renumbered().by_pair(), report)
+    keys += [event_keys(events)] if is_timed and events.weights is not None else []
+    listed = len(events)
+    events, settled = without_returns(events, report, keep_returned=preparation.keep_returned)
+    if not len(events):
+        raise RbmrecError("Every purchase was returned. --keep-returned learns from them anyway.")
+    chosen = ["split"] * (preparation.split.method == AUTO)
+    if (repeats := preparation.repeats) is None:
+        repeats = bool(np.isnan(events.values).all()) and has_repeats(events)
+        chosen.append("repeats")
+    entries = preparation.subset.of(
+        merged(events, repeats, report), preparation.split.seed, report.dropped
+    )
     del events
-    count = len(entries)
-    entries = preparation.subset.of(entries, preparation.split.seed, report.dropped)
-    if len(entries) < count:
-        weighted = weighted and _among(weighted, entries).renumbered()
-        entries = entries.renumbered()
+    entries = entries.renumbered() if len(entries) < listed else entries
+    preparation = replace(preparation, repeats=repeats, split=preparation.split.resolved(entries))
     catalogue = Catalogue.of(entries.item_ids)
     if details:
         catalogue = _catalogue(entries.item_ids, ids_in_log, details, preparation, report)
-    origin = {**(source or {}), **asdict(preparation), "dropped": dict(report.dropped)}
+    origin = {**(source or {}), **asdict(preparation), "chosen": chosen}
+    origin["dropped"] = dict(report.dropped)
     dataset = _assemble(name, entries, catalogue, preparation, report, origin)
-    return replace(dataset, events=np.sort(event_keys(weighted))) if weighted else dataset
+    seen = np.sort(np.concatenate([*keys, settled]))
+    return replace(dataset, events=seen if len(seen) else None)
 
 
 def dataset_of(
@@ -112,33 +111,48 @@ def dataset_of(
         None if weights is None else weights.astype(np.float32),
     )
     if features:
-        catalogue = catalogue.with_features(n_new=new_items)
+        is_new = np.arange(len(catalogue)) >= len(events.item_ids)
+        catalogue = catalogue.with_features(is_new=is_new)
     preparation = Preparation(Split(split, ratios, seed), repeats=repeats)
     entries = merged(events.by_pair(), repeats, ReadReport())
     return _assemble(name, entries, catalogue, preparation, ReadReport(), asdict(preparation))
 
 
-def split_again(dataset: Dataset) -> Dataset:
-    """A grown dataset with its split drawn afresh, by the same method, ratios and seed."""
-    ratings, split = dataset.ratings, Split(**dataset.origin["split"])
-    if split.test_from:  # that date would hold out all that the dataset has grown by
+def refreshed(dataset: Dataset) -> Dataset:
+    """A dataset that updates have revised, as `prepare` would make it of all that it now holds.
+
+    Its features, its scale and its split are worked out again. A given test part stays.
+    """
+    if not dataset.states:
+        return dataset
+    catalogue = dataset.catalogue.with_features(dataset.feature_columns, dataset.is_new)
+    dataset, origin = replace(dataset, catalogue=catalogue), dataset.origin
+    if not dataset.split_is_stale:
+        return dataset
+    split, entries = Split(**origin["split"]), dataset.interactions()
+    if origin.get("test") or origin.get("fold"):
+        entries = replace(entries, given_test=dataset.parts == Part.TEST)
+    elif split.test_from:  # that date would hold out all that the dataset has grown by
         split = Split("time", seed=split.seed)
-    times = ratings.times
-    if dataset.dated and times is None:  # format 1 keeps only each user's order
-        times = np.arange(ratings.size, dtype=np.float64)
+    elif "split" in origin.get("chosen", ()):
+        split = replace(split, method=AUTO, ratios=split.asked_ratios or split.ratios)
+    only_order = dataset.dated and entries.times is None  # as format 1 keeps it
+    if only_order:
+        entries = replace(entries, times=np.arange(len(entries), dtype=np.float64))
         split = replace(split, method="latest") if split.method == "time" else split
-    items, values, weights = ratings.indices, ratings.values, ratings.weights
-    entries = Interactions(
-        dataset.users.tolist(), [], ratings.rows, items, values, times, weights=weights
+    entries = entries.by_pair()
+    split = split.resolved(entries)
+    ratings, parts, fold_in, quantities = _split(entries, split, len(catalogue))
+    scale = dataset.scale and Scale.of(ratings.values[parts != Part.TEST], origin.get("like_from"))
+    return replace(
+        dataset,
+        ratings=replace(ratings, times=None) if only_order else ratings,
+        parts=parts,
+        scale=scale if scale and scale.low < scale.high else dataset.scale,
+        origin=origin | {"split": asdict(split), "split_is_stale": False},
+        fold_in=fold_in,
+        quantities=quantities,
     )
-    ordered, parts, fold_in = _split(entries, split, len(dataset.catalogue))
-    ordered = replace(ordered, times=None) if ratings.times is None else ordered
-    return replace(dataset, ratings=ordered, parts=parts, fold_in=fold_in)
-
-
-def _among(events: Interactions, entries: Interactions) -> Interactions:
-    """The events of the users and items that `entries` have."""
-    return events.take(np.isin(events.users, entries.users) & np.isin(events.items, entries.items))
 
 
 def _catalogue(
@@ -161,7 +175,7 @@ def _catalogue(
     new = only_in_titles(ids, ids_in_log, len(rated), preparation.max_new_items, report)
     found += [details[name] for name in new]
     catalogue = Catalogue.described(rated + new, found)
-    return catalogue.with_features(found, preparation.item_features, len(new))
+    return catalogue.with_features(preparation.item_features, np.arange(len(found)) >= len(rated))
 
 
 def _assemble(
@@ -172,7 +186,7 @@ def _assemble(
     report: ReadReport,
     origin: dict[str, Any],
 ) -> Dataset:
-    ratings, parts, fold_in = _split(entries, preparation.split, len(catalogue))
+    ratings, parts, fold_in, quantities = _split(entries, preparation.split, len(catalogue))
     scale = _scale(ratings.values, parts, preparation.like_from, report)
     if scale is None:
         ratings = ratings.with_values(np.full_like(ratings.values, np.nan))
@@ -188,16 +202,17 @@ def _assemble(
         dated=entries.times is not None,
         origin=origin,
         has_dates=entries.has_dates,
-        repeats=preparation.repeats,
+        repeats=bool(preparation.repeats),
         item_states=item_states if item_states.any() else None,
         fold_in=fold_in,
+        quantities=quantities,
     )
 
 
 def _split(
     entries: Interactions, split: Split, n_items: int
-) -> tuple[CsrMatrix, Array, Array | None]:
-    """Entries that are in order of user as a matrix in order of time, its parts and its fold-in."""
+) -> tuple[CsrMatrix, Array, Array | None, Array | None]:
+    """Rows in order of user as a matrix in order of time, and its parts, fold-in and quantities."""
     parts = split.parts(entries)
     fold_in = split.fold_in(entries, parts)
     indptr = offsets(np.bincount(entries.users, minlength=len(entries.user_ids)))
@@ -205,11 +220,12 @@ def _split(
         indptr, entries.items, entries.values, n_items, entries.times, entries.weights
     )
     if entries.times is None:
-        return ratings, parts, fold_in
+        return ratings, parts, fold_in, entries.quantities
     ties = [parts] if split.method in BY_LAST_ENTRIES else []
     shuffle = entries.shuffle_keys(split.seed)
     order = order_within(entries.users, ranks(entries.times), *ties, shuffle)
-    return ratings.gather(indptr, order), parts[order], None if fold_in is None else fold_in[order]
+    fold_in, quantities = (it if it is None else it[order] for it in (fold_in, entries.quantities))
+    return ratings.gather(indptr, order), parts[order], fold_in, quantities
 
 
 def _scale(

@@ -1,7 +1,8 @@
 """What is known about the items."""
 
+import json
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -9,8 +10,11 @@ import numpy as np
 
 from rbmrec_cli.data.csr import Array, CsrMatrix
 from rbmrec_cli.data.features import DEFAULT_FEATURES, feature_matrix, features_of, learnable
-from rbmrec_cli.data.texts import Texts
+from rbmrec_cli.data.interactions import ReadReport, natural
+from rbmrec_cli.data.texts import UNKNOWN, Texts
 
+MAX_NEW_ITEMS = 20_000  # by default, or as many as are rated: each costs a model time and memory
+_OWN_FEATURES = ("title", "genres", "year", "years", "authors")  # they come from `Details`' fields
 _ISBN = re.compile(r"\d{13}|\d{6,9}[\dX]", re.ASCII)  # a spreadsheet drops leading zeros
 
 
@@ -47,6 +51,7 @@ class Catalogue:
     isbns: Texts  # as `normal_isbn` gives them
     features: CsrMatrix | None = None  # items × features, of ones: all that a model may learn from
     feature_names: Texts | None = None
+    others: Texts | None = None  # each item's `Details.others`, as JSON
 
     @classmethod
     def of(
@@ -71,7 +76,9 @@ class Catalogue:
     @classmethod
     def described(cls, ids: Sequence[str], details: Sequence[Details]) -> "Catalogue":
         """Without features."""
-        return cls.of(ids, *list(zip(*details, strict=True))[:-1])
+        *columns, others = zip(*details, strict=True)
+        packed = Texts.of(json.dumps(it) if it else "" for it in others) if any(others) else None
+        return replace(cls.of(ids, *columns), others=packed)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -81,21 +88,81 @@ class Catalogue:
         return self.titles[item_index] or self.ids[item_index]
 
     def details(self) -> list[Details]:
-        """Of each item. Its tags and further columns are kept as features alone."""
         columns = self.titles, self.genres, self.years, self.imdb, self.authors, self.isbns
-        return [Details(*row) for row in zip(*(it.tolist() for it in columns), strict=True)]
+        rows = zip(*(it.tolist() for it in columns), self._others(), strict=True)
+        return [Details(*row) for row in rows]
 
     def with_features(
-        self,
-        details: Sequence[Details] | None = None,
-        columns: Collection[str] = DEFAULT_FEATURES,
-        n_new: int = 0,
+        self, columns: Collection[str] = DEFAULT_FEATURES, is_new: Array | None = None
     ) -> "Catalogue":
-        """With the features that a model could learn, if the last `n_new` items have no entry."""
-        items = [item.features(columns) for item in details or self.details()]
-        if not (names := learnable(items, len(self) - n_new)):
-            return self
+        """With the features that a model could learn, if nobody has chosen the `is_new` items."""
+        items = [item.features(columns) for item in self.details()]
+        is_new = np.zeros(len(self), bool) if is_new is None else is_new
+        rated_first = [items[at] for at in np.argsort(is_new, kind="stable").tolist()]
+        if not (names := learnable(rated_first, int(np.count_nonzero(~is_new)))):
+            return replace(self, features=None, feature_names=None)
         return replace(self, features=feature_matrix(items, names), feature_names=Texts.of(names))
+
+    def revised(
+        self, ids: Texts, details: Mapping[str, Details], columns: Collection[str]
+    ) -> "Catalogue":
+        """With further `ids` after its own, and the `details` of some items replaced.
+
+        The list of features stays as a model knows it, and only items that had none gain any.
+        """
+        if not details and len(ids) == len(self):
+            return self
+        more = len(ids) - len(self)
+        items = self.details() + [Details()] * more
+        for at, item in zip(ids.find(list(details)), details.values(), strict=True):
+            if at != UNKNOWN:
+                items[at] = item
+        catalogue = Catalogue.described(ids.tolist(), items)
+        if self.feature_names is None:
+            return catalogue
+        known = zip(self._features() + [[]] * more, items, strict=True)
+        rows = (own or item.features(columns) for own, item in known)
+        features = feature_matrix(rows, self.feature_names.tolist())
+        return replace(catalogue, features=features, feature_names=self.feature_names)
+
+    def _features(self) -> list[list[str]]:
+        if self.features is None or self.feature_names is None:
+            return [[]] * len(self)
+        names, indices = self.feature_names.tolist(), self.features.indices.tolist()
+        return [[names[at] for at in indices[span]] for span in self.features.spans()]
+
+    def _others(self) -> list[tuple[tuple[str, str], ...]]:
+        if self.others is not None:
+            return [tuple(map(tuple, json.loads(it))) if it else () for it in self.others.tolist()]
+        found = []  # format 2 kept tags and further columns as features alone
+        for names in self._features():
+            cells: dict[str, list[str]] = {}
+            for column, _, value in (name.partition("=") for name in names):
+                if column not in _OWN_FEATURES:
+                    cells.setdefault(column, []).append(value)
+            found.append(tuple((column, "|".join(own)) for column, own in cells.items()))
+        return found
+
+
+def only_in_titles(
+    described: Collection[str],
+    named: Sequence[str],
+    n_rated: int,
+    limit: int | None,
+    report: ReadReport,
+) -> list[str]:
+    """The `described` ids that no row has `named`, in natural order; or none, beyond `limit`."""
+    if not (ids := list(described)):
+        return []
+    found, is_new = Texts.of(ids).find(named), np.ones(len(ids), bool)
+    is_new[found[found != UNKNOWN]] = False
+    if (count := int(is_new.sum())) > (max(MAX_NEW_ITEMS, n_rated) if limit is None else limit):
+        report.note(
+            f"Left out the {count:,} items that only the titles have: each would cost a model time "
+            f"and memory. `prepare --max-new-items {count}` keeps them, as new items."
+        )
+        return []
+    return sorted((ids[at] for at in np.flatnonzero(is_new)), key=natural)
 
 
 def normal_isbn(text: str) -> str:

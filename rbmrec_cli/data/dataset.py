@@ -1,7 +1,8 @@
 """Ratings with their ids and their split."""
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
 from typing import Any
@@ -10,6 +11,8 @@ import numpy as np
 
 from rbmrec_cli.data.catalogue import Catalogue
 from rbmrec_cli.data.csr import Array, CsrMatrix
+from rbmrec_cli.data.features import DEFAULT_FEATURES
+from rbmrec_cli.data.interactions import Interactions
 from rbmrec_cli.data.scale import Scale
 from rbmrec_cli.data.texts import Texts
 
@@ -23,7 +26,7 @@ class Part(IntEnum):
 class ItemState(IntEnum):
     RATED = 0
     NEW = 1  # only a titles file has it
-    LISTED = 2  # likewise, but an update brought it, so it is listed with the rated items
+    LISTED = 2  # it has no interaction either, but an update brought it, so it is listed
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,10 +42,11 @@ class Dataset:
     has_dates: bool = False  # whether `ratings.times` are dates, and not only positions
     repeats: bool = False  # whether every event of a pair is kept
     item_states: Array | None = None  # (items,) uint8: each one's ItemState; None if all are rated
-    fold_in: Array | None = (
-        None  # (entries,) bool: held-out users' input, under the new-users split
-    )
-    events: Array | None = None  # int64, sorted: a hash of each event whose weight has been added
+    fold_in: Array | None = None  # (interactions,) bool: held-out users' input, under new-users
+    # int64, sorted: hashes of the rows that have been counted and cannot be seen in `ratings`.
+    # They are weighted events, returns, returned purchases and files without times.
+    events: Array | None = None
+    quantities: Array | None = None  # (interactions,) float32: the units not returned, or NaN
 
     def __repr__(self) -> str:
         sizes = f"{len(self.users):,} users, {len(self.catalogue):,} items"
@@ -53,14 +57,43 @@ class Dataset:
         return self.origin["split"]["method"]
 
     @property
-    def grown(self) -> bool:
-        """Whether updates have added entries, which the stored dataset of its name lacks."""
-        return bool(self.growth)
+    def feature_columns(self) -> Sequence[str]:
+        return self.origin.get("item_features", DEFAULT_FEATURES)
 
     @property
-    def growth(self) -> list[str]:
-        """Its fingerprint after each of the latest updates that added entries, oldest first."""
+    def state(self) -> str:
+        """Names the content of the log. An update changes it, and splitting again does not."""
+        return self.states[-1] if self.states else self.fingerprint
+
+    @property
+    def states(self) -> list[str]:
+        """The latest states that updates have taken it through, oldest first."""
         return self.origin.get("growth", [])
+
+    @property
+    def updates(self) -> int:
+        """How many it has had since it was prepared."""
+        return self.origin.get("updates", len(self.states))
+
+    @property
+    def split_is_stale(self) -> bool:
+        """Whether updates have changed its interactions since it was split."""
+        return self.origin.get("split_is_stale", bool(self.states))
+
+    def log_facts(self) -> dict[str, Any]:
+        """The state of the log, as the JSON of a score names it."""
+        return {"state": self.state, "updates": self.updates, "ratings": self.ratings.size}
+
+    def interactions(self, users: Array | None = None) -> Interactions:
+        """The rows of everyone, with the ids; or of some users, without."""
+        if users is None:
+            rows = self.interactions(np.arange(len(self.users)))
+            return replace(rows, user_ids=self.users.tolist(), item_ids=self.catalogue.ids.tolist())
+        own, quantities = self.ratings.take(users), self.quantities
+        if quantities is not None:
+            quantities = quantities[self.ratings.positions(users)]
+        columns = users[own.rows].astype(np.int32), own.indices, own.values, own.times
+        return Interactions([], [], *columns, self.has_dates, own.weights, quantities=quantities)
 
     @cached_property
     def is_new(self) -> Array:

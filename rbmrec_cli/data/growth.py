@@ -1,181 +1,113 @@
-"""Appending entries, users, items and titles to a dataset. No id is ever renumbered."""
+"""What new rows change in a dataset: a correction replaces, a repeat counts once, a return cancels.
+
+The rows of each pair that they name go through the steps of `prepare` again, so a dataset that has
+grown equals one that was prepared from all of its rows at once.
+"""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from rbmrec_cli.data.catalogue import Catalogue, Details
-from rbmrec_cli.data.csr import Array, CsrMatrix, offsets
-from rbmrec_cli.data.dataset import Dataset, ItemState, Part
-from rbmrec_cli.data.events import distinct_events, event_keys, merged, purchases
-from rbmrec_cli.data.features import DEFAULT_FEATURES, feature_matrix
+from rbmrec_cli.data.catalogue import Details, only_in_titles
+from rbmrec_cli.data.csr import Array
+from rbmrec_cli.data.dataset import Dataset
+from rbmrec_cli.data.events import (
+    distinct_events,
+    event_keys,
+    file_keys,
+    float_bits,
+    has_repeats,
+    merged,
+)
 from rbmrec_cli.data.interactions import Interactions, ReadReport
-from rbmrec_cli.data.new_items import only_in_titles
-from rbmrec_cli.data.ordering import order_by, ranks
-from rbmrec_cli.data.texts import UNKNOWN, Texts
+from rbmrec_cli.data.ordering import hashed, order_by, ranks
+from rbmrec_cli.data.returns import is_return, return_keys, without_returns
+from rbmrec_cli.data.revision import Revision, changes
+from rbmrec_cli.data.texts import UNKNOWN
 from rbmrec_cli.errors import RbmrecError
 
-_HELD = "events that are held already"
-_ENOUGH_IDS = 20  # to expect a known one among them
+HELD = "events that are held already"
+_LEAST_OVERLAP = 20  # rows, for a file that begins as an earlier one did to be no coincidence
+_TIME_UNITS = (86_400, 60, 1, 0.001)  # in seconds: what an export may have cut its dates to
+_FLOAT_NOISE = 5e-6  # seconds
 
 
-@dataclass(frozen=True, eq=False)
-class Growth:
-    dataset: Dataset
-    is_added: Array  # (entries,) bool: those of `dataset` that are new, or replace an older one
-    added: dict[str, int]  # users; items with their first entry; ratings; new_items, from titles
-    replaced: int  # how many of the added ratings took an older one's place
-    skipped: int  # events that were held already, or are older than their pair's entry
-    dropped: dict[str, int]  # every row that was left out, by reason
-
-
-def grow(
+def revision_for(
     dataset: Dataset,
     events: Interactions,
+    details: Mapping[str, Details],
     report: ReadReport,
-    details: Mapping[str, Details] | None = None,
-) -> Growth:
-    """`dataset` with `events`, which join its training part. `details` describes items by id."""
-    ids_in_log, events = events.item_ids, purchases(events, report).renumbered()
-    user_ids, users = _appended(dataset.users, events.user_ids)
-    item_ids, items = _appended(dataset.catalogue.ids, events.item_ids)
-    events = replace(events, users=users[events.users], items=items[events.items]).by_pair()
-    _note_strange_ids(dataset, events, user_ids, item_ids, report)
-    ratings, parts, is_added = dataset.ratings, np.asarray(dataset.parts), None
-    fold_in, held_events, replaced = dataset.fold_in, dataset.events, 0
-    if len(events):
-        entries, held_events, older = _news(dataset, events, report)
-        ratings, sources = _with_entries(dataset, entries, older, len(user_ids))
-        is_added, replaced = sources == UNKNOWN, int(np.count_nonzero(older != UNKNOWN))
-        parts = np.append(parts, np.uint8(Part.TRAIN))[sources]
-        fold_in = None if fold_in is None else np.append(fold_in, False)[sources]
-    if is_added is None:
-        is_added = np.zeros(ratings.size, bool)
-    limit = dataset.origin.get("max_new_items")
-    new = only_in_titles(details or {}, item_ids + ids_in_log, len(item_ids), limit, report)
-    states = np.full(len(item_ids) + len(new), ItemState.LISTED, np.uint8)
-    states[: len(dataset.catalogue)] = 0 if dataset.item_states is None else dataset.item_states
-    states[items] = ItemState.RATED
-    grown = replace(
-        dataset,
-        users=Texts.of(user_ids),
-        catalogue=_catalogue(dataset, item_ids + new, details or {}),
-        ratings=replace(ratings, n_columns=len(states)),
-        parts=parts,
-        item_states=states if states.any() else None,
-        fold_in=fold_in,
-        events=held_events,
+    *,
+    in_order: bool = False,
+) -> Revision:
+    """What some rows and item descriptions change in `dataset`.
+
+    Args:
+        events: The rows, in the order of their files.
+        details: The descriptions, by item id.
+        report: Counts each row that is left out.
+        in_order: Whether the order of the rows stands for their times.
+    """
+    named = events.item_ids
+    events = _conformed(dataset, replace(events, times=None) if in_order else events, report)
+    keys, is_timed = [np.zeros(0, np.int64)], events.times is not None
+    if not is_timed and (dataset.repeats or dataset.dated or events.weights is not None):
+        events, keys[0] = _unseen_files(dataset, events, report)
+    if not is_timed and dataset.ratings.times is not None:
+        events = _after_the_end(dataset, events, in_order, report)
+    as_listed = _numbered(dataset, events)
+    events = as_listed.by_pair()
+    held = _held_pairs(dataset, events)
+    repeats = dataset.repeats
+    if is_timed and len(events):
+        events = _unseen_events(dataset, events, held, report)
+        keys += [] if events.weights is None else [event_keys(events)]
+        repeats = repeats or _begins_repeats(dataset, events, held)
+    events = _without_held(events, held, repeats, report)
+    rows = Interactions.stacked([held, events]).by_pair()
+    keep_returned = dataset.origin.get("keep_returned", False)
+    rows, settled = without_returns(rows, report, keep_returned=keep_returned)
+    added, is_new, removed = changes(held, merged(rows, repeats, ReadReport()))
+    merged(events.take(~is_return(events)), repeats, report)  # counts the copies among the new rows
+    order = _history_order(dataset, added, as_listed)
+    added = added.take(order).compacted()
+    details, new_items = _new_details(dataset, details, added, named, report)
+    added = replace(added, item_ids=added.item_ids + new_items)
+    revision = Revision(
+        "",
+        added,
+        is_new[order],
+        removed.compacted(),
+        np.concatenate([*keys, settled]),
+        details,
+        repeats,
+        dict(report.settled),
     )
-    _note_untitled(dataset.catalogue, grown.catalogue, report)
-    added = {
-        "users": len(user_ids) - len(dataset.users),
-        "items": int(np.count_nonzero(~grown.is_new) - np.count_nonzero(~dataset.is_new)),
-        "ratings": int(np.count_nonzero(is_added)),
-        "new_items": len(new),
-    }
-    return Growth(grown, is_added, added, replaced, report.dropped[_HELD], dict(report.dropped))
+    return revision.following(dataset.state)
 
 
-def _appended(held: Texts, ids: list[str]) -> tuple[list[str], Array]:
-    """The `held` ids followed by those of `ids` that they lack, and the index of each of `ids`."""
-    indices = held.find(ids).astype(np.int32)
-    unknown = np.flatnonzero(indices == UNKNOWN)
-    indices[unknown] = len(held) + np.arange(len(unknown))
-    return held.tolist() + [ids[at] for at in unknown], indices
-
-
-def _note_strange_ids(
-    dataset: Dataset,
-    events: Interactions,
-    user_ids: list[str],
-    item_ids: list[str],
-    report: ReadReport,
-) -> None:
-    """Another spelling of the ids, or swapped columns, would pass for growth."""
-    for kind, ids, held, indices in (
-        ("user", user_ids, len(dataset.users), np.unique(events.users)),
-        ("item", item_ids, len(dataset.catalogue), np.unique(events.items)),
-    ):
-        known = np.count_nonzero(indices < held)
-        if len(indices) >= _ENOUGH_IDS and known < len(indices) / _ENOUGH_IDS:
-            report.note(
-                f"The model knows only {known:,} of these {len(indices):,} {kind}s: its ids are "
-                f"like {ids[0]!r}, and these like {ids[-1]!r}. If they are not new, check the "
-                "columns and how the ids are written."
-            )
-
-
-def _note_untitled(old: Catalogue, grown: Catalogue, report: ReadReport) -> None:
-    untitled = [at for at in range(len(old), len(grown)) if not grown.titles[at]]
-    if untitled and any(old.titles.tolist()):
-        report.note(
-            f"Added items that have no title and will show their id: {len(untitled):,}, such as "
-            f"{grown.ids[untitled[0]]!r}. --titles describes them, now or in a later update."
-        )
-
-
-def _news(
-    dataset: Dataset, events: Interactions, report: ReadReport
-) -> tuple[Interactions, Array | None, Array]:
-    """The entries to add; the hashes of all weighted events; and the entry that each replaces."""
-    held, held_events = dataset.ratings, dataset.events
-    has_times = held.times is not None and events.times is not None
-    events = _on_scale(dataset, _with_times(dataset, events, report), report)
-    if held.weights is None:
-        if events.weights is not None:
-            report.note(
-                "The model's data has no weights, so all events above weight 0 count alike."
-            )
-        events = replace(events, weights=None, kinds=None)
-    else:
-        weights = np.ones(len(events), np.float32) if events.weights is None else events.weights
-        events = distinct_events(replace(events, weights=weights), report)
-        keys = event_keys(events)
-        known = np.zeros(0, np.int64) if held_events is None else np.asarray(held_events)
-        unseen = _find(keys, known) == UNKNOWN
-        report.drop(_HELD, np.count_nonzero(~unseen))
-        events, held_events = events.take(unseen), np.sort(np.append(known, keys[unseen]))
-    entries = merged(events, dataset.repeats, report) if len(events) else events
-    older = _older(dataset, entries)
-    is_held, at = older != UNKNOWN, older.clip(0)
-    values = np.where(is_held & np.isnan(entries.values), held.values[at], entries.values)
-    if held.weights is not None and entries.weights is not None:
-        weights, times = entries.weights + is_held * held.weights[at], entries.times
-        if held.times is not None and times is not None:
-            times = np.where(is_held, np.maximum(times, held.times[at]), times)
-        return replace(entries, values=values, times=times, weights=weights), held_events, older
-    if dataset.repeats:
-        keep = ~is_held
-    elif has_times and held.times is not None:
-        keep = ~is_held | (entries.times > held.times[at])
-    else:  # nothing shows which is newer, so only another rating is news
-        keep = ~is_held | (~np.isnan(values) & (values != held.values[at]))
-    report.drop(_HELD, np.count_nonzero(~keep))
-    return replace(entries, values=values).take(keep), held_events, older[keep]
-
-
-def _with_times(dataset: Dataset, events: Interactions, report: ReadReport) -> Interactions:
-    """With times of the dataset's kind. Format 1 has none, but needs their order."""
-    held = dataset.ratings.times
-    if not dataset.dated:
-        return replace(events, times=None)
-    if held is None:
-        return events
-    if events.times is None:
-        report.note("The new entries have no times, so they get the latest that the model has.")
-        return replace(events, times=np.full(len(events), np.max(held)))
-    if events.has_dates != dataset.has_dates:
+def _conformed(dataset: Dataset, events: Interactions, report: ReadReport) -> Interactions:
+    """With the dataset's kind of times, ratings and weights."""
+    held = dataset.ratings
+    if not len(events):
+        return dataset.interactions(np.zeros(0, np.int64))
+    if held.times is None:
+        if dataset.dated and events.times is not None:  # format 1 keeps only each user's order
+            events = events.take(np.argsort(events.times, kind="stable"))
+        events = replace(events, times=None)
+    elif events.times is not None and events.has_dates != dataset.has_dates:
         old, new = ("dates", "positions") if dataset.has_dates else ("positions", "dates")
         raise RbmrecError(
-            f"The model's entries have {old}, and the new ones have {new}. "
+            f"The dataset has {old}, and the new rows have {new}. "
             f"Give them {old} too, or ignore their times with --columns time=_."
         )
-    return events
-
-
-def _on_scale(dataset: Dataset, events: Interactions, report: ReadReport) -> Interactions:
-    """A model's levels are fixed: a rating a little off the scale takes its nearer end."""
+    if held.weights is None:
+        if events.weights is not None:
+            report.note("The dataset has no weights, so all events above weight 0 count alike.")
+        events = replace(events, weights=None, kinds=None)
+    elif events.weights is None:
+        events = replace(events, weights=np.ones(len(events), np.float32))
     if (scale := dataset.scale) is None:
         return replace(events, values=np.full_like(events.values, np.nan))
     values, slack = events.values, (scale.high - scale.floor) / 2
@@ -185,72 +117,174 @@ def _on_scale(dataset: Dataset, events: Interactions, report: ReadReport) -> Int
             f"{scale.high:g}. Correct it, or see --unrated. Another scale needs `rbmrec prepare`."
         )
     if off := np.count_nonzero((values < scale.low) | (values > scale.high)):
-        report.note(f"Ratings off the model's scale take its nearer end: {off:,}.")
-    return replace(events, values=values.clip(scale.low, scale.high))
+        report.note(f"Ratings off the model's scale are learnt as its nearer end: {off:,}.")
+    return events
 
 
-def _older(dataset: Dataset, entries: Interactions) -> Array:
-    """The dataset's entry of the same pair as each, and with repeats of the same time."""
-    held, users = dataset.ratings, np.unique(entries.users)
-    if dataset.repeats and held.times is None and held.weights is not None:
-        return np.full(len(entries), UNKNOWN)  # each event that was not held is an entry
-    users = users[users < held.n_rows]
-    own = held.take(users)
-    theirs = Interactions([], [], users[own.rows], own.indices, own.values, own.times)
-    ours = replace(entries, kinds=None, times=None if held.times is None else entries.times)
-    old_keys, keys = (
-        event_keys(it) if dataset.repeats else it.users.astype(np.int64) << 32 | it.items
-        for it in (theirs, ours)
-    )
-    order = np.argsort(old_keys)
-    return np.append(held.positions(users)[order], UNKNOWN)[_find(keys, old_keys[order])]
+def _is_seen(dataset: Dataset, keys: Array) -> Array:
+    if dataset.events is None:
+        return np.zeros(len(keys), bool)
+    return _find(keys, np.asarray(dataset.events)) != UNKNOWN
+
+
+def _unseen_files(
+    dataset: Dataset, events: Interactions, report: ReadReport
+) -> tuple[Interactions, Array]:
+    """Without the files that came before, whole or as the start of a longer one; and their keys."""
+    keep: list[Array] = [np.zeros(0, bool)]
+    keys: list[int] = []
+    for prefixes in file_keys(events):
+        seen = _is_seen(dataset, prefixes) | np.isin(prefixes, keys)
+        seen[: min(_LEAST_OVERLAP, len(seen)) - 1] = False
+        keep.append(np.arange(len(seen)) > np.flatnonzero(seen).max(initial=-1))
+        keys += [] if seen[-1] else [prefixes[-1]]
+    report.drop(HELD, np.count_nonzero(~(unseen := np.concatenate(keep))))
+    return events.take(unseen), np.array(keys, np.int64)
+
+
+def _after_the_end(
+    dataset: Dataset, events: Interactions, in_order: bool, report: ReadReport
+) -> Interactions:
+    """Rows without times follow all that the dataset holds: one by one, or as one basket."""
+    steps = np.arange(1.0, len(events) + 1) if in_order else np.ones(len(events))
+    if len(events) and not in_order:
+        report.note("The new rows have no times, so they come just after the dataset's latest.")
+    assert dataset.ratings.times is not None
+    return replace(events, times=np.max(dataset.ratings.times) + steps, has_dates=dataset.has_dates)
+
+
+def _numbered(dataset: Dataset, events: Interactions) -> Interactions:
+    """By the dataset's indices. Ids that it lacks follow its own."""
+    events = events.renumbered()
+    user_ids, users = dataset.users.extended(events.user_ids)
+    item_ids, items = dataset.catalogue.ids.extended(events.item_ids)
+    events = replace(events, user_ids=user_ids.tolist(), item_ids=item_ids.tolist())
+    return replace(events, users=users[events.users], items=items[events.items])
+
+
+def _held_pairs(dataset: Dataset, events: Interactions) -> Interactions:
+    """The dataset's interactions of the pairs that `events` name."""
+    users = np.unique(events.users)
+    held = dataset.interactions(users[users < len(dataset.users)])
+    held = held.take(np.isin(held.pairs, events.pairs))
+    return replace(held, user_ids=events.user_ids, item_ids=events.item_ids).by_pair()
+
+
+def _unseen_events(
+    dataset: Dataset, events: Interactions, held: Interactions, report: ReadReport
+) -> Interactions:
+    """Without the weighted events, returns and returned purchases that came before."""
+    assert events.times is not None and held.times is not None
+    seen = _is_seen(dataset, return_keys(events))
+    same = _same_instant(events, held) if dataset.has_dates else np.full(len(events), UNKNOWN)
+    times = np.where(same == UNKNOWN, events.times, np.append(held.times, 0)[same])
+    respelled, events = (times != events.times).any(), replace(events, times=times)
+    if events.weights is not None:
+        kinds = [] if events.kinds is None else [events.kinds]
+        as_in_format_2 = hashed(hashed(events.users, events.items, *kinds), float_bits(times))
+        seen |= _is_seen(dataset, event_keys(events)) | _is_seen(dataset, as_in_format_2)
+        if respelled and dataset.repeats:  # the hashes are of the times in another unit
+            seen |= same != UNKNOWN
+        elif respelled:
+            newest = np.append(held.times, -np.inf)[_find(events.pairs, held.pairs)]
+            seen |= ~is_return(events) & (times <= newest)
+    report.drop(HELD, np.count_nonzero(seen))
+    return distinct_events(events.take(~seen), report)
+
+
+def _same_instant(events: Interactions, held: Interactions) -> Array:
+    """The held interaction of each event's pair and date, though either was cut to some unit."""
+    assert events.times is not None and held.times is not None
+    found = np.full(len(events), UNKNOWN)
+    for unit in (0, *reversed(_TIME_UNITS)):
+        ours, theirs = (
+            float_bits((it + _FLOAT_NOISE) // unit if unit else it)
+            for it in (events.times, held.times)
+        )
+        eligible = np.ones(len(held), bool)
+        if unit >= 1 and (events.times % unit).any():  # then the held ones must have been cut
+            eligible = held.times % unit == 0
+            eligible &= 2 * eligible.sum() > len(held)
+        keys, places = hashed(held.pairs, theirs)[eligible], np.flatnonzero(eligible)
+        order = np.argsort(keys, kind="stable")
+        match = np.append(places[order], UNKNOWN)[_find(hashed(events.pairs, ours), keys[order])]
+        found = np.where(found == UNKNOWN, match, found)
+    return np.where(is_return(events), UNKNOWN, found)
+
+
+def _begins_repeats(dataset: Dataset, events: Interactions, held: Interactions) -> bool:
+    """An unrated log that had no repeats when it was prepared keeps them once they come."""
+    if dataset.scale or "repeats" not in dataset.origin.get("chosen", ()):
+        return False
+    return has_repeats(Interactions.stacked([held, events.take(~is_return(events))]).by_pair())
+
+
+def _without_held(
+    events: Interactions, held: Interactions, repeats: bool, report: ReadReport
+) -> Interactions:
+    """Without the rows that say nothing new. One that has no rating takes its pair's."""
+    if repeats and events.times is None:
+        return events
+    ours, theirs = (hashed(it.pairs, _moments(it) * repeats) for it in (events, held))
+    order = np.argsort(theirs)
+    at = np.append(order, UNKNOWN)[_find(ours, theirs[order])]
+    rating = np.append(held.values, np.float32(np.nan))[at]
+    events = replace(events, values=np.where(np.isnan(events.values), rating, events.values))
+    if events.weights is not None:
+        return events
+    copies = hashed(events.pairs, _moments(events), is_return(events))
+    order = np.argsort(copies, kind="stable")
+    last_word = events.values[order[np.searchsorted(copies[order], copies, "right") - 1]]
+    is_held = (at != UNKNOWN) & (float_bits(last_word) == float_bits(rating))
+    if events.times is not None and held.times is not None:
+        time = np.append(held.times, -np.inf)[at]
+        is_held = (events.times < time) | (is_held & (events.times == time))
+    is_held &= ~is_return(events)
+    report.drop(HELD, np.count_nonzero(is_held))
+    return events.take(~is_held)
+
+
+def _moments(rows: Interactions) -> Array:
+    return np.zeros(len(rows), np.int64) if rows.times is None else float_bits(rows.times)
+
+
+def _history_order(dataset: Dataset, added: Interactions, rows: Interactions) -> Array:
+    """By user, and then by time with each basket shuffled, or else as the `rows` came."""
+    if added.times is None or not len(added):
+        pairs, first = np.unique(rows.pairs, return_index=True)
+        return order_by(added.users, first[np.searchsorted(pairs, added.pairs)])
+    shuffle = added.shuffle_keys(dataset.origin["split"]["seed"])
+    return order_by(added.users, ranks(added.times), shuffle)
+
+
+def _new_details(
+    dataset: Dataset,
+    details: Mapping[str, Details],
+    added: Interactions,
+    named: list[str],
+    report: ReadReport,
+) -> tuple[dict[str, Details], list[str]]:
+    """The descriptions that change, by the dataset's ids; and the items that only they bring."""
+    catalogue = dataset.catalogue
+    ids, _ = catalogue.ids.extended(added.item_ids)
+    limit = dataset.origin.get("max_new_items")
+    new = only_in_titles(details, ids.tolist() + named, len(ids), limit, report)
+    changed = {item: details[item] for item in new}
+    held = catalogue.details() if details else []
+    for at, given in zip(ids.find(list(details)).tolist(), details.values(), strict=True):
+        old = held[at] if 0 <= at < len(held) else Details()
+        if at != UNKNOWN and (item := given.or_else(old)) != old:
+            changed[ids[at]] = item
+    untitled = [it for it in ids.tolist()[len(catalogue) :] if not changed.get(it, Details()).title]
+    if untitled and any(catalogue.titles.tolist()):
+        report.note(
+            f"Added items that have no title and will show their id: {len(untitled):,}, such as "
+            f"{untitled[0]!r}. --titles describes them, now or in a later update."
+        )
+    return changed, new
 
 
 def _find(keys: Array, ordered: Array) -> Array:
     """The index of each key among `ordered`, or `UNKNOWN`."""
     first = np.searchsorted(ordered, keys)
     return np.where(first < np.searchsorted(ordered, keys, "right"), first, UNKNOWN)
-
-
-def _with_entries(
-    dataset: Dataset, entries: Interactions, older: Array, n_users: int
-) -> tuple[CsrMatrix, Array]:
-    """The merged matrix, and each entry's index in the dataset's, or `UNKNOWN` for one added."""
-    held = dataset.ratings
-    keep = np.ones(held.size, bool)
-    keep[older[older != UNKNOWN]] = False
-    if len(entries) and entries.times is not None:
-        shuffle = entries.shuffle_keys(dataset.origin["split"]["seed"])
-        entries = entries.take(order_by(entries.users, ranks(entries.times), shuffle))
-
-    def joined(old: Array | None, new: Array | None) -> Array | None:
-        return None if old is None or new is None else np.append(np.asarray(old)[keep], new)
-
-    rows, times = np.append(held.rows[keep], entries.users), joined(held.times, entries.times)
-    order = order_by(rows) if times is None else order_by(rows, ranks(times))
-    indptr = offsets(np.bincount(rows, minlength=n_users))
-    items = np.append(np.asarray(held.indices)[keep], entries.items)
-    values = np.append(np.asarray(held.values)[keep], entries.values)
-    both = CsrMatrix(indptr, items, values, 0, times, joined(held.weights, entries.weights))
-    sources = np.append(np.flatnonzero(keep), np.full(len(entries), UNKNOWN))
-    return both.gather(indptr, order), sources[order]
-
-
-def _catalogue(dataset: Dataset, ids: list[str], details: Mapping[str, Details]) -> Catalogue:
-    """Newer details replace older ones. Only items that had no features gain any."""
-    old = dataset.catalogue
-    items = old.details() + [Details()] * (len(ids) - len(old))
-    for at, item in zip(Texts.of(ids).find(list(details)), details.values(), strict=True):
-        if at != UNKNOWN:
-            items[at] = item.or_else(items[at])
-    catalogue = Catalogue.described(ids, items)
-    if old.features is None or old.feature_names is None:
-        return catalogue
-    names, columns = old.feature_names.tolist(), dataset.origin.get("item_features")
-    known = [[names[at] for at in old.features.indices[span]] for span in old.features.spans()]
-    known += [[]] * (len(ids) - len(old))
-    rows = (
-        own or item.features(columns or DEFAULT_FEATURES)
-        for own, item in zip(known, items, strict=True)
-    )
-    return replace(catalogue, features=feature_matrix(rows, names), feature_names=old.feature_names)

@@ -2,15 +2,18 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import SupportsInt
+from typing import Any, SupportsInt
 
 import numpy as np
 
 from rbmrec_cli.data.csr import Array
 from rbmrec_cli.data.ordering import hashed, order_by
 
+_COLUMNS = (
+    "users", "items", "values", "times", "weights", "kinds", "given_test", "quantities", "files"
+)  # fmt: skip
 _DIGITS = re.compile(r"0*([0-9]+)")
 
 
@@ -59,29 +62,55 @@ class Interactions:
         taken: dict = {name: array[which] for name, array in arrays.items()}
         return replace(self, **taken)
 
-    def with_test(self, test: "Interactions") -> "Interactions":
-        """These entries, then those of a test file. The result has times if both have."""
-        pieces = self, test
+    @classmethod
+    def stacked(cls, pieces: Sequence["Interactions"]) -> "Interactions":
+        """The rows of some pieces that number their ids alike, with the last one's ids.
 
-        def stacked(name: str) -> Array | None:
+        The result has the columns that all have, and quantities if any has.
+        """
+
+        def column(name: str) -> Any:
             arrays = [getattr(piece, name) for piece in pieces]
             return None if any(array is None for array in arrays) else np.concatenate(arrays)
 
+        if any(piece.quantities is not None for piece in pieces):
+            pieces = [
+                replace(it, quantities=np.full(len(it), np.nan, np.float32))
+                if it.quantities is None
+                else it
+                for it in pieces
+            ]
+        return replace(pieces[-1], **{name: column(name) for name in _COLUMNS})
+
+    @classmethod
+    def joined(cls, pieces: Sequence["Interactions"]) -> "Interactions":
+        """The same for pieces with ids of their own, which follow each other as they first come."""
         user_ids, users = _joined_ids((piece.user_ids, piece.users) for piece in pieces)
         item_ids, items = _joined_ids((piece.item_ids, piece.items) for piece in pieces)
-        return Interactions(
-            user_ids,
-            item_ids,
-            users,
-            items,
-            np.concatenate([self.values, test.values]),
-            stacked("times") if self.has_dates == test.has_dates else None,
-            self.has_dates and test.has_dates,
-            stacked("weights"),
-            stacked("kinds"),
-            np.repeat([False, True], [len(self), len(test)]),
-            stacked("quantities"),
+        rows = cls.stacked(pieces)
+        return replace(rows, user_ids=user_ids, item_ids=item_ids, users=users, items=items)
+
+    def with_test(self, test: "Interactions") -> "Interactions":
+        """These rows, then those of a test file. The result has times if both have."""
+        both = Interactions.joined([self, test])
+        return replace(
+            both,
+            times=both.times if self.has_dates == test.has_dates else None,
+            has_dates=self.has_dates and test.has_dates,
+            given_test=np.repeat([False, True], [len(self), len(test)]),
+            files=None,
         )
+
+    @property
+    def pairs(self) -> Array:
+        """A number for each row that only the rows of its user and item share."""
+        return self.users.astype(np.int64) << 32 | self.items
+
+    def compacted(self, n_users: int | None = None, n_items: int | None = None) -> "Interactions":
+        """With only the ids in use, in the order that they have, and any beyond these counts."""
+        user_ids, users = _compacted(self.user_ids, self.users, n_users)
+        item_ids, items = _compacted(self.item_ids, self.items, n_items)
+        return replace(self, user_ids=user_ids, item_ids=item_ids, users=users, items=items)
 
     def renumbered(self) -> "Interactions":
         """With only the ids in use, in their natural order: 2 before 10, a2 before a10."""
@@ -112,6 +141,11 @@ def _joined_ids(pieces: Iterable[tuple[list[str], Array]]) -> tuple[list[str], A
         for ids, own in pieces
     ]
     return list(index), np.concatenate(indices)
+
+
+def _compacted(ids: list[str], indices: Array, count: int | None) -> tuple[list[str], Array]:
+    kept = np.union1d(indices, np.arange(len(ids) if count is None else count, len(ids)))
+    return [ids[index] for index in kept.tolist()], np.searchsorted(kept, indices).astype(np.int32)
 
 
 def _renumbered(ids: list[str], indices: Array) -> tuple[list[str], Array]:

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 import numpy as np
 
-from rbmrec_cli.data.checks import check_whole
 from rbmrec_cli.data.csr import Array, offsets
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.data.interactions import Interactions
@@ -18,9 +18,12 @@ Ratios = tuple[float, float, float]  # per cent: train, validation, test
 DEFAULT_RATIOS: Ratios = (90, 5, 5)
 RATIOS_BESIDE_TEST_FILE: Ratios = (97, 3, 0)
 RATIOS_BEFORE_TEST_DATE: Ratios = (95, 5, 0)
-METHODS = ("random", "user", "latest", "time", "leave-one-out", "new-users", "new-items")
+AUTO = "auto"  # in place of a method: see `Split.resolved`
 BY_LAST_ENTRIES = ("latest", "leave-one-out")
 _SCORED_SHARE = 0.2  # of a held-out user's entries, as in Liang et al. 2018
+# A split by time must leave this share of each held-out part, or so many interactions, to users
+# who have come before. Else nearly every user is a visitor of one day, and little could be scored.
+_KNOWN_SHARE, _KNOWN_ENOUGH = 0.1, 500
 _TOO_FEW = {"random": "ratings", "time": "dates", "new-users": "users", "new-items": "items"}
 _PARTS = np.array(list(Part), np.uint8)
 
@@ -44,10 +47,11 @@ def parse_ratios(given: str | Sequence[float]) -> Ratios:
 
 @dataclass(frozen=True)
 class Split:
-    method: str = "random"  # one of METHODS
+    method: str = "random"
     ratios: Ratios = DEFAULT_RATIOS
     seed: int = 0
     test_from: str | None = None  # an ISO date: the ratios then divide what comes before it
+    asked_ratios: Ratios | None = None  # where the data was too small for them
 
     @classmethod
     def of(
@@ -59,13 +63,12 @@ class Split:
         test_given: bool,
         test_from: object = None,
     ) -> "Split":
-        """Checks the settings."""
-        if method not in METHODS:
-            raise UsageError(f"There is no --split {method}. Choose from {', '.join(METHODS)}.")
+        """The split that some options ask for, unless they conflict."""
         shares = RATIOS_BESIDE_TEST_FILE if test_given else DEFAULT_RATIOS
         date = None if test_from is None else str(test_from)
         if date is not None:
             _seconds(date)
+            method = "time" if method == AUTO else method
             if method != "time" or test_given:
                 raise UsageError("--test-from needs --split time, and no --test or --fold.")
             shares = RATIOS_BEFORE_TEST_DATE
@@ -73,7 +76,36 @@ class Split:
             shares = parse_ratios(ratios)
         if (test_given or date) and shares[2]:
             raise UsageError("The test part is given, so --ratios must end in 0, as in 97/3/0.")
-        return cls(str(method), shares, check_whole("--seed", seed, 0), date)
+        return cls(method, shares, seed, date)
+
+    def resolved(self, entries: Interactions) -> "Split":
+        """For `AUTO`, the first method that the data can bear: time, latest, random, or none."""
+        if self.method != AUTO:
+            return self
+        methods = ["time"] * entries.has_dates + ["latest"] * (entries.times is not None)
+        test, times = entries.given_test, entries.times
+        if test is not None and times is not None and test.any() and not test.all():
+            is_later = times[test].min() >= times[~test].max()
+            methods = methods if is_later else []  # validate as the test file was drawn
+        for method in [*methods, "random"]:
+            split = replace(self, method=method, asked_ratios=None)
+            with suppress(RbmrecError):
+                parts = split.parts(entries)
+                if method != "time" or split._can_score(entries.users, parts):
+                    return split
+        ratios = (100, 0, 0) if self.ratios == DEFAULT_RATIOS else self.ratios
+        return replace(self, method="random", ratios=ratios, asked_ratios=self.ratios)
+
+    def _can_score(self, users: Array, parts: Array) -> bool:
+        sizes = np.bincount(parts, minlength=len(Part))
+        if sizes[Part.TRAIN] < sizes[Part.VALID] * self.ratios[0] / max(1, 4 * self.ratios[1]):
+            return False  # the dates are too few to cut near the ratios
+        for part in (Part.VALID, Part.TEST):
+            known = np.zeros(users.max() + 1, bool)
+            known[users[parts < part]] = True
+            if known[users[parts == part]].sum() < min(_KNOWN_ENOUGH, _KNOWN_SHARE * sizes[part]):
+                return False
+        return True
 
     def parts(self, entries: Interactions) -> Array:
         """The `Part` of each entry. Entries are in order of user."""

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rbmrec_cli.data.checks import check_whole
 from rbmrec_cli.data.csr import Array
 from rbmrec_cli.data.interactions import Interactions
 from rbmrec_cli.errors import RbmrecError
@@ -17,12 +16,6 @@ class Subset:
     sample_users: int | None = None
     min_user_ratings: int = 1
     min_item_ratings: int = 1
-
-    def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            if value is not None or name.startswith("min"):
-                least = 0 if name.startswith("min") else 1
-                vars(self)[name] = check_whole(f"--{name.replace('_', '-')}", value, least)
 
     def of(self, entries: Interactions, seed: int, dropped: Counter[str]) -> Interactions:
         """The entries that stay. The others are counted in `dropped`, by reason.

@@ -15,7 +15,7 @@ _BINS = 10
 
 def summary(dataset: Dataset) -> dict[str, Any]:
     ratings = dataset.ratings
-    (levels, counts), lengths = tally(ratings.values), ratings.lengths
+    (levels, counts), lengths = tally(ratings.values), ratings.lengths[ratings.lengths > 0]
     return {
         "unrated": ratings.size - int(counts.sum()),
         "ratings_per_user": {
@@ -24,7 +24,7 @@ def summary(dataset: Dataset) -> dict[str, Any]:
             "mean": float(lengths.mean()),
             "max": int(lengths.max()),
         },
-        "density": ratings.size / (ratings.n_rows * (ratings.n_columns - dataset.new_items)),
+        "density": ratings.size / (len(lengths) * (ratings.n_columns - dataset.new_items)),
         "histogram": _histogram(levels, counts),
         "dropped": dataset.origin.get("dropped", {}),
     }

@@ -71,6 +71,20 @@ class Texts:
 
         return np.array([index(string) for string in strings], np.int64)
 
+    def extended(self, strings: Sequence[str]) -> tuple["Texts", Array]:
+        """These followed by the distinct `strings` that they lack, and the index of each string."""
+        indices = self.find(strings).astype(np.int32)
+        unknown = np.flatnonzero(indices == UNKNOWN)
+        if not len(unknown):
+            return self, indices
+        indices[unknown] = len(self) + np.arange(len(unknown))
+        more, end = Texts.of(strings[at] for at in unknown.tolist()), self.offsets[-1]
+        data = np.append(self.data, more.data[1:])
+        return Texts(data, np.append(self.offsets, end + more.offsets[1:])), indices
+
+    def starts_with(self, first: "Texts") -> bool:
+        return np.array_equal(self.data[: len(first.data)], first.data)
+
     def _scan(self, string: str) -> int:
         at = self._bytes.find(f"\0{string}\0".encode(errors="surrogatepass"))
         return UNKNOWN if at < 0 or "\0" in string else int(np.searchsorted(self.offsets, at))

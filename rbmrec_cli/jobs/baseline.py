@@ -16,6 +16,7 @@ from rbmrec_cli.jobs.models import open_model
 from rbmrec_cli.jobs.options import BaselineOptions, HoldoutOptions, ModelChoice
 from rbmrec_cli.store.home import Home
 from rbmrec_cli.store.model_file import StoredModel
+from rbmrec_cli.store.models import ModelInfo
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -104,7 +105,8 @@ def _compared(
 
 def _comparable_default(dataset: Dataset) -> str | None:
     """The name of the dataset's default model, if it may be scored beside the baselines."""
-    entry = Home().models.latest(dataset.name)
+    name = (home := Home()).default_model(dataset.name)
+    entry = ModelInfo.of(home.models.open(name)) if name else None
     if entry and entry.fingerprint == dataset.fingerprint and not entry.summary["config"]["refit"]:
         return entry.model
     return None

@@ -3,10 +3,12 @@
 from contextlib import suppress
 from typing import Any
 
+from rbmrec_cli.data.build import refreshed
 from rbmrec_cli.data.dataset import Dataset
-from rbmrec_cli.errors import Note, RbmrecError, ignore
+from rbmrec_cli.errors import DamagedFileError, Note, RbmrecError, ignore
 from rbmrec_cli.jobs.options import Data, PrepareOptions
 from rbmrec_cli.store.datasets import dataset_header
+from rbmrec_cli.store.folder import sweep
 from rbmrec_cli.store.home import Home
 from rbmrec_cli.store.model_file import StoredModel
 
@@ -36,35 +38,48 @@ def describe(dataset: Dataset) -> dict[str, Any]:
     """A dataset's size, scale and split, and what was dropped, as in the JSON of `prepare`."""
     from rbmrec_cli.data.summary import summary
 
-    return {**dataset_header(dataset), **summary(dataset)}
+    log = Home().log(dataset.name)
+    index = log.index()
+    reached = [number for number, state in enumerate(log.states(index)) if state == dataset.state]
+    updates = [it.report | {"state": it.state} for it in index.updates[: max(reached, default=0)]]
+    return {**dataset_header(dataset), **summary(dataset), "updates": updates}
 
 
 def list_datasets(note: Note = ignore) -> list[dict[str, Any]]:
     """A row for each stored dataset."""
-    home = Home()
-    default = _default(home)
-    return [
-        {
-            "data": file.path.stem,
-            **{name: file.header[name] for name in _LISTED},
-            "bytes": file.size,
-            "default": file.path.stem == default,
-        }
-        for file in home.datasets.files(note)
-    ]
+    home, rows = Home(), []
+    for file in home.datasets.files(note):
+        log = home.log(file.path.stem)
+        try:
+            log.migrate(note)
+            updates = len(log.index().updates)
+            header = dataset_header(refreshed(log.load())) if updates else file.header
+        except DamagedFileError as error:
+            note(str(error))
+            continue
+        own = {"updates": updates, "bytes": file.size + log.size()}
+        facts = {name: header[name] for name in _LISTED}
+        rows.append({"data": log.name, **facts, **own, "default": log.name == _default(home)})
+    return rows
 
 
 def remove(name: str, note: Note = ignore) -> int:
-    """Return the bytes freed. If it was the default, the newest of the others takes its place."""
+    """Remove a dataset with its updates, and return the bytes freed.
+
+    If it was the default, the newest of the others takes its place.
+    """
     home = Home()
-    datasets = home.datasets
-    with datasets.lock(name):
-        freed = datasets.remove(name) + datasets.sweep()
+    datasets, log = home.datasets, home.log(name)
+    datasets.existing(name)
+    with log.editing(note, even_if_damaged=True) as index:
+        freed = log.size() + datasets.remove(name) + sweep(datasets.root)
+        if log.folder.exists():
+            log.commit(index.without_updates())
         if _default(home) == name and (others := [file.path for file in datasets.files()]):
             newest = max(others, key=lambda path: path.stat().st_mtime).stem
             datasets.make_default(newest)
             note(f"The default dataset is now {newest}.")
-    if runs := [run.path.stem for run in home.runs.files() if run.header["data"] == name]:
+    if runs := home.runs.of(name):
         note(f"To resume {', '.join(runs)}, first prepare {name} again as it was.")
     return freed
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rbmrec_cli.data.build import Preparation, ReadReport
+from rbmrec_cli.data.build import Preparation, ReadReport, refreshed
 from rbmrec_cli.data.dataset import Dataset
 from rbmrec_cli.errors import DamagedFileError, Note, Progress, RbmrecError, UsageError, no_progress
 from rbmrec_cli.files import atomic_write, check_writable
@@ -15,8 +15,9 @@ from rbmrec_cli.readers.dataset_files import DatasetFiles
 from rbmrec_cli.readers.download import ARCHIVES, TERMS, Download, sha256_of
 from rbmrec_cli.readers.options import Reading
 from rbmrec_cli.readers.sources import Bundle, Source
-from rbmrec_cli.store.folder import Folder
+from rbmrec_cli.store.folder import sweep
 from rbmrec_cli.store.home import Home
+from rbmrec_cli.store.log import Index
 
 
 def fetch(options: FetchOptions, progress: Progress = no_progress) -> Dataset:
@@ -28,14 +29,14 @@ def fetch(options: FetchOptions, progress: Progress = no_progress) -> Dataset:
             "a file of your own goes to `rbmrec prepare`."
         )
     sha256 = options.sha256 or (ARCHIVES[name].sha256 if options.origin else None)
-    with home.datasets.lock(name):
+    with home.log(name).editing(note, even_if_damaged=options.force) as index:
         if not options.force and (dataset := _at_hand(home, name, sha256)):
             note(f"{name} is already here. --force would fetch and prepare it again.")
             home.datasets.make_default(name)
         else:
             note(TERMS)
-            dataset = _obtain(home, name, sha256, options, progress)
-            store(home, dataset)
+            dataset = _obtain(home, index, name, sha256, options, progress)
+            dataset = store(home, index, dataset, force=options.force, note=note)
     return dataset
 
 
@@ -52,13 +53,18 @@ def _at_hand(home: Home, name: str, sha256: str | None) -> Dataset | None:
     """The set of this name if it is whole and, where a checksum is asked for, of that archive."""
     with suppress(DamagedFileError):
         if name in home.datasets:
-            dataset = home.datasets.load(name)
+            dataset = refreshed(home.log(name).load())
             return dataset if sha256 in (None, dataset.origin.get("sha256")) else None
     return None
 
 
 def _obtain(
-    home: Home, name: str, sha256: str | None, options: FetchOptions, progress: Progress
+    home: Home,
+    index: Index,
+    name: str,
+    sha256: str | None,
+    options: FetchOptions,
+    progress: Progress,
 ) -> Dataset:
     """Prepare the archive. A new one replaces the kept one only when it has proved usable."""
     kept, force, note = home.downloads / f"{name}.zip", options.force, options.note
@@ -74,16 +80,16 @@ def _obtain(
         else:
             note(f"Used the copy in {kept}.")
             if not force:
-                check_replaceable(home, dataset, note)
+                check_replaceable(home, index, dataset, note)
             return dataset
     check_writable(home.downloads, create=True)
-    Folder(home.downloads).sweep()
+    sweep(home.downloads)
     with atomic_write(kept) as scratch:
         with progress(f"Fetching {name}") as update:
             Download(name, wanted, note, update).to(scratch, options.origin)
         dataset = _prepare(name, scratch, wanted, note, progress)
         if not force:
-            check_replaceable(home, dataset, note)
+            check_replaceable(home, index, dataset, note)
     return dataset
 
 

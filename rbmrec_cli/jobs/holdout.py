@@ -66,6 +66,7 @@ class Holdout:
         """What is scored, as the JSON documents say it."""
         return {
             "data": self.dataset.name,
+            "log": self.dataset.log_facts(),
             "split": self.part.name.lower(),
             "top": list(self.tops),
             "include_rated": self.include_rated,
@@ -125,6 +126,11 @@ def check_trained_on(model: StoredModel, dataset: Dataset) -> None:
     own = model.dataset
     if dataset.fingerprint == own.fingerprint:
         return
+    if own.state in dataset.states[:-1]:
+        raise RbmrecError(
+            f"{own.name} has had updates since {model.name} was trained, so their splits differ. "
+            "Leave out --data, or run `rbmrec train` again."
+        )
     if dataset.name == own.name:
         raise _prepared_differently(model)
     raise RbmrecError(
@@ -135,7 +141,7 @@ def check_trained_on(model: StoredModel, dataset: Dataset) -> None:
 def check_current(model: StoredModel) -> None:
     """Refuse a model whose dataset, as it is stored, has been split anew."""
     own = model.dataset
-    if not own.grown and Home().fingerprint(own.name) not in (None, own.fingerprint):
+    if not own.states and Home().fingerprint(own.name) not in (None, own.fingerprint):
         raise _prepared_differently(model)
 
 

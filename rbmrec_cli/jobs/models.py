@@ -1,16 +1,21 @@
-"""Opening, listing and removing models and unfinished runs."""
+"""The registry: opening, adding, listing, choosing and removing models."""
 
 from collections.abc import Iterable
-from contextlib import nullcontext
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rbmrec_cli.errors import Note, RbmrecError, UsageError, ignore
+from rbmrec_cli.data.revision import Revision
+from rbmrec_cli.errors import DamagedFileError, Note, RbmrecError, UsageError, ignore
+from rbmrec_cli.interrupts import check_interrupted
 from rbmrec_cli.jobs.datasets import open_dataset
 from rbmrec_cli.jobs.options import ListModelsOptions, ModelChoice, PruneOptions
+from rbmrec_cli.store.folder import sweep
 from rbmrec_cli.store.home import Home
+from rbmrec_cli.store.log import Default, Index
 from rbmrec_cli.store.model_file import StoredModel
-from rbmrec_cli.store.models import ModelInfo, comparable, ranked, usual_metric
+from rbmrec_cli.store.models import ModelInfo, comparable, newest_split, ranked, usual_metric
 
 
 class Removal(NamedTuple):
@@ -54,32 +59,105 @@ def open_model(choice: ModelChoice, note: Note = ignore, *, lazy: bool = False) 
     return stored
 
 
+def register(
+    home: Home,
+    index: Index,
+    model: StoredModel,
+    default: Default | None = None,
+    revision: Revision | None = None,
+    *,
+    force: bool = False,
+    note: Note = ignore,
+) -> StoredModel:
+    """Add a model to the registry, under a new name if its own has been taken.
+
+    Args:
+        home: Where to add it.
+        index: Of the model's dataset, which the caller is `editing`.
+        model: What to add.
+        default: Makes it the default.
+        revision: The update that it has learnt, which joins the log in the same step.
+        force: Whether it may replace a model of its name.
+        note: Told of a new name.
+    """
+    check_interrupted()
+    log, name = home.log(model.dataset.name), model.name
+    with home.models.lock_all():
+        sweep(home.models.root)
+        if name in home.models and not force:
+            name = home.models.new_name(name)
+            note(f"Another run took the name {model.name} meanwhile, so this one is {name}.")
+        defaults = [it for it in log.defaults(index) if it.model != name]
+        if default:
+            defaults.insert(0, replace(default, model=name))
+        elif name == home.default_model(log.name):
+            raise RbmrecError(f"{name} is the default model, so --no-default cannot replace it.")
+        model = replace(model, name=name, summary=model.summary | {"default": bool(default)})
+        unmerged = tuple(it for it in index.unmerged if it != name)
+        index = replace(index, defaults=tuple(defaults), unmerged=unmerged)
+        log.commit(index, [(revision, model.updates[-1])] if revision else [], model)
+    return model
+
+
+def weakness_of(model: StoredModel) -> str | None:
+    """Why a server should not take `model` in place of a sound one, unless it is told to."""
+    if model.config["textbook"]:
+        return "is a textbook RBM"
+    lost = model.summary.get("loses_to")
+    return f"loses to `{lost[0]}` on validation" if lost else None
+
+
+def use(name: str, note: Note = ignore) -> ModelInfo:
+    """Make a registered model, or "best", its dataset's default."""
+    home = Home()
+    name = str(home.choose(name, note=note))
+    log = home.log(ModelInfo.of(home.models.open(name)).data)
+    with log.editing(note) as index:
+        (file := home.models.open(name)).tensors()  # a damaged model is refused
+        info, states = ModelInfo.of(file), log.states(index)
+        log.commit(replace(index, defaults=(Default(name, len(index.updates)), *index.defaults)))
+    if states and info.state not in states:
+        note(f"{name} was not made of what {log.name} holds, so `update` cannot go on from it.")
+    elif states and info.state != states[-1]:
+        note(f"{name} lacks the latest updates of {log.name}. The next `update` learns them too.")
+    return info
+
+
 def list_models(options: ListModelsOptions) -> list[dict[str, Any]]:
     """The latest first. With `sort`, the best first within each group that is comparable."""
-    home, data, metric, note = Home(), options.data, options.sort, options.note
-    entries = home.models.entries(data, note)
-    defaults = _defaults(entries)
+    home, metric, note = Home(), options.sort, options.note
+    names = {file.path.stem for file in home.datasets.files()}
+    defaults = set(map(home.default_model, names | {it.data for it in home.models.infos()}))
+    infos = home.models.infos(options.data, note)
     if metric:
-        groups = comparable(entries)
-        entries = [entry for rivals in groups for entry in ranked(rivals, metric)]
+        groups = comparable(infos)
+        infos = [info for rivals in groups for info in ranked(rivals, metric)]
         _note_groups(groups, "sorted", note)
     return [
-        {"model": entry.model, "data": entry.data, **entry.summary}
-        | {"default": entry.model in defaults}
-        | {"fingerprint": entry.fingerprint, "bytes": entry.bytes}
-        for entry in entries
+        {"model": info.model, "data": info.data, **info.summary}
+        | {"default": info.model in defaults, "log": info.log}
+        | {"fingerprint": info.fingerprint, "bytes": info.bytes}
+        for info in infos
     ]
 
 
 def list_runs(data: str | None = None, note: Note = ignore) -> list[str]:
     """The names of the unfinished runs, of one dataset or of all."""
-    return [run.path.stem for run in Home().runs.files(note) if data in (None, run.header["data"])]
+    return Home().runs.of(data, note)
 
 
 def remove(names: Iterable[str], note: Note = ignore) -> Removal:
-    """All of them, or none if one is unknown. Of a run and a model of one name, the run goes."""
-    home = Home()
-    with home.models.lock_all():
+    """Remove all of them, or none if one is unknown. No dataset loses anything.
+
+    Of a run and a model of one name, the run goes. Where a default goes, the one before it returns.
+    """
+    home, names = Home(), list(names)
+    owners = sorted({it.data for it in home.models.infos() if it.model in names})
+    with ExitStack() as locks:
+        for data in owners:
+            locks.enter_context(home.log(data).editing(note))
+        locks.enter_context(home.models.lock_all())
+        before = {data: home.default_model(data) for data in owners}
         folders = {name: home.runs if name in home.runs else home.models for name in names}
         for name, folder in folders.items():
             folder.existing(name)
@@ -87,35 +165,59 @@ def remove(names: Iterable[str], note: Note = ignore) -> Removal:
     for name in folders:
         if name in home.models:
             note(f"Only the unfinished run {name} went. The finished model of that name stays.")
+    for data, default in before.items():
+        if (now := home.default_model(data)) not in (None, default):
+            note(f"The default model of {data} is now {now}.")
     return Removal([*folders], freed)
 
 
 def prune(options: PruneOptions) -> Removal:
-    """Remove all but the best `keep` of each group that is comparable."""
-    home, keep, data, metric = Home(), options.keep, options.data, options.sort
-    note, dry_run = options.note, options.dry_run
-    with nullcontext() if dry_run else home.models.lock_all():
-        entries = home.models.entries(data, note)
-        groups = [part for rivals in comparable(entries) for part in _by_metric(rivals, metric)]
-        defaults = _defaults(entries)
-        surplus = [
-            entry
-            for rivals in groups
-            for entry in rivals[keep:]
-            # It alone may have the newest entries.
-            if not ((entry.updated or entry.grown) and entry.model in defaults)
-        ]
+    """Remove a dataset's models but the default, the best `keep` and the latest `keep`.
+
+    Nothing is removed unless the dataset and every model that stays are verified whole.
+    """
+    home, keep, note = Home(), options.keep, options.note
+    log = home.log(options.data or home.datasets.default())
+    with log.editing(note) as index, home.models.lock_all():
+        infos, spared = home.models.infos(log.name, note), {*index.unmerged}
+        if default := home.default_model(log.name):
+            spared |= {default, home.model_to_serve(log.name)[0]}
+        groups = _prune_groups(infos, log.states(index), options.sort)
+        surplus = [it for rivals in groups for it in rivals[keep:] if it.model not in spared]
+        names = [info.model for info in surplus]
         if keep:
-            _note_groups(groups, "pruned", note)
-        names = [entry.model for entry in surplus]
-        if dry_run:
-            return Removal(names, sum(entry.bytes for entry in surplus))
+            _note_groups(groups[:-1], "pruned", note)
+        if index.unmerged:
+            note(f"Kept, as they hold rows that {log.name} lacks: {', '.join(index.unmerged)}")
+        try:
+            for name in sorted({*spared, *(it.model for it in infos)} - {*names}) if names else ():
+                home.models.open(name).tensors()
+            if names and log.name in home.datasets:
+                log.verify()
+        except DamagedFileError as error:
+            raise DamagedFileError(f"Nothing was removed, since {error}") from error
+        if options.dry_run:
+            return Removal(names, sum(info.bytes for info in surplus))
         freed = sum(map(home.models.remove, names))
-        return Removal(names, freed + home.models.sweep() + home.runs.sweep())
+        return Removal(names, freed + sweep(home.models.root) + sweep(home.runs.root))
 
 
-def _defaults(entries: list[ModelInfo]) -> set[str]:
-    return {*{it.data: it.model for it in reversed(entries) if it.summary["default"]}.values()}
+def _prune_groups(
+    infos: list[ModelInfo], states: list[str], metric: str | None
+) -> list[list[ModelInfo]]:
+    """The groups of the newest split, best first; and last all other models, the latest first.
+
+    Those are the updated ones and those of earlier splits, which come best first within each.
+    """
+    newest = newest_split(infos, states)
+    units = [[it] for it in infos if it.updated]
+    units += comparable([it for it in infos if not it.updated and it not in newest])
+    units.sort(key=lambda unit: max(it.recency(states) for it in unit), reverse=True)
+    earlier = [info for unit in units for info in ranked(unit, metric)]
+    return [
+        *(part for rivals in comparable(newest) for part in _by_metric(rivals, metric)),
+        earlier,
+    ]
 
 
 def _by_metric(rivals: list[ModelInfo], metric: str | None) -> list[list[ModelInfo]]:

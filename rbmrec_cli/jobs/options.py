@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 from rbmrec_cli.errors import RbmrecError, UsageError, ignore
 from rbmrec_cli.jobs.compute import ComputeOptions
 from rbmrec_cli.model.settings import Settings
-from rbmrec_cli.options import Noted, Options, flag, option
+from rbmrec_cli.options import Noted, Options, declared, flag, option
 from rbmrec_cli.readers.options import LogOptions, ReadingOptions
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def data_option(help: str = "The dataset.", metavar: str = "NAME") -> Any:
 
 def _model_option() -> Any:
     help = "The model, or `best` by validation."
-    return option(None, help, metavar="NAME|PATH", shown="the dataset's latest")
+    return option(None, help, metavar="NAME|PATH", shown="the dataset's default")
 
 
 def metric_option(help: str = "What makes a model best.", shown: str = "rmse, else ndcg@10") -> Any:
@@ -105,13 +105,15 @@ class FetchOptions(Noted):
 
 
 class SplitOptions(Options):
-    split: Literal[
-        "random", "user", "latest", "time", "leave-one-out", "new-users", "new-items"
-    ] = option(
-        "random",
+    split: (
+        Literal["random", "user", "latest", "time", "leave-one-out", "new-users", "new-items"]
+        | None
+    ) = option(
+        None,
         "What to hold out: random (ratings), user (at random within each user), latest (each "
         "user's newest), time (all after a date), leave-one-out (each user's last), new-users or "
         "new-items (whole ones).",
+        shown="time if dated, latest if ordered, else random; random for MovieLens",
     )
     ratios: "str | Sequence[float] | None" = option(
         None,
@@ -124,7 +126,7 @@ class SplitOptions(Options):
         None, "Take the test part from this file.", metavar="FILE", repeat=True
     )
     test_from: "str | date | None" = option(
-        None, "With --split time: test on all from this date, as in 2011-11-10.", metavar="DATE"
+        None, "Test on all from this date, as in 2011-11-10.", metavar="DATE"
     )
     fold: str | None = option(None, "A split of ML-100K: u1 to u5, ua or ub.")
 
@@ -152,11 +154,17 @@ class PrepareOptions(SplitOptions, SubsetOptions, ReadingOptions, Noted, kw_only
     )
     _: KW_ONLY
     name: str | None = option(None, "The dataset's name.", shown="the source's, less its extension")
-    force: bool = option(False, "Replace a different set that has models or runs.")
+    force: bool = option(False, "Replace a different set that has updates, models or runs.")
     like_from: float | None = option(
         None, "The least rating that is relevant.", metavar="STARS", shown="4 of 5"
     )
-    repeats: bool = option(False, "Keep every event of a pair, and not only the newest.")
+    repeats: bool | None = option(
+        None,
+        "Keep every event of a pair, and not only the newest.",
+        negatable=True,
+        shown="where an unrated log has repeats",
+    )
+    keep_returned: bool = option(False, "Do not let a return cancel its purchase.")
     item_features: "str | Sequence[str] | None" = option(
         None,
         "What a model may learn from --titles.",
@@ -198,6 +206,15 @@ class UpdateOptions(Naming, ReadingOptions, ComputeOptions, Noted, kw_only=False
         repeat=True,
         metavar="SOURCE...",
     )
+    _: KW_ONLY
+    force: bool = option(False, "Accept ids that look wrong, and replace a model of that name.")
+    no_default: bool = option(False, "A trial, which changes neither the dataset nor the default.")
+    undo: bool = option(False, "Take the last update out, and go back to the model before it.")
+
+    def validate(self) -> None:
+        others = {n for n, it in self.given().items() if it is not False} - {"undo", "note"}
+        if self.undo and others - declared(ComputeOptions).keys():
+            raise UsageError("--undo takes no source, and no other option but --data.")
 
 
 class ListModelsOptions(Noted):
@@ -206,16 +223,14 @@ class ListModelsOptions(Noted):
 
 
 class PruneOptions(Noted):
-    keep: int = option(None, "How many to keep of each group.", min=0, required=True)
-    data: str | None = option(None, "Only the models of this dataset.")
+    keep: int = option(None, "How many of the best, and of the latest, stay.", min=0, required=True)
+    data: str | None = data_option()
     sort: str | None = metric_option()
     dry_run: bool = option(False, "Only say what would go.")
 
 
 class LoadOptions(Noted, kw_only=False):
-    model: Model = option(
-        None, 'A registered name, "best", or a file.', shown="the default dataset's latest"
-    )
+    model: Model = option(None, 'A registered name, "best", or a file.', shown="the default one")
 
 
 def _distinct(values: Sequence[Any]) -> tuple[Any, ...]:

@@ -1,34 +1,33 @@
-"""Making a dataset of files or frames, storing it safely, and growing one."""
+"""Making a dataset of files or frames, and storing it safely."""
 
 import json
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from rbmrec_cli.data.build import Preparation
+from rbmrec_cli.data.build import Preparation, refreshed
 from rbmrec_cli.data.dataset import Dataset
-from rbmrec_cli.data.features import DEFAULT_FEATURES
-from rbmrec_cli.data.growth import Growth, grow
-from rbmrec_cli.data.interactions import Interactions, ReadReport
-from rbmrec_cli.data.splits import Split
+from rbmrec_cli.data.interactions import ReadReport
+from rbmrec_cli.data.splits import AUTO, Split
 from rbmrec_cli.data.subsets import Subset
 from rbmrec_cli.errors import DamagedFileError, Note, RbmrecError, UsageError, ignore
 from rbmrec_cli.files import check_name, check_writable
 from rbmrec_cli.jobs.options import PrepareOptions, SubsetOptions
 from rbmrec_cli.jobs.sources import Sources, dataset_files, listed
-from rbmrec_cli.readers.dates import is_future
 from rbmrec_cli.readers.download import ARCHIVES, sha256_of
 from rbmrec_cli.readers.formats import Frame
 from rbmrec_cli.readers.options import Reading, feature_columns
 from rbmrec_cli.readers.sources import STDIN
-from rbmrec_cli.readers.table import NoRowsError
 from rbmrec_cli.store.datasets import dataset_header
 from rbmrec_cli.store.home import Home
+from rbmrec_cli.store.log import Index
 
 _NAMES_LISTED = 3
+_TESTED = {
+    "time": "the newest interactions are held out",
+    "latest": "each user's latest interactions are held out",
+    "random": "interactions are held out at random",
+}
 _SHAPE = ("fingerprint", "new_items", "item_features")  # what an unfinished run's weights fit
 
 
@@ -40,7 +39,7 @@ def prepare(options: PrepareOptions, *, save: bool = True) -> Dataset:
         save: Whether to store the dataset, as the default one.
     """
     source, name, note, flags = options.source, options.name, options.note, options.reading_flags()
-    split, ratios, fold = options.split, options.ratios, options.fold
+    split, ratios, fold = options.split or AUTO, options.ratios, options.fold
     reading, sources, tests = Reading.of(**flags), listed(source), listed(options.test)
     if not sources:
         raise UsageError("There is nothing to prepare. Give a path or a DataFrame.")
@@ -55,6 +54,7 @@ def prepare(options: PrepareOptions, *, save: bool = True) -> Dataset:
         options.repeats,
         feature_columns(options.item_features),
         options.max_new_items,
+        options.keep_returned,
     )
     home, sha256 = Home(), None
     if len(sources) == 1 and (archive := _fetched(home, source)):
@@ -63,7 +63,10 @@ def prepare(options: PrepareOptions, *, save: bool = True) -> Dataset:
     if save:
         check_writable(home.datasets.root, create=True)
     files = dataset_files(sources, listed(options.titles), tests, fold)
-    kept = _as_json({option: it for option, it in flags.items() if it is not False})
+    given = {option: it for option, it in flags.items() if it is not None and it is not False}
+    kept = json.loads(json.dumps(given, default=str))
+    if preparation.split.method == AUTO and files.is_movielens:  # as its published figures are
+        preparation = replace(preparation, split=replace(preparation.split, method="random"))
     dataset = files.prepare(name, reading, preparation, ReadReport(note), sha256, kept)
     if split == "leave-one-out" and ratios is not None:
         note("leave-one-out holds out one entry for each part whose ratio is above 0.")
@@ -79,94 +82,91 @@ def prepare(options: PrepareOptions, *, save: bool = True) -> Dataset:
         note("No item has features, so nothing tells the held-out ones apart. See --titles.")
     if flags.get("title_columns") and not (files.titles or any(dataset.catalogue.titles.tolist())):
         note("There is no --titles file, so --title-columns is only kept for `update --titles`.")
-    if split == "random" and dataset.dated and not (tests or fold):
-        note("The entries have an order, so `--split latest` gives lists of what comes next.")
-    if save:
-        with home.datasets.lock(name):
-            if not options.force:
-                check_replaceable(home, dataset, note)
-            store(home, dataset)
-    return dataset
+    if choices := _choices(dataset):
+        note(choices)
+    if not save:
+        return dataset
+    with home.log(name).editing(note, even_if_damaged=options.force) as index:
+        if not options.force:
+            check_replaceable(home, index, dataset, note)
+        return store(home, index, dataset, force=options.force, note=note)
 
 
-def extend(
-    dataset: Dataset,
-    source: Sources,
-    *,
-    titles: Sources = None,
-    note: Note = ignore,
-    **flags: Any,
-) -> Growth:
-    """`dataset` with the entries and titles of more files or frames. Nothing is stored.
-
-    The reading flags default to those that the dataset was read with. False turns one off.
-    """
-    given: dict[str, Any] = {**dataset.origin.get("reading", {}), **_as_json(flags)}
-    reading = Reading.of(**given)
-    if dataset.scale is None and reading.unrated is None:
-        reading = replace(reading, implicit=True)
-    if dataset.has_dates and (held := dataset.ratings.times) is not None:
-        reading = replace(reading, past_only=not is_future(np.max(held)))
-    report, files = ReadReport(note), dataset_files(listed(source), listed(titles))
-    if not (files.sources or files.titles):
-        raise UsageError("There is nothing to add. Give new entries, or titles.")
-    features = dataset.origin.get("item_features", DEFAULT_FEATURES)
-    details = files.details(reading, report, features, may_be_empty=True)  # a day without entries
-    try:
-        events = files.entries(reading, report, test=True) if files.sources else Interactions.none()
-    except NoRowsError as error:
-        if not error.has_header:  # a failed export, and not a day without entries
-            raise
-        events = Interactions.none()
-    if reading.in_order:  # these rows count from 1 again, so they join as one basket
-        events = replace(events, times=None)
-    return grow(dataset, events, report, details)
-
-
-def check_replaceable(home: Home, dataset: Dataset, note: Note = ignore) -> None:
-    """Refuse to replace a different set that models or runs need. The caller holds its lock."""
+def check_replaceable(home: Home, index: Index, dataset: Dataset, note: Note = ignore) -> None:
+    """Refuse to replace a different set that has updates, or that models or runs need."""
     name = dataset.name
+
+    def refusal(cause: str, consequence: str) -> RbmrecError:
+        return RbmrecError(
+            f"A different dataset is named {name}, and {cause}. Prepare this one under another "
+            f"--name, or pass --force: {consequence}."
+        )
+
+    if index.updates and index.prepared != dataset.fingerprint:
+        raise refusal(f"it has had updates ({len(index.updates):,})", "they are then dropped")
     if name not in home.datasets:
         return
     try:
-        old = home.datasets.open(name).header
+        old, states = home.datasets.open(name).header, home.log(name).states(index)
     except DamagedFileError:
         note(f"Replacing the damaged dataset {name}.")
         return
-    same = old["fingerprint"] == dataset.fingerprint
-    if not same and (models := home.models.trained_on(name, old["fingerprint"])):
-        raise RbmrecError(
-            f"A different dataset is named {name}, and models were trained on it "
-            f"({_some(models)}). Prepare this one under another --name, or pass --force: "
-            "`eval` will then refuse them."
+    same, new = old["fingerprint"] == dataset.fingerprint, dataset_header(dataset)
+    if not same and (models := [it.model for it in home.models.infos(name) if it.state in states]):
+        raise refusal(
+            f"models were trained on it ({_some(models)})", "`eval` will then refuse them"
         )
-    if runs := home.runs.trained_on(name, old["fingerprint"]):
-        new = dataset_header(dataset)
-        if any(old.get(fact, 0) != new[fact] for fact in _SHAPE):
-            raise RbmrecError(
-                f"A different dataset is named {name}, and an unfinished run needs it "
-                f"({_some(runs)}). Prepare this one under another --name, or pass --force: "
-                "the run can then not be resumed."
-            )
+    runs = [
+        it.path.stem
+        for it in home.runs.files()
+        if it.header["data"] == name
+        and (it.header.get("state") or it.header["fingerprint"]) in states
+    ]
+    if runs and any(old.get(fact, 0) != new[fact] for fact in _SHAPE):
+        raise refusal(
+            f"an unfinished run needs it ({_some(runs)})", "the run can then not be resumed"
+        )
     if not same:
         note(f"Replacing the earlier dataset {name}, which no model was trained on.")
 
 
-def store(home: Home, dataset: Dataset) -> None:
-    """As the default dataset. The caller holds its lock."""
-    home.datasets.sweep()
+def store(home: Home, index: Index, dataset: Dataset, *, force: bool, note: Note) -> Dataset:
+    """Store `dataset` as the default one, and return all that its log then holds.
+
+    The caller is `editing` the log. Without `force`, the updates of the same data stay.
+    """
+    log = home.log(dataset.name)
     home.datasets.save(dataset)
     home.datasets.make_default(dataset.name)
+    if index.updates and not force:
+        note(f"{log.name} began with these rows, so its updates stay. --force drops them.")
+        return refreshed(log.load())
+    if log.folder.exists():
+        log.commit(index.without_updates())
+    return dataset
+
+
+def _choices(dataset: Dataset) -> str | None:
+    """One line on the defaults that followed from the data."""
+    chosen, dropped = dataset.origin["chosen"], dataset.origin["dropped"]
+    made = {}
+    if "split" in chosen and not dataset.split_sizes()["valid"] + dataset.split_sizes()["test"]:
+        made["nothing is held out"] = "--ratios"
+    elif "split" in chosen:
+        made[_TESTED[dataset.split_method]] = "--split"
+    if "repeats" in chosen and dataset.repeats:
+        made["repeats are kept"] = "--no-repeats"
+    if "purchases that were returned" in dropped:
+        made["returns cancel their purchases"] = "--keep-returned"
+    return (
+        "From the data: " + "; ".join(f"{k} (see {v})" for k, v in made.items()) + "."
+        if made
+        else None
+    )
 
 
 def _some(names: list[str]) -> str:
     return ", ".join(names[:_NAMES_LISTED]) + (", …" if len(names) > _NAMES_LISTED else "")
-
-
-def _as_json(flags: dict[str, Any]) -> dict[str, Any]:
-    """The flags that are set."""
-    given = {name: value for name, value in flags.items() if value is not None}
-    return json.loads(json.dumps(given, default=str))
 
 
 def _fetched(home: Home, source: Sources) -> Path | None:

@@ -5,9 +5,11 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any
 
 from rbmrec_cli.baselines.simple import BiasScorer, Popular
+from rbmrec_cli.data.build import refreshed
 from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.errors import (
     DivergedError,
@@ -22,9 +24,12 @@ from rbmrec_cli.evaluation.evaluator import TOP, Metrics, Predictions
 from rbmrec_cli.files import check_writable
 from rbmrec_cli.interrupts import check_interrupted
 from rbmrec_cli.jobs.datasets import open_dataset
+from rbmrec_cli.jobs.models import register, weakness_of
 from rbmrec_cli.jobs.options import Naming, TrainOptions
 from rbmrec_cli.model.settings import Settings
+from rbmrec_cli.store.folder import sweep
 from rbmrec_cli.store.home import Home
+from rbmrec_cli.store.log import Default
 from rbmrec_cli.store.model_file import StoredModel
 from rbmrec_cli.training.backend import Backend
 from rbmrec_cli.training.config import Config
@@ -104,13 +109,9 @@ def new_run(
     name = naming.name or home.models.new_name(dataset.name)
     if name in home.runs:
         note(f"Starting {name} afresh, in place of its unfinished run.")
-    if (latest := home.models.latest(dataset.name)) and latest.is_ahead_of(dataset):
-        note(
-            f"Updates have added entries to {latest.model}, which this data may lack. "
-            f"To train on that model's data: rbmrec train --data {shlex.quote(latest.model)}"
-        )
     default, given = not naming.no_default, config.overridden()
-    return Run(name, dataset.name, dataset.fingerprint, config, naming.force, default, given)
+    run = Run(name, dataset.name, dataset.fingerprint, config, naming.force, default, given)
+    return replace(run, state=dataset.state)
 
 
 def resumed_run(
@@ -121,7 +122,10 @@ def resumed_run(
     run = read_run(home.runs.open(name))
     if naming.name not in (None, name) or data not in (None, run.data):
         raise UsageError("--resume keeps the run's own name and data. Leave out --name and --data.")
-    dataset = home.dataset(run.data, note)
+    log = home.log(run.data)
+    updates = [number for number, state in enumerate(log.states()) if state == run.state]
+    dataset = refreshed(log.load(max(updates, default=0)))  # as it was when the run began
+    note(f"Dataset: {dataset.name}")
     if dataset.fingerprint != run.fingerprint:
         raise RbmrecError(
             f"{run.data} has been prepared differently since {name} began, so it cannot go on. "
@@ -141,29 +145,42 @@ def train_and_register(
         return _completed(dataset, run, backend, callbacks, ignore)
     for folder in (home.models, home.runs):
         check_writable(folder.root, create=True)
-    home.runs.sweep()
-    resumable = home.fingerprint(run.data) == run.fingerprint
-    told_of = None if run.checkpoint.epochs else home.models.latest(run.data)  # by `new_run`
+    sweep(home.runs.root)
+    is_stored = dataset.state in home.log(run.data).states()
     with _saving(home, run.name, callbacks.note) as save:
-        stored = _completed(dataset, run, backend, callbacks, save if resumable else ignore)
-        latest = home.models.latest(run.data)
-        if run.default and latest and latest != told_of and latest.is_ahead_of(dataset):
-            callbacks.note(
-                f"This model replaces {latest.model} as the default, without the entries that "
-                "updates have added meanwhile. Give their files to `rbmrec update` again."
-            )
-        return register(home, stored, callbacks.note, force=run.force)
+        stored = _completed(dataset, run, backend, callbacks, save if is_stored else ignore)
+        return _registered(home, stored, run, is_stored, backend, callbacks.note)
 
 
-def register(
-    home: Home, stored: StoredModel, note: Note = ignore, *, force: bool = False
+def _registered(
+    home: Home, model: StoredModel, run: Run, was_stored: bool, backend: Backend, note: Note
 ) -> StoredModel:
-    """Put a model in the registry, under a new name if its own has been taken."""
-    check_interrupted()
-    name = home.models.save(stored, force=force)
-    if name != stored.name:
-        note(f"Another run took the name {stored.name} meanwhile, so this one is {name}.")
-    return replace(stored, name=name)
+    """Register a trained model. No default may lack what the log has gained during the run."""
+    log, state, weakness = home.log(run.data), model.dataset.state, weakness_of(model)
+    with log.editing(note) as index:
+        states = log.states(index)
+        add = partial(register, home, force=run.force, note=note)
+        if not run.default:
+            return add(index, model)
+        if states and state not in states and (was_stored or index.updates):
+            model = add(index, model)
+            note(
+                f"{model.name} was not made of what {log.name} holds now, so it is not the "
+                f"default. To make it so: rbmrec models use {shlex.quote(model.name)}"
+            )
+            return model
+        if state not in states[:-1] or state == states[-1]:
+            return add(index, model, Default(model.name, len(index.updates), weakness))
+        from rbmrec_cli.jobs.update import Start  # which loads pandas
+
+        model = add(index, model)
+        child, _ = Start.of(home, log, model, trial=False).child(None, backend, note)
+        index, child = log.index(), replace(child, name=home.models.new_name(log.name))
+        trained = Default(model.name, states.index(state), weakness)
+        default = Default(child.name, len(index.updates), weakness)
+        child = add(replace(index, defaults=(trained, *index.defaults)), child, default)
+    note(f"The default is {child.name}: this model, after learning the updates that it lacked.")
+    return model
 
 
 def _completed(
@@ -184,12 +201,14 @@ def _completed(
     told = len(trainer.notes)
     result = trainer.finish()
     scorer = result.model.scorer(dataset, ops=backend.ops())
-    for note in [*trainer.notes[told:], *_losses_to_baselines(trainer, result.metrics)]:
+    losses = dict(_losses_to_baselines(trainer, result.metrics))
+    for note in [*trainer.notes[told:], *losses.values()]:
         callbacks.note(note)
     summary = {
         "config": config.as_json(),
         "given": run.given,
         "metrics": result.metrics,
+        "loses_to": list(losses),
         "best_epoch": result.best_epoch,
         "device": backend.device,
         "seconds": time.perf_counter() - started,
@@ -246,7 +265,8 @@ def _saving(home: Home, name: str, note: Note) -> Iterator[Callable[[Run], None]
     path.unlink(missing_ok=True)
 
 
-def _losses_to_baselines(trainer: Trainer, metrics: Metrics) -> Iterator[str]:
+def _losses_to_baselines(trainer: Trainer, metrics: Metrics) -> Iterator[tuple[str, str]]:
+    """Each baseline that does better on validation, with a note that says so."""
     evaluator, ndcg = trainer.evaluator, f"ndcg@{TOP}"
     lists = evaluator.lists(Popular(trainer.dataset.part(Part.TRAIN)))
     ratings = evaluator.predict_ratings(BiasScorer(trainer.bias))[0] if trainer.bias else None
@@ -255,6 +275,9 @@ def _losses_to_baselines(trainer: Trainer, metrics: Metrics) -> Iterator[str]:
         ours, theirs = metrics[metric], simple[metric]
         if ours is not None and theirs is not None and sign * (ours - theirs) >= _LEAST_SHOWN:
             yield (
-                f"On validation this model loses to the `{name}` baseline: "
-                f"{metric} {ours:.4f} against {theirs:.4f}."
+                name,
+                (
+                    f"On validation this model loses to the `{name}` baseline: "
+                    f"{metric} {ours:.4f} against {theirs:.4f}."
+                ),
             )

@@ -1,31 +1,31 @@
-"""Updating: from a model and new entries to a child that has learnt them."""
+"""Updating: adding new interactions to a dataset's log, and making a model that has learnt them."""
 
 import time
-from dataclasses import replace
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
-from rbmrec_cli.data.dataset import Part
-from rbmrec_cli.data.growth import Growth
-from rbmrec_cli.errors import Note, Progress, RbmrecError, ignore, no_progress
+import numpy as np
+
+from rbmrec_cli.data.csr import Array
+from rbmrec_cli.data.dataset import Dataset, Part
+from rbmrec_cli.data.growth import HELD
+from rbmrec_cli.data.revision import Revision, difference, revised
+from rbmrec_cli.errors import DamagedFileError, Note, Progress, RbmrecError, ignore, no_progress
 from rbmrec_cli.evaluation.evaluator import Evaluator, Metrics, Predictions
-from rbmrec_cli.files import locked
 from rbmrec_cli.jobs.later import Later
-from rbmrec_cli.jobs.models import open_model
-from rbmrec_cli.jobs.options import ModelChoice, Naming, UpdateOptions
-from rbmrec_cli.jobs.prepare import extend
-from rbmrec_cli.jobs.sources import Sources
-from rbmrec_cli.jobs.train import register
+from rbmrec_cli.jobs.models import open_model, register, weakness_of
+from rbmrec_cli.jobs.new_rows import NewRows
+from rbmrec_cli.jobs.options import ModelChoice, UpdateOptions
 from rbmrec_cli.model.model import ModelScorer
 from rbmrec_cli.store.home import Home
+from rbmrec_cli.store.log import Default, Index, Log
 from rbmrec_cli.store.model_file import StoredModel
-from rbmrec_cli.store.models import ModelInfo
 from rbmrec_cli.training import defaults
 from rbmrec_cli.training.backend import Backend
 from rbmrec_cli.training.config import Config
 from rbmrec_cli.training.updating import updated
-
-_GROWTH_KEPT = 100  # which keeps a model's header small
 
 
 def update(
@@ -35,120 +35,190 @@ def update(
     *,
     save: bool = True,
 ) -> StoredModel:
-    """Make a model that has also learnt some new interactions, users and items.
+    """Add new interactions, users and items to a dataset, and make a model that has learnt them.
+
+    The log, the new model and the default change in one step, or not at all.
 
     Args:
         options: What to read, and how. Reading options that are not given are the dataset's.
         choice: The model to go on from, which stays as it is.
         progress: Shown while it works.
-        save: Whether to register the new model.
+        save: Whether to store anything.
     """
-    home, source, note = Home(), options.source, options.note
-    given: dict[str, Any] = {"titles": options.titles, "note": note, **options.reading_flags()}
-    with options.compute(progress).backend(note) as backend:
-        if not save:
-            return child_of(open_model(choice, note), source, backend, **given)
-        options.check(home)
-        parent = None if choice.model is None else open_model(choice, note)
-        with progress("Updating"):
-            return update_and_register(
-                home, parent, source, backend, options, data=choice.data, **given
-            )
+    home, note = Home(), options.note
+    options.check(home)
+    named = None if choice.model is None else open_model(choice, note)
+    with options.compute(progress).backend(note) as backend, progress("Updating"):
+        if named and not save:
+            start = Start(named)
+            return start.child(NewRows.read(start.dataset, options), backend, note)[0]
+        log = home.log(named.dataset.name if named else str(choice.data or home.datasets.default()))
+        log.migrate(note)
+        seen = log.index(), log.states()
+        start = Start.of(home, log, named, trial=options.no_default, note=note)
+        rows = NewRows.read(start.dataset, options)  # a pipe may be slow, so not under the lock
+        with log.editing(note) as index:
+            options.check(home)
+            if seen[1][:1] not in ([], log.states(index)[:1]):
+                raise RbmrecError(
+                    f"{log.name} was prepared again meanwhile, and these rows were not added. "
+                    "Run `rbmrec train`, and then this update again."
+                )
+            if index != seen[0]:
+                start = Start.of(home, log, named, trial=options.no_default, note=note)
+            child, revision = start.child(rows, backend, note)
+            child = replace(child, name=options.name or home.models.new_name(log.name))
+            if options.no_default:
+                return register(home, index, child, force=options.force, note=note)
+            if log.name not in home.datasets:
+                index = _restored(home, log, index, start.parent, note)
+            elif start.dataset.state != log.states(index)[-1]:
+                note(f"Adding to {log.name} what only {start.parent.name} held, too.")
+                revision = difference(log.load(), child.dataset)
+            known = (it.weakness for it in index.defaults if it.model == start.parent.name)
+            default = Default(child.name, len(index.updates) + 1, next(known, weakness_of(child)))
+            return register(home, index, child, default, revision, force=options.force, note=note)
 
 
-def child_of(
-    parent: StoredModel,
-    source: Sources,
-    backend: Backend,
-    *,
-    titles: Sources = None,
-    note: Note = ignore,
-    **flags: Any,
-) -> StoredModel:
-    """The child of `parent`. Nothing is written."""
-    started = time.perf_counter()
-    growth = extend(parent.dataset, source, titles=titles, note=note, **flags)
-    dataset = growth.dataset
-    if growth.added["ratings"]:
-        steps = [*dataset.growth, dataset.fingerprint][-_GROWTH_KEPT:]
-        dataset = replace(dataset, origin=dataset.origin | {"growth": steps})
-    elif source is not None:
-        note(f"There is no entry that {parent.name} does not hold already.")
-    before, before_with_repeats = _scores_before(parent, growth)
-    scorer = _learnt(parent, growth, backend, note)
-    summary = parent.summary | {
-        "config": parent.config | {"refit": True},
-        "metrics": dict.fromkeys(parent.summary["metrics"]),
-        "parent": parent.name,
-        "added": growth.added,
-        "replaced": growth.replaced,
-        "skipped": growth.skipped,
-        "dropped": growth.dropped,
-        "before": before,
-        "before_with_repeats": before_with_repeats,
-        "device": backend.device,
-        "seconds": time.perf_counter() - started,
-        "finished": time.time(),
-        "default": True,
-    }
-    earlier = parent.updates
-    name = f"{earlier[0]['parent'] if earlier else parent.name}+{len(earlier) + 1}"
-    curves = parent.curves | {"updates": earlier}
-    child = StoredModel(name, summary, curves, dataset, scorer, Predictions(None, None, None))
-    brought = sum(it["added"]["ratings"] - it["replaced"] for it in child.updates)
-    if 2 * brought > dataset.ratings.size:
-        note(
-            "Updates have brought most of this model's entries, and its size and blend were chosen "
-            "without them. `rbmrec train --data MODEL --refit` chooses them afresh."
-        )
-    return child
+def undo(data: str | None = None, note: Note = ignore) -> dict[str, Any]:
+    """Take a dataset's last update out again, and go back to the model that was the default before.
+
+    Returns the report of `update --undo`.
+    """
+    home = Home()
+    log = home.log(data or home.datasets.default())
+    with log.editing(note) as index:
+        home.datasets.existing(log.name)
+        if not index.updates:
+            raise RbmrecError(f"{log.name} has had no update, so there is nothing to undo.")
+        *kept, last = index.updates
+        index = replace(index, updates=tuple(kept))
+        earlier = [it for it in log.defaults(index) if it.updates <= len(kept)]
+        states = log.states(index)
+        if not earlier and (
+            others := [it for it in home.models.infos(log.name) if it.state in states]
+        ):
+            newest = max(others, key=lambda it: it.recency(states))
+            earlier = [Default(newest.model, len(kept))]
+        if not earlier:
+            earlier = [replace(it, updates=len(kept)) for it in log.defaults(index)[:1]]
+            note("No model from before that update is left. Run `rbmrec train` to be rid of it.")
+        log.commit(replace(index, defaults=tuple(earlier)))
+    return {"data": log.name, "model": home.default_model(log.name), "undone": last.report}
 
 
-def update_and_register(
-    home: Home,
-    parent: StoredModel | None,
-    source: Sources,
-    backend: Backend,
-    naming: Naming,
-    *,
-    data: Any = None,
-    note: Note = ignore,
-    **flags: Any,
-) -> StoredModel:
-    """Updates of a dataset take turns. `parent` None is its default when the turn comes."""
-    naming.check(home)
-    data = parent.dataset.name if parent else data or home.datasets.default()
-    default = home.models.latest(data)
-    with locked(Path(f"{home.models.path(data)}.update")):
-        naming.check(home)
-        if parent is None:
-            parent = home.models.load(home.choose(None, data, note=note))
-            note(f"Model: {parent.name}, of {data}")
-        elif not naming.no_default:
-            _check_default(home.models.latest(data), default, parent, note)
-        child = child_of(parent, source, backend, note=note, **flags)
-        summary = child.summary | {"default": not naming.no_default}
-        child = replace(child, name=naming.name or home.models.new_name(data), summary=summary)
-        return register(home, child, note, force=naming.force)
+@dataclass(frozen=True, eq=False)
+class Start:
+    """The model that an update goes on from, and what the log has gained since it was made."""
 
+    parent: StoredModel
+    missed: Sequence[Revision] = ()
 
-def _check_default(
-    default: ModelInfo | None, earlier: ModelInfo | None, parent: StoredModel, note: Note
-) -> None:
-    """A child must not unwittingly take the place of a default whose entries it lacks."""
-    if not (default and default.is_ahead_of(parent.dataset)):
-        return
-    if default != earlier:
+    @classmethod
+    def of(
+        cls, home: Home, log: Log, named: StoredModel | None, *, trial: bool, note: Note = ignore
+    ) -> "Start":
+        """From the `named` model, or else from the latest default that the log has grown from."""
+        index = log.index()
+        states = log.states(index)
+        foreign: list[str] = []
+        for parent in [named] if named else _defaults(home, log, note):
+            state = parent.dataset.state
+            if foreign and state in states:
+                note(f"{foreign[0]} was not made of what {log.name} holds, so it is passed over.")
+            if not named and (state in states or not states):
+                note(f"Model: {parent.name}, of {log.name}")
+            if state in states:
+                return cls(parent, log.revisions(index.updates[states.index(state) :]))
+            if not states or (named and (trial or states[-1] in parent.dataset.states)):
+                return cls(parent)
+            foreign.append(parent.name)
         raise RbmrecError(
-            f"Another update made {default.model} the default meanwhile, and a child of "
-            f"{parent.name} would lack its entries. Run this again on {default.model}."
+            f"{foreign[0]} was not made of what {log.name} holds now, so it cannot go on, and "
+            "nothing was added. Run `rbmrec train`, and then this update again."
+            if foreign
+            else f"No sound model of {log.name} is left. Run `rbmrec train`, and then this again."
         )
-    note(f"The new model replaces {default.model} as the default, without that one's updates.")
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        """All of the log, numbered as the parent has it."""
+        return revised(self.parent.dataset, self.missed)[0]
+
+    def child(
+        self, rows: NewRows | None, backend: Backend, note: Note
+    ) -> tuple[StoredModel, Revision | None]:
+        """The model that has learnt the missed updates and `rows`, and what `rows` changed."""
+        parent, started = self.parent, time.perf_counter()
+        revision = rows.revision(self.dataset) if rows else None
+        dataset, is_new = revised(parent.dataset, [*self.missed, *([revision] if revision else [])])
+        if rows and revision and len(rows.events) and not revision.changes_interactions:
+            note(f"There is no interaction that {dataset.name} does not hold already.")
+        before, before_with_repeats = _scores_before(parent, dataset, is_new)
+        scorer = _learnt(parent, dataset, is_new, backend, note)
+        dropped = dict(rows.report.dropped) if rows else {}
+        summary = parent.summary | {
+            "config": parent.config | {"refit": True},
+            "metrics": dict.fromkeys(parent.summary["metrics"]),
+            "parent": parent.name,
+            "added": _added(self.dataset, dataset, revision),
+            "replaced": revision.replaced if revision else 0,
+            "skipped": dropped.get(HELD, 0),
+            "dropped": dropped,
+            "before": before,
+            "before_with_repeats": before_with_repeats,
+            "device": backend.device,
+            "seconds": time.perf_counter() - started,
+            "finished": time.time(),
+        }
+        earlier = parent.updates
+        name = f"{earlier[0]['parent'] if earlier else parent.name}+{len(earlier) + 1}"
+        curves = parent.curves | {"updates": earlier}
+        child = StoredModel(name, summary, curves, dataset, scorer, Predictions(None, None, None))
+        brought = sum(it["added"]["ratings"] - it["replaced"] for it in child.updates)
+        if 2 * brought > dataset.ratings.size:
+            note(
+                "Updates have brought most of this model's interactions, and its size and blend "
+                "were chosen without them. `rbmrec train` chooses them afresh."
+            )
+        return child, revision
 
 
-def _scores_before(parent: StoredModel, growth: Growth) -> tuple[Metrics | None, Metrics | None]:
-    """Those of `eval --test` on the new entries: as it is, and with `--include-rated`."""
-    later = Later.of(parent, growth.dataset.ratings.where(growth.is_added))
+def _defaults(home: Home, log: Log, note: Note) -> Iterator[StoredModel]:
+    """The default model and those before it, each opened when it is wanted."""
+    home.choose(None, log.name, note=note)  # which says what to do if there is none
+    for name in dict.fromkeys(it.model for it in log.defaults()):
+        try:
+            yield home.models.load(name)
+        except DamagedFileError as error:
+            note(f"Going on from an earlier model, which loses no interaction. {error}")
+
+
+def _restored(home: Home, log: Log, index: Index, model: StoredModel, note: Note) -> Index:
+    """Store the data of a model whose dataset is not here, as the start of a log."""
+    index = log.commit(index.without_updates())
+    home.datasets.save(model.dataset)
+    if not home.datasets.has_default():
+        home.datasets.make_default(log.name)
+    note(f"There was no dataset {log.name}, so it now starts from what {model.name} holds.")
+    return index
+
+
+def _added(old: Dataset, new: Dataset, revision: Revision | None) -> dict[str, int]:
+    had_any = np.append(~old.is_new, np.zeros(len(new.catalogue) - len(old.catalogue), bool))
+    return {
+        "users": len(new.users) - len(old.users),
+        "items": int(np.count_nonzero(~new.is_new & ~had_any)),
+        "ratings": int(np.count_nonzero(revision.is_new)) if revision else 0,
+        "new_items": int(np.count_nonzero(new.is_new[len(old.catalogue) :])),
+    }
+
+
+def _scores_before(
+    parent: StoredModel, dataset: Dataset, is_new: Array
+) -> tuple[Metrics | None, Metrics | None]:
+    """Those of `eval --test` on the new interactions: as it is, and with `--include-rated`."""
+    later = Later.of(parent, dataset.ratings.where(is_new))
     if not later.size:
         return None, None
     scorer = (
@@ -163,17 +233,17 @@ def _scores_before(parent: StoredModel, growth: Growth) -> tuple[Metrics | None,
     return scores(False), scores(True) if parent.dataset.repeats else None
 
 
-def _learnt(parent: StoredModel, growth: Growth, backend: Backend, note: Note) -> ModelScorer:
-    """Whatever was held out from the parent to the end is as new to it as the added entries."""
-    inputs, config = parent.model.observed(growth.dataset), Config.from_json(parent.config)
-    is_new = growth.is_added
+def _learnt(
+    parent: StoredModel, dataset: Dataset, is_new: Array, backend: Backend, note: Note
+) -> ModelScorer:
+    """Whatever was held out from the parent to the end is as new to it as what was added."""
+    observed, config = parent.model.observed(dataset), Config.from_json(parent.config)
     if not config.refit:
-        unlearnt = Part.TEST if config.final_epochs else Part.VALID
-        is_new = is_new | (growth.dataset.parts >= unlearnt)
-    settings, _ = defaults.resolve(config, inputs)
+        is_new = is_new | (dataset.parts >= (Part.TEST if config.final_epochs else Part.VALID))
+    settings, _ = defaults.resolve(config, observed)
     epochs = {name: n + settings.final_epochs for name, n in parent.summary["best_epoch"].items()}
     seed = config.seed + 1 + len(parent.updates)
-    model, notes = updated(parent.model, inputs, is_new, settings, epochs, seed, backend)
+    model, notes = updated(parent.model, observed, is_new, settings, epochs, seed, backend)
     for message in notes:
         note(message)
-    return model.bind(inputs, backend.ops())
+    return model.bind(observed, backend.ops())

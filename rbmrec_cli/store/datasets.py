@@ -14,7 +14,7 @@ from rbmrec_cli.data.scale import Scale
 from rbmrec_cli.data.texts import Texts
 from rbmrec_cli.errors import RbmrecError
 from rbmrec_cli.files import atomic_write, check_writable
-from rbmrec_cli.store.folder import Folder
+from rbmrec_cli.store.folder import Folder, sweep
 from rbmrec_cli.store.tensor_file import write_file
 
 
@@ -23,7 +23,7 @@ def dataset_header(dataset: Dataset) -> dict[str, Any]:
     rated = values[~np.isnan(values)]
     return {
         "data": dataset.name,
-        "users": len(dataset.users),
+        "users": int(np.count_nonzero(dataset.ratings.lengths)),
         "items": len(dataset.catalogue) - dataset.new_items,
         "new_items": dataset.new_items,
         "item_features": features.n_columns if features else 0,
@@ -36,8 +36,14 @@ def dataset_header(dataset: Dataset) -> dict[str, Any]:
         "repeats": dataset.repeats,
         "weighted": dataset.ratings.weights is not None,
         "fingerprint": dataset.fingerprint,
+        "state": dataset.state,
         "origin": dataset.origin,
     }
+
+
+def state_of(header: dict[str, Any]) -> str:
+    """`Dataset.state`, from a header of any format."""
+    return header["origin"].get("growth", [header["fingerprint"]])[-1]
 
 
 def dataset_tensors(dataset: Dataset) -> dict[str, Array]:
@@ -50,6 +56,7 @@ def dataset_tensors(dataset: Dataset) -> dict[str, Array]:
         "authors": catalogue.authors,
         "isbns": catalogue.isbns,
         "feature_names": catalogue.feature_names,
+        "other_columns": catalogue.others,
     }
     tensors = {
         **{f"{name}.bytes": text.data for name, text in texts.items() if text is not None},
@@ -66,13 +73,14 @@ def dataset_tensors(dataset: Dataset) -> dict[str, Array]:
         "ratings.weights": ratings.weights,
         "ratings.parts": dataset.parts,
         "ratings.fold_in": None if dataset.fold_in is None else dataset.fold_in.view(np.uint8),
+        "ratings.quantities": dataset.quantities,
         "events": dataset.events,
     }
     return {name: tensor for name, tensor in tensors.items() if tensor is not None}
 
 
 def dataset_from(header: dict[str, Any], tensors: Mapping[str, Array]) -> Dataset:
-    """Of either format: what format 2 added is optional."""
+    """Of any format: what came after the first is optional."""
     catalogue = _catalogue(tensors)
     starts, items, values, parts = (
         tensors[f"ratings.{name}"] for name in ("starts", "items", "values", "parts")
@@ -94,6 +102,7 @@ def dataset_from(header: dict[str, Any], tensors: Mapping[str, Array]) -> Datase
         item_states=np.asarray(tensors["item_states"]) if "item_states" in tensors else None,
         fold_in=None if fold_in is None else np.asarray(fold_in).view(bool),
         events=tensors.get("events"),
+        quantities=tensors.get("ratings.quantities"),
     )
 
 
@@ -112,7 +121,8 @@ def _catalogue(tensors: Mapping[str, Array]) -> Catalogue:
         names = _texts(tensors, "feature_names")
         starts, columns = (np.asarray(tensors[f"features.{it}"]) for it in ("starts", "columns"))
         features = CsrMatrix(starts, columns, np.ones(len(columns), np.float32), len(names))
-    return Catalogue(ids, titles, genres, years, imdb, authors, isbns, features, names)
+    others = _texts(tensors, "other_columns") if "other_columns.bytes" in tensors else None
+    return Catalogue(ids, titles, genres, years, imdb, authors, isbns, features, names, others)
 
 
 @dataclass(frozen=True)
@@ -122,6 +132,7 @@ class Datasets(Folder):
 
     def save(self, dataset: Dataset) -> None:
         check_writable(self.root, create=True)
+        sweep(self.root)
         header, tensors = dataset_header(dataset), dataset_tensors(dataset)
         write_file(self.path(dataset.name), self.kind, header, tensors)
 
@@ -131,11 +142,14 @@ class Datasets(Folder):
 
     def default(self) -> str:
         """The name of the set last fetched or prepared."""
-        if not self._pointer.is_file():
+        if not self.has_default():
             raise RbmrecError(
                 "There is no dataset yet. Run `rbmrec fetch ml-1m` or `rbmrec prepare FILE`."
             )
         return self._pointer.read_text("utf-8", "replace").strip()
+
+    def has_default(self) -> bool:
+        return self._pointer.is_file()
 
     def make_default(self, name: str) -> None:
         with atomic_write(self._pointer) as scratch:

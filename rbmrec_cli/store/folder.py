@@ -51,19 +51,20 @@ class Folder:
         path.unlink()
         return size
 
-    def sweep(self) -> int:
-        """Delete what killed writers left behind, and return the bytes freed."""
-        freed = 0
-        for scratch in self.root.glob(f"{SCRATCH_PREFIX}*/"):
-            with suppress(FileNotFoundError):  # its writer has just finished
-                inside = [path.stat() for path in scratch.iterdir()]
-                written = max(it.st_mtime for it in [scratch.stat(), *inside])
-                if time.time() - written > _ABANDONED_SECONDS and not scratch.is_symlink():
-                    freed += sum(it.st_size for it in inside)
-                    shutil.rmtree(scratch)
-        return freed
-
     def existing(self, name: str) -> Path:
         if name not in self:
             raise RbmrecError(f"There is no {self.kind} named {name!r}. {self.when_missing}")
         return self.path(name)
+
+
+def sweep(folder: Path) -> int:
+    """Delete what killed writers left behind, and return the bytes freed."""
+    freed = 0
+    for scratch in folder.glob(f"{SCRATCH_PREFIX}*/"):
+        with suppress(FileNotFoundError):  # its writer has just finished
+            inside = [path.stat() for path in scratch.iterdir()]
+            written = max(it.st_mtime for it in [scratch.stat(), *inside])
+            if time.time() - written > _ABANDONED_SECONDS and not scratch.is_symlink():
+                freed += sum(it.st_size for it in inside)
+                shutil.rmtree(scratch)
+    return freed

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rbmrec_cli.data.build import split_again
+from rbmrec_cli.data.build import refreshed
 from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.evaluation.evaluator import Predictions
 from rbmrec_cli.model.bias import Bias
@@ -75,7 +75,7 @@ class StoredModel:
 
     def split_dataset(self) -> Dataset:
         """Its data, to train on afresh. What updates have added is in no split until now."""
-        return split_again(self.dataset) if self.updates and self.dataset.grown else self.dataset
+        return refreshed(self.dataset) if self.updates else self.dataset
 
     def scorer_before(self, part: Part) -> ModelScorer:
         """Return the model bound to what comes before `part`, to score that part."""

@@ -1,17 +1,18 @@
 """The registry of models. Listing and choosing read the files' headers alone."""
 
 import secrets
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rbmrec_cli.data.dataset import Dataset
 from rbmrec_cli.errors import Note, RbmrecError, ignore
 from rbmrec_cli.evaluation.metrics import as_loss, default_metric
 from rbmrec_cli.files import locked
+from rbmrec_cli.store.datasets import state_of
 from rbmrec_cli.store.folder import SUFFIX, Folder
-from rbmrec_cli.store.model_file import StoredModel, read_model, write_model
+from rbmrec_cli.store.model_file import StoredModel, read_model
 from rbmrec_cli.store.tensor_file import TensorFile
 
 BEST = "best"
@@ -25,23 +26,26 @@ class ModelInfo(NamedTuple):
     bytes: int
     summary: dict[str, Any]
     sample: int  # bounds the users that it was validated on: where equal, they are the same users
-    growth: list[str]  # as `Dataset.growth`
+    log: dict[str, Any]  # as `Dataset.log_facts`
+    states: list[str]
 
     @classmethod
     def of(cls, file: TensorFile) -> "ModelInfo":
         dataset, summary = file.header["dataset"], file.header["summary"]
         sample = min(summary["config"]["valid_users"], dataset["users"], dataset["splits"]["valid"])
-        name, size, growth = file.path.stem, file.size, dataset["origin"].get("growth", [])
-        return cls(name, dataset["data"], dataset["fingerprint"], size, summary, sample, growth)
+        facts = dataset["data"], dataset["fingerprint"], file.size, summary, sample
+        states = dataset["origin"].get("growth", [])
+        log = {"state": state_of(dataset), "updates": dataset["origin"].get("updates", len(states))}
+        return cls(file.path.stem, *facts, log | {"ratings": dataset["ratings"]}, states)
 
     @property
-    def grown(self) -> bool:
-        """Whether its data has entries that the stored dataset lacks."""
-        return bool(self.growth)
+    def state(self) -> str:
+        """Of the log that it was made of."""
+        return self.log["state"]
 
-    def is_ahead_of(self, dataset: Dataset) -> bool:
-        """Whether it has the entries of an update that `dataset` has not been through."""
-        return self.grown and self.growth[-1] not in dataset.growth
+    def recency(self, states: Sequence[str]) -> tuple[int, float]:
+        """By how much of the log with these `states` it has learnt, and only then by the clock."""
+        return states.index(self.state) if self.state in states else -1, self.summary["finished"]
 
     @property
     def updated(self) -> bool:
@@ -56,18 +60,25 @@ class ModelInfo(NamedTuple):
 
 
 def usual_metric(rivals: list[ModelInfo]) -> str:
-    return default_metric({"rmse": entry.score("rmse")} for entry in rivals)
+    return default_metric({"rmse": info.score("rmse")} for info in rivals)
 
 
-def comparable(entries: list[ModelInfo]) -> list[list[ModelInfo]]:
+def newest_split(infos: list[ModelInfo], states: Sequence[str]) -> list[ModelInfo]:
+    """The trained models that share their split with the most recent of them."""
+    trained = [it for it in infos if not it.updated]
+    newest = max(trained, key=lambda it: it.recency(states), default=None)
+    return [it for it in trained if newest and it.fingerprint == newest.fingerprint]
+
+
+def comparable(infos: list[ModelInfo]) -> list[list[ModelInfo]]:
     """Groups of models that were validated on the same ratings, and each dataset's updated ones.
 
     The splits keep their order. Within one, the group with the larger sample comes first.
     """
     splits: dict[tuple[str, str | None], dict[int, list[ModelInfo]]] = {}
-    for entry in entries:
-        split, sample = (None, 0) if entry.updated else (entry.fingerprint, entry.sample)
-        splits.setdefault((entry.data, split), {}).setdefault(sample, []).append(entry)
+    for info in infos:
+        split, sample = (None, 0) if info.updated else (info.fingerprint, info.sample)
+        splits.setdefault((info.data, split), {}).setdefault(sample, []).append(info)
     return [own[sample] for own in splits.values() for sample in sorted(own, reverse=True)]
 
 
@@ -88,18 +99,10 @@ class Models(Folder):
     kind = "model"
     when_missing = "See `rbmrec models`, or make one with `rbmrec train`."
 
-    def entries(self, data: str | None = None, on_error: Note = ignore) -> list[ModelInfo]:
+    def infos(self, data: str | None = None, on_error: Note = ignore) -> list[ModelInfo]:
         """The models of one dataset or of all, the latest to finish first."""
-        entries = [it for it in map(ModelInfo.of, self.files(on_error)) if data in (None, it.data)]
-        return sorted(entries, key=lambda entry: -entry.summary["finished"])
-
-    def trained_on(self, data: str, fingerprint: str) -> list[str]:
-        """The names of the models of one preparation of a dataset."""
-        return [entry.model for entry in self.entries(data) if entry.fingerprint == fingerprint]
-
-    def latest(self, data: str, on_error: Note = ignore) -> ModelInfo | None:
-        """A dataset's default model, if it has one."""
-        return next((it for it in self.entries(data, on_error) if it.summary["default"]), None)
+        infos = [it for it in map(ModelInfo.of, self.files(on_error)) if data in (None, it.data)]
+        return sorted(infos, key=lambda info: -info.summary["finished"])
 
     def file(self, model: str | Path) -> TensorFile:
         """A registered model, or any file if `model` is written as a path."""
@@ -124,24 +127,12 @@ class Models(Folder):
         """Held by whoever adds or removes a model."""
         return locked(self.root / "registry")
 
-    def save(self, stored: StoredModel, *, force: bool = False) -> str:
-        """Return the name that it got: a new one, if another run has taken its own meanwhile."""
-        with self.lock_all():
-            self.sweep()
-            name = stored.name if force or stored.name not in self else self.new_name(stored.name)
-            write_model(self.path(name), stored)
-        return name
-
 
 @dataclass(frozen=True)
 class Runs(Folder):
     kind = "run"
     when_missing = "`rbmrec models` lists the unfinished runs. Or start again with `rbmrec train`."
 
-    def trained_on(self, data: str, fingerprint: str) -> list[str]:
-        """The names of the unfinished runs that need one preparation of a dataset."""
-        return [
-            file.path.stem
-            for file in self.files()
-            if (file.header["data"], file.header["fingerprint"]) == (data, fingerprint)
-        ]
+    def of(self, data: str | None, on_error: Note = ignore) -> list[str]:
+        """The names of the unfinished runs of one dataset, or of all."""
+        return [it.path.stem for it in self.files(on_error) if data in (None, it.header["data"])]

@@ -24,6 +24,7 @@ class Run:
     given: list[str] = field(default_factory=list)  # the settings that the user chose
     seconds: float = 0.0
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
+    state: str | None = None  # of the log that it learns
 
 
 def write_run(path: Path, run: Run) -> None:

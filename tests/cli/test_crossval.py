@@ -56,7 +56,7 @@ def test_the_model_and_the_baselines_are_summed_up_over_the_same_folds(cli, prep
     assert bias["mean"]["rmse"] == pytest.approx(np.mean(rmses))
     assert bias["sd"]["rmse"] == pytest.approx(np.std(rmses, ddof=1))
     assert model["mean"]["rmse"] == pytest.approx(np.mean(rmses), rel=0.1)
-    assert not Home().models.entries()
+    assert not Home().models.infos()
 
 
 def test_python_gives_what_the_command_does(cli, log):

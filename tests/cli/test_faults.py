@@ -77,7 +77,9 @@ def test_a_signalled_run_keeps_its_state_and_never_becomes_the_default(
 
 
 @pytest.mark.parametrize("number", [errno.ENOSPC, errno.EROFS])
-@pytest.mark.parametrize("where", ["safetensors.numpy.save_file", "os.fsync", "os.replace"])
+@pytest.mark.parametrize(
+    "where", ["rbmrec_cli.store.tensor_file.save_file", "os.fsync", "os.replace"]
+)
 def test_a_failed_write_leaves_the_earlier_model_whole(cli, trained, monkeypatch, number, where):
     before = trained.read_bytes()
     monkeypatch.setattr(where, raising(OSError(number, os.strerror(number))))

@@ -12,6 +12,7 @@ from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.jobs import models
 from rbmrec_cli.jobs.options import PruneOptions
 from rbmrec_cli.store.home import Home
+from rbmrec_cli.store.model_file import write_model
 from rbmrec_cli.training.trainer import Trainer
 
 
@@ -73,11 +74,10 @@ def variant(trained):
     def register(name, rmse=None, data="club", config=(), **summary):
         summary |= {"metrics": first.summary["metrics"] | {"rmse": rmse}}
         summary |= {"config": first.config | dict(config)}
-        summary |= {"finished": first.summary["finished"] + len(home.models.entries())}
+        summary |= {"finished": first.summary["finished"] + len(home.models.infos())}
         dataset = replace(first.dataset, name=data)
-        home.models.save(
-            replace(first, name=name, dataset=dataset, summary=first.summary | summary)
-        )
+        summary = first.summary | {"default": False} | summary
+        write_model(home.models.path(name), replace(first, dataset=dataset, summary=summary))
 
     return register
 
@@ -88,6 +88,7 @@ def pruned(cli, *flags):
 
 def test_the_data_flag_of_the_group_limits_a_prune(cli, variant):
     variant("theirs", 0.5, data="other")
+    assert pruned(cli, "--keep", 0) == []
     assert cli.json("models", "--data", "other", "prune", "--keep", 0)["removed"] == ["theirs"]
     assert names(cli) == ["first"]
 
@@ -105,13 +106,16 @@ def test_scores_of_different_samples_are_not_compared(cli, variant):
 def test_a_model_that_lacks_the_metric_does_not_lose_by_it(cli, variant):
     variant("ranker")
     assert pruned(cli, "--keep", 1) == pruned(cli, "--keep", 1, "--sort", "rmse") == []
-    assert len(pruned(cli, "--keep", 1, "--sort", "ndcg")) == 1
-    assert pruned(cli, "--keep", 0) == ["first", "ranker"]
+    assert pruned(cli, "--keep", 0) == ["ranker"]
+    cli("models", "use", "ranker")  # they tie, and the later one stays
+    assert pruned(cli, "--keep", 1, "--sort", "ndcg") == ["first"]
 
 
 def test_updated_models_are_never_best_and_the_default_one_is_never_pruned(cli, variant):
+    cli("models", "use", "first")
     variant("monday", 0.1, parent="first")
     variant("tuesday", 0.2, parent="monday")
+    cli("models", "use", "tuesday")
     assert cli.json("models", "show", "best")["model"] == "first"
     assert pruned(cli, "--keep", 1) == ["monday"]
     assert pruned(cli, "--keep", 0) == ["first", "monday"]

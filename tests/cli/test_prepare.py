@@ -8,7 +8,6 @@ import sys
 import pytest
 
 from rbmrec_cli.store.home import Home
-from rbmrec_cli.store.models import Models
 
 WHOLE = ("--ratios", "100/0/0")
 TEXT = "user,item,rating,time\n" + "".join(
@@ -55,7 +54,7 @@ def test_the_summary_is_on_stdout_and_notes_on_stderr(cli, inputs):
     [
         ("ids", (3, 3, 6), [1, 2, 3, 4, 5, 5]),
         ("repeats", (2, 2, 3), [1, 3, 4]),
-        ("purchases", (3, 3, 5), []),
+        ("purchases", (3, 3, 6), []),
         ("spreadsheet", (2, 3, 4), [2, 3.5, 4.5, 5]),
     ],
 )
@@ -78,7 +77,9 @@ def test_titles_of_other_ids_are_reported(cli, inputs, shop):
 
 
 def test_a_file_too_small_to_split(cli, inputs):
-    assert "--ratios 100/0/0" in cli.error("prepare", inputs / "ids.csv")
+    assert cli.json("prepare", inputs / "ids.csv")["splits"] == {"train": 6, "valid": 0, "test": 0}
+    for flags in (("--split", "random"), ("--ratios", "94/3/3")):
+        assert "--ratios 100/0/0" in cli.error("prepare", inputs / "ids.csv", *flags)
     assert cli.json("prepare", "-", *WHOLE, stdin="a,x,5\n")["ratings"] == 1
 
 
@@ -96,7 +97,10 @@ def test_the_name_loses_its_extensions(cli, tmp_path):
 
 def test_each_split_and_seed_differs(cli, shop):
     flags = [("--split", method) for method in ("random", "user", "latest", "time")]
-    prints = {cli.json("prepare", shop, *flag)["fingerprint"] for flag in [*flags, ("--seed", "1")]}
+    prints = {
+        cli.json("prepare", shop, *flag)["fingerprint"]
+        for flag in [*flags, (*flags[0], "--seed", "1")]
+    }
     assert len(prints) == 5
 
 
@@ -165,10 +169,10 @@ def test_failures_name_the_next_step(cli, shop):
     assert "highest rating is 5" in cli.error("prepare", shop, "--like-from", "8")
 
 
-def test_a_set_with_models_is_replaced_only_by_force(cli, shop, monkeypatch):
+def test_a_set_with_models_is_replaced_only_by_force(cli, shop):
     cli("prepare", shop, "--seed", "1")
     first = cli.json("prepare", shop)
-    monkeypatch.setattr(Models, "trained_on", lambda *_: ["mine"])
+    cli("train", "--name", "mine", "--members", "choice", "--epochs", 1)
     assert cli.json("prepare", shop) == first
     assert "(mine)" in cli.error("prepare", shop, "--implicit")
     assert cli.json("datasets", "show") == first

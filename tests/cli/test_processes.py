@@ -50,7 +50,7 @@ def test_runs_at_once_all_register_and_agree(cli, spawn, prepared_club):
     flags = ("--members", "choice", "--sampled-items", 60, "--epochs", 4, "--threads", 1, "--json")
     runs = [spawn("train", *flags) for _ in range(4)]
     while any(run.poll() is None for run in runs):
-        Home().models.entries(on_error=pytest.fail)
+        Home().models.infos(on_error=pytest.fail)
         time.sleep(0.005)
     names = {json.loads(run.communicate()[0])["model"] for run in runs}
     assert len(names) == 4

@@ -1,7 +1,6 @@
 import errno
 import os
 import shlex
-import threading
 from dataclasses import replace
 from pathlib import Path
 from unittest.mock import Mock
@@ -11,10 +10,8 @@ import pandas as pd
 import pytest
 
 import rbmrec_cli
-from rbmrec_cli import RbmrecError
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.data.series import viewings
-from rbmrec_cli.files import locked
 from rbmrec_cli.jobs import update as workflow
 from rbmrec_cli.store.home import Home
 from rbmrec_cli.training import updating
@@ -35,7 +32,7 @@ def today(tmp_path, club):
 
 
 def default(data="club"):
-    return Home().models.latest(data).model
+    return Home().default_model(data)
 
 
 def weights(model):
@@ -84,9 +81,9 @@ def test_the_chain_outlasts_the_ancestors(cli, trained, today):
 def test_a_childs_data_is_retrained_on_and_exported(cli, trained, club, today, tmp_path):
     cli("update", today, "--name", "child")
     quick = "--epochs", 1, "--hidden", 8
-    assert "--data child" in cli("train", *quick, "--no-default").stderr
-    assert "--data child" not in cli("train", "--data", "child", *quick, "--name", "anew").stderr
-    assert default() == "anew" and cli.json("eval")["metrics"]["rmse"] > 0
+    anew = cli.json("train", "--data", "child", *quick, "--name", "anew")
+    assert cli.json("train", *quick, "--no-default")["metrics"] == anew["metrics"]
+    assert default() == "anew" and cli.json("eval")["log"] == anew["log"]
 
     cli("export", "split", "--model", "child", "--out", tmp_path / "split")
     parts = rbmrec_cli.export_split(rbmrec_cli.load("anew"))
@@ -103,7 +100,7 @@ def test_a_childs_data_is_retrained_on_and_exported(cli, trained, club, today, t
 )
 def test_a_bad_file_leaves_the_parent_the_default(cli, trained, text, cause):
     assert cause in cli.error("update", "-", stdin=text)
-    assert [it.model for it in Home().models.entries()] == ["first"]
+    assert [it.model for it in Home().models.infos()] == ["first"]
 
 
 @pytest.mark.parametrize(
@@ -119,39 +116,6 @@ def test_a_failure_leaves_nothing_behind(cli, trained, today, monkeypatch, where
         cli("update", today, code=code)
     assert [it.name for it in trained.parent.iterdir() if it.suffix != ".lock"] == [trained.name]
     assert cli.json("update", today)["added"]["ratings"] == 12
-
-
-@pytest.mark.parametrize("named", [False, True])
-def test_of_two_updates_at_once_the_second_waits_or_is_refused(trained, monkeypatch, named):
-    """The first does not begin to learn until the second has come to the lock."""
-    both_came, outcomes = threading.Barrier(2), []
-
-    def locked_together(path):
-        both_came.wait(30)
-        return locked(path)
-
-    def run(user):
-        parent = Home().models.load("first") if named else None
-        rows = pd.DataFrame({"user": [user], "item": ["1"], "rating": [5]})
-        job = Home(), parent, rows, workflow.Backend(), workflow.Naming()
-        try:
-            outcomes.append(len(workflow.update_and_register(*job).dataset.users))
-        except RbmrecError as error:
-            outcomes.append("meanwhile" in str(error) and "refused")
-
-    monkeypatch.setattr(workflow, "locked", locked_together)
-    (other := threading.Thread(target=run, args=["ann"])).start()
-    run("bob")
-    other.join()
-    assert set(outcomes) == {601, "refused" if named else 602}
-    assert len(rbmrec_cli.load().stored.dataset.users) == (601 if named else 602)
-
-
-def test_a_second_child_of_one_parent_is_told_of_the_first(cli, trained, today):
-    cli("update", today, "--name", "one")
-    assert "replaces one" in cli("update", today, "--model", "first", "--name", "two").stderr
-    cli("update", today, "--no-default")
-    assert default() == "two"
 
 
 def test_a_model_of_format_1_is_updated(cli):
@@ -211,14 +175,14 @@ def test_a_chain_of_updates_predicts_ratings_nearly_as_retraining_does(tastes):
     log, notes = tastes.drop(test.index), []
     model = rater_of(log[log.user < 90], note=notes.append)
     for _, rows in log[log.user >= 90].groupby(log.user % 12):
-        model = model.update(rows)
+        model = model.update(rows, force=True)
     afresh = rater_of(log)
     for some in (test[test.user < 90], test[test.user >= 90]):
         retrained = rbmrec_cli.evaluate(afresh, test=some)
         best, bias = retrained.metrics["rmse"], retrained.document["baselines"]["rmse"]["value"]
         assert bias - best > 0.15
         assert rbmrec_cli.evaluate(model, test=some).metrics["rmse"] < best + 0.25 * (bias - best)
-    assert "most of this model's entries" in notes[-1]
+    assert "most of this model's interactions" in notes[-1]
 
 
 def test_the_next_rbm_learns_new_series_and_keeps_the_old():
@@ -226,7 +190,7 @@ def test_the_next_rbm_learns_new_series_and_keeps_the_old():
     is_late, data = log.item >= 45, {"implicit": True, "split": "leave-one-out"}
     old = rbmrec_cli.prepare(log[(log.user < 300) & ~is_late], **data)
     parent = rbmrec_cli.train(old, members="next", hidden=32, epochs=8, refit=True)
-    child = parent.update(log[log.user >= 300])
+    child = parent.update(log[log.user >= 300], force=True)
 
     def follows(model, items):
         """By the RBM alone: the links would be right without any learning."""
@@ -256,7 +220,9 @@ def test_a_long_history_is_not_learnt_again_with_every_order(monkeypatch):
         assert own.tolist() == [0] * updating._CONTEXT + [1] * 3
         assert cases.importance.sum() == 3 + 10  # two whole histories of five
     assert len(passes) == updating._PASSES
-    assert report["before"]["ndcg@10"] is None and report["before_with_repeats"]["ndcg@10"] >= 0
+    assert (
+        report["before"]["ndcg@10"] is None and report["before_with_repeats"]["ndcg@10"] is not None
+    )
 
 
 def test_small_updates_do_not_wear_the_weights_away(tastes):
@@ -265,26 +231,6 @@ def test_small_updates_do_not_wear_the_weights_away(tastes):
         child = child.update(tastes[:1].assign(rating=day % 2 + 1))
     old, new = (it.stored.model.members["items"].weights["w"] for it in (parent, child))
     assert np.median(new / old) > 0.95
-
-
-def test_a_retraining_that_an_update_overtakes_says_so(cli, trained, today):
-    def retrain(parent, rows=None):
-        def meanwhile(_):
-            return rows and cli("update", "-", "--name", "two", stdin=HEADER + rows)
-
-        notes, quick = [], {"epochs": 1, "hidden": 8, "force": True}
-        rbmrec_cli.train(parent, name="anew", on_epoch=meanwhile, note=notes.append, **quick)
-        return [note for note in notes if "updates have added" in note.lower()]
-
-    cli("update", today, "--name", "one")
-    assert not retrain("one")
-    (told,) = retrain("one", "bob,1,5\n")
-    assert "replaces two as the default" in told
-    again = cli("update", "-", "--name", "three", stdin=HEADER + "bob,1,5\n")
-    assert "ratings 1," in again.stdout
-    (told,) = retrain("one")
-    assert "--data three" in told
-    assert "replaces" not in cli("update", today, "--model", "three").stderr
 
 
 def test_a_day_without_orders_may_be_its_own_titles(cli, trained, tmp_path):

@@ -6,13 +6,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from rbmrec_cli.data import new_items
+from rbmrec_cli.data import catalogue
+from rbmrec_cli.data.build import refreshed
 from rbmrec_cli.errors import RbmrecError, UsageError
 from rbmrec_cli.jobs import prepare as job
 from rbmrec_cli.jobs.options import PrepareOptions
 from rbmrec_cli.store.datasets import dataset_header, dataset_tensors
 from rbmrec_cli.store.home import Home
-from rbmrec_cli.store.models import Runs
+from rbmrec_cli.training.config import Config
+from rbmrec_cli.training.run_file import Run, write_run
 
 TEXT = "user,item,rating,time\n" + "".join(
     f"{user},{item},{0.5 + (user + item) % 5},2024-01-{1 + item:02} 10:00:{user:02}\n"
@@ -105,7 +107,7 @@ def test_a_null_rating_in_a_frame_is_placed():
         {"split": "loo"},
         {"ratios": (50, 50)},
         {"seed": -1},
-        {"test_from": "2024-01-05"},
+        {"split": "latest", "test_from": "2024-01-05"},
         {"split": "time", "test_from": "5/1/2024"},
         {"split": "time", "test_from": "2024-01-05", "ratios": "80/10/10"},
         {"top_items": 0},
@@ -237,27 +239,62 @@ def test_new_items_end_the_catalogue_and_are_not_listed():
 
 
 def test_a_far_larger_titles_file_brings_no_new_items(monkeypatch):
-    monkeypatch.setattr(new_items, "MAX_NEW_ITEMS", 10)
+    monkeypatch.setattr(catalogue, "MAX_NEW_ITEMS", 10)
     titles, notes = pd.DataFrame({"item": range(30), "title": "Same"}), []
     assert prepare(frame(TEXT), titles=titles, note=notes.append).new_items == 0
     assert any("--max-new-items 24" in note for note in notes)
     assert prepare(frame(TEXT), titles=titles, max_new_items=24).new_items == 24
 
 
-def test_data_with_an_order_suggests_the_latest_split():
-    def suggests(source, **flags):
-        prepare(source, note=(notes := []).append, **flags)
-        return any("--split latest" in note for note in notes)
+def test_the_defaults_follow_the_data():
+    def chosen(source, **flags):
+        dataset = prepare(source, note=(notes := []).append, **flags)
+        assert sum(note.startswith("From the data") for note in notes) == 1
+        return dataset.split_method, dataset.repeats
 
-    assert suggests(frame(TEXT))
-    assert not suggests(frame(TEXT), split="time")
-    assert not suggests(frame(TEXT).drop(columns="time"))
+    rng = np.random.default_rng(0)
+    log = pd.DataFrame({"user": rng.integers(20, size=400), "item": rng.integers(30, size=400)})
+    dated = log.assign(time=1.7e9 + 3600 * log.index)
+    assert chosen(dated) == ("time", True)
+    assert (
+        chosen(dated, repeats=False)
+        == chosen(dated.assign(rating=log.item % 5 + 1))
+        == ("time", False)
+    )
+    assert chosen(dated.drop_duplicates(["user", "item"])) == ("time", False)
+    assert chosen(log, in_order=True) == chosen(log.assign(position=log.index)) == ("latest", True)
+    assert chosen(log) == ("random", True)
+    assert chosen(dated.assign(user=log.index // 4)) == ("latest", True)  # visits of four clicks
+    assert chosen(dated.assign(time=1.7e9)) == ("latest", False)
+    assert chosen(dated[:300], test=dated[300:]) == ("time", True)
+    assert chosen(dated[::2], test=dated[1::2]) == ("random", True)
 
 
-@pytest.mark.parametrize("change", [{"seed": 1}, {"titles": frame(TITLES)}], ids=["split", "items"])
-def test_a_set_with_an_unfinished_run_is_replaced_only_by_force(monkeypatch, change):
-    prepare(frame(TEXT), save=True)
-    monkeypatch.setattr(Runs, "trained_on", lambda *_: ["mine"])
+def test_a_movielens_set_keeps_its_random_split(tmp_path):
+    frame(TEXT).set_axis(["userId", "movieId", "rating", "timestamp"], axis=1).to_csv(
+        tmp_path / "ratings.csv", index=False
+    )
+    (tmp_path / "movies.csv").write_text("movieId,title,genres\n1,Heat (1995),Crime\n")
+    assert prepare(tmp_path).split_method == "random"
+    assert prepare(tmp_path / "ratings.csv").split_method == "time"
+
+
+def test_a_log_that_was_too_thin_is_split_by_time_once_it_has_grown(extend):
+    log = pd.DataFrame({"user": np.arange(200) % 7, "item": np.arange(200)})
+    log["time"] = 1.7e9 + 3600 * log.index
+    first = prepare(log[:4])
+    assert first.split_sizes() == {"train": 4, "valid": 0, "test": 0}
+    grown = refreshed(extend(first, log[4:], force=True).dataset)
+    assert grown.fingerprint == prepare(log).fingerprint and grown.split_method == "time"
+
+
+@pytest.mark.parametrize(
+    "change", [{"split": "user"}, {"titles": frame(TITLES)}], ids=["split", "items"]
+)
+def test_a_set_with_an_unfinished_run_is_replaced_only_by_force(change):
+    first = prepare(frame(TEXT), save=True)
+    Home().runs.root.mkdir()
+    write_run(Home().runs.path("mine"), Run("mine", "frame", first.fingerprint, Config.of()))
     prepare(frame(TEXT), save=True)
     with pytest.raises(RbmrecError, match=r"unfinished run needs it \(mine\)"):
         prepare(frame(TEXT), save=True, **change)
@@ -266,6 +303,10 @@ def test_a_set_with_an_unfinished_run_is_replaced_only_by_force(monkeypatch, cha
 
 
 def test_real_order_lines_go_in_as_they_are(real_data):
-    shop = prepare(real_data / "online-retail.csv.xz")
+    lines = pd.read_csv(real_data / "online-retail.csv.xz", dtype=str)
+    shop = prepare(lines)
+    assert (shop.split_method, shop.repeats, shop.ratings.size) == ("time", True, 384_757)
+    assert all(shop.catalogue.titles.tolist())
+    shop = prepare(lines, split="random", repeats=False, keep_returned=True)
     assert (len(shop.users), len(shop.catalogue), shop.ratings.size) == (4339, 3665, 266_802)
-    assert shop.origin["dropped"] == {"a count of 0 or less": 8905, "repeated pairs": 131_122}
+    assert shop.origin["dropped"] == {"returns": 8905, "repeated pairs": 131_122}

@@ -126,7 +126,7 @@ def test_workers_that_are_killed_as_they_load_are_not_replaced_for_ever(monkeypa
 def test_a_read_only_home_can_have_workers(monkeypatch, tmp_path):
     monkeypatch.setattr(server.tempfile, "tempdir", str(tmp_path))
     with (
-        patch.object(server, "check_writable", side_effect=RbmrecError),
+        patch.object(server, "check_writable", side_effect=RbmrecError("Read-only.")),
         server._shared_folder() as folder,
     ):
         assert folder.parent == tmp_path

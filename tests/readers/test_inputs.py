@@ -9,7 +9,6 @@ import pytest
 from rbmrec_cli.errors import RbmrecError
 from rbmrec_cli.jobs import prepare as job
 from rbmrec_cli.jobs.options import PrepareOptions
-from rbmrec_cli.jobs.prepare import extend
 
 STARS, CHOICES = (4, 3, 12, 3.5), (4, 3, 12, None)
 
@@ -137,7 +136,7 @@ def test_row_names_need_not_count_and_halves_are_none(read):
         ("user,item,label\na,x,1\na,y,0\nb,y,1\n", "implicit", (2, 2, 2, None)),
         ("".join(f"a,{at},{at % 2}\n" for at in range(5)) + "a,x,94\n", "columns", (1, 6, 6, 16)),
         ("long-taken-for-wide.csv", "implicit", (3, 5, 12, None)),
-        ("baskets.csv", "layout", (6, 4, 21, None)),
+        ("baskets.csv", "layout", (6, 4, 23, None)),
         ("line-per-user.txt", "layout", (6, 6, 21, None)),
         ("survey-wide.csv", "layout", (5, 3, 12, 3.5)),
         ("userId,1,2,3\n1,4.0,,2.0\n2,,3.0,5.0\n", "layout", (2, 3, 4, 3.5)),
@@ -235,7 +234,7 @@ def test_lists_keep_their_order(run, text):
     assert (dataset.dated, dataset.has_dates) == (True, False)
 
 
-def test_rows_can_give_the_order(run, write):
+def test_rows_can_give_the_order(extend, run, write):
     path = write("1 9\n2 8\n1 3\n1 5\n")
     with pytest.raises(RbmrecError, match="--in-order"):
         prepare(path, split="leave-one-out")
@@ -245,7 +244,7 @@ def test_rows_can_give_the_order(run, write):
     assert histories(extend(dataset, write("2 9\n"), in_order=True).dataset)["2"] == ["8", "9"]
 
 
-def test_a_placeholder_with_far_the_most_rows_is_the_guests(run, read, write):
+def test_a_placeholder_with_far_the_most_rows_is_the_guests(extend, run, read, write):
     dataset, _ = run("guest-zero.csv")
     assert dataset.origin["dropped"] == {"guests' rows": 12}
     later = extend(dataset, write("customer_id,product_id,date\n0,p0,2024-04-01\n"))
@@ -351,7 +350,7 @@ def test_catalogues_as_they_are_published(run, write, text):
     assert catalogue.details()[0][:2] == ("Up", "Old Tales|Sea")
 
 
-def test_an_update_reads_titles_by_the_column_that_joined(run, write):
+def test_an_update_reads_titles_by_the_column_that_joined(extend, run, write):
     dataset, _ = run("a,1\n", titles=write("id,book_id,title\n1,7,Up\n", "old.csv"))
     grown = extend(dataset, None, titles=write("id,book_id,title\n2,1,It\n", "new.csv")).dataset
     assert grown.catalogue.titles.tolist() == ["Up", "It"]

@@ -32,7 +32,11 @@ import rbmrec_cli
 from rbmrec_cli.cli.app import app
 
 SNAPSHOT = Path(__file__).with_name("snapshot.json")
-BREAKS = (r"\.blend\.(trust|crowd)\b",)  # patterns
+BREAKS = (  # patterns
+    r"\.blend\.(trust|crowd)\b",
+    r"prepare --split default",  # it follows the data
+    r"models prune --keep 1 --json \.removed\[\]",  # that was the default model
+)
 QUICK = "--hidden 8 --epochs 2"
 # In order, in one home. Those that end in --json or csv have their fields recorded.
 SESSION = [

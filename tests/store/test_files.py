@@ -19,6 +19,7 @@ from rbmrec_cli.model.members import KINDS
 from rbmrec_cli.model.terms import RATING_TERMS, TERMS
 from rbmrec_cli.store import checked_rows, tensor_file
 from rbmrec_cli.store.datasets import Datasets, dataset_tensors
+from rbmrec_cli.store.folder import sweep
 from rbmrec_cli.store.home import Home
 from rbmrec_cli.store.tensor_file import TensorFile, write_file
 
@@ -169,9 +170,9 @@ def test_a_sweep_spares_a_slow_writer(tmp_path):
     (scratch := tmp_path / ".rbmrec-slow").mkdir()
     (scratch / "part.zip").write_bytes(b"abc")
     os.utime(scratch, (0, 0))
-    assert Datasets(tmp_path).sweep() == 0
+    assert sweep(tmp_path) == 0
     os.utime(scratch / "part.zip", (0, 0))
-    assert Datasets(tmp_path).sweep() == 3
+    assert sweep(tmp_path) == 3
 
 
 @every_format
