@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Iterator
 from pathlib import Path
+from textwrap import dedent
 from typing import Any
 
 import typer
@@ -54,7 +55,7 @@ def _sections(words: list[str], command: Any, shared: dict[str, list[Any]]) -> I
             links.append(f"[{name.lower()}](#{name.lower().replace(' ', '-')})")
     about, _, examples = inspect.cleandoc(command.help).partition("\b\nExamples:\n")
     parts = [f"## {' '.join(words[1:]) or 'rbmrec'}\n", about.strip() + "\n"]
-    parts.append(f"```text\n{inspect.cleandoc(chr(10) + examples)}\n```\n")
+    parts.append(f"```text\n{dedent(examples)}\n```\n")
     parts += [_table([*own.values()])] * bool(own)
     parts += [f"Shared flags: {', '.join(links)}.\n"] * bool(links)
     yield "\n".join(parts)
@@ -64,8 +65,11 @@ def _sections(words: list[str], command: Any, shared: dict[str, list[Any]]) -> I
 
 def _table(flags: list[Any]) -> str:
     context = typer.Context(typer.main.get_command(app))
-    rows = [(f"`{usage}`", help) for it in flags for usage, help in [it.get_help_record(context)]]
-    lines = [" | ".join(" ".join(cell.split()).replace("|", "\\|") for cell in it) for it in rows]
+    lines = []
+    for it in flags:
+        usage, meaning = it.get_help_record(context)
+        cells = f"`{it.metavar if it.param_type_name == 'argument' else usage}`", meaning
+        lines.append(" | ".join(" ".join(cell.split()).replace("|", "\\|") for cell in cells))
     return "| Flag | Meaning |\n|---|---|\n" + "".join(f"| {line} |\n" for line in lines)
 
 

@@ -57,20 +57,20 @@ def _source(given: Sources, flag: str) -> Tabular:
     return tables(sources)[0]
 
 
-def _ratings(entries: Interactions, part: Holdout) -> tuple[Array, Counts]:
+def _ratings(found: Interactions, part: Holdout) -> tuple[Array, Counts]:
     """A prediction for each held-out rating."""
     scale, truth = part.evaluator.scale, part.evaluator.rated
     if scale is None:
         raise RbmrecError(
             f"{part.dataset.name} is implicit data, with no ratings to predict. Use --lists."
         )
-    rows, items = _pairs(entries, part)
-    usable = (rows != UNKNOWN) & (items != UNKNOWN) & ~np.isnan(entries.values)
-    keys, values = (rows * truth.n_columns + items)[usable], entries.values[usable]
+    rows, items = _pairs(found, part)
+    usable = (rows != UNKNOWN) & (items != UNKNOWN) & ~np.isnan(found.values)
+    keys, values = (rows * truth.n_columns + items)[usable], found.values[usable]
     keys, first, copies = np.unique(keys, return_index=True, return_inverse=True)
     if (differs := values != values[first][copies]).any():
         at = np.flatnonzero(usable)[differs.argmax()]
-        user, item = entries.user_ids[entries.users[at]], entries.item_ids[entries.items[at]]
+        user, item = found.user_ids[found.users[at]], found.item_ids[found.items[at]]
         raise RbmrecError(
             f"--predictions has different ratings for user {user!r} and item {item!r}. Keep one."
         )
@@ -82,11 +82,11 @@ def _ratings(entries: Interactions, part: Holdout) -> tuple[Array, Counts]:
     return predicted.clip(scale.low, scale.high), {"missing_pairs": int((~given).sum())}
 
 
-def _lists(entries: Interactions, part: Holdout) -> tuple[Array, Counts]:
+def _lists(found: Interactions, part: Holdout) -> tuple[Array, Counts]:
     """(users, top), in which an item that cannot be a hit keeps its place as NOTHING."""
     evaluator, n_items = part.evaluator, len(part.dataset.catalogue)
-    rows, items = _pairs(entries, part)
-    places, width = entries.values.astype(np.int64), min(max(part.tops), n_items)
+    rows, items = _pairs(found, part)
+    places, width = found.values.astype(np.int64), min(max(part.tops), n_items)
     scored = np.flatnonzero(np.isin(rows, evaluator.ranked) & (places < width))
     scored = scored[np.argsort(places[scored], kind="stable")]
     rows, items, places = rows[scored], items[scored], places[scored]
@@ -111,17 +111,17 @@ def _lists(entries: Interactions, part: Holdout) -> tuple[Array, Counts]:
     return lists, {fault: int(count) for fault, count in counts.items()}
 
 
-def _pairs(entries: Interactions, part: Holdout) -> tuple[Array, Array]:
-    """Each entry's row in the evaluator and its item's index, either of which may be UNKNOWN."""
+def _pairs(found: Interactions, part: Holdout) -> tuple[Array, Array]:
+    """Each pair's row in the evaluator and its item's index, either of which may be UNKNOWN."""
     dataset = part.dataset
     held_out = np.flatnonzero(dataset.part(part.part).lengths)
     rows = np.full(len(dataset.users) + 1, UNKNOWN)  # an UNKNOWN user picks the last
     rows[held_out] = np.arange(len(held_out))
     users, items = (
-        dataset.users.find(entries.user_ids),
-        dataset.catalogue.ids.find(entries.item_ids),
+        dataset.users.find(found.user_ids),
+        dataset.catalogue.ids.find(found.item_ids),
     )
-    return rows[users][entries.users], items[entries.items]
+    return rows[users][found.users], items[found.items]
 
 
 def _no_match(flag: str, what: str, part: Holdout) -> RbmrecError:

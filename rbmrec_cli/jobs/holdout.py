@@ -117,7 +117,7 @@ def check_unseen(model: StoredModel) -> None:
         how = "was made by `update`" if model.summary.get("parent") else "was trained with --refit"
         raise RbmrecError(
             f"{model.name} {how}, so it has seen the test part and cannot be scored on it. "
-            "Name another --model, or score it on later entries with `eval --test FILE`."
+            "Name another --model, or score it on later data with `eval --test FILE`."
         )
 
 

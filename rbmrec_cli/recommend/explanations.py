@@ -33,8 +33,8 @@ class Effects(NamedTuple):
     """Of one user's history on the scores of some items. A part is a member, a term or P(like)."""
 
     parts: dict[str, Array]  # (items,): what each adds to the scores
-    sources: Array  # (tried,): the item of each entry that was taken out
-    by_part: dict[str, Array]  # (tried, items): what that entry adds to each part
+    sources: Array  # (tried,): the item of each interaction that was taken out
+    by_part: dict[str, Array]  # (tried, items): what that interaction adds to each part
 
     @property
     def total(self) -> Array:
@@ -125,12 +125,12 @@ class Explainer:
             for name in _PHRASES
             if name in weights
         }
-        taken = np.concatenate([member.histories.indices for member in group])
+        chosen = np.concatenate([member.histories.indices for member in group])
         if "links" in gains:
             sources, links = _by_source(found, [it.by_part["links"] for it in found])
 
         def phrase(name: str, at: int) -> str:
-            count = int(np.count_nonzero(taken == items[at]))
+            count = int(np.count_nonzero(chosen == items[at]))
             source = self.catalogue.label(sources[links[:, at].argmax()]) if name == "links" else ""
             times = {1: "once", 2: "twice"}.get(count, f"{count:,} times")
             return _PHRASES[name].format(times=times, source=source)

@@ -14,7 +14,7 @@ from rbmrec_cli.recommend.results import DIGITS
 from rbmrec_cli.recommend.snapshot import Snapshot
 
 _USERS = 2000  # whose activations show how much each unit varies
-_ITEMS = 1000  # the most often taken: a rarer item's weights are mostly noise
+_ITEMS = 1000  # the most often chosen: a rarer item's weights are mostly noise
 _GENRES, _LEAST_LEAN = 3, 0.15  # named on each side, and the correlation that it takes
 _TINY = 1e-12
 

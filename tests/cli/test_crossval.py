@@ -55,7 +55,9 @@ def test_the_model_and_the_baselines_are_summed_up_over_the_same_folds(cli, prep
     model, bias = report["summary"]
     assert bias["mean"]["rmse"] == pytest.approx(np.mean(rmses))
     assert bias["sd"]["rmse"] == pytest.approx(np.std(rmses, ddof=1))
-    assert model["mean"]["rmse"] == pytest.approx(np.mean(rmses), rel=0.1)
+    own = [row["metrics"]["rmse"] for row in report["folds"] if row["name"] == "rbmrec"]
+    assert model["mean"]["rmse"] == pytest.approx(np.mean(own)) and own != pytest.approx(rmses)
+    assert np.mean(own) == pytest.approx(np.mean(rmses), rel=0.1)
     assert not Home().models.infos()
 
 
