@@ -21,6 +21,7 @@ Group = TypeVar("Group", bound=Options)
 
 # What a message quotes: users' own text, or a command to copy. A quote that is cut short runs on.
 _QUOTED = r"""(?<!\w)'(?:\\.|[^\\])*?(?:'(?!\w)|$)|"[^"]*(?:"|$)|`(?!--)[^`]*`|: rbmrec .*"""
+_LISTED = r"\n  .*"  # an indented line: a row of a file, or a title to choose
 _VALUE = r"\w+=[^\s`]*[^\s`.,;]|[a-z-]+|\d+"
 _FLAG = rf"(?<![^\s(])(`?)(?P<flag>--[a-z0-9-]+)(?: (?P<value>{_VALUE}))?\1(?![^\s.,;:)?]|[.,]\w)"
 
@@ -47,9 +48,15 @@ def reword(message: str, names: Mapping[str, str] | None = None, given: Iterable
             return f'`{name}="{value}"`'
         return f"`{name}={value}`" if value.isdecimal() else f"`{name}` {value}"
 
-    texts = (it for own in given for it in (own if isinstance(own, list | tuple) else [own]))
-    kept = [str(it) for it in texts if isinstance(it, str | os.PathLike) and "--" in str(it)]
-    return re.sub("|".join([_QUOTED, *map(re.escape, kept), _FLAG]), spelt, message)
+    return re.sub(
+        "|".join([_QUOTED, _LISTED, *map(re.escape, _texts(given)), _FLAG]), spelt, message
+    )
+
+
+def _texts(given: Iterable[Any]) -> list[str]:
+    """The texts and paths among some values that could be mistaken for a flag."""
+    values = (it for own in given for it in (own if isinstance(own, list | tuple) else [own]))
+    return [str(it) for it in values if isinstance(it, str | os.PathLike) and "--" in str(it)]
 
 
 def http_message(error: RbmrecError) -> str:
@@ -95,7 +102,8 @@ def _public(function: Callable[..., Any], group: type[Options], skipped: int) ->
     def public(*args: Any, **given: Any) -> Any:
         given = group.named(args[skipped:], given)
         if callable(note := given.get("note")):
-            given["note"] = lambda message: note(reword(message))
+            texts = _texts(given.values())
+            given["note"] = lambda message: note(reword(message, given=texts))
         with python_errors(given.values()):
             return function(*args[:skipped], group.parse(given))
 

@@ -78,6 +78,7 @@ def test_each_interface_refuses_a_value_in_its_own_spelling(name, value, wanted)
         ("Use --kind green or `--tea-bags 3`.", 'Use `kind="green"` or `tea_bags=3`.'),
         ("The pot's --milk isn't '--milk'.", "The pot's `milk` isn't '--milk'."),
         ("No 'Bob's --milk tea' or \"a --milk b\".", None),
+        ("Add --milk. It begins:\n  a | --milk", "Add `milk`. It begins:\n  a | --milk"),
         ("No 'cut --milk sho", None),
         ("Run `rbmrec tea --milk`, or this: rbmrec tea --sugar 1", None),
         ("Not ours: --lemon, a--milk, --milk.csv, --milky.", None),

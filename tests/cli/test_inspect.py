@@ -71,7 +71,8 @@ def test_titles_stay_text_in_every_format(cli, two_camps, tmp_path):
 def test_every_member_is_inspected(shop):
     model = rbmrec_cli.train(shop(users=40), members="users,items,choice,next", hidden=8, epochs=1)
     for member in model.stored.model.members:
-        assert len(units := model.inspect(member=member, top=3, user="1")) == 3
+        units = model.inspect(member=member, top=3, user="1")
+        assert len(units) == 3
         for unit in units:
             assert unit.member == member and 0 <= unit.activation <= 1
             assert unit.on[0].weight >= unit.on[2].weight > 0 > unit.off[2].weight
