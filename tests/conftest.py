@@ -24,8 +24,7 @@ from typer.testing import CliRunner
 from rbmrec_cli.cli.app import app
 from rbmrec_cli.data.build import dataset_of
 from rbmrec_cli.data.catalogue import Catalogue
-from rbmrec_cli.data.series import series_catalogue, series_dataset, viewings
-from rbmrec_cli.data.synthetic import GENRES, synthetic
+from rbmrec_cli.data.synthetic import GENRES, series_catalogue, series_dataset, synthetic, viewings
 from rbmrec_cli.store.home import Home
 
 settings.register_profile(

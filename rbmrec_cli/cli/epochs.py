@@ -114,7 +114,7 @@ def row(report: Row) -> dict[str, Any]:
 
 
 def scores_before(update: Row) -> dict[str, float]:
-    """The main metrics of an update's parent, on the entries that it was about to learn."""
+    """The main metrics of an update's parent, on the interactions that it was about to learn."""
     before, with_repeats = update["before"] or {}, update["before_with_repeats"] or {}
     scores = {name: before.get(name) for name in ("rmse", "ndcg@10")}
     scores["ndcg@10 with repeats"] = with_repeats.get("ndcg@10")

@@ -1,1 +1,1 @@
-"""Ratings, ids, the catalogue and splits, in NumPy alone."""
+"""Interactions, ids, the catalogue and splits, in NumPy alone."""

@@ -1,4 +1,4 @@
-"""From a list of events to a dataset: its entries, a subset, a catalogue, an order and a split."""
+"""From the rows of a log to a dataset: a subset, a catalogue, an order and a split."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
@@ -57,18 +57,18 @@ def build(
     if (repeats := preparation.repeats) is None:
         repeats = bool(np.isnan(events.values).all()) and has_repeats(events)
         chosen.append("repeats")
-    entries = preparation.subset.of(
+    log = preparation.subset.of(
         merged(events, repeats, report), preparation.split.seed, report.dropped
     )
     del events
-    entries = entries.renumbered() if len(entries) < listed else entries
-    preparation = replace(preparation, repeats=repeats, split=preparation.split.resolved(entries))
-    catalogue = Catalogue.of(entries.item_ids)
+    log = log.renumbered() if len(log) < listed else log
+    preparation = replace(preparation, repeats=repeats, split=preparation.split.resolved(log))
+    catalogue = Catalogue.of(log.item_ids)
     if details:
-        catalogue = _catalogue(entries.item_ids, ids_in_log, details, preparation, report)
+        catalogue = _catalogue(log.item_ids, ids_in_log, details, preparation, report)
     origin = {**(source or {}), **asdict(preparation), "chosen": chosen}
     origin["dropped"] = dict(report.dropped)
-    dataset = _assemble(name, entries, catalogue, preparation, report, origin)
+    dataset = _assemble(name, log, catalogue, preparation, report, origin)
     seen = np.sort(np.concatenate([*keys, settled]))
     return replace(dataset, events=seen if len(seen) else None)
 
@@ -114,8 +114,8 @@ def dataset_of(
         is_new = np.arange(len(catalogue)) >= len(events.item_ids)
         catalogue = catalogue.with_features(is_new=is_new)
     preparation = Preparation(Split(split, ratios, seed), repeats=repeats)
-    entries = merged(events.by_pair(), repeats, ReadReport())
-    return _assemble(name, entries, catalogue, preparation, ReadReport(), asdict(preparation))
+    log = merged(events.by_pair(), repeats, ReadReport())
+    return _assemble(name, log, catalogue, preparation, ReadReport(), asdict(preparation))
 
 
 def refreshed(dataset: Dataset) -> Dataset:
@@ -129,20 +129,20 @@ def refreshed(dataset: Dataset) -> Dataset:
     dataset, origin = replace(dataset, catalogue=catalogue), dataset.origin
     if not dataset.split_is_stale:
         return dataset
-    split, entries = Split(**origin["split"]), dataset.interactions()
+    split, log = Split(**origin["split"]), dataset.interactions()
     if origin.get("test") or origin.get("fold"):
-        entries = replace(entries, given_test=dataset.parts == Part.TEST)
+        log = replace(log, given_test=dataset.parts == Part.TEST)
     elif split.test_from:  # that date would hold out all that the dataset has grown by
         split = Split("time", seed=split.seed)
     elif "split" in origin.get("chosen", ()):
         split = replace(split, method=AUTO, ratios=split.asked_ratios or split.ratios)
-    only_order = dataset.dated and entries.times is None  # as format 1 keeps it
+    only_order = dataset.dated and log.times is None  # as format 1 keeps it
     if only_order:
-        entries = replace(entries, times=np.arange(len(entries), dtype=np.float64))
+        log = replace(log, times=np.arange(len(log), dtype=np.float64))
         split = replace(split, method="latest") if split.method == "time" else split
-    entries = entries.by_pair()
-    split = split.resolved(entries)
-    ratings, parts, fold_in, quantities = _split(entries, split, len(catalogue))
+    log = log.by_pair()
+    split = split.resolved(log)
+    ratings, parts, fold_in, quantities = _split(log, split, len(catalogue))
     scale = dataset.scale and Scale.of(ratings.values[parts != Part.TEST], origin.get("like_from"))
     return replace(
         dataset,
@@ -180,28 +180,28 @@ def _catalogue(
 
 def _assemble(
     name: str,
-    entries: Interactions,
+    log: Interactions,
     catalogue: Catalogue,
     preparation: Preparation,
     report: ReadReport,
     origin: dict[str, Any],
 ) -> Dataset:
-    ratings, parts, fold_in, quantities = _split(entries, preparation.split, len(catalogue))
+    ratings, parts, fold_in, quantities = _split(log, preparation.split, len(catalogue))
     scale = _scale(ratings.values, parts, preparation.like_from, report)
     if scale is None:
         ratings = ratings.with_values(np.full_like(ratings.values, np.nan))
     item_states = np.full(len(catalogue), ItemState.NEW, np.uint8)
-    item_states[: len(entries.item_ids)] = ItemState.RATED
+    item_states[: len(log.item_ids)] = ItemState.RATED
     return Dataset(
         name,
-        Texts.of(entries.user_ids),
+        Texts.of(log.user_ids),
         catalogue,
         ratings,
         parts,
         scale,
-        dated=entries.times is not None,
+        dated=log.times is not None,
         origin=origin,
-        has_dates=entries.has_dates,
+        has_dates=log.has_dates,
         repeats=bool(preparation.repeats),
         item_states=item_states if item_states.any() else None,
         fold_in=fold_in,
@@ -210,21 +210,19 @@ def _assemble(
 
 
 def _split(
-    entries: Interactions, split: Split, n_items: int
+    log: Interactions, split: Split, n_items: int
 ) -> tuple[CsrMatrix, Array, Array | None, Array | None]:
     """Rows in order of user as a matrix in order of time, and its parts, fold-in and quantities."""
-    parts = split.parts(entries)
-    fold_in = split.fold_in(entries, parts)
-    indptr = offsets(np.bincount(entries.users, minlength=len(entries.user_ids)))
-    ratings = CsrMatrix(
-        indptr, entries.items, entries.values, n_items, entries.times, entries.weights
-    )
-    if entries.times is None:
-        return ratings, parts, fold_in, entries.quantities
+    parts = split.parts(log)
+    fold_in = split.fold_in(log, parts)
+    indptr = offsets(np.bincount(log.users, minlength=len(log.user_ids)))
+    ratings = CsrMatrix(indptr, log.items, log.values, n_items, log.times, log.weights)
+    if log.times is None:
+        return ratings, parts, fold_in, log.quantities
     ties = [parts] if split.method in BY_LAST_ENTRIES else []
-    shuffle = entries.shuffle_keys(split.seed)
-    order = order_within(entries.users, ranks(entries.times), *ties, shuffle)
-    fold_in, quantities = (it if it is None else it[order] for it in (fold_in, entries.quantities))
+    shuffle = log.shuffle_keys(split.seed)
+    order = order_within(log.users, ranks(log.times), *ties, shuffle)
+    fold_in, quantities = (it if it is None else it[order] for it in (fold_in, log.quantities))
     return ratings.gather(indptr, order), parts[order], fold_in, quantities
 
 

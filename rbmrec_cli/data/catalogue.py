@@ -40,7 +40,7 @@ class Details(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Catalogue:
-    """One entry per item. What is unknown is the empty string, or 0."""
+    """One element per item. What is unknown is the empty string, or 0."""
 
     ids: Texts
     titles: Texts

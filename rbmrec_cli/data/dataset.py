@@ -1,4 +1,4 @@
-"""Ratings with their ids and their split."""
+"""A dataset: interactions with their ids, their catalogue and their split."""
 
 import hashlib
 from collections.abc import Sequence
@@ -35,7 +35,7 @@ class Dataset:
     users: Texts
     catalogue: Catalogue
     ratings: CsrMatrix  # users × items, all parts together
-    parts: Array  # (entries,) uint8: the Part of each rating
+    parts: Array  # (interactions,) uint8: the Part of each rating
     scale: Scale | None  # read off the ratings before the test part; None for implicit data
     dated: bool  # whether each user's ratings are in order of time
     origin: dict[str, Any]  # how it was prepared, as JSON
@@ -50,7 +50,7 @@ class Dataset:
 
     def __repr__(self) -> str:
         sizes = f"{len(self.users):,} users, {len(self.catalogue):,} items"
-        return f"<Dataset {self.name!r}: {sizes}, {self.ratings.size:,} entries>"
+        return f"<Dataset {self.name!r}: {sizes}, {self.ratings.size:,} interactions>"
 
     @property
     def split_method(self) -> str:
@@ -97,7 +97,7 @@ class Dataset:
 
     @cached_property
     def is_new(self) -> Array:
-        """(items,) bool: the items that have no entry, and came from a titles file."""
+        """(items,) bool: the items that have no interaction, and came from a titles file."""
         if self.item_states is None:
             return np.zeros(len(self.catalogue), bool)
         return self.item_states != ItemState.RATED
@@ -115,7 +115,7 @@ class Dataset:
         return self.item_states != ItemState.NEW
 
     def part(self, part: Part) -> CsrMatrix:
-        """The entries that are learnt from, or scored, as `part`."""
+        """The interactions that are learnt from, or scored, as `part`."""
         inside = self.parts == part
         return self.ratings.where(inside if self.fold_in is None else inside & ~self.fold_in)
 
@@ -126,7 +126,7 @@ class Dataset:
     def histories(self, part: Part, users: Array | None = None) -> CsrMatrix:
         """The input of `users`, or of everyone, when `part` is scored.
 
-        It is what comes before the part, and the entries that its held-out users are folded in by.
+        It is what comes before the part, and what its held-out users are folded in by.
         """
         known = self.parts < part
         if self.fold_in is not None:
@@ -148,8 +148,8 @@ class Dataset:
         item_ids, ratings = self.catalogue.ids, self.ratings
         end = item_ids.offsets[np.flatnonzero(~self.is_new)[-1] + 1] + 1
         ids = self.users.data, item_ids.data[:end]
-        entries = ratings.indptr, ratings.indices, ratings.values, self.parts
-        for array in (*ids, *entries, ratings.weights, self.fold_in):
+        log = ratings.indptr, ratings.indices, ratings.values, self.parts
+        for array in (*ids, *log, ratings.weights, self.fold_in):
             if array is not None:
                 digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()[:16]

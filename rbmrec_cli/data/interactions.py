@@ -1,4 +1,4 @@
-"""Ratings as a file lists them, and their way into an order that the file's own cannot affect."""
+"""Interactions as a file lists them: one row each, with ids of their own."""
 
 import re
 from collections import Counter
@@ -43,7 +43,7 @@ class Interactions:
     has_dates: bool = False
     weights: Array | None = None  # float32
     kinds: Array | None = None  # uint32: the CRC of each weighted event's name, such as "view"
-    given_test: Array | None = None  # bool: the entries that came from a test file
+    given_test: Array | None = None  # bool: the interactions that came from a test file
     quantities: Array | None = None  # float32: the units of an order line, below 0 for a return
     files: Array | None = None  # int32: the file that each came from, where there are several
 
@@ -55,7 +55,7 @@ class Interactions:
         return len(self.users)
 
     def take(self, which: Array) -> "Interactions":
-        """The entries that a mask keeps, or those at some indices."""
+        """The interactions that a mask keeps, or those at some indices."""
         if which.dtype == bool and which.all():
             return self
         arrays = {name: a for name, a in vars(self).items() if isinstance(a, np.ndarray)}
@@ -125,9 +125,9 @@ class Interactions:
         return self if rising.all() else self.take(order_by(users, items))
 
     def shuffle_keys(self, seed: int) -> Array:
-        """A key for each entry, by which to shuffle a basket.
+        """A key for each interaction, by which to shuffle a basket.
 
-        It is a hash, so that no entry's place in its basket depends on the rest of the data.
+        It is a hash, so that no interaction's place in its basket depends on the rest of the data.
         """
         hashes = hashed(self.users, self.items, seed=seed).view(np.uint64)
         return np.right_shift(hashes, 34, out=hashes).astype(np.int32)

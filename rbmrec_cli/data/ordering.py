@@ -1,4 +1,4 @@
-"""Sorting, hashing and counting many entries at once."""
+"""Sorting, hashing and counting many interactions at once."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from rbmrec_cli.data.csr import Array
 
-_RUN = 1 << 15  # entries that fit the processor's cache
+_RUN = 1 << 15  # interactions that fit the processor's cache
 _THREADS = 2  # as many as reading takes
 
 
@@ -14,7 +14,7 @@ def order_by(*keys: Array) -> Array:
     """The stable order by the first key, then the second, and so on. Keys lie in [0, 2³¹).
 
     One sort takes as many of their leading bits as fit an integer beside the index. The few
-    entries that those leave tied are then sorted by the rest.
+    interactions that those leave tied are then sorted by the rest.
     """
     count = len(keys[0])
     index_bits = count.bit_length()

@@ -20,7 +20,7 @@ RATIOS_BESIDE_TEST_FILE: Ratios = (97, 3, 0)
 RATIOS_BEFORE_TEST_DATE: Ratios = (95, 5, 0)
 AUTO = "auto"  # in place of a method: see `Split.resolved`
 BY_LAST_ENTRIES = ("latest", "leave-one-out")
-_SCORED_SHARE = 0.2  # of a held-out user's entries, as in Liang et al. 2018
+_SCORED_SHARE = 0.2  # of a held-out user's interactions, as in Liang et al. 2018
 # A split by time must leave this share of each held-out part, or so many interactions, to users
 # who have come before. Else nearly every user is a visitor of one day, and little could be scored.
 _KNOWN_SHARE, _KNOWN_ENOUGH = 0.1, 500
@@ -78,20 +78,20 @@ class Split:
             raise UsageError("The test part is given, so --ratios must end in 0, as in 97/3/0.")
         return cls(method, shares, seed, date)
 
-    def resolved(self, entries: Interactions) -> "Split":
+    def resolved(self, log: Interactions) -> "Split":
         """For `AUTO`, the first method that the data can bear: time, latest, random, or none."""
         if self.method != AUTO:
             return self
-        methods = ["time"] * entries.has_dates + ["latest"] * (entries.times is not None)
-        test, times = entries.given_test, entries.times
+        methods = ["time"] * log.has_dates + ["latest"] * (log.times is not None)
+        test, times = log.given_test, log.times
         if test is not None and times is not None and test.any() and not test.all():
             is_later = times[test].min() >= times[~test].max()
             methods = methods if is_later else []  # validate as the test file was drawn
         for method in [*methods, "random"]:
             split = replace(self, method=method, asked_ratios=None)
             with suppress(RbmrecError):
-                parts = split.parts(entries)
-                if method != "time" or split._can_score(entries.users, parts):
+                parts = split.parts(log)
+                if method != "time" or split._can_score(log.users, parts):
                     return split
         ratios = (100, 0, 0) if self.ratios == DEFAULT_RATIOS else self.ratios
         return replace(self, method="random", ratios=ratios, asked_ratios=self.ratios)
@@ -107,28 +107,28 @@ class Split:
                 return False
         return True
 
-    def parts(self, entries: Interactions) -> Array:
-        """The `Part` of each entry. Entries are in order of user."""
-        test = self._after_date(entries, self.test_from) if self.test_from else entries.given_test
+    def parts(self, log: Interactions) -> Array:
+        """The `Part` of each interaction. Interactions are in order of user."""
+        test = self._after_date(log, self.test_from) if self.test_from else log.given_test
         if test is None:
-            return self._divide(entries)
+            return self._divide(log)
         if test.all():
             raise RbmrecError(
                 "Every rating is in the test file, which leaves none to train on. "
                 "Give --test a file of other ratings."
             )
-        parts = np.full(len(entries), Part.TEST, np.uint8)
-        parts[~test] = self._divide(entries.take(~test))
+        parts = np.full(len(log), Part.TEST, np.uint8)
+        parts[~test] = self._divide(log.take(~test))
         return parts
 
-    def fold_in(self, entries: Interactions, parts: Array) -> Array | None:
+    def fold_in(self, log: Interactions, parts: Array) -> Array | None:
         """Under new-users: the random four fifths of each held-out user that are input."""
         if self.method != "new-users":
             return None
         held_out = parts != Part.TRAIN
-        if entries.given_test is not None:
-            held_out &= ~entries.given_test
-        users = entries.users[held_out]
+        if log.given_test is not None:
+            held_out &= ~log.given_test
+        users = log.users[held_out]
         lengths = np.bincount(users)
         chance = np.random.default_rng([self.seed, 2]).integers(2**31, size=len(users))
         place = np.empty(len(users), np.int64)
@@ -138,45 +138,45 @@ class Split:
         return fold_in
 
     @staticmethod
-    def _after_date(entries: Interactions, date: str) -> Array:
-        if entries.times is None or not entries.has_dates:
+    def _after_date(log: Interactions, date: str) -> Array:
+        if log.times is None or not log.has_dates:
             raise RbmrecError(
                 "--test-from needs dates, and these ratings have none. "
                 "Name a column of dates with --columns time=NAME."
             )
-        after = entries.times >= _seconds(date)
+        after = log.times >= _seconds(date)
         if after.all() or not after.any():
-            first, last = (_day(time) for time in (entries.times.min(), entries.times.max()))
+            first, last = (_day(time) for time in (log.times.min(), log.times.max()))
             raise RbmrecError(
                 f"--test-from {date} leaves nothing {'before' if after.all() else 'after'} it. "
                 f"Choose a date between {first} and {last}."
             )
         return after
 
-    def _divide(self, entries: Interactions) -> Array:
+    def _divide(self, log: Interactions) -> Array:
         rng = np.random.default_rng(self.seed)
         if self.method == "random":
-            parts = self._at_random(len(entries), rng)
+            parts = self._at_random(len(log), rng)
         elif self.method == "user":
-            parts = self._within_users(entries.users, _chance(len(entries), rng))
-        elif self.method == "new-users":  # one entry could not be both input and scored
-            parts = self._whole(entries.users, 2, rng)
+            parts = self._within_users(log.users, _chance(len(log), rng))
+        elif self.method == "new-users":  # one interaction could not be both input and scored
+            parts = self._whole(log.users, 2, rng)
         elif self.method == "new-items":
-            parts = self._whole(entries.items, 1, rng)
-        elif entries.times is None:
+            parts = self._whole(log.items, 1, rng)
+        elif log.times is None:
             raise RbmrecError(
                 f"--split {self.method} needs dates, and these ratings have none. "
                 "Use --split random or user, name a time or position column with --columns, "
                 "or pass --in-order if the rows run from oldest to newest."
             )
         elif self.method == "latest":
-            chance = _chance(len(entries), rng)
-            parts = self._within_users(entries.users, ranks(entries.times), chance)
+            chance = _chance(len(log), rng)
+            parts = self._within_users(log.users, ranks(log.times), chance)
         elif self.method == "leave-one-out":
-            shuffle = entries.shuffle_keys(self.seed)
-            parts = self._within_users(entries.users, ranks(entries.times), shuffle)
+            shuffle = log.shuffle_keys(self.seed)
+            parts = self._within_users(log.users, ranks(log.times), shuffle)
         else:
-            parts = self._by_date(entries.times)
+            parts = self._by_date(log.times)
         self._check(parts)
         return parts
 
@@ -204,14 +204,14 @@ class Split:
         return parts
 
     def _whole(self, owners: Array, least: int, rng: np.random.Generator) -> Array:
-        """Hold out all the entries of some users or items, of those that have `least` entries."""
+        """Hold out some users or items whole, of those that have `least` interactions."""
         eligible = np.bincount(owners) >= least
         parts = np.full(len(eligible), Part.TRAIN, np.uint8)
         parts[eligible] = self._at_random(int(eligible.sum()), rng)
         return parts[owners]
 
     def _within_users(self, users: Array, *keys: Array) -> Array:
-        """Hold out the end of each user's entries, in order of `keys`."""
+        """Hold out the end of each user's interactions, in order of `keys`."""
         parts = np.empty(len(users), np.uint8)
         sizes = self._sizes(np.bincount(users))
         in_order = np.repeat(np.tile(_PARTS, len(sizes)), sizes.ravel())

@@ -1,4 +1,4 @@
-"""Generated ratings with a planted answer, for the demo, the tests and the benchmarks."""
+"""Generated ratings and viewings with a planted answer, for the demo and the tests."""
 
 from itertools import pairwise, product
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from rbmrec_cli.data.build import dataset_of
 from rbmrec_cli.data.catalogue import Catalogue
-from rbmrec_cli.data.csr import Array, offsets
+from rbmrec_cli.data.csr import Array, offsets, ranges
 from rbmrec_cli.data.dataset import Dataset
 
 GENRES = (
@@ -20,6 +20,15 @@ _BLOCK = 1 << 20  # ratings made at once
 _ROUNDS = 8  # of drawing again, to make up for repeated pairs
 _LOYALTY = 1.5  # how strongly taste steers choice
 _STYLES = 2  # further dimensions of taste, which steer the ratings alone
+
+PARTS = 5  # of each series: item n is part n % PARTS of series n // PARTS
+_FIRST_WORDS = ("Copper", "Crimson", "Frozen", "Hidden", "Iron", "Lonely", "Paper", "Wild")
+_LAST_WORDS = ("Coast", "Crown", "Ferry", "Lantern", "Market", "Orbit", "Signal", "Valley")
+_START, _DAY = 1_700_000_000, 86_400
+_SEASON, _DELAY, _GAP = 300, 40, 4  # days: over which series come out; to begin one; between parts
+_BEGUN = 6  # series, by each user
+_SERIES_LOYALTY = 3.0  # how strongly taste steers choice
+_QUITTING = 0.4  # the chance to give up a series after each part
 
 
 def genre_of(item_indices: Array) -> Array:
@@ -59,8 +68,8 @@ def demo_dataset(seed: int = 0) -> Dataset:
         for (place, mood, genre), year in zip(names, years, strict=True)
     ]
     catalogue = Catalogue.of([str(index + 1) for index in range(count)], titles, genres, years)
-    entries = synthetic(1500, count, 80_000, seed=seed)
-    return dataset_of("synthetic", *entries, seed=seed, catalogue=catalogue)
+    columns = synthetic(1500, count, 80_000, seed=seed)
+    return dataset_of("synthetic", *columns, seed=seed, catalogue=catalogue)
 
 
 def _lengths(users: int, items: int, ratings: int, rng: np.random.Generator) -> Array:
@@ -112,3 +121,38 @@ class _Shelves:
         ends, mass = np.cumsum(self.genre_mass)[genres], self.genre_mass[genres]
         places = np.searchsorted(self.cumulative[:-1], ends - mass * self.rng.random(len(rows)))
         return rows * self.items + self.by_genre[places]
+
+
+def viewings(users: int, series: int, *, seed: int = 0) -> tuple[Array, Array, Array]:
+    """User indices, item indices and Unix seconds, with no repeated pair.
+
+    Each user begins a few series of the genres that they like, soon after those come out, and
+    watches some of the parts of each in their order.
+    """
+    rng = np.random.default_rng(seed)
+    tastes = (
+        _SERIES_LOYALTY * rng.standard_normal((users, len(GENRES)))[:, genre_of(np.arange(series))]
+    )
+    begun = np.argsort(-tastes - rng.gumbel(size=tastes.shape))[:, :_BEGUN].ravel()
+    starts = rng.uniform(0, _SEASON, series)[begun] + rng.exponential(_DELAY, len(begun))
+    days = starts[:, None] + rng.exponential(_GAP, (len(begun), PARTS)).cumsum(1)
+    watched = rng.geometric(_QUITTING, len(begun)).clip(max=PARTS)
+    rows, parts = np.repeat(np.arange(len(begun)), watched), ranges(0 * watched, watched)
+    return rows // _BEGUN, begun[rows] * PARTS + parts, (_START + _DAY * days[rows, parts]).round()
+
+
+def series_catalogue(series: int) -> Catalogue:
+    names = [" ".join(words) for words in product(_FIRST_WORDS, _LAST_WORDS)][:series]
+    titles = [f"{name}, Part {part + 1}" for name in names for part in range(PARTS)]
+    genres = [GENRES[genre] for genre in genre_of(np.arange(len(titles)) // PARTS)]
+    return Catalogue.of([str(index + 1) for index in range(len(titles))], titles, genres)
+
+
+def series_dataset(users: int = 1500, series: int = 60, *, seed: int = 0) -> Dataset:
+    """Each user's last viewing is the test, and the one before it is validation."""
+    user_indices, items, times = viewings(users, series, seed=seed)
+    return dataset_of(
+        "synthetic-series", user_indices, items, np.full(len(items), np.nan), times,
+        split="leave-one-out", seed=seed, catalogue=series_catalogue(series), has_dates=True,
+        features=True,
+    )  # fmt: skip

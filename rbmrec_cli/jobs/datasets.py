@@ -1,10 +1,16 @@
 """Opening, describing, listing and removing prepared datasets."""
 
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any
 
+import numpy as np
+
 from rbmrec_cli.data.build import refreshed
+from rbmrec_cli.data.csr import Array
 from rbmrec_cli.data.dataset import Dataset
+from rbmrec_cli.data.ordering import tally
+from rbmrec_cli.data.scale import MAX_LEVELS
 from rbmrec_cli.errors import DamagedFileError, Note, RbmrecError, ignore
 from rbmrec_cli.jobs.options import Data, PrepareOptions
 from rbmrec_cli.store.datasets import dataset_header
@@ -12,6 +18,7 @@ from rbmrec_cli.store.folder import sweep
 from rbmrec_cli.store.home import Home
 from rbmrec_cli.store.model_file import StoredModel
 
+_BINS = 10
 _LISTED = ("users", "items", "ratings", "mean_rating", "splits", "dated", "fingerprint")
 
 
@@ -36,13 +43,11 @@ def open_dataset(data: Data, note: Note = ignore) -> Dataset:
 
 def describe(dataset: Dataset) -> dict[str, Any]:
     """A dataset's size, scale and split, and what was dropped, as in the JSON of `prepare`."""
-    from rbmrec_cli.data.summary import summary
-
     log = Home().log(dataset.name)
     index = log.index()
     reached = [number for number, state in enumerate(log.states(index)) if state == dataset.state]
     updates = [it.report | {"state": it.state} for it in index.updates[: max(reached, default=0)]]
-    return {**dataset_header(dataset), **summary(dataset), "updates": updates}
+    return {**dataset_header(dataset), **_summary(dataset), "updates": updates}
 
 
 def list_datasets(note: Note = ignore) -> list[dict[str, Any]]:
@@ -88,3 +93,29 @@ def _default(home: Home) -> str | None:
     with suppress(RbmrecError):
         return home.datasets.default()
     return None
+
+
+def _summary(dataset: Dataset) -> dict[str, Any]:
+    ratings = dataset.ratings
+    (levels, counts), lengths = tally(ratings.values), ratings.lengths[ratings.lengths > 0]
+    return {
+        "unrated": ratings.size - int(counts.sum()),
+        "ratings_per_user": {
+            "min": int(lengths.min()),
+            "median": float(np.median(lengths)),
+            "mean": float(lengths.mean()),
+            "max": int(lengths.max()),
+        },
+        "density": ratings.size / (len(lengths) * (ratings.n_columns - dataset.new_items)),
+        "histogram": _histogram(levels, counts),
+        "dropped": dataset.origin.get("dropped", {}),
+    }
+
+
+def _histogram(levels: Array, counts: Array) -> dict[str, int]:
+    """The count of each level, or of ten ranges where the scale is continuous."""
+    labels = [np.format_float_positional(level, trim="-") for level in levels[:MAX_LEVELS]]
+    if len(levels) > MAX_LEVELS:
+        counts, edges = np.histogram(levels.astype(float), _BINS, weights=counts)
+        labels = [f"{low:.6g} to {high:.6g}" for low, high in pairwise(edges)]
+    return dict(zip(labels, counts.tolist(), strict=True))

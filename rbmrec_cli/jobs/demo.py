@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from rbmrec_cli.data.dataset import Dataset
-from rbmrec_cli.data.series import PARTS, series_dataset
-from rbmrec_cli.data.synthetic import demo_dataset
+from rbmrec_cli.data.synthetic import PARTS, demo_dataset, series_dataset
 from rbmrec_cli.errors import Note
 from rbmrec_cli.jobs.compute import Compute
 from rbmrec_cli.jobs.evaluate import Evaluation, evaluate

@@ -69,7 +69,7 @@ def prepare(options: PrepareOptions, *, save: bool = True) -> Dataset:
         preparation = replace(preparation, split=replace(preparation.split, method="random"))
     dataset = files.prepare(name, reading, preparation, ReadReport(note), sha256, kept)
     if split == "leave-one-out" and ratios is not None:
-        note("leave-one-out holds out one entry for each part whose ratio is above 0.")
+        note("leave-one-out holds out one interaction for each part whose ratio is above 0.")
     if split == "time" and not dataset.has_dates:
         note("These times are positions. If each user has their own, use --split latest.")
     if (

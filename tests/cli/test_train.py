@@ -40,7 +40,7 @@ def test_the_report(cli, prepared_club):
         assert list(epoch["losses"]) == list(report["best_epoch"]) == ["users", "items", "choice"]
         assert epoch["train_loss"] == epoch["losses"]["users"]
         assert 0 < epoch["seconds"] < report["seconds"]
-        assert 0.5 < epoch["valid_rmse"] < 1 and 0 < epoch["valid_ndcg@10"] < 1
+        assert 0.75 < epoch["valid_rmse"] < 0.83 and epoch["valid_ndcg@10"] > 0.18
     assert report["metrics"] == pytest.approx(cli.json("eval", "--split", "valid")["metrics"])
 
 

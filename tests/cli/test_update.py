@@ -11,7 +11,7 @@ import pytest
 
 import rbmrec_cli
 from rbmrec_cli.data.dataset import Part
-from rbmrec_cli.data.series import viewings
+from rbmrec_cli.data.synthetic import viewings
 from rbmrec_cli.jobs import update as workflow
 from rbmrec_cli.store.home import Home
 from rbmrec_cli.training import updating
@@ -124,7 +124,7 @@ def test_a_model_of_format_1_is_updated(cli):
     old, new = rbmrec_cli.load(FORMAT_1), rbmrec_cli.load(child)
     pairs = [("u1", "003"), ("u2", "017")]
     for ours, theirs in zip(new.predict(pairs), old.predict(pairs), strict=True):
-        assert ours.predicted_rating == pytest.approx(theirs.predicted_rating, abs=0.3)
+        assert ours.predicted_rating == pytest.approx(theirs.predicted_rating, abs=0.05)
     assert new.predict([("ann", "003")])[0].basis == "model"
     assert cli.json("train", "--data", child, "--epochs", 1)["data"] == old.stored.dataset.name
 
@@ -220,9 +220,7 @@ def test_a_long_history_is_not_learnt_again_with_every_order(monkeypatch):
         assert own.tolist() == [0] * updating._CONTEXT + [1] * 3
         assert cases.importance.sum() == 3 + 10  # two whole histories of five
     assert len(passes) == updating._PASSES
-    assert (
-        report["before"]["ndcg@10"] is None and report["before_with_repeats"]["ndcg@10"] is not None
-    )
+    assert report["before"]["ndcg@10"] is None and report["before_with_repeats"]["ndcg@10"] > 0.3
 
 
 def test_small_updates_do_not_wear_the_weights_away(tastes):

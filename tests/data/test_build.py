@@ -13,9 +13,9 @@ from rbmrec_cli.data.ordering import order_within, ranks
 from rbmrec_cli.data.scale import Scale
 from rbmrec_cli.data.splits import Split, parse_ratios
 from rbmrec_cli.data.subsets import Subset
-from rbmrec_cli.data.summary import summary
 from rbmrec_cli.data.texts import UNKNOWN, Texts
 from rbmrec_cli.errors import RbmrecError, UsageError
+from rbmrec_cli.jobs.datasets import describe
 
 WHOLE = Split(ratios=(100, 0, 0))
 METHODS = ["random", "user", "latest", "time"]
@@ -177,7 +177,7 @@ def test_ids_are_in_natural_order():
 
 @pytest.mark.parametrize(("levels", "bars"), [(21, 21), (22, 10)])
 def test_beyond_21_levels_a_scale_is_continuous(levels, bars):
-    histogram = summary(built([(1, at, at / 4, 0) for at in range(levels)]))["histogram"]
+    histogram = describe(built([(1, at, at / 4, 0) for at in range(levels)]))["histogram"]
     assert (len(histogram), sum(histogram.values())) == (bars, levels)
 
 

@@ -18,7 +18,7 @@ from typer.testing import CliRunner
 
 import rbmrec_cli
 from rbmrec_cli.cli.app import app
-from rbmrec_cli.data.series import PARTS, series_catalogue, viewings
+from rbmrec_cli.data.synthetic import PARTS, series_catalogue, viewings
 from rbmrec_cli.model.model import Model
 from rbmrec_cli.store.home import Home
 from rbmrec_cli.store.tensor_file import FORMAT_VERSION

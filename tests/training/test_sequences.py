@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import rbmrec_cli
-from rbmrec_cli.data.series import PARTS
+from rbmrec_cli.data.synthetic import PARTS
 from rbmrec_cli.jobs import train as workflow
 from rbmrec_cli.model.scorer import UNRATED, Users
 from rbmrec_cli.store.home import Home
