@@ -10,7 +10,7 @@ from benchmarks.markdown import amount, grid, score
 from benchmarks.peers import PEERS
 from benchmarks.results import Results, Row
 from rbmrec_cli.baselines import methods
-from rbmrec_cli.baselines.fitting import Options
+from rbmrec_cli.baselines.fitting import FitOptions
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.evaluation.evaluator import Evaluator
 
@@ -72,7 +72,7 @@ def _measure(bench: Bench, data: str, name: str) -> Row:
     elif name == "ease":
         row = ease.alone(bench, data)
     else:
-        fitted = next(methods.fit(name, dataset, Part.TEST, Options()))
+        fitted = next(methods.fit(name, dataset, Part.TEST, FitOptions()))
         metrics = Evaluator.of(dataset, Part.TEST).evaluate(fitted.scorer).metrics
         row = headline(metrics) | {"seconds": fitted.seconds}
     return row | {"split": dataset.fingerprint}

@@ -11,7 +11,7 @@ from benchmarks.bench import NDCG, Bench, headline
 from benchmarks.results import Row
 from rbmrec_cli.baselines import ease
 from rbmrec_cli.baselines.ease import Ease, Gram
-from rbmrec_cli.baselines.fitting import Options, Range, Settings, climb
+from rbmrec_cli.baselines.fitting import FitOptions, Range, Settings, climb
 from rbmrec_cli.baselines.histories import RECENCY_RANGES, Recency
 from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.evaluation.evaluator import Evaluator
@@ -113,7 +113,7 @@ def with_terms(bench: Bench, data: str, include_rated: bool) -> ModelScorer:
 
 @lru_cache(maxsize=1)
 def _solved(dataset: Dataset, include_rated: bool) -> _Solved:
-    fitted = ease.fit(dataset, Part.VALID, Options(include_rated=include_rated))
+    fitted = ease.fit(dataset, Part.VALID, FitOptions(include_rated=include_rated))
     started = time.perf_counter()
     final = Gram(dataset.before(Part.TEST)).solve(fitted.settings["lambda"])
     seconds = time.perf_counter() - started

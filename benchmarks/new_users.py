@@ -10,7 +10,7 @@ from benchmarks.bench import NDCG, Bench, Rows, headline
 from benchmarks.markdown import amount, count, score, table
 from benchmarks.results import Results, Row
 from rbmrec_cli.baselines import methods
-from rbmrec_cli.baselines.fitting import Options
+from rbmrec_cli.baselines.fitting import FitOptions
 from rbmrec_cli.data.csr import CsrMatrix
 from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.data.scale import Scale
@@ -75,7 +75,7 @@ def rows(bench: Bench) -> Rows:
     def scorer(data: str, name: str) -> Scorer:
         others = _others(bench.dataset(data))
         if name != "rbmrec":
-            return next(methods.fit(name, others, Part.TEST, Options())).scorer
+            return next(methods.fit(name, others, Part.TEST, FitOptions())).scorer
         bench.home.datasets.save(others)
         return bench.scorer(bench.train(others.name))
 

@@ -13,7 +13,7 @@ from benchmarks.markdown import amount, beside, grid, score, table
 from benchmarks.process import BenchmarkError
 from benchmarks.results import Results, Row, cores
 from rbmrec_cli.baselines import methods
-from rbmrec_cli.baselines.fitting import Options
+from rbmrec_cli.baselines.fitting import FitOptions
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.evaluation.evaluator import Evaluator
 from rbmrec_cli.model.model import ModelScorer
@@ -122,7 +122,7 @@ def _from_ids(measure: Callable[[Bench, Task], Row]) -> Callable[[Bench, Task], 
 
 
 def _baseline(name: str, bench: Bench, task: Task) -> Row:
-    options = Options(include_rated=task.include_rated)
+    options = FitOptions(include_rated=task.include_rated)
     fitted = next(methods.fit(name, bench.dataset(task.data), Part.TEST, options))
     return _tested(bench, task, fitted.scorer) | {"settings": fitted.settings}
 

@@ -12,7 +12,7 @@ from benchmarks.results import Results, Row
 from benchmarks.shop import Oracle
 from benchmarks.speed import recommending
 from rbmrec_cli.baselines import methods
-from rbmrec_cli.baselines.fitting import Options
+from rbmrec_cli.baselines.fitting import FitOptions
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.evaluation.evaluator import TOP, Evaluator
 
@@ -100,7 +100,7 @@ def _quality(bench: Bench, data: str, name: str) -> Row:
     elif name == "truth":
         scorer = Oracle.of(sets.generated(data, shrink=bench.shrink), dataset)
     else:
-        scorer = next(methods.fit(name, dataset, Part.TEST, Options())).scorer
+        scorer = next(methods.fit(name, dataset, Part.TEST, FitOptions())).scorer
     return headline(Evaluator.of(dataset, Part.TEST, _SAMPLE).evaluate(scorer).metrics) | facts
 
 

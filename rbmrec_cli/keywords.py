@@ -110,6 +110,6 @@ def _public(function: Callable[..., Any], group: type[Options], skipped: int) ->
     own, names = inspect.signature(function), inspect.signature(group).parameters
     parameters = [*[*own.parameters.values()][:skipped], *names.values()]
     vars(public)["__signature__"] = own.replace(parameters=parameters)
-    lines = [f"    {name}: {declared(group)[name].description}" for name in names]
+    lines = [f"    {name}: {reword(declared(group)[name].description)}" for name in names]
     public.__doc__ = "\n".join([inspect.getdoc(function) or "", "", "Args:", *lines])
     return public

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rbmrec_cli.baselines.fitting import Build, Fitted, Options, Range, Settings, tuned
+from rbmrec_cli.baselines.fitting import Build, FitOptions, Fitted, Range, Settings, tuned
 from rbmrec_cli.baselines.histories import tie_break
 from rbmrec_cli.data.csr import Array, CsrMatrix
 from rbmrec_cli.data.dataset import Dataset, Part
@@ -39,7 +39,7 @@ class Trending(Scorer):
         return candidates.best(scores, users, top)
 
 
-def fit_trending(dataset: Dataset, part: Part, options: Options) -> Fitted:
+def fit_trending(dataset: Dataset, part: Part, options: FitOptions) -> Fitted:
     return Fitted("trending", *tuned(trending_builder, _TRENDING_RANGES, dataset, part, options))
 
 
@@ -66,7 +66,7 @@ class Transitions(Scorer):
         return candidates.best(scores, users, top)
 
 
-def fit_transitions(dataset: Dataset, part: Part, options: Options) -> Fitted:
+def fit_transitions(dataset: Dataset, part: Part, options: FitOptions) -> Fitted:
     return Fitted(
         "transitions", *tuned(transitions_builder, _TRANSITIONS_RANGES, dataset, part, options)
     )
@@ -98,7 +98,7 @@ class Favourites(Scorer):
         return candidates.best(scores, users, top)
 
 
-def fit_favourites(dataset: Dataset, part: Part, options: Options) -> Fitted:
+def fit_favourites(dataset: Dataset, part: Part, options: FitOptions) -> Fitted:
     builder = _dated_favourites_builder if dataset.has_dates else _favourites_builder
     ranges = _FAVOURITES_RANGES | (_DATED_FAVOURITES_RANGES if dataset.has_dates else {})
     return Fitted("favourites", *tuned(builder, ranges, dataset, part, options))

@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 
 import numpy as np
 
-from rbmrec_cli.baselines.fitting import Build, Fitted, Options, Range, tuned
+from rbmrec_cli.baselines.fitting import Build, FitOptions, Fitted, Range, tuned
 from rbmrec_cli.baselines.histories import (
     RECENCY_RANGES,
     Recency,
@@ -88,7 +88,7 @@ class Gram:
         return torch.cholesky_inverse(factor).T.contiguous().cpu().numpy()  # which is symmetric
 
 
-def fit(dataset: Dataset, part: Part, options: Options) -> Fitted:
+def fit(dataset: Dataset, part: Part, options: FitOptions) -> Fitted:
     default = float(round(dataset.split_sizes()["train"] ** 0.5) or 1)
     ranges = RECENCY_RANGES if is_sequential(dataset) else {}
     ranges = ranges | {"lambda": Range([default * 2.0**power for power in _DOUBLINGS], default)}

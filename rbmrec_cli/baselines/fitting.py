@@ -1,6 +1,5 @@
 """A baseline's options and result, and the choice of its settings on validation."""
 
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -11,11 +10,9 @@ import numpy as np
 
 from rbmrec_cli.data.csr import CsrMatrix
 from rbmrec_cli.data.dataset import Dataset, Part
-from rbmrec_cli.errors import UsageError
 from rbmrec_cli.evaluation.evaluator import TOP, Evaluator, Predictions
 from rbmrec_cli.model.scorer import Scorer
 
-_MOST_FACTORS, _SEEDS = 1000, range(2**32)
 _SEARCH_USERS, _ROUNDS = 4000, 2
 
 Settings = dict[str, float]
@@ -28,23 +25,13 @@ Learn = Callable[[CsrMatrix], Iterator[Scorer]]
 
 
 @dataclass(frozen=True)
-class Options:
+class FitOptions:
     value: float | None = None  # of constant
     factors: tuple[int, ...] = (16,)  # of mf, which gives a row for each
     epochs: int | None = None  # exactly this many; else until validation stalls
     seed: int = 0
     device: str = "cpu"
     include_rated: bool = False  # whether settings are chosen for lists that may hold repeats
-
-    def __post_init__(self) -> None:
-        if (most := max(self.factors)) > _MOST_FACTORS:
-            raise UsageError(f"--factors must be from 1 to {_MOST_FACTORS:,}, not {most:,}.")
-        if self.value is not None and not math.isfinite(self.value):
-            raise UsageError(f"--value must be a number, not {self.value}.")
-        if self.epochs is not None and self.epochs < 1:
-            raise UsageError(f"--epochs must be 1 or more, not {self.epochs}.")
-        if not _SEEDS.start <= self.seed < _SEEDS.stop:
-            raise UsageError(f"--seed must be from 0 to {_SEEDS[-1]:,}, not {self.seed}.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +53,7 @@ def tuned(
     ranges: Mapping[str, Range],
     dataset: Dataset,
     part: Part,
-    options: Options,
+    options: FitOptions,
 ) -> tuple[Scorer, Settings]:
     """Choose a ranking baseline's settings by validation nDCG, and return its scorer and them.
 

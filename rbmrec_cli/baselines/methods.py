@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rbmrec_cli.baselines import counts, ease, neighbours
-from rbmrec_cli.baselines.fitting import Fitted, Options, best_epoch
+from rbmrec_cli.baselines.fitting import FitOptions, Fitted, best_epoch
 from rbmrec_cli.baselines.histories import is_sequential
 from rbmrec_cli.baselines.simple import (
     BiasScorer,
@@ -38,11 +38,11 @@ class Need(NamedTuple):
 
 
 class Method(NamedTuple):
-    fit: Callable[[Dataset, Part, Options], Fitted]
+    fit: Callable[[Dataset, Part, FitOptions], Fitted]
     need: Need | None = None
 
 
-def fit(method: str, dataset: Dataset, part: Part, options: Options) -> Iterator[Fitted]:
+def fit(method: str, dataset: Dataset, part: Part, options: FitOptions) -> Iterator[Fitted]:
     """Fit a baseline, and yield its result, or one for each number of factors of `mf`.
 
     Args:
@@ -95,13 +95,13 @@ def quick(dataset: Dataset, *, include_rated: bool = False) -> list[str]:
     return simple(dataset) + [it for it in wanted if wanted[it] and applies(it, dataset)]
 
 
-def _timed(method: str, dataset: Dataset, part: Part, options: Options) -> Fitted:
+def _timed(method: str, dataset: Dataset, part: Part, options: FitOptions) -> Fitted:
     started = time.perf_counter()
     fitted = METHODS[method].fit(dataset, part, options)
     return replace(fitted, seconds=time.perf_counter() - started)
 
 
-def _constant(dataset: Dataset, part: Part, options: Options) -> Fitted:
+def _constant(dataset: Dataset, part: Part, options: FitOptions) -> Fitted:
     value, scale = options.value, dataset.scale
     if value is None:
         five_stars = scale and 0 <= scale.low < 3.5 and scale.high == 5
@@ -109,25 +109,25 @@ def _constant(dataset: Dataset, part: Part, options: Options) -> Fitted:
     return Fitted("constant", Constant(value), {"value": value})
 
 
-def _user_mean(dataset: Dataset, part: Part, options: Options) -> Fitted:
+def _user_mean(dataset: Dataset, part: Part, options: FitOptions) -> Fitted:
     return Fitted("user-mean", UserMean(dataset.before(part)))
 
 
-def _item_mean(dataset: Dataset, part: Part, options: Options) -> Fitted:
+def _item_mean(dataset: Dataset, part: Part, options: FitOptions) -> Fitted:
     return Fitted("item-mean", ItemMean(dataset.before(part)))
 
 
-def _bias(dataset: Dataset, part: Part, options: Options) -> Fitted:
+def _bias(dataset: Dataset, part: Part, options: FitOptions) -> Fitted:
     shrink = Bias.fit(dataset.part(Part.TRAIN), valid=dataset.part(Part.VALID)).shrink
     scorer = BiasScorer(Bias.fit(dataset.before(part), shrink))
     return Fitted("bias", scorer, {"user_shrink": shrink[0], "item_shrink": shrink[1]})
 
 
-def _popular(dataset: Dataset, part: Part, options: Options) -> Fitted:
+def _popular(dataset: Dataset, part: Part, options: FitOptions) -> Fitted:
     return Fitted("popular", Popular(dataset.before(part)))
 
 
-def _mf(dataset: Dataset, part: Part, options: Options) -> Fitted:
+def _mf(dataset: Dataset, part: Part, options: FitOptions) -> Fitted:
     from rbmrec_cli.baselines.factors import learn_mf
 
     (factors,) = options.factors
@@ -136,7 +136,7 @@ def _mf(dataset: Dataset, part: Part, options: Options) -> Fitted:
     return Fitted("mf", best.scorer, {"factors": factors, "epochs": best.epochs}, curve=best.curve)
 
 
-def _autoencoder(dataset: Dataset, part: Part, options: Options) -> Fitted:
+def _autoencoder(dataset: Dataset, part: Part, options: FitOptions) -> Fitted:
     from rbmrec_cli.baselines.factors import HIDDEN, learn_autoencoder
 
     learn = partial(learn_autoencoder, seed=options.seed, device=options.device)

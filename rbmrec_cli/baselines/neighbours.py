@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from rbmrec_cli.baselines.fitting import Build, Fitted, Options, Range, Settings, tuned
+from rbmrec_cli.baselines.fitting import Build, FitOptions, Fitted, Range, Settings, tuned
 from rbmrec_cli.baselines.histories import (
     RECENCY_RANGES,
     Recency,
@@ -44,7 +44,7 @@ class ItemKnn(Scorer):
         return candidates.best(scores + self.prior, users, top)
 
 
-def fit_item_knn(dataset: Dataset, part: Part, options: Options) -> Fitted:
+def fit_item_knn(dataset: Dataset, part: Part, options: FitOptions) -> Fitted:
     searched = (RECENCY_RANGES if is_sequential(dataset) else {}) | _ITEM_KNN_RANGES
     return Fitted("item-knn", *tuned(item_knn_builder, searched, dataset, part, options))
 
@@ -97,7 +97,7 @@ class Content(Scorer):
         return candidates.best(product(profiles, listable.transposed()) + self.prior, users, top)
 
 
-def fit_content(dataset: Dataset, part: Part, options: Options) -> Fitted:
+def fit_content(dataset: Dataset, part: Part, options: FitOptions) -> Fitted:
     assert dataset.catalogue.features
     ranges = (RECENCY_RANGES if dataset.dated else {}) | _CONTENT_RANGES
     builder = partial(content_builder, dataset.catalogue.features)

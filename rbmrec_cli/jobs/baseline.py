@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from rbmrec_cli.baselines import methods
-from rbmrec_cli.baselines.fitting import Options
+from rbmrec_cli.baselines.fitting import FitOptions
 from rbmrec_cli.data.dataset import Dataset
 from rbmrec_cli.errors import Progress, no_progress
 from rbmrec_cli.evaluation.evaluator import Metrics
@@ -85,7 +85,7 @@ def _compared(
     names = options.methods or quick + ["mf"] * ("factors" in given)
     gpu = compute.gpu(note) if _ON_A_GPU.intersection(names) else None
     own = {name: given[name] for name in given.keys() & {"value", "factors", "epochs", "seed"}}
-    fitting = Options(device=gpu or "cpu", include_rated=include_rated, **own)
+    fitting = FitOptions(device=gpu or "cpu", include_rated=include_rated, **own)
     for name in names:
         methods.check(name, dataset)
     if "favourites" in names and not include_rated:

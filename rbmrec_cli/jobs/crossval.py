@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rbmrec_cli.baselines import methods
-from rbmrec_cli.baselines.fitting import Options
+from rbmrec_cli.baselines.fitting import FitOptions
 from rbmrec_cli.data.csr import Array
 from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.errors import Note, Progress, RbmrecError, no_progress
@@ -133,7 +133,7 @@ def _scores(
         model = fit(part.dataset, config, backend, name=MODEL)
         found = [(MODEL, part.run_model(model).scores.metrics)]
     seed, include_rated = config.seed % 2**32, part.include_rated
-    options = Options(seed=seed, device=backend.device, include_rated=include_rated)
+    options = FitOptions(seed=seed, device=backend.device, include_rated=include_rated)
     with compute.limited():
         fits = (
             it for name in baselines for it in methods.fit(name, part.dataset, part.part, options)

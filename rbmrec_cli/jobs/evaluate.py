@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from rbmrec_cli.baselines import methods
-from rbmrec_cli.baselines.fitting import Options
+from rbmrec_cli.baselines.fitting import FitOptions
 from rbmrec_cli.data.dataset import Dataset
 from rbmrec_cli.errors import Progress, RbmrecError, no_progress
 from rbmrec_cli.evaluation import bootstrap, breakdown
@@ -14,7 +14,7 @@ from rbmrec_cli.jobs import holdout
 from rbmrec_cli.jobs.compute import Compute
 from rbmrec_cli.jobs.datasets import open_dataset
 from rbmrec_cli.jobs.holdout import Holdout, Scored
-from rbmrec_cli.jobs.later import Later
+from rbmrec_cli.jobs.later import Later, read_later
 from rbmrec_cli.jobs.models import open_model
 from rbmrec_cli.jobs.options import EvaluateOptions, HoldoutOptions, ModelChoice
 from rbmrec_cli.readers.options import LogOptions
@@ -118,8 +118,6 @@ def _external(dataset: Dataset, rival: Rival | None, options: EvaluateOptions) -
 
 
 def _on_later(model: StoredModel, against: Rival | None, options: EvaluateOptions) -> Evaluation:
-    from rbmrec_cli.jobs.later_file import read_later
-
     note = options.note
     later = Later.of(
         model, read_later(options.test, model.dataset, options.given(LogOptions), note)
@@ -176,7 +174,7 @@ def _document(name: str, part: Holdout, scored: Scored, rival: Rival | None) -> 
 
 
 def _baseline_scores(method: str, part: Holdout) -> Scores:
-    options = Options(include_rated=part.include_rated)
+    options = FitOptions(include_rated=part.include_rated)
     return part.run(next(methods.fit(method, part.dataset, part.part, options)).scorer).scores
 
 

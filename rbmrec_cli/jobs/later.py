@@ -1,31 +1,42 @@
-"""Entries that came after a model was trained, as a test part of their own."""
+"""Interactions that came after a model was trained, as a test part of their own."""
 
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rbmrec_cli.data.csr import Array, CsrMatrix, stable_order
+from rbmrec_cli.data.csr import Array, CsrMatrix, offsets, stable_order
 from rbmrec_cli.data.dataset import Dataset, Part
+from rbmrec_cli.data.interactions import Interactions, ReadReport
+from rbmrec_cli.data.texts import UNKNOWN, Texts
+from rbmrec_cli.errors import Note, RbmrecError, UsageError
+from rbmrec_cli.jobs.export import SplitTable
 from rbmrec_cli.store.model_file import StoredModel
+
+if TYPE_CHECKING:
+    from rbmrec_cli.jobs.sources import Sources
+    from rbmrec_cli.readers.formats import Tabular
 
 
 @dataclass(frozen=True, eq=False)
 class Later:
-    dataset: Dataset  # the model's inputs, and then the later entries as the test part
-    left_out: dict[str, int]  # entries, by cause: learnt, unknown_users, unknown_items
+    dataset: Dataset  # the model's inputs, and then the later ones as the test part
+    left_out: dict[str, int]  # interactions, by cause: learnt, unknown_users, unknown_items
     from_test_part: bool  # whether some of them are in the model's own test part
 
     @classmethod
-    def of(cls, model: StoredModel, entries: CsrMatrix) -> "Later":
-        """`entries` has the model's users and items first, and any others after them.
+    def of(cls, model: StoredModel, newer: CsrMatrix) -> "Later":
+        """`newer` has the model's users and items first, and any others after them.
 
-        All the model's data is input, except a test part that shares an entry with `entries`.
+        All the model's data is input, except a test part that shares a pair with `newer`.
         """
         dataset = model.dataset
         n_users, n_items = dataset.ratings.n_rows, dataset.ratings.n_columns
-        known_user = entries.rows < n_users
-        known = known_user & np.isin(entries.indices, np.flatnonzero(dataset.listable))
-        own = entries.where(known)
+        known_user = newer.rows < n_users
+        known = known_user & np.isin(newer.indices, np.flatnonzero(dataset.listable))
+        own = newer.where(known)
         indptr = own.indptr[np.arange(n_users + 1).clip(max=own.n_rows)]
         own = replace(own, indptr=indptr, n_columns=n_items)
 
@@ -49,7 +60,7 @@ class Later:
 
     @property
     def size(self) -> int:
-        """How many entries there are to score."""
+        """How many interactions there are to score."""
         return self.dataset.part(Part.TEST).size
 
 
@@ -59,16 +70,16 @@ def split_by(dataset: Dataset, method: str) -> Dataset:
     return replace(dataset, origin=dataset.origin | {"split": split})
 
 
-def _held(entries: CsrMatrix, among: CsrMatrix, dataset: Dataset) -> Array:
-    """Which entries' pairs are in `among`. Where repeats are kept, a newer event is not."""
-    keys = entries.keys
+def _held(newer: CsrMatrix, among: CsrMatrix, dataset: Dataset) -> Array:
+    """Which of their pairs are in `among`. Where repeats are kept, a newer event is not."""
+    keys = newer.keys
     held = np.isin(keys, among.keys)
-    if dataset.repeats and entries.times is not None and among.times is not None:
+    if dataset.repeats and newer.times is not None and among.times is not None:
         newest = among.distinct()
         assert newest.times is not None
         order = np.argsort(newest.keys)
         at = order[np.searchsorted(newest.keys[order], keys[held])]
-        held[held] = entries.times[held] <= newest.times[at]
+        held[held] = newer.times[held] <= newest.times[at]
     return held
 
 
@@ -91,3 +102,66 @@ def _with_test(dataset: Dataset, later: CsrMatrix) -> Dataset:
     ratings = CsrMatrix(own.indptr + later.indptr, indices, values, own.n_columns, times, weights)
     parts = joined(dataset.parts, Part.TEST)
     return replace(dataset, ratings=ratings, parts=parts, fold_in=fold_in)
+
+
+def read_later(
+    test: "Sources", dataset: Dataset, given: Mapping[str, Any], note: Note
+) -> CsrMatrix:
+    """The interactions of some files or frames, as `Later.of` takes them.
+
+    Flags that are not `given` are the dataset's, unless the files are as `export split` writes.
+    """
+    from rbmrec_cli.jobs.sources import inherited_reading, listed, tables  # which load pandas
+    from rbmrec_cli.readers.log import read_log
+
+    if not (sources := tables(listed(test))):
+        raise UsageError("--test names no file.")
+    flags = dataset.origin.get("reading", {})
+    if all(_is_exported(source, dataset) for source in sources):
+        flags = {"unrated": ""} if dataset.scale else {}
+    reading = inherited_reading(flags, given)
+    if dataset.scale is None and reading.unrated is None:
+        reading = replace(reading, implicit=True)
+    newer = read_log(sources, reading, ReadReport(note), later=True)
+    if newer.quantities is not None:
+        newer = newer.take(newer.quantities > 0)
+    own, times = dataset.ratings.times, newer.times
+    if (
+        dataset.has_dates
+        and own is not None
+        and times is not None
+        and 0 < times.max(initial=0) < own.min()
+    ):
+        note("Every entry of --test is dated before all of the model's own. Check its dates.")
+    return _matrix(newer, dataset)
+
+
+def _is_exported(source: "Tabular", dataset: Dataset) -> bool:
+    from rbmrec_cli.readers.table import Table
+
+    header = [*SplitTable(dataset, dataset.ratings.take(np.arange(0))).columns]
+    with suppress(RbmrecError):  # the reader proper will name the cause, or have the right flags
+        return Table(source, header.__contains__, ReadReport()).header == header
+    return False
+
+
+def _matrix(newer: Interactions, dataset: Dataset) -> CsrMatrix:
+    """`newer` by the dataset's indices, oldest first. Ids that it lacks follow its own."""
+    users, n_users = _indices(newer.user_ids, dataset.users)
+    items, n_items = _indices(newer.item_ids, dataset.catalogue.ids)
+    rows, columns, times = users[newer.users], items[newer.items], newer.times
+    order = np.lexsort((rows,) if times is None else (times, rows))
+    return CsrMatrix(
+        offsets(np.bincount(rows, minlength=n_users)),
+        columns[order].astype(np.int32),
+        newer.values[order],
+        n_items,
+        None if times is None else times[order].astype(float),
+    )
+
+
+def _indices(ids: list[str], known: Texts) -> tuple[Array, int]:
+    indices = known.find(ids)
+    new = np.flatnonzero(indices == UNKNOWN)
+    indices[new] = len(known) + np.arange(len(new))
+    return indices, len(known) + len(new)

@@ -9,7 +9,7 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.metrics.pairwise import cosine_similarity
 
 from rbmrec_cli.baselines import counts, methods, neighbours
-from rbmrec_cli.baselines.fitting import Options, Range, climb
+from rbmrec_cli.baselines.fitting import FitOptions, Range, climb
 from rbmrec_cli.baselines.histories import Recency
 from rbmrec_cli.data.build import dataset_of
 from rbmrec_cli.data.catalogue import Catalogue
@@ -48,7 +48,9 @@ def shop(split):
 
 
 def scorer(name, dataset, include_rated=False):
-    return next(methods.fit(name, dataset, Part.TEST, Options(include_rated=include_rated))).scorer
+    return next(
+        methods.fit(name, dataset, Part.TEST, FitOptions(include_rated=include_rated))
+    ).scorer
 
 
 def ndcg(name, split, include_rated=False):

@@ -3,7 +3,7 @@ import pytest
 from sklearn.linear_model import Ridge
 
 from rbmrec_cli.baselines.ease import Gram
-from rbmrec_cli.baselines.methods import Options, fit, quick
+from rbmrec_cli.baselines.methods import FitOptions, fit, quick
 from rbmrec_cli.data.build import dataset_of
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.data.synthetic import synthetic
@@ -36,7 +36,7 @@ def test_sparse_counts_are_the_dense_product():
 
 
 def test_the_penalty_beats_its_neighbours_on_validation(dataset):
-    penalty = next(fit("ease", dataset, Part.TEST, Options())).settings["lambda"]
+    penalty = next(fit("ease", dataset, Part.TEST, FitOptions())).settings["lambda"]
     evaluator, gram = Evaluator.of(dataset, Part.VALID), Gram(dataset.part(Part.TRAIN))
     scores = [evaluator.evaluate(gram.solve(penalty * it)).metrics["ndcg@10"] for it in (0.5, 1, 2)]
     assert scores[1] == max(scores)
@@ -45,6 +45,6 @@ def test_the_penalty_beats_its_neighbours_on_validation(dataset):
 def test_a_catalogue_too_large_to_invert_is_refused_with_the_way_out(dataset):
     huge = dataset_of("huge", *synthetic(50, 900_000, 50_000, stars=False))
     with pytest.raises(RbmrecError, match=r"GB of memory.*--top-items"):
-        next(fit("ease", huge, Part.TEST, Options()))
+        next(fit("ease", huge, Part.TEST, FitOptions()))
     assert "ease" in quick(dataset)
     assert "ease" not in quick(huge)

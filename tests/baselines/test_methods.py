@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from rbmrec_cli.baselines import fitting
-from rbmrec_cli.baselines.methods import METHODS, Options, fit, quick, simple
+from rbmrec_cli.baselines.methods import METHODS, FitOptions, fit, quick, simple
 from rbmrec_cli.baselines.simple import Constant
 from rbmrec_cli.data.build import dataset_of
 from rbmrec_cli.data.catalogue import Catalogue
@@ -27,7 +27,7 @@ def dataset():
 
 
 def fitted(method, dataset, part=Part.TEST, **options):
-    (row,) = fit(method, dataset, part, Options(**options))
+    (row,) = fit(method, dataset, part, FitOptions(**options))
     return row
 
 
@@ -59,7 +59,7 @@ def test_the_constant_suits_the_scale_unless_it_is_given(dataset):
 
 
 def test_each_number_of_factors_has_a_row(dataset):
-    rows = list(fit("mf", dataset, Part.VALID, Options(factors=(1, 3), epochs=1)))
+    rows = list(fit("mf", dataset, Part.VALID, FitOptions(factors=(1, 3), epochs=1)))
     assert [(row.name, row.scorer.items.shape[1]) for row in rows] == [("mf-1", 1), ("mf-3", 3)]
 
 
@@ -122,9 +122,9 @@ def test_implicit_data_has_the_rankers_only():
     clicks = dataset_of("clicks", *synthetic(100, 50, 1500, stars=False))
     assert (simple(clicks), quick(clicks)) == (["popular"], ["popular", "ease"])
     with pytest.raises(RbmrecError, match="Use popular or ease"):
-        fit("mf", clicks, Part.TEST, Options())
+        fit("mf", clicks, Part.TEST, FitOptions())
 
 
 def test_an_unknown_method_lists_the_known(dataset):
     with pytest.raises(UsageError, match="user-mean, item-mean"):
-        fit("svd", dataset, Part.TEST, Options())
+        fit("svd", dataset, Part.TEST, FitOptions())

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from rbmrec_cli.baselines.methods import METHODS, Options, fit
+from rbmrec_cli.baselines.methods import METHODS, FitOptions, fit
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.data.synthetic import GENRES, genre_of
 from rbmrec_cli.evaluation.evaluator import Evaluator
@@ -44,7 +44,7 @@ CHOOSERS = ["ease", "item-knn", "rbm", "rbm-fast", "rbm-choice"]
 
 def build(name, dataset, epochs=None):
     if name in METHODS:
-        return next(fit(name, dataset, Part.TEST, Options(epochs=epochs or 20))).scorer
+        return next(fit(name, dataset, Part.TEST, FitOptions(epochs=epochs or 20))).scorer
     config = replace(MODELS[name], epochs=epochs) if epochs else MODELS[name]
     return train(dataset, config).model.scorer(dataset, Part.TEST)
 

@@ -37,7 +37,9 @@ def scores(dataset, scorer):
 
 
 def bias_scores(dataset):
-    return scores(dataset, next(methods.fit("bias", dataset, Part.TEST, methods.Options())).scorer)
+    return scores(
+        dataset, next(methods.fit("bias", dataset, Part.TEST, methods.FitOptions())).scorer
+    )
 
 
 def test_a_sound_model_passes_untouched(club, model):
