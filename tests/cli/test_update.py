@@ -208,9 +208,9 @@ def test_the_next_rbm_learns_new_series_and_keeps_the_old():
 
 
 def test_a_long_history_is_not_learnt_again_with_every_order(monkeypatch):
-    items = np.random.default_rng(0).integers(30, size=1200)
-    users = np.append(np.ones(1000, int), np.arange(200) // 5 + 2)
-    log = pd.DataFrame({"user": users, "item": items, "time": 10**9 + np.arange(1200)})
+    items = np.random.default_rng(0).integers(30, size=3200)
+    users = np.append(np.ones(1000, int), np.arange(2200) // 5 + 2)
+    log = pd.DataFrame({"user": users, "item": items, "time": 10**9 + np.arange(3200)})
     data = rbmrec_cli.prepare(log, repeats=True, split="latest")
     model, passes = rbmrec_cli.train(data, members="next", hidden=8, epochs=1, refit=True), []
     monkeypatch.setattr(Learner, "learn", lambda self, k, rows: passes.append(self.problem.cases))
