@@ -21,7 +21,7 @@ from rbmrec_cli.data.synthetic import synthetic
 from rbmrec_cli.http import server
 
 PAGE = (Path(__file__).parent.parent / "docs" / "deploying.md").read_text("utf-8")
-ODD_CUSTOMER, ODD_PRODUCT = '=Zoë, "O\'Neil"', "007"
+ODD_CUSTOMER, ODD_PRODUCT = '=Zoë, "O\'Neil"', "0077"
 
 
 def block(heading, language="sh"):
@@ -101,6 +101,8 @@ def test_the_nightly_job(cli, shop, orders):
     commands(cli, block("A nightly job"))
     written = pd.read_csv("lists.csv", dtype={"user": str, "item": str})
     check_lists(written[["user", "rank", "item"]].to_numpy(), orders, top=20, include_rated=True)
+    commands(cli, block("Once a week").replace("train", "train --epochs 1"))
+    assert load().stored.dataset.ratings.size == len(orders) and not load().stored.updates
 
 
 def test_sqlite(shop, orders):

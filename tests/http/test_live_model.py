@@ -43,13 +43,15 @@ def copy(path, name):
 def test_no_request_fails_as_the_default_changes(cli, trained, serving, monkeypatch, tmp_path):
     monkeypatch.setattr(live_model, "_POLL_SECONDS", 0.02)
 
-    def await_model(name, user, basis):
+    def await_state(model, user, basis, behind=False):
         deadline = time.monotonic() + 30
         while True:
             reply = http.get(f"/v1/recommend?user={user}").raise_for_status().json()
-            if (reply["model"], reply["recommendations"][0]["basis"]) == (name, basis):
-                return
-            assert time.monotonic() < deadline
+            health = http.get("/healthz").raise_for_status().json()
+            state = reply["model"], reply["recommendations"][0]["basis"], health["behind"]
+            if state == (model, basis, behind) and health["status"] == "ok":
+                return health["reason"]
+            assert time.monotonic() < deadline, (state, health)
             time.sleep(0.01)
 
     def update(user, *flags):
@@ -57,14 +59,21 @@ def test_no_request_fails_as_the_default_changes(cli, trained, serving, monkeypa
         cli("update", path, "--name", "second", *flags)
 
     with serving() as http, serving("first") as pinned:
-        await_model("first", "ann", "popular")
+        await_state("first", "ann", "popular")
         update("ann")
-        await_model("second", "ann", "history")
-        await_model("second", "bob", "popular")
+        await_state("second", "ann", "history")
+        cli("update", "--undo")
+        await_state("first", "ann", "popular")
+        update("ann", "--force")
+        await_state("second", "bob", "popular")
         update("bob", "--force")  # another model of the same name
-        await_model("second", "bob", "history")
-        cli("models", "rm", "second")  # the default goes back, and the served file is gone
-        await_model("first", "ann", "popular")
+        await_state("second", "bob", "history")
+        cli("train", "--preset", "binary", "--epochs", 1, "--name", "classic")
+        assert "models use classic" in await_state("second", "bob", "history", behind=True)
+        cli("models", "use", "classic")
+        await_state("classic", "nobody", "popular")
+        cli("models", "rm", "classic")  # the served file
+        await_state("second", "bob", "history")
         trained.unlink()
         assert pinned.get("/v1/recommend?user=5").json()["model"] == "first"
         assert pinned.get("/healthz").json() == SOUND | {"model": "first"}
