@@ -27,7 +27,7 @@ from rectools.models.nn.transformers.torch_backbone import TransformerTorchBackb
 
 _FACTORS, _BLOCKS, _HEADS, _LR = 64, 2, 1, 0.002
 _SPARSE, _DENSE = {"length": 50, "dropout": 0.5}, {"length": 100, "dropout": 0.2}
-_DENSE_FROM = 30  # entries in the mean history
+_DENSE_FROM = 30  # events in the mean history
 _BATCH_ENTRIES, _PATIENCE, _FINAL_EPOCHS, _VALID_USERS, _TOP = 1500, 10, 3, 5000, 10
 _PAD, _CACHED_LOGITS = 0, 1 << 20
 
@@ -51,12 +51,12 @@ class Sasrec:
         self.adam = torch.optim.Adam(self.network.parameters(), _LR, (0.9, 0.98), fused=True)
         self.table = ids.ids_emb.weight
 
-    def learn(self, entries: pd.DataFrame) -> None:
-        """One epoch. Entries with the same time are shuffled anew."""
-        order = np.lexsort((self.rng.random(len(entries)), entries["time"], entries["user"]))
+    def learn(self, events: pd.DataFrame) -> None:
+        """One epoch. Events with the same time are shuffled anew."""
+        order = np.lexsort((self.rng.random(len(events)), events["time"], events["user"]))
         windows = [
             history[max(0, end - self.length - 1) : end]
-            for history in _histories(entries.iloc[order]).values()
+            for history in _histories(events.iloc[order]).values()
             for end in range(len(history), 1, -self.length)
         ]
         batches = [*self._batches(windows)]
@@ -105,9 +105,9 @@ def _softmax_gradients(
     return torch.cat(of_states) / len(states), of_table / len(states)
 
 
-def _histories(entries: pd.DataFrame) -> dict[int, np.ndarray]:
-    items = entries["item"].to_numpy()
-    return {user: items[rows] for user, rows in entries.groupby("user").indices.items()}
+def _histories(events: pd.DataFrame) -> dict[int, np.ndarray]:
+    items = events["item"].to_numpy()
+    return {user: items[rows] for user, rows in events.groupby("user").indices.items()}
 
 
 def _padded(histories: list[np.ndarray]) -> torch.Tensor:
@@ -176,17 +176,17 @@ def main() -> None:
         )
         for part in ("train", "valid")
     }
-    entries = pd.concat(parts)
-    entries["user"], user_ids = pd.factorize(entries["user"])
-    items, item_ids = pd.factorize(entries["item"])
-    entries["item"] = items + 1
-    settings = _DENSE if len(entries) / len(user_ids) >= _DENSE_FROM else _SPARSE
+    events = pd.concat(parts)
+    events["user"], user_ids = pd.factorize(events["user"])
+    items, item_ids = pd.factorize(events["item"])
+    events["item"] = items + 1
+    settings = _DENSE if len(events) / len(user_ids) >= _DENSE_FROM else _SPARSE
     model = Sasrec(len(item_ids), **settings)
-    report = stop_on_validation(model, entries.loc["train"], entries.loc["valid"], given)
+    report = stop_on_validation(model, events.loc["train"], events.loc["valid"], given)
     for _ in range(min(_FINAL_EPOCHS, report["epochs"])):  # as rbmrec learns from validation
-        model.learn(entries)
+        model.learn(events)
 
-    histories = _histories(entries)
+    histories = _histories(events)
     lists = model.lists([*histories.values()], include_rated=given.include_rated)
     rows = [
         (user_ids[user], rank, item)
