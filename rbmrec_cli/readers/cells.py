@@ -1,7 +1,7 @@
 """The body of a table, by role, and the account of its bad rows."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,7 +11,7 @@ from rbmrec_cli.data.csr import Array, offsets
 from rbmrec_cli.data.interactions import ReadReport
 from rbmrec_cli.data.texts import normal_form
 from rbmrec_cli.errors import RbmrecError
-from rbmrec_cli.readers.values import as_text, encoded, joined, shown
+from rbmrec_cli.readers.values import as_text, encoded, equals, joined, shown
 
 MAX_ID_CHARACTERS = 1000
 MAX_IDS = 20_000_000
@@ -93,6 +93,20 @@ class Cells:
                 f"no usable {role}",
                 lambda row: f"the {role} {_id_fault(ids[codes[row]])}",
             )
+
+    def fill_down(self, group: str, roles: Iterable[str]) -> None:
+        """Fill the empty cells of `roles` from the first row of a run with one `group` value."""
+        texts, codes = self.distinct(group)
+        goes_on = (
+            np.append(False, codes[1:] == codes[:-1]) & np.array(list(map(bool, texts)))[codes]
+        )
+        rows = np.arange(len(codes))
+        firsts = np.maximum.accumulate(np.where(goes_on, 0, rows))
+        for role in self.columns.keys() & roles:
+            values, own = encoded(self.columns[role])
+            own = np.where(equals(values, "")[own], own[firsts], own)
+            self.columns[role] = pa.chunked_array([values.take(own)])
+        del self.columns[group]
 
     def files(self) -> Array | None:
         """The index of each row's file, if there are several."""

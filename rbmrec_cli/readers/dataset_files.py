@@ -2,13 +2,11 @@
 
 import re
 from collections.abc import Collection, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field
 from functools import partial
 from os.path import realpath
 from typing import Any
-
-import numpy as np
 
 from rbmrec_cli.data.build import Preparation, build
 from rbmrec_cli.data.catalogue import Details
@@ -82,8 +80,6 @@ class DatasetFiles:
         if not given:
             return entries
         held_out = read_log(given, reading.with_settled(report.settled), report, later=True)
-        if entries.quantities is not None or held_out.quantities is not None:
-            entries, held_out = _with_quantities(entries), _with_quantities(held_out)
         both = entries.with_test(held_out)
         if both.times is None and not (entries.times is None and held_out.times is None):
             report.note("Only one of the two files has dates, so none are used.")
@@ -118,10 +114,10 @@ class DatasetFiles:
 
     def _fold(self) -> tuple[Sequence[Tabular], Sequence[Tabular]]:
         bundle, names = self.sources[0], [f"{self.fold}.{part}" for part in ("base", "test")]
-        if len(self.sources) == 1 and isinstance(bundle, Bundle) and (path := _layout(bundle)[1]):
-            base, test = (bundle.beside(path, name) for name in names)
-            if base and test:
-                return [base], [test]
+        if len(self.sources) == 1 and isinstance(bundle, Bundle):
+            base, test = ([bundle.files[path] for path in bundle.named(name)] for name in names)
+            if len(base) == len(test) == 1:
+                return base, test
         raise RbmrecError(
             f"{bundle.name} has no {' and '.join(names)}. --fold is for ML-100K alone; "
             "give any other test file with --test."
@@ -157,11 +153,6 @@ class DatasetFiles:
         return [source for sources in chosen.values() for source in sources]
 
 
-def _with_quantities(entries: Interactions) -> Interactions:
-    ones = np.ones(len(entries), np.float32)
-    return replace(entries, quantities=ones) if entries.quantities is None else entries
-
-
 def _listed(names: Sequence[str]) -> str:
     more = len(names) - _NAMES_LISTED
     return ", ".join(names[:_NAMES_LISTED]) + (f" and {more:,} more" if more > 0 else "")
@@ -170,7 +161,11 @@ def _listed(names: Sequence[str]) -> str:
 def _layout(bundle: Bundle) -> tuple[str, str]:
     """The known name of the ratings file and its path in the bundle, or empty strings."""
     found = [(name, path) for name in _TITLES_BESIDE for path in bundle.named(name)]
-    found = [(name, path) for name, path in found if bundle.beside(path, _TITLES_BESIDE[name])]
+    found = [
+        (name, path)
+        for name, path in found
+        if name != "ratings.csv" or bundle.beside(path, "movies.csv")
+    ]
     if len({path.rpartition("/")[0] for _, path in found}) > 1:
         paths = _listed([path for _, path in found])
         raise RbmrecError(f"{bundle.name} holds several sets ({paths}). Name one folder.")
@@ -190,7 +185,8 @@ def _exports(
     found: dict[str, list[tuple[Source, object]]] = {}
     for path in paths:
         if path in named or not _UNFINISHED.search(path):
-            with suppress(*[RbmrecError] * (path not in named and not path.endswith(".zip"))):
+            must_read = path in named or path.endswith(".zip")
+            with nullcontext() if must_read else suppress(RbmrecError):
                 inner = Bundle.of(folder.files[path])
                 sources = [inner.files[it] for it in ([""] if inner.alone else inner.tables())]
                 found[path] = [(source, _columns(source, reading)) for source in sources]

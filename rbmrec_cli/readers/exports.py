@@ -2,6 +2,7 @@
 
 import math
 import re
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -160,18 +161,12 @@ class ExportReader:
         cells.settle(report)
         typed = self._rated and found.keys() <= _TYPED and len(found) == table.width
         columns = zip(mentions, values.tolist(), _dates(cells, report).tolist(), strict=True)
-        rows = [
-            Row(*row, typed)
-            for row, shelf in zip(columns, cells.texts("shelf"), strict=True)
-            if self._wished or not _WISH.fullmatch(shelf)
-        ]
-        if wishes := len(mentions) - len(rows):
-            report.note(f"Left out the to-read shelf: {wishes:,}.")
-        if (
-            self._scale
-            and "rating" in found
-            and (blank := sum(math.isnan(it.value) for it in rows))
-        ):
+        wishes = [bool(_WISH.fullmatch(it)) and not self._wished for it in cells.texts("shelf")]
+        rows = [Row(*row, typed) for row in compress(columns, cells.good & ~np.array(wishes, bool))]
+        if any(wishes):
+            report.note(f"Left out the to-read shelf: {sum(wishes):,}.")
+        blank = sum(math.isnan(it.value) for it in rows)
+        if self._scale and "rating" in found and blank:
             report.note(f"Rows without a rating count as seen: {blank:,}.")
         return rows
 
@@ -209,16 +204,11 @@ class ExportReader:
 
         if (tmdb := found.pop("tmdb", None)) is not None and "item" in found:
             found["item"] = max(found["item"], tmdb, key=known)  # a model's ids may be TMDB's
-        others = [
-            at
-            for at, name in enumerate(table.header)
-            if weight("item", name) and at not in chooser.found.values()
-        ]
-        if others and (
-            known(best := max(others, key=known)) > known(found.get("item", best))
-            or not found.keys() & {"item", "title"}
-        ):
-            found["item"] = best  # of an artist and a track, say, the one that the model has
+        free = set(range(table.width)) - {*chooser.found.values()}
+        if others := [at for at in sorted(free) if weight("item", table.header[at])]:
+            best = max(others, key=known)  # of an artist and a track, the one that the model has
+            if known(best) > known(found.get("item", best)) or not found.keys() & {"item", "title"}:
+                found["item"] = best
         if "item" not in found and "title" not in found and "isbn" in found:
             found["item"] = found["isbn"]
         if not found.keys() & {"item", "title", "imdb", "isbn13"}:
@@ -231,14 +221,16 @@ class ExportReader:
     def _values(
         self, table: Table, cells: Cells, found: dict[str, int], report: ReadReport
     ) -> Array:
-        if "rating" in found and self._scale:
+        if "rating" in found:
             texts = cells.texts("rating")
             if {*table.keys} >= _GOODREADS:
                 texts = ["" if number(text) == 0 else text for text in texts]
-            return _stars(cells, texts, _top(table, found["rating"]), self._scale, report)
-        if "rating" in found:
+            if self._scale:
+                return _stars(cells, texts, _top(table, found["rating"]), self._scale, report)
+            cells.drop(np.array([number(it) <= 0 for it in texts], bool), "not chosen", report)
             report.note(
-                "The model knows no ratings, so each item counts as chosen, however it is rated."
+                "The model knows no ratings, so each item counts as chosen, "
+                "unless its rating is 0 or less."
             )
         elif self._rated:
             report.note("There are no ratings, so each item counts as seen.")

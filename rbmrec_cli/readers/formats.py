@@ -21,7 +21,9 @@ from rbmrec_cli.readers.values import as_text, text_of
 
 HEAD_ROWS = 200  # the rows from which a file's shape is worked out
 BLOCK_ROWS = 1 << 15
-_JSON = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
+_JSON = json.JSONDecoder(
+    parse_int=str, parse_float=lambda it: it.removesuffix(".0"), parse_constant=str
+)
 
 
 class Row(NamedTuple):

@@ -124,10 +124,10 @@ def _read_files(
 ) -> _Body:
     tables = _tables(sources, reading, report)
     opened = [first := next(tables)]  # small files are sampled together
-    while sum(len(it.first_block.lines) for it in opened) < BLOCK_ROWS / 2 and (
-        table := next(tables, None)
-    ):
+    rows = len(first.first_block.lines)
+    while rows < BLOCK_ROWS / 2 and (table := next(tables, None)):
         opened.append(table)
+        rows += len(table.first_block.lines)
     first.alike = [it for it in opened[1:] if (it.header, it.width) == (first.header, first.width)]
     files: list[Cells] = []
     roles_by_header: dict[object, dict[str, int]] = {}
@@ -146,6 +146,8 @@ def _read_files(
         else:
             used = _in_use(roles_by_header[header], reading)
             cells = table.read(used, repeating=used.keys() - {"time"})
+            if "order" in used:
+                cells.fill_down("order", ("user", "time", "time of day"))
         if files and (odd := (files[0].columns.keys() ^ cells.columns.keys()) - _OPTIONAL):
             raise RbmrecError(
                 f"Only one of {first.name} and {table.name} has a {min(odd)} column. Give "
@@ -168,44 +170,39 @@ def _roles(table: Table, reading: Reading, report: ReadReport, later: bool) -> d
     roles = chooser.found
     if missing := [role for role in ("user", "item") if role not in roles]:
         if not table.header:
-            lists = (
-                " If each row lists one user's items, pass --layout lists."
-                * layouts.could_be_lists(table)
-            )
-            raise table.unclear(
-                "there is no header to say which column is which", HOW_TO_NAME + lists
-            )
+            step = HOW_TO_NAME
+            if layouts.could_be_lists(table):
+                step += " If each row lists one user's items, pass --layout lists."
+            raise table.unclear("there is no header to say which column is which", step)
         if not reading.layout:
             layouts.check_long(table, roles)
         raise chooser.ask_for(missing[0])
     if not reading.layout and "rating" not in roles:
-        layouts.check_cells(
-            table, roles["item"], bool(columns.positions) or "item" in columns, report
-        )
+        layouts.check_cells(table, roles["item"], "item" in columns, report)
     if reading.weights and "event" not in roles:
         step = "Name it with --columns event=NAME, or by its position."
         raise table.unclear("--weights needs a column with each row's kind of event", step)
-    if table.header and not (
-        columns.positions or "rating" in {*roles, *columns.names} or "count" in columns
-    ):
+    is_settled = columns.positions or "rating" in roles or "rating" in columns or "count" in columns
+    if table.header and not is_settled:
         _check_unrated(chooser, reading)
     chooser.describe(reading.title_columns)
     if table.header:
-        lost = [
-            at
-            for role in ("rating", "count", "time")
-            if role in wanted and role not in roles and role not in columns
-            for at in columns_named(table, names.NAMES[role])
-        ]
-        passed_over = {table.keys[at]: "_" for at in lost if table[at].filled}
-        taken = {table.keys[at]: role for role, at in roles.items()}
-        earlier = {
-            it: role
-            for it, role in reading.chosen.items()
-            if role not in columns or columns.inherited
-        }
-        report.settled["chosen"] = passed_over | earlier | taken
+        report.settled["chosen"] = _chosen(table, roles, wanted, reading)
     return {role: roles[role] for role in names.NAMES if role in roles} | roles
+
+
+def _chosen(
+    table: Table, roles: dict[str, int], wanted: list[str], reading: Reading
+) -> dict[str, str]:
+    """The role of each name, or "_" for a column that its cells kept from one."""
+    given, chosen = reading.columns, {}
+    for role in sorted({*wanted} - {*roles, *given.names}):
+        named = columns_named(table, names.NAMES[role])
+        chosen |= {table.keys[at]: "_" for at in named if table[at].filled}
+    chosen |= {
+        it: role for it, role in reading.chosen.items() if given.inherited or role not in given
+    }
+    return chosen | {table.keys[at]: role for role, at in roles.items() if table.keys[at]}
 
 
 def _check_unrated(chooser: Chooser, reading: Reading) -> None:
@@ -302,7 +299,15 @@ def _quantities(cells: Cells, is_quantity: bool, report: ReadReport) -> Array | 
     if "count" not in cells.columns:
         return None
     distinct, codes = encoded(cells.columns.pop("count"))
-    counts = np.nan_to_num(numbers(distinct), nan=1).clip(-1e9, 1e9).astype(np.float32)[codes]
+    levels = numbers(distinct)
+    for at in np.flatnonzero(~np.isfinite(levels)):  # one, or a return as ledgers write it: (2)
+        text = as_text(distinct[at : at + 1])[0].as_py()
+        levels[at] = (
+            -float(found[0])
+            if re.search("[-(]", text) and (found := re.findall(r"\d+", text))
+            else 1
+        )
+    counts = levels.clip(-1e9, 1e9).astype(np.float32)[codes]
     cells.drop(counts == 0 if is_quantity else counts <= 0, "a count of 0 or less", report)
     return counts if is_quantity else None
 

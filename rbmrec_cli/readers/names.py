@@ -37,7 +37,10 @@ THING = f"{_THINGS}s?"
 ITEM_NAME = f"{_THINGS}(name|title)|title"
 ORDER_NUMBER = f"{_ORDERS}(index|number|num|no|nr|seq|sequence)"
 POSITION = f"position|step|{ORDER_NUMBER}"  # order without dates
-LABEL = "label|(is)?(click(ed)?|bought|purchased)"  # 0 marks what was shown and not chosen
+CHOICES = (  # where 0 marks what was shown and not chosen
+    "(n|num|numberof|total)?(play|listen|view|click|visit|purchase|order|download)(s|count|cnt)"
+    "|times(played|bought)|label|(is)?(click(ed)?|bought|purchased)"
+)
 QUANTITY = ".*(quantity|qty).*|units(sold|bought)?"  # the units of an order's line
 NAMES: dict[str, dict[str, float]] = {
     "user": {
@@ -67,9 +70,8 @@ NAMES: dict[str, dict[str, float]] = {
         "(quantity|qty)(ordered|sold|purchased)?|units(sold|bought)?": 1,
         QUANTITY: 0.9,
         "weight|amount|freq|frequency|times|hours|minutes|duration|playtime|confidence|strength"
-        "|(n|num|numberof|total)?(play|listen|view|click|visit|purchase|order|download)s"
-        "|.*(?<!ac)(?<!dis)(count|cnt)s?|times(played|bought)": 0.6,
-        LABEL: 0.5,
+        "|.*(?<!ac)(?<!dis)(count|cnt)s?": 0.6,
+        CHOICES: 0.6,
     },
     "time": {
         "(unix|rating|review)?(timestamp|datetime)(ms|utc)?|ts|epoch|daterated|ratedat": 1,

@@ -50,7 +50,7 @@ def read_personal(
     bundle = Bundle.at(path)
     rows = ExportReader(catalogue, scale, encoding, ReadReport(notes.append)).rows(bundle)
     if not rows:
-        raise RbmrecError(f"{bundle.name} lists only wishes. Give it to --only, to rank them.")
+        raise RbmrecError(f"{bundle.name} lists only wishes or dislikes. --only would rank them.")
     found = _matched(rows, catalogue, notes)
     if not len(found.items):
         raise RbmrecError(

@@ -14,7 +14,7 @@ from rbmrec_cli.readers.columns import columns_flag, columns_named
 from rbmrec_cli.readers.dates import DAY, is_future
 from rbmrec_cli.readers.names import NAMES
 from rbmrec_cli.readers.options import Reading
-from rbmrec_cli.readers.roles import PLACEHOLDER, kind_of
+from rbmrec_cli.readers.roles import NOBODY, kind_of
 from rbmrec_cli.readers.table import Table
 from rbmrec_cli.readers.values import shown
 
@@ -178,7 +178,7 @@ def check_ids(
         )
     counts = np.bincount(found.items)
     name = found.item_ids[counts.argmax()]
-    if PLACEHOLDER.fullmatch(name) and not name.isdigit() and counts.max() >= 10:
+    if NOBODY.fullmatch(name) and counts.max() >= 10:
         report.note(
             f"The item with the most rows is {shown(name)} ({counts.max():,}). "
             "If that stands for an unknown item, remove those rows."

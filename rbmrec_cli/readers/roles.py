@@ -20,11 +20,11 @@ HOW_TO_NAME = (
     "Name the columns by header, as in --columns user=NAME,item=NAME; or by position, with "
     f"--columns and a role for each: {', '.join(names.NAMES)} or _."
 )
-PLACEHOLDER = re.compile(
-    r"-1(\.0)?|[a-z]?0+(\.0)?|[-?]|n/?a|nan|null|none|\\n|\(not set\)|undefined|unknown"
-    r"|(guest|anon(ymous)?|walk.?in)([ @].*)?",
-    re.IGNORECASE,
+NOBODY = re.compile(
+    r"(?i)[-?]|n/?a|nan|null|none|\\n|\(not set\)|undefined|unknown"
+    r"|(guest|anon(ymous)?|walk.?in)([ @].*)?"
 )
+_ZERO = re.compile(r"(-1|0|[A-Za-z]?00+)(\.0)?")  # a placeholder, or the first of the real ids
 _SURE = 0.95  # the weight from which a name is believed over odd cells
 _ANY_DATES, _VAGUE = 0.55, 0.2  # the weights of dates under another name, and of "Name" for an id
 _LEAST_SCORE = 0.25  # for a role that a log can do without
@@ -50,22 +50,21 @@ class Chooser:
         times = [self.found["time"]] if "time" in self.found else self._best("time")
         self._when = next(iter(times or columns_named(self.table, [names.ORDER_ID])), None)
         for role in ("user", "item", "time", "rating", "count", "event"):
-            if (
-                role in roles
-                and role not in self.found
-                and not (role == "count" and "rating" in self.found)
-            ):
+            is_moot = role == "count" and "rating" in self.found
+            if role in roles and role not in self.found and not is_moot:
                 self._take(role)
         if "user" in self.found and "item" in roles:
             self._item_by_contents()
         if "time" in self.found:
             self._complete_time()
+        self._add_order()
 
     def describe(self, given: Columns) -> None:
         """Add the columns of the items' titles and categories: words that go with the item."""
         table, item = self.table, self.table[self.found["item"]]
         for role, variety in (("title", item.distinct), ("genres", 2)):
             if role in given.names:
+                self.found.pop(role, None)
                 named = columns_named(table, filter(None, [names.key(given.names[role])]))
             else:
                 named = columns_named(table, names.TITLE_NAMES[role])
@@ -75,11 +74,8 @@ class Chooser:
                 repeats, changes = item.spread(table[at])
                 is_vague = table.keys[at] in ("name", "title", "label")  # a person's, perhaps
                 is_fixed = changes <= repeats / 2 and (repeats or not is_vague)
-                if (
-                    is_fixed
-                    and table[at].share(_has_letters) > 0.5
-                    and table[at].distinct >= variety / 2 + (role == "genres")
-                ):
+                is_varied = table[at].distinct >= variety / 2 + (role == "genres")
+                if is_fixed and is_varied and table[at].share(_has_letters) > 0.5:
                     scores.setdefault(at, min(1, table[at].distinct / variety) * 0.9**rank)
             if scores and role not in self.found:
                 self.found[role] = max(scores, key=scores.__getitem__)
@@ -117,6 +113,9 @@ class Chooser:
         if not best:
             return
         rivals = [at for at in best[1:] if not _one_to_one(table[best[0]], table[at])]
+        rivals = [
+            at for at in rivals if not (self._later and table.keys[at] == table.keys[best[0]])
+        ]
         if rivals and role in ("user", "item", "rating"):
             either = [best[0], *rivals]
             flags = " or ".join(columns_flag(table, self.found, **{role: at}) for at in either)
@@ -179,7 +178,7 @@ class Chooser:
         if role == "rating":
             is_average = of_the_item and (not is_sure or (sample.numbers % 0.5 > 0).any())
             return 0 if is_average else max(0.5, sample.share(is_number))
-        if is_sure or re.fullmatch(names.LABEL, self.table.keys[at]):
+        if is_sure or re.fullmatch(names.CHOICES, self.table.keys[at]):
             return max(0.5 * is_sure, sample.share(is_number))
         is_fixed = of_the_item and sample.distinct > 1
         return 0 if is_fixed else float(np.mean(np.nan_to_num(sample.numbers) != 0))
@@ -264,6 +263,13 @@ class Chooser:
             if (is_named or is_beside) and table[at].share(dates.CLOCK.fullmatch) > 0.5:
                 self.found.setdefault("time of day", at)
 
+    def _add_order(self) -> None:
+        """Add the order's id, if only the first line of an order has its customer or its date."""
+        gaps = [self.table[self.found[it]].codes < 0 for it in ("user", "time") if it in self.found]
+        for at in self._free(columns_named(self.table, [names.ORDER_ID, "name|id"])):
+            if any((gap[1:] & ~gap[:-1] & self.table[at].goes_on[1:]).any() for gap in gaps):
+                self.found.setdefault("order", at)
+
 
 def find_roles(
     table: Table,
@@ -285,11 +291,8 @@ def find_roles(
     if "_" in (columns.names.get("user"), columns.names.get("item")):
         raise UsageError("Each row needs its user and its item. Leave out user=_ and item=_.")
     table.check_separated()
-    earlier = {
-        at: chosen[it]
-        for at, it in enumerate(table.keys)
-        if it in chosen and table.keys.count(it) == 1
-    }
+    once = [it for it in chosen if table.keys.count(it) == 1]
+    earlier = {table.keys.index(it): chosen[it] for it in once}
     same_names = columns.inherited and {"user", "item"} <= {*earlier.values()}
     columns = Columns() if same_names and columns.positions else columns.for_table(table)
     chooser = Chooser(table, columns.given(table), later=later)
@@ -315,13 +318,19 @@ def guest_among(name_of: Callable[[int], str], counts: Array) -> int | None:
         name_of: Gives the id at an index. A placeholder, such as 0, needs fewer rows.
         counts: The rows of each id.
     """
-    if np.count_nonzero(counts) < 2:
+    if not counts.any():
         return None
-    second, top = np.argsort(counts)[-2:].tolist()
-    if PLACEHOLDER.fullmatch(name_of(top)):
-        return top if counts[top] >= max(10, 3 * counts[second]) else None
-    owns_much = counts[top] >= max(counts.sum() / 3, 20 * counts[second])
-    return top if owns_much and len(counts) > 20 else None
+    top, second = int(counts.argmax()), np.sort(np.append(counts, 0))[-2]
+    name, owns_much = name_of(top), counts[top] >= counts.sum() / 3
+    if NOBODY.fullmatch(name):
+        lead = 1
+    elif _ZERO.fullmatch(name) and second:
+        lead = 3 if owns_much else 10
+    elif owns_much and len(counts) > 20:
+        lead = 20
+    else:
+        return None
+    return top if counts[top] >= max(10, lead * second) else None
 
 
 def has_small_numbers(sample: Sample) -> bool:
@@ -339,9 +348,8 @@ def kind_of(sample: Sample) -> str:
         return "rating"
     kinds = set(map(names.key, sample.cells))
     known = sum(bool(re.fullmatch(names.EVENT_KIND, kind)) for kind in kinds)
-    return (
-        "event" if len(kinds) <= min(_MAX_EVENT_KINDS, 3 * known, len(sample.cells) / 2) else "text"
-    )
+    most = min(_MAX_EVENT_KINDS, 3 * known, len(sample.cells) / 2)
+    return "event" if len(kinds) <= most else "text"
 
 
 def _has_letters(cell: str) -> bool:

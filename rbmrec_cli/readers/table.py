@@ -26,7 +26,7 @@ MAX_ROWS = 200_000_000
 _COLUMNS_SHOWN = 100
 _BATCH = 32  # blocks that share a dictionary of their cells
 _TOTAL = re.compile(r"((grand |sub)?totals?|summe|gesamt|average|(?P<name>sum|mean))\W*", re.I)
-_JSON = re.compile(r'[\ufeff\s]*(\[\s*)?\{\s*("|u?\')')
+_JSON = re.compile(r'[\ufeff\s]*((```|//|#).*\s+)?(\[\s*)?\{\s*("|u?\')')
 _NOT_READ = {
     rb"\xd0\xcf\x11\xe0": "an old or password-protected Excel file",
     rb"PK\x03\x04": "an archive or a document other than an .xlsx workbook",
@@ -80,6 +80,11 @@ class Sample:
     def share(self, test: Callable[[str], object]) -> float:
         """The share of those cells that pass a test."""
         return sum(map(bool, map(test, self.cells))) / max(len(self.cells), 1)
+
+    @property
+    def goes_on(self) -> Array:
+        """A mask of the rows that have the value of the row above."""
+        return np.append(False, self.codes[1:] == self.codes[:-1]) & (self.codes >= 0)
 
     def spread(self, other: "Sample") -> tuple[int, int]:
         """Count the rows that repeat a value of this column, and those where `other` is new."""
@@ -272,7 +277,11 @@ class Table:
         """A block's rows below the header, with the partitions. Only overlong rows stay uneven."""
         own = wanted[: len(block.columns)]
         if block.uneven:
-            rows = [row for row in block.uneven if row.line > self._after]
+            rows = [
+                row
+                for row in block.uneven
+                if row.line > self._after and not row.cell(0).startswith("```")
+            ]
             long = {row.line: row for row in rows if "".join(row.cells[self._own_width :]).strip()}
             short = Block.of([row for row in rows if row.line not in long], own)
             both = map(pa.concat_arrays, zip(block.columns, short.columns, strict=True))

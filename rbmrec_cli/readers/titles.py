@@ -13,7 +13,7 @@ from rbmrec_cli.data.features import DEFAULT_FEATURES
 from rbmrec_cli.data.interactions import ReadReport
 from rbmrec_cli.data.texts import UNKNOWN, Texts
 from rbmrec_cli.readers.cells import Cells
-from rbmrec_cli.readers.columns import Columns, first_named, named
+from rbmrec_cli.readers.columns import Columns, columns_named, first_named, named
 from rbmrec_cli.readers.formats import Tabular
 from rbmrec_cli.readers.names import ANY_ID, TITLE_NAMES
 from rbmrec_cli.readers.options import Reading
@@ -30,8 +30,8 @@ _HOW = (
 
 
 def details_of(title: str, genres: Iterable[str], year: str = "", imdb: str = "") -> Details:
-    """From cells. Without a year of its own, an item has the one that ends its title."""
-    title = re.sub(r"\s*\n\s*", " ", title.replace("\0", "")).strip()
+    """Make an item's details of its cells. The year that ends the title stands in for none."""
+    title = re.sub(r"\s*[\n\xa0]\s*", " ", title.replace("\0", "")).strip()
     names = [genre.replace("\0", "").strip() for genre in genres]
     in_title = _YEAR_IN_TITLE.search(title)
     return Details(
@@ -48,7 +48,7 @@ def year_in(text: str) -> int:
 
 
 def imdb_number(text: str) -> int:
-    """133093 from tt0133093 or 0133093, and 0 from anything else."""
+    """Return 133093 for tt0133093 or 0133093, and 0 for anything else."""
     found = re.fullmatch(r"(?:tt)?(\d{1,9})(\.0)?", text, re.IGNORECASE | re.ASCII)
     return int(found[1]) if found else 0
 
@@ -74,11 +74,10 @@ def read_titles(
     table.announce(found | product)
     cells = table.read(found | product)
     cells.settle(own, reading.skip_bad_rows)
-    columns = {role: cells.texts(role) for role in found}
     if product:
-        _fill_variants(columns, cells.texts("product"))
+        cells.fill_down("product", found.keys() - {"item", "isbn"})
     further = [role for role in found if role == "tags" or role not in TITLE_NAMES]
-    rows = dict.fromkeys(zip(*columns.values(), strict=True))
+    rows = dict.fromkeys(zip(*map(cells.texts, found), strict=True))
     marks = {
         role: _mark(table, found[role], [row[at] for row in rows])
         for at, role in enumerate(found)
@@ -145,26 +144,10 @@ def _product_of_variants(table: Table, found: dict[str, int]) -> dict[str, int]:
         return {}
     untitled = table[found["title"]].codes < 0
     for at in range(table.width):
-        codes = table[at].codes
-        goes_on = np.append(False, codes[1:] == codes[:-1]) & (codes >= 0)
-        if (
-            at != found["item"]
-            and (goes_on == untitled).all()
-            and table[at].counts.max() < len(codes)
-            and table[at].distinct == np.count_nonzero(~untitled)
-        ):
+        goes_on = table[at].goes_on
+        if at != found["item"] and goes_on[untitled].mean() > 0.3 and not goes_on[~untitled].any():
             return {"product": at}
     return {}
-
-
-def _fill_variants(columns: dict[str, list[str]], products: list[str]) -> None:
-    """Give each variant what its product's first row has, and its own row lacks."""
-    first: dict[str, int] = {}
-    for row, product in enumerate(products):
-        for role, cells in columns.items():
-            if product and role not in ("item", "isbn"):
-                cells[row] = cells[row] or cells[first.setdefault(product, row)]
-        first.setdefault(product, row)
 
 
 def _mark(table: Table, at: int, cells: list[str]) -> str:
@@ -209,22 +192,15 @@ def _joining(table: Table, found: dict[str, int], rated: Texts) -> int | None:
     chosen = found.get("item")
     if chosen is not None and hits(table[chosen].values) > 0.9 * table[chosen].distinct:
         return None
-    others = [
-        at for at, it in enumerate(table.keys) if re.fullmatch(f"{ANY_ID}|.*(title|name)", it)
-    ]
-    others = [
-        at for at in others if at != chosen and table[at].distinct > 0.2 * table[at].counts.sum()
-    ]
-    if not (others := [at for at in others if hits(table[at].values)]):
+    others = columns_named(table, [f"{ANY_ID}|.*(title|name)"])
+    others = [at for at in others if table[at].distinct > 0.2 * table[at].counts.sum()]
+    if not (others := [at for at in others if at != chosen and hits(table[at].values)]):
         return None
     cells = table.read({str(at): at for at in (chosen, *others) if at is not None})
     counts = {int(at): hits(column.unique()) for at, column in cells.columns.items()}
     best = max(others, key=lambda at: (counts[at], table[at].distinct))
-    return (
-        best
-        if counts[best] > max(len(rated) / 2, 0 if chosen is None else 2 * counts[chosen])
-        else None
-    )
+    least = max(len(rated) / 2, 0 if chosen is None else 2 * counts[chosen])
+    return best if counts[best] > least else None
 
 
 def _completed(table: Table, found: dict[str, int], title_settled: bool) -> dict[str, int]:

@@ -33,6 +33,7 @@ def order_lines():
                     "kind": ["Home", "Wear", "Yard"][item % 3], "stars": rng.randint(1, 5),
                     "few": f"M{user}" * (user % 5 == 0), "sku": f"S{500 + item}" * (item % 9 > 0),
                     "serial": when.timestamp() / 86400 + 25569, "band": item // 4,
+                    "first": f"c{user}@example.org,{when},30" if line == 1 else ",,",
                 }
             )  # fmt: skip
     return lines
@@ -56,6 +57,11 @@ SHAPES = {
         "Cart Discount Amount,Order Total Amount,SKU,Item #,Item Name,Quantity (- Refund),Item Cost",
         "{o},Completed,{t:%Y-%m-%d %H:%M},,Ann,c{u}@example.org,0,{total:.2f},,{l},{name},{q},{price:.2f}",
         60, True,
+    ),
+    "an order's details on its first line": (
+        "Order ID,Email,Created at,Total,Lineitem quantity,Lineitem name",
+        "{o},{first},{q},{name}",
+        1, True,
     ),
     "WooCommerce's table": (
         "order_item_id,order_id,product_id,variation_id,customer_id,date_created,product_qty,tax_amount",

@@ -31,7 +31,7 @@ def pairs(found):
 
 
 def test_returns_are_kept_with_their_quantities(log):
-    rows = "a,x,2,2024-01-01\na,x,-1,2024-01-02\nb,x,0,2024-01-03\nb,y,,2024-01-04\n"
+    rows = "a,x,2,2024-01-01\na,x,(1),2024-01-02\nb,x,0,2024-01-03\nb,y,,2024-01-04\n"
     for found, report in (
         log("user,item,qty,date\n" + rows),
         log(rows, columns="user,item,quantity,time"),

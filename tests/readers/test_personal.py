@@ -262,6 +262,16 @@ def test_items_without_ratings_are_seen(write, inputs):
     assert "count as seen: 1" in notes
 
 
+def test_a_rating_of_0_or_less_is_no_choice(write):
+    assert read(write("item,rating\n47,0\n32,1\n9,-1\n"), scale=None)[0] == {"32": None}
+
+
+def test_a_listener_s_history_names_the_items_that_the_model_has(inputs):
+    for kind in ("Band", "Tune"):
+        catalogue = Catalogue.of([f"{kind} 0", f"{kind} 1"])
+        assert [*read(inputs / "one-listener.csv", catalogue, None)[0]] == catalogue.ids.tolist()
+
+
 def test_an_ambiguous_title_is_reported_and_not_taken(write):
     stars, unmatched, notes = read(write("title,rating\nHamlet,4\nSeven,3\n"))
     assert (stars, unmatched) == ({"47": 3}, ["Hamlet"])

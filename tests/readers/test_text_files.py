@@ -38,6 +38,7 @@ SAVED = {
     "remarks": "Exported by,Ana\nDate,2024-05-01\n,,\n" + PLAIN,
     "empty rows": "\n" + PLAIN.replace("\n", "\n,,\n \n\n"),
     "header again": PLAIN.replace("NA,", "user,item,rating\nNA,"),
+    "code fence": f"```csv\n{PLAIN}```\n",
     "totals": PLAIN + "Total,21,8.5\n",
     "average": PLAIN + "Average,,2.8\n",
     "full-width digits": PLAIN.replace("4.5", "４.５"),
