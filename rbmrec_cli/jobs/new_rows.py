@@ -16,7 +16,7 @@ from rbmrec_cli.data.texts import UNKNOWN
 from rbmrec_cli.errors import RbmrecError, UsageError
 from rbmrec_cli.jobs.options import UpdateOptions
 from rbmrec_cli.jobs.sources import dataset_files, inherited_reading, listed
-from rbmrec_cli.readers.plausibility import is_future
+from rbmrec_cli.readers.dates import is_future
 from rbmrec_cli.readers.table import NoRowsError
 
 
@@ -40,7 +40,9 @@ class NewRows:
             raise UsageError("There is nothing to add. Give new interactions, or --titles.")
         report, files = ReadReport(options.note), dataset_files(sources, titles)
         try:
-            events = files.entries(reading, report, test=True) if sources else Interactions.none()
+            events = (
+                files.interactions(reading, report, later=True) if sources else Interactions.none()
+            )
         except NoRowsError as error:
             if not error.has_header:  # a failed export, and not a day without orders
                 raise

@@ -20,7 +20,7 @@ Sources: TypeAlias = "Source | Sequence[Source] | None"
 
 
 def listed(inputs: Sources) -> list[Path | Frame]:
-    """Checks their types, and opens nothing."""
+    """Check the types of the inputs, and open nothing."""
     several = inputs if isinstance(inputs, list | tuple) else [] if inputs is None else [inputs]
     return [_one(given) for given in several]
 

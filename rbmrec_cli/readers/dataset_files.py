@@ -44,7 +44,7 @@ class DatasetFiles:
     test: Sequence[Tabular] = ()
     fold: str | None = None
     titles: Sequence[Tabular] = ()
-    _in_log: dict[str, Details] = field(default_factory=dict, init=False)  # `entries` fills it
+    _in_log: dict[str, Details] = field(default_factory=dict, init=False)  # from `interactions`
 
     @property
     def is_movielens(self) -> bool:
@@ -68,20 +68,24 @@ class DatasetFiles:
         describe = partial(self.details, reading, report, preparation.item_features)
         source = {"source": _listed([source.name for source in self.sources]), "fold": self.fold}
         source |= {"sha256": sha256, "test": _listed([test.name for test in self.test]) or None}
-        dataset = build(name, self.entries(reading, report), preparation, report, describe, source)
+        dataset = build(
+            name, self.interactions(reading, report), preparation, report, describe, source
+        )
         dataset.origin["reading"] = {**(flags or {}), **report.settled}
         return dataset
 
-    def entries(self, reading: Reading, report: ReadReport, *, test: bool = False) -> Interactions:
-        """With `test`, nothing is concluded from the ratings of the sources either."""
+    def interactions(
+        self, reading: Reading, report: ReadReport, *, later: bool = False
+    ) -> Interactions:
+        """Read the log, and any test files. `later` is for files that add to a dataset."""
         train, given = self._fold() if self.fold else (self._tables(reading, report), self.test)
         details = None if self.titles else self._in_log
-        entries = read_log(train, reading, report, later=test, details=details)
+        found = read_log(train, reading, report, later=later, details=details)
         if not given:
-            return entries
+            return found
         held_out = read_log(given, reading.with_settled(report.settled), report, later=True)
-        both = entries.with_test(held_out)
-        if both.times is None and not (entries.times is None and held_out.times is None):
+        both = found.with_test(held_out)
+        if both.times is None and not (found.times is None and held_out.times is None):
             report.note("Only one of the two files has dates, so none are used.")
         return both
 
@@ -94,9 +98,9 @@ class DatasetFiles:
         *,
         may_be_empty: bool = False,
     ) -> dict[str, Details]:
-        """From the titles files; else from a published set's, or from the log that `entries` read.
+        """Read each item's details from the titles files, of which the first to say wins.
 
-        The first to say wins.
+        Without any, they come from a published set's, or from the log once it has been read.
         """
         bundles = [source for source in self.sources if isinstance(source, Bundle)]
         found = []

@@ -195,7 +195,8 @@ def _chosen(
     table: Table, roles: dict[str, int], wanted: list[str], reading: Reading
 ) -> dict[str, str]:
     """The role of each name, or "_" for a column that its cells kept from one."""
-    given, chosen = reading.columns, {}
+    given = reading.columns
+    chosen: dict[str, str] = {}
     for role in sorted({*wanted} - {*roles, *given.names}):
         named = columns_named(table, names.NAMES[role])
         chosen |= {table.keys[at]: "_" for at in named if table[at].filled}

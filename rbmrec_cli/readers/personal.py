@@ -71,12 +71,12 @@ def read_mentions(bundle: Bundle, catalogue: Catalogue, encoding: str, *, wished
 
 def _matched(rows: list[Row], catalogue: Catalogue, notes: list[str]) -> Personal:
     finder = Finder(catalogue)
-    entries: list[tuple[int, float, float]] = []
+    matches: list[tuple[int, float, float]] = []
     unmatched, guesses, ambiguous, missing = [], [], [], []
     for mention, value, time, typed in rows:
         match = finder.find(mention, typos=typed)
         if isinstance(match, Match):
-            entries.append((match.item_index, value, time))
+            matches.append((match.item_index, value, time))
             guesses += [match.note] if match.note else []
             continue
         unmatched.append(str(mention))
@@ -84,7 +84,7 @@ def _matched(rows: list[Row], catalogue: Catalogue, notes: list[str]) -> Persona
             ambiguous.append(f'"{mention}" could be any of these:{finder.titles.listing(match)}')
         else:
             missing.append(f'No item is called "{mention}".')
-    matched = f"Matched {len(entries):,} of {len(rows):,} rows"
+    matched = f"Matched {len(matches):,} of {len(rows):,} rows"
     others = f", but not the others{_examples(unmatched, catalogue)}" if unmatched else "."
     notes.append(matched + others)
     if guesses:
@@ -93,7 +93,7 @@ def _matched(rows: list[Row], catalogue: Catalogue, notes: list[str]) -> Persona
         notes.append(
             f"Left out the rows that fit several items: {len(ambiguous):,}. {ambiguous[0]}"
         )
-    items, values, times = np.reshape(entries, (-1, 3)).T
+    items, values, times = np.reshape(matches, (-1, 3)).T
     abridged = (
         len(unmatched) > _UNMATCHED_SHOWN or len(guesses) > _GUESSES_SHOWN or len(ambiguous) > 1
     )

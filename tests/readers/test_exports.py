@@ -164,7 +164,7 @@ SHAPES = {
 def read(path, kept={}, **options):  # noqa: B006
     files, report = dataset_files([path], []), ReadReport()
     reading = inherited_reading(kept, {})
-    found = files.entries(reading, report, **options)
+    found = files.interactions(reading, report, **options)
     return found, files.details(reading, report, ()), report
 
 
@@ -188,7 +188,7 @@ def test_an_export_needs_no_flags(write, shape):
     titles = {it.title.removesuffix(' 12"') for it in details.values()} - {""}
     assert titles == set(NAMES * has_titles)
 
-    later, _, _ = read(saved(write, shape, LINES[:1]), report.settled, test=True)
+    later, _, _ = read(saved(write, shape, LINES[:1]), report.settled, later=True)
     assert later.user_ids[later.users[0]] == found.user_ids[found.users[0]]
     assert later.item_ids[later.items[0]] == found.item_ids[found.items[0]]
     assert later.times[0] == found.times[0]

@@ -145,7 +145,7 @@ def test_a_partition_is_a_column(tmp_path, by):
     }
     orders = pa.table({"user": ["a", "b"], "item": [1, 2], **{name: days[name] for name in by}})
     pyarrow.parquet.write_to_dataset(orders, tmp_path / "orders", partition_cols=by)
-    found = dataset_files([tmp_path / "orders"], []).entries(Reading(), ReadReport())
+    found = dataset_files([tmp_path / "orders"], []).interactions(Reading(), ReadReport())
     assert (found.user_ids, found.times.tolist()) == (["b", "a"], [1672876800, 1673740800])
 
 

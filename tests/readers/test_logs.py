@@ -20,7 +20,7 @@ def log(write):
     def log(given, kept=None, *, notes=None, **flags):
         files = dataset_files([write(given) if isinstance(given, str) else given], [])
         report = ReadReport(([] if notes is None else notes).append)
-        return files.entries(inherited_reading(kept or {}, flags), report), report
+        return files.interactions(inherited_reading(kept or {}, flags), report), report
 
     return log
 
@@ -120,5 +120,5 @@ def test_a_log_gives_its_own_titles(write, names, cells, titles):
     rows = "".join(f"a,{item},{cell}\n" for item, cell in zip("xyxxx", cells, strict=True))
     files = dataset_files([write(f"user,sku,{names}\n{rows}")], [])
     reading, report = inherited_reading({}, {"columns": "item=sku"}), ReadReport()
-    files.entries(reading, report)
+    files.interactions(reading, report)
     assert {it: found.title for it, found in files.details(reading, report, ()).items()} == titles
