@@ -77,11 +77,6 @@ def head_of(rows: Iterable[Row]) -> list[Row]:
     return list(islice((row for row in rows if row.filled), HEAD_ROWS))
 
 
-def _in_blocks(rows: Iterator[Row], wanted: Sequence[int]) -> Iterator[Block]:
-    while some := list(islice(rows, BLOCK_ROWS)):
-        yield Block.of(some, wanted)
-
-
 @contextmanager
 def _whole(source: Source, kind: str) -> Iterator[Any]:
     """A seekable file for a library whose errors, on a damaged one, are of every type."""
@@ -251,19 +246,21 @@ class Json(Grid):
         self._array = self._read_array()
         self.unit = "line" if self._array is None else "object"
         first = list(islice(self._objects(), 10 * HEAD_ROWS))
-        self._keys = list(dict.fromkeys(key for _, found in first for key in found))
-        self._keys = list({key.lower(): key for key in self._keys}.values())
-        self.head = head_of([Row(0, self._keys), *self._rows(first, self._keys)])
+        keys = {key.lower(): key for _, found in first for key in _flat(found)}
+        self._keys = list(keys)
+        self.head = head_of([Row(0, list(keys.values())), *self._rows(first, self._keys)])
 
     def blocks(self, wanted: Sequence[int], width: int) -> Iterator[Block]:
         rows = self._rows(self._objects(), [self._keys[at] for at in wanted])
-        return _in_blocks(rows, range(len(wanted)))
+        while some := list(islice(rows, BLOCK_ROWS // 4)):  # the first is read twice, as the sample
+            yield Block.of(some, range(len(wanted)))
 
     @staticmethod
-    def _rows(objects: Iterable[tuple[int, dict[str, Any]]], keys: list[str]) -> Iterator[Row]:
-        keys = [key.lower() for key in keys]
+    def _rows(objects: Iterable[tuple[int, dict[Any, Any]]], keys: list[str]) -> Iterator[Row]:
+        is_nested = "." in "".join(keys)
         for line, found in objects:
-            values = {key.lower(): value for key, value in found.items()}
+            items = (_flat(found) if is_nested else found).items()
+            values = {str(key).lower(): value for key, value in items}
             yield Row(line, [text_of(values.get(key)) for key in keys])
 
     def _read_array(self) -> list[Any] | None:
@@ -294,7 +291,7 @@ class Json(Grid):
             if not isinstance(found, dict):
                 place = f"{self._source.name}, {self.unit} {number}"
                 raise RbmrecError(f"{place}: not one whole JSON object. Correct it.")
-            yield number, _flat(found)
+            yield number, found
 
     def _lines(self) -> Iterator[object]:
         with self._source.lines(self._encoding) as lines:

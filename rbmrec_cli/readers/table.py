@@ -72,7 +72,8 @@ class Sample:
     @cached_property
     def numbers(self) -> Array:
         """Those cells as numbers."""
-        return np.array([number(cell) for cell in self.cells])
+        found = np.array([number(cell) for cell in self.cells])
+        return np.where(np.isfinite(found), found, np.nan)
 
     def text(self, code: int) -> str:
         return as_text(self.values[code : code + 1])[0].as_py().strip()

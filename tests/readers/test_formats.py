@@ -149,6 +149,10 @@ def test_a_partition_is_a_column(tmp_path, by):
     assert (found.user_ids, found.times.tolist()) == (["b", "a"], [1672876800, 1673740800])
 
 
+def test_json_has_inner_objects_and_whole_numbers_with_a_point(read):
+    assert read('[{"customer": {"id": 7.0}, "sku": "x"}]').rows == [("7", "x", None)]
+
+
 def test_json_keys_come_in_any_order_and_long_ids_stay_whole(read):
     text = '{"user": 12345678901234567890, "item": "x"}\n\n{"Item": "y", "User": "b"}\n'
     assert read(text).rows == [("12345678901234567890", "x", None), ("b", "y", None)]
