@@ -214,13 +214,16 @@ def test_a_long_history_is_not_learnt_again_with_every_order(monkeypatch):
     data = rbmrec_cli.prepare(log, repeats=True, split="latest")
     model, passes = rbmrec_cli.train(data, members="next", hidden=8, epochs=1, refit=True), []
     monkeypatch.setattr(Learner, "learn", lambda self, k, rows: passes.append(self.problem.cases))
-    report = model.update(log[:3].assign(time=11 * 10**8 + np.arange(3))).stored.updates[-1]
+    again = log[:3].assign(time=11 * 10**8 + np.arange(3))
+    report = model.update(again).stored.updates[-1]
     for cases in passes:
         own = cases.importance[cases.rows.spans()[0]]
         assert own.tolist() == [0] * updating._CONTEXT + [1] * 3
         assert cases.importance.sum() == 3 + 10  # two whole histories of five
     assert len(passes) == updating._PASSES
-    assert report["before"]["ndcg@10"] is None and report["before_with_repeats"]["ndcg@10"] > 0.3
+    assert report["before"]["ndcg@10"] is None
+    expected = rbmrec_cli.evaluate(model, test=again, include_rated=True).metrics
+    assert report["before_with_repeats"] == pytest.approx(expected)
 
 
 def test_small_updates_do_not_wear_the_weights_away(tastes):
