@@ -1,15 +1,18 @@
 """From the rows of a log to a dataset: a subset, a catalogue, an order and a split."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from rbmrec_cli.data.catalogue import Catalogue, Details, only_in_titles
+from rbmrec_cli.data.attributes import with_values
+from rbmrec_cli.data.catalogue import Catalogue, Descriptions, Details, only_in_titles
 from rbmrec_cli.data.csr import Array, CsrMatrix, offsets
 from rbmrec_cli.data.dataset import Dataset, ItemState, Part
+from rbmrec_cli.data.dislikes import Dislikes, without_dislikes
 from rbmrec_cli.data.events import distinct_events, event_keys, file_keys, has_repeats, merged
+from rbmrec_cli.data.expressions import check_rule
 from rbmrec_cli.data.features import DEFAULT_FEATURES
 from rbmrec_cli.data.interactions import Interactions, ReadReport
 from rbmrec_cli.data.ordering import order_within, ranks
@@ -30,6 +33,7 @@ class Preparation:
     item_features: tuple[str, ...] = DEFAULT_FEATURES
     max_new_items: int | None = None
     keep_returned: bool = False
+    listable: str | None = None
 
 
 def build(
@@ -37,15 +41,18 @@ def build(
     events: Interactions,
     preparation: Preparation,
     report: ReadReport,
-    describe: Callable[[Texts], Mapping[str, Details]] = lambda _: {},
+    describe: Callable[[Texts], Descriptions] = lambda _: Descriptions(),
     source: dict[str, Any] | None = None,
 ) -> Dataset:
     """Prepare `events`. `source` goes to the dataset's `origin`.
 
-    `describe` is given the events' item ids, and returns the details of those and other items.
+    `describe` is given the events' item ids, and describes those and other items.
     """
+    events, dislikes = without_dislikes(events, report)
+    if dislikes and not len(events):
+        raise RbmrecError("Every event is a dislike, so there is nothing to learn. See --weights.")
     ids_in_log, is_timed = events.item_ids, events.times is not None
-    details = describe(Texts.of(name for name in ids_in_log if "\0" not in name))
+    described = describe(Texts.of(name for name in ids_in_log if "\0" not in name))
     keys = [] if events.has_dates else [own[-1:] for own in file_keys(events)]
     events = distinct_events(events.renumbered().by_pair(), report)
     keys += [event_keys(events)] if is_timed and events.weights is not None else []
@@ -64,13 +71,15 @@ def build(
     log = log.renumbered() if len(log) < listed else log
     preparation = replace(preparation, repeats=repeats, split=preparation.split.resolved(log))
     catalogue = Catalogue.of(log.item_ids)
-    if details:
-        catalogue = _catalogue(log.item_ids, ids_in_log, details, preparation, report)
+    if described.details:
+        catalogue = _catalogue(log.item_ids, ids_in_log, described, preparation, report)
+    if preparation.listable is not None:
+        check_rule(preparation.listable, catalogue, report.note)
     origin = {**(source or {}), **asdict(preparation), "chosen": chosen}
     origin["dropped"] = dict(report.dropped)
     dataset = _assemble(name, log, catalogue, preparation, report, origin)
     seen = np.sort(np.concatenate([*keys, settled]))
-    return replace(dataset, events=seen if len(seen) else None)
+    return replace(dataset, events=seen if len(seen) else None, dislikes=Dislikes.of(dislikes))
 
 
 def dataset_of(
@@ -158,14 +167,18 @@ def refreshed(dataset: Dataset) -> Dataset:
 def _catalogue(
     rated: list[str],
     ids_in_log: list[str],
-    details: Mapping[str, Details],
+    described: Descriptions,
     preparation: Preparation,
     report: ReadReport,
 ) -> Catalogue:
-    """The `rated` items, then the new ones: those of `details` that the log never named."""
+    """The `rated` items, then the new ones: those `described` that the log never named."""
+    details = described.details
     ids, rows = list(details), [*details.values(), Details()]  # UNKNOWN picks the last
     found = [rows[at] for at in Texts.of(ids).find(rated)]
-    if untitled := [name for name, item in zip(rated, found, strict=True) if not any(item)]:
+    untitled = [name for name, item in zip(rated, found, strict=True) if item is rows[-1]]
+    if any(map(any, found)):
+        untitled = [name for name, item in zip(rated, found, strict=True) if not any(item)]
+    if untitled:
         report.note(
             f"{len(untitled):,} of {len(rated):,} items have no title and will show their id, "
             f"such as {untitled[0]!r}. The titles' ids are like {ids[0]!r}."
@@ -174,7 +187,8 @@ def _catalogue(
         )
     new = only_in_titles(ids, ids_in_log, len(rated), preparation.max_new_items, report)
     found += [details[name] for name in new]
-    catalogue = Catalogue.described(rated + new, found)
+    catalogue = Catalogue.of(rated + new, *zip(*found, strict=True))
+    catalogue = replace(catalogue, columns=with_values({}, catalogue.ids, described.attributes))
     return catalogue.with_features(preparation.item_features, np.arange(len(found)) >= len(rated))
 
 

@@ -11,6 +11,8 @@ import numpy as np
 
 from rbmrec_cli.data.catalogue import Catalogue
 from rbmrec_cli.data.csr import Array, CsrMatrix
+from rbmrec_cli.data.dislikes import NO_DISLIKES, Dislikes
+from rbmrec_cli.data.expressions import matching
 from rbmrec_cli.data.features import DEFAULT_FEATURES
 from rbmrec_cli.data.interactions import Interactions
 from rbmrec_cli.data.scale import Scale
@@ -47,6 +49,7 @@ class Dataset:
     # They are weighted events, returns, returned purchases and files without times.
     events: Array | None = None
     quantities: Array | None = None  # (interactions,) float32: the units not returned, or NaN
+    dislikes: Dislikes = NO_DISLIKES
 
     def __repr__(self) -> str:
         sizes = f"{len(self.users):,} users, {len(self.catalogue):,} items"
@@ -109,10 +112,20 @@ class Dataset:
 
     @cached_property
     def listable(self) -> Array:
-        """(items,) bool: the items that a list may hold when new items are not asked for."""
+        """(items,) bool: the candidates when new items are not asked for, whatever the `rule`."""
         if self.item_states is None or self.split_method == "new-items":
             return np.ones(len(self.catalogue), bool)
         return self.item_states != ItemState.NEW
+
+    @property
+    def rule(self) -> str:
+        """The expression of `--listable`, which every list obeys, and no score."""
+        return self.origin.get("listable") or "true"
+
+    @cached_property
+    def permitted(self) -> Array:
+        """(items,) bool: the items that pass the `rule`."""
+        return matching(self.rule, self.catalogue, "--listable")
 
     def part(self, part: Part) -> CsrMatrix:
         """The interactions that are learnt from, or scored, as `part`."""

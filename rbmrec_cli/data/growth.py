@@ -4,14 +4,15 @@ The rows of each pair that they name go through the steps of `prepare` again, so
 grown equals one that was prepared from all of its rows at once.
 """
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from rbmrec_cli.data.catalogue import Details, only_in_titles
+from rbmrec_cli.data.attributes import changed_values
+from rbmrec_cli.data.catalogue import Descriptions, Details, only_in_titles
 from rbmrec_cli.data.csr import Array
 from rbmrec_cli.data.dataset import Dataset
+from rbmrec_cli.data.dislikes import without_dislikes
 from rbmrec_cli.data.events import (
     distinct_events,
     event_keys,
@@ -20,6 +21,7 @@ from rbmrec_cli.data.events import (
     has_repeats,
     merged,
 )
+from rbmrec_cli.data.expressions import check_rule
 from rbmrec_cli.data.interactions import Interactions, ReadReport
 from rbmrec_cli.data.ordering import hashed, order_by, ranks
 from rbmrec_cli.data.returns import is_return, return_keys, without_returns
@@ -36,19 +38,22 @@ _FLOAT_NOISE = 5e-6  # seconds
 def revision_for(
     dataset: Dataset,
     events: Interactions,
-    details: Mapping[str, Details],
+    described: Descriptions,
     report: ReadReport,
     *,
     in_order: bool = False,
+    listable: str | None = None,
 ) -> Revision:
     """What some rows and item descriptions change in `dataset`.
 
     Args:
-        events: The rows, in the order of their files.
-        details: The descriptions, by item id.
+        events: The rows, in the order of their files. One with a negative weight is a dislike.
+        described: What titles files say of items.
         report: Counts each row that is left out.
         in_order: Whether the order of the rows stands for their times.
+        listable: A rule to take the place of the dataset's.
     """
+    events, dislikes = without_dislikes(events, report)
     named = events.item_ids
     events = _conformed(dataset, replace(events, times=None) if in_order else events, report)
     keys, is_timed = [np.zeros(0, np.int64)], events.times is not None
@@ -72,17 +77,23 @@ def revision_for(
     merged(events.take(~is_return(events)), repeats, report)  # counts the copies among the new rows
     order = _history_order(dataset, added, as_listed)
     added = added.take(order).compacted()
-    details, new_items = _new_details(dataset, details, added, named, report)
+    described, new_items = _new_descriptions(dataset, described, added, named, report)
     added = replace(added, item_ids=added.item_ids + new_items)
+    if listable is not None or (described and dataset.origin.get("listable")):
+        catalogue = replace(dataset.catalogue, features=None, feature_names=None)
+        catalogue = catalogue.revised(catalogue.ids.extended(added.item_ids)[0], described, ())
+        check_rule(dataset.rule if listable is None else listable, catalogue, report.note)
     revision = Revision(
         "",
         added,
         is_new[order],
         removed.compacted(),
         np.concatenate([*keys, settled]),
-        details,
+        described,
         repeats,
         dict(report.settled),
+        dataset.dislikes.lacking(dislikes),
+        None if listable == dataset.rule else listable,
     )
     return revision.following(dataset.state)
 
@@ -257,31 +268,41 @@ def _history_order(dataset: Dataset, added: Interactions, rows: Interactions) ->
     return order_by(added.users, ranks(added.times), shuffle)
 
 
-def _new_details(
+def _new_descriptions(
     dataset: Dataset,
-    details: Mapping[str, Details],
+    described: Descriptions,
     added: Interactions,
     named: list[str],
     report: ReadReport,
-) -> tuple[dict[str, Details], list[str]]:
-    """The descriptions that change, by the dataset's ids; and the items that only they bring."""
-    catalogue = dataset.catalogue
+) -> tuple[Descriptions, list[str]]:
+    """The descriptions that change, by the dataset's ids; and the items that only they bring.
+
+    An empty cell empties what the catalogue has, unless that is a title.
+    """
+    catalogue, details = dataset.catalogue, described.details
     ids, _ = catalogue.ids.extended(added.item_ids)
     limit = dataset.origin.get("max_new_items")
     new = only_in_titles(details, ids.tolist() + named, len(ids), limit, report)
     changed = {item: details[item] for item in new}
-    held = catalogue.details() if details else []
-    for at, given in zip(ids.find(list(details)).tolist(), details.values(), strict=True):
-        old = held[at] if 0 <= at < len(held) else Details()
-        if at != UNKNOWN and (item := given.or_else(old)) != old:
-            changed[ids[at]] = item
+    roles = {role for it in described.types.values() for role in it.roles.split()}
+    given_fields = [name for name in Details._fields if name in roles - {"title"}]
+    if given_fields or any(map(any, details.values())):
+        held = catalogue.details()
+        for at, given in zip(ids.find(list(details)).tolist(), details.values(), strict=True):
+            old = held[at] if 0 <= at < len(held) else Details()
+            if at != UNKNOWN and given != old:
+                item = given.or_else(
+                    old._replace(**{it: getattr(given, it) for it in given_fields})
+                )
+                changed |= {ids[at]: item} if item != old else {}
+    attributes = changed_values(catalogue.columns, ids.extended(new)[0], described.attributes)
     untitled = [it for it in ids.tolist()[len(catalogue) :] if not changed.get(it, Details()).title]
     if untitled and any(catalogue.titles.tolist()):
         report.note(
             f"Added items that have no title and will show their id: {len(untitled):,}, such as "
             f"{untitled[0]!r}. --titles describes them, now or in a later update."
         )
-    return changed, new
+    return Descriptions(changed, attributes), new
 
 
 def _find(keys: Array, ordered: Array) -> Array:

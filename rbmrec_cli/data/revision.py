@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from rbmrec_cli.data.catalogue import Details
+from rbmrec_cli.data.attributes import Attribute, changed_values
+from rbmrec_cli.data.catalogue import Descriptions, Details
 from rbmrec_cli.data.csr import Array, CsrMatrix, offsets
 from rbmrec_cli.data.dataset import Dataset, ItemState, Part
+from rbmrec_cli.data.dislikes import Dislikes, ItemsByUser
 from rbmrec_cli.data.events import float_bits, pair_keys
 from rbmrec_cli.data.interactions import Interactions
 from rbmrec_cli.data.ordering import hashed, occurrences, order_by, ranks
@@ -26,9 +28,11 @@ class Revision:
     is_new: Array  # (added,) bool: False where only the quantity of a held interaction changed
     removed: Interactions  # those that were replaced, or returned
     event_keys: Array  # to add to the dataset's
-    details: dict[str, Details]  # of the items whose description changed
+    described: Descriptions  # the details, and the single values of columns, that changed
     repeats: bool  # whether the dataset keeps repeats from here on
     reading: dict[str, Any] = field(default_factory=dict)  # reading flags that the files settled
+    dislikes: ItemsByUser = field(default_factory=dict)  # to add to the dataset's
+    listable: str | None = None  # the dataset's rule from here on, if it changed
 
     @property
     def changes_interactions(self) -> bool:
@@ -48,9 +52,10 @@ class Revision:
 
     def following(self, state: str) -> "Revision":
         """With the state that it gives a log in `state`: the same one, if it changes nothing."""
-        if not (self.changes_interactions or len(self.event_keys) or self.details):
+        others = self.described, self.dislikes, self.listable
+        if not (self.changes_interactions or len(self.event_keys) or any(others)):
             return replace(self, state=state)
-        digest = hashlib.sha256(repr((state, self.details)).encode())
+        digest = hashlib.sha256(repr((state, others)).encode())
         for rows in (self.added, self.removed):
             digest.update(repr((rows.user_ids, rows.item_ids)).encode())
             digest.update(row_keys(rows).tobytes())
@@ -84,13 +89,15 @@ def revised(dataset: Dataset, revisions: Sequence[Revision]) -> tuple[Dataset, A
     items, values = np.append(old.indices, added.items), np.append(old.values, added.values)
     times, weights = column(old.times, added.times), column(old.weights, added.weights)
     ratings = CsrMatrix(starts, items[sources], values[sources], len(item_ids), times, weights)
-    details = {item: own for it in revisions for item, own in it.details.items()}
+    described, dislikes = Descriptions.in_turn([it.described for it in revisions]), dataset.dislikes
+    if any(it.dislikes for it in revisions):
+        dislikes = Dislikes.of(dislikes.todict(), *(it.dislikes for it in revisions))
     held_keys = [] if dataset.events is None else [dataset.events]
     keys = np.sort(np.concatenate([*held_keys, *(it.event_keys for it in revisions)]))
     grown = replace(
         dataset,
         users=users,
-        catalogue=dataset.catalogue.revised(item_ids, details, dataset.feature_columns),
+        catalogue=dataset.catalogue.revised(item_ids, described, dataset.feature_columns),
         ratings=ratings,
         parts=column(np.asarray(dataset.parts), Part.TRAIN),
         origin=_origin(dataset, revisions, len(both) > 0),
@@ -99,6 +106,7 @@ def revised(dataset: Dataset, revisions: Sequence[Revision]) -> tuple[Dataset, A
         fold_in=column(dataset.fold_in, False),
         events=keys if len(keys) else None,
         quantities=column(quantities, added.quantities),
+        dislikes=dislikes,
     )
     return grown, np.append(np.zeros(old.size, bool), is_new)[sources]
 
@@ -111,6 +119,11 @@ def difference(old: Dataset, new: Dataset) -> Revision:
     held += [Details()] * (len(described) - len(held))
     rows = zip(after.item_ids, held, described, strict=True)
     details = {item: now for item, was, now in rows if now != was}
+    attributes = {
+        name: Attribute(it.type, dict(zip(after.item_ids, it.tolist(len(held)), strict=True)))
+        for name, it in new.catalogue.columns.items()
+    }
+    attributes = changed_values(old.catalogue.columns, new.catalogue.ids, attributes)
     ours, theirs = (np.zeros(0, np.int64) if it.events is None else it.events for it in (new, old))
     return Revision(
         new.state,
@@ -118,8 +131,10 @@ def difference(old: Dataset, new: Dataset) -> Revision:
         is_new,
         removed.compacted(),
         np.setdiff1d(ours, theirs),
-        details,
+        Descriptions(details, attributes),
         new.repeats,
+        dislikes=old.dislikes.lacking(new.dislikes.todict()),
+        listable=None if new.rule == old.rule else new.rule,
     )
 
 
@@ -180,7 +195,9 @@ def _origin(dataset: Dataset, revisions: Sequence[Revision], changed: bool) -> d
     origin = dataset.origin
     states = [*(dataset.states or [dataset.state]), *(it.state for it in revisions)]
     reading: Mapping[str, Any] = origin.get("reading", {})
+    rules = [origin.get("listable"), *(it.listable for it in revisions if it.listable)]
     return origin | {
+        "listable": rules[-1],
         "growth": list(dict.fromkeys(states))[-_STATES_KEPT:],
         "updates": dataset.updates + len(revisions),
         "split_is_stale": changed or dataset.split_is_stale,

@@ -9,6 +9,7 @@ import numpy as np
 
 from rbmrec_cli.data.csr import Array, CsrMatrix, offsets, stable_order
 from rbmrec_cli.data.dataset import Dataset, Part
+from rbmrec_cli.data.dislikes import without_dislikes
 from rbmrec_cli.data.interactions import Interactions, ReadReport
 from rbmrec_cli.data.texts import UNKNOWN, Texts
 from rbmrec_cli.errors import Note, RbmrecError, UsageError
@@ -122,7 +123,8 @@ def read_later(
     reading = inherited_reading(flags, given)
     if dataset.scale is None and reading.unrated is None:
         reading = replace(reading, implicit=True)
-    newer = read_log(sources, reading, ReadReport(note), later=True)
+    report = ReadReport(note)
+    newer, _ = without_dislikes(read_log(sources, reading, report, later=True), report)
     if newer.quantities is not None:
         newer = newer.take(newer.quantities > 0)
     own, times = dataset.ratings.times, newer.times

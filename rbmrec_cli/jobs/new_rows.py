@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rbmrec_cli.data.catalogue import Details
+from rbmrec_cli.data.catalogue import Descriptions
 from rbmrec_cli.data.dataset import Dataset
 from rbmrec_cli.data.growth import revision_for
 from rbmrec_cli.data.id_checks import check_ids
@@ -23,9 +23,10 @@ from rbmrec_cli.readers.table import NoRowsError
 @dataclass(frozen=True, eq=False)
 class NewRows:
     events: Interactions
-    details: dict[str, Details]
+    described: Descriptions
     in_order: bool
     report: ReadReport
+    listable: str | None = None
 
     @classmethod
     def read(cls, dataset: Dataset, options: UpdateOptions) -> "NewRows":
@@ -36,8 +37,10 @@ class NewRows:
         if dataset.has_dates and (held := dataset.ratings.times) is not None:
             reading = replace(reading, past_only=not is_future(np.max(held)))
         sources, titles = listed(options.source), listed(options.titles)
-        if not (sources or titles):
-            raise UsageError("There is nothing to add. Give new interactions, or --titles.")
+        if not (sources or titles or options.listable):
+            raise UsageError(
+                "There is nothing to add. Give new interactions, --titles or --listable."
+            )
         report, files = ReadReport(options.note), dataset_files(sources, titles)
         try:
             events = (
@@ -47,25 +50,34 @@ class NewRows:
             if not error.has_header:  # a failed export, and not a day without orders
                 raise
             events = Interactions.none()
-        details = files.details(reading, report, dataset.feature_columns, may_be_empty=True)
+        held_types = dataset.catalogue.types
+        described = files.details(reading, report, dataset.feature_columns, held=held_types)
         if not titles:
-            details = _untitled_only(dataset, details)
+            described = _untitled_only(dataset, described)
         if not options.force:
             if reading.encoding:
-                names = [it.title for it in details.values()]
+                names = [it.title for it in described.details.values()]
                 _check_encoding([*events.user_ids, *events.item_ids, *names], reading.encoding)
             check_ids(dataset, events)
-        return cls(events, details, reading.in_order, report)
+        return cls(events, described, reading.in_order, report, options.listable)
 
     def revision(self, dataset: Dataset) -> Revision:
-        return revision_for(dataset, self.events, self.details, self.report, in_order=self.in_order)
+        return revision_for(
+            dataset,
+            self.events,
+            self.described,
+            self.report,
+            in_order=self.in_order,
+            listable=self.listable,
+        )
 
 
-def _untitled_only(dataset: Dataset, details: dict[str, Details]) -> dict[str, Details]:
+def _untitled_only(dataset: Dataset, described: Descriptions) -> Descriptions:
     """A log's own descriptions never replace a title that the catalogue has."""
-    catalogue = dataset.catalogue
+    catalogue, details = dataset.catalogue, described.details
     found = zip(details.items(), catalogue.ids.find(list(details)).tolist(), strict=True)
-    return {item: own for (item, own), at in found if at == UNKNOWN or not catalogue.titles[at]}
+    kept = {item: own for (item, own), at in found if at == UNKNOWN or not catalogue.titles[at]}
+    return replace(described, details=kept)
 
 
 def _check_encoding(texts: Iterable[str], encoding: str) -> None:

@@ -142,7 +142,17 @@ class SubsetOptions(Options):
     min_item_ratings: int = option(1, "Drop items with fewer ratings.", min=0)
 
 
-class PrepareOptions(SplitOptions, SubsetOptions, ReadingOptions, Noted, kw_only=False):
+class RuleOptions(Options):
+    listable: str | None = option(
+        None,
+        "A standing rule, such as 'stock > 0': no list holds another item. true lifts it.",
+        metavar="EXPR",
+    )
+
+
+class PrepareOptions(
+    SplitOptions, SubsetOptions, RuleOptions, ReadingOptions, Noted, kw_only=False
+):
     source: "Sources" = option(
         None,
         "Ratings files (- for standard input), a folder of them, a MovieLens folder or archive, "
@@ -198,7 +208,7 @@ class TrainOptions(Naming, Settings, ComputeOptions, Noted, kw_only=False):
             )
 
 
-class UpdateOptions(Naming, ReadingOptions, ComputeOptions, Noted, kw_only=False):
+class UpdateOptions(Naming, RuleOptions, ReadingOptions, ComputeOptions, Noted, kw_only=False):
     source: "Sources" = option(
         None,
         "Files of new interactions (- for standard input), or a folder.",

@@ -55,6 +55,7 @@ def prepare(options: PrepareOptions, *, save: bool = True) -> Dataset:
         feature_columns(options.item_features),
         options.max_new_items,
         options.keep_returned,
+        options.listable,
     )
     home, sha256 = Home(), None
     if len(sources) == 1 and (archive := _fetched(home, source)):

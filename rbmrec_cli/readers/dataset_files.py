@@ -1,15 +1,16 @@
 """Published sets, known by the names of their files; folders of exports; and single tables."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import partial, reduce
 from os.path import realpath
 from typing import Any
 
+from rbmrec_cli.data.attributes import ColumnType
 from rbmrec_cli.data.build import Preparation, build
-from rbmrec_cli.data.catalogue import Details
+from rbmrec_cli.data.catalogue import Descriptions, Details
 from rbmrec_cli.data.dataset import Dataset
 from rbmrec_cli.data.interactions import Interactions, ReadReport, natural
 from rbmrec_cli.data.texts import Texts
@@ -96,25 +97,24 @@ class DatasetFiles:
         features: Collection[str],
         rated: Texts | None = None,
         *,
-        may_be_empty: bool = False,
-    ) -> dict[str, Details]:
+        held: Mapping[str, ColumnType] | None = None,
+    ) -> Descriptions:
         """Read each item's details from the titles files, of which the first to say wins.
 
         Without any, they come from a published set's, or from the log once it has been read.
+        `held` are the columns of the dataset that they add to, if any. Then a file may be empty.
         """
         bundles = [source for source in self.sources if isinstance(source, Bundle)]
-        found = []
+        found, types = [], dict(held or {})
         for source in self.titles:
             try:
-                found.append(read_titles(source, reading, report, features, rated))
+                found.append(read_titles(source, reading, report, features, rated, types))
+                types |= found[-1].types
             except NoRowsError as error:
-                if not (error.has_header and may_be_empty):
+                if not (error.has_header and held is not None):
                     raise
-        found = found or [_titles_beside(bundle, reading, report, features) for bundle in bundles]
-        details = found[0] if any(found) else dict(self._in_log)
-        for more in found[1:]:
-            details |= {it: details.get(it, Details()).or_else(item) for it, item in more.items()}
-        return details
+        found = found or [_titles_beside(it, reading, report, features, types) for it in bundles]
+        return reduce(Descriptions.or_else, found) if any(found) else Descriptions(self._in_log)
 
     def _fold(self) -> tuple[Sequence[Tabular], Sequence[Tabular]]:
         bundle, names = self.sources[0], [f"{self.fold}.{part}" for part in ("base", "test")]
@@ -217,22 +217,27 @@ def _columns(source: Source, reading: Reading) -> object:
 
 
 def _titles_beside(
-    bundle: Bundle, reading: Reading, report: ReadReport, features: Collection[str]
-) -> dict[str, Details]:
+    bundle: Bundle,
+    reading: Reading,
+    report: ReadReport,
+    features: Collection[str],
+    held: Mapping[str, ColumnType],
+) -> Descriptions:
     layout, path = _layout(bundle)
     titles = bundle.beside(path, _TITLES_BESIDE[layout]) if layout else None
     if titles is None:
-        return {}
+        return Descriptions()
     if layout in ("u.data", "ratings.dat"):  # Latin-1, but for ML-10M, which alone has tags
         is_10m = bundle.beside(path, "tags.dat") or "ml-10m" in titles.name.lower()
         encoding = reading.encoding or ("utf-8" if is_10m else "latin-1")
         report.note(f"Reading {titles.name}: MovieLens titles, in {encoding}.")
-        return (_movies_100k if layout == "u.data" else _movies_1m)(titles, encoding)
-    details = read_titles(titles, reading, report, features)
+        return Descriptions((_movies_100k if layout == "u.data" else _movies_1m)(titles, encoding))
+    described = read_titles(titles, reading, report, features, held=held)
+    details = dict(described.details)
     if links := bundle.beside(path, "links.csv"):
         for item_id, imdb in _links(links, reading.encoding or "utf-8").items():
             details[item_id] = details.get(item_id, Details())._replace(imdb=imdb)
-    return details
+    return Descriptions(details, described.attributes)
 
 
 def _fields(source: Source, encoding: str, sep: str, least: int) -> list[list[str]]:

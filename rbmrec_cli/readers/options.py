@@ -1,6 +1,5 @@
 """The options that say how to read a log. Importing this loads no NumPy."""
 
-import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import field, replace
@@ -47,7 +46,9 @@ class LogOptions(Options):
     )
     implicit: bool = option(False, "Take each row as a choice, and ignore ratings.", negatable=True)
     weights: "str | Mapping[str, float] | None" = option(
-        None, "Of events, as in purchase=5,view=1,remove=0.", metavar="KIND=N,..."
+        None,
+        "Of events, as in purchase=5,view=1,remove=0. Below 0 is a dislike.",
+        metavar="KIND=N,...",
     )
     unrated: str | float | None = option(
         None, 'The rating that means "seen, not rated".', parse=str, metavar="VALUE"
@@ -154,10 +155,10 @@ def _weights(given: str | Mapping[str, float]) -> dict[str, float]:
     else:
         pairs = [piece.rpartition("=")[::2] for piece in str(given).split(",")]
     weights = {kind.strip().casefold(): number(weight) for kind, weight in pairs}
-    sound = all(kind and 0 <= weight <= MAX_WEIGHT for kind, weight in weights.items())
-    if not (sound and len(weights) == len(pairs) and math.fsum(weights.values())):
+    sound = all(kind and abs(weight) <= MAX_WEIGHT for kind, weight in weights.items())
+    if not (sound and len(weights) == len(pairs) and max(weights.values(), default=0) > 0):
         raise UsageError(
-            f"--weights {given} is not understood. Give each kind of event one weight from 0 to "
-            f"{MAX_WEIGHT:,}, not all of them 0, as in purchase=5,cart=2,view=1,remove=0."
+            f"--weights {given} is not understood. Give each kind of event one weight up to "
+            f"{MAX_WEIGHT:,}, some above 0, as in purchase=5,view=1,remove=0,dislike=-1."
         )
     return weights

@@ -1,27 +1,31 @@
 """Files that describe items: titles, and genres, years, tags and more where they have them."""
 
 import re
-from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from rbmrec_cli.data.catalogue import Details, normal_isbn
+from rbmrec_cli.data.attributes import Attribute, ColumnType, column_name
+from rbmrec_cli.data.catalogue import OWN_COLUMNS, Descriptions, Details, normal_isbn
 from rbmrec_cli.data.csr import Array
 from rbmrec_cli.data.features import DEFAULT_FEATURES
 from rbmrec_cli.data.interactions import ReadReport
 from rbmrec_cli.data.texts import UNKNOWN, Texts
+from rbmrec_cli.readers.attributes import is_prose, read_attribute
 from rbmrec_cli.readers.cells import Cells
 from rbmrec_cli.readers.columns import Columns, columns_named, first_named, named
 from rbmrec_cli.readers.formats import Tabular
-from rbmrec_cli.readers.names import ANY_ID, TITLE_NAMES
+from rbmrec_cli.readers.names import ANY_ID, TITLE_NAMES, key
 from rbmrec_cli.readers.options import Reading
 from rbmrec_cli.readers.table import Table
 from rbmrec_cli.readers.values import as_text, mark_of, shown, split
 
 _YEAR_IN_TITLE = re.compile(r"\((\d{4})(?:[-–]\d{0,4} ?)?\)\)?$")
 _YEAR = re.compile(r"\b(1[0-9]|20)\d\d\b")
+_RECBOLE_TYPE = re.compile(r":(token|float)(_seq)?$")
+_NAMES_LISTED = 12
 _NO_GENRE = ("", "(no genres listed)", "unknown", "\\N")
 _SHARING = ("isbn", "tags")  # roles whose column may be the item's, or the genres', as well
 _HOW = (
@@ -59,49 +63,73 @@ def read_titles(
     report: ReadReport,
     features: Collection[str] = DEFAULT_FEATURES,
     rated: Texts | None = None,
-) -> dict[str, Details]:
-    """Read the details of each item id, with the further columns that `features` names.
+    held: Mapping[str, ColumnType] = {},
+) -> Descriptions:
+    """Read the details of each item id, and every column.
 
-    Of an id's several rows, the first that fills a cell gives it; but all give their tags and
-    genres. The ids of the `rated` items tell which column holds them, where its name does not.
+    Of an id's several rows, the first that fills a cell gives it; but all give their lists.
+
+    Args:
+        source: The file or frame.
+        reading: What the user has said of it.
+        report: Hears of each guess.
+        features: The names of --item-features.
+        rated: The ids in the log, which tell the column of items where its name does not.
+        held: The columns of earlier files. This one may have only some of them.
     """
     own = ReadReport(report.note, settled=report.settled)  # these rows are counted apart
     table = Table(
         source, reading.title_columns.knows(TITLE_NAMES), own, reading.encoding or "utf-8"
     )
-    found = _roles(table, reading.title_columns.for_table(table, TITLE_NAMES), features, rated, own)
-    product = _product_of_variants(table, found)
-    table.announce(found | product)
-    cells = table.read(found | product)
+    columns = reading.title_columns.for_table(table, TITLE_NAMES)
+    found = _roles(table, _present(columns, table), features, rated, held, own)
+    names, product = _names(table, found), _product_of_variants(table, found)
+    keys = {at: f"column {at}" for at in names} | {at: role for role, at in found.items()}
+    others = [at for at in names if at not in found.values()]
+    kept = {f"and for expressions {_some([names[at] for at in others])}": others} if others else {}
+    table.announce(found | product, kept)
+    cells = table.read(found | product | {keys[at]: at for at in others})
     cells.settle(own, reading.skip_bad_rows)
-    if product:
-        cells.fill_down("product", found.keys() - {"item", "isbn"})
-    further = [role for role in found if role == "tags" or role not in TITLE_NAMES]
-    rows = dict.fromkeys(zip(*map(cells.texts, found), strict=True))
-    marks = {
-        role: _mark(table, found[role], [row[at] for row in rows])
-        for at, role in enumerate(found)
-        if role in ("genres", "authors", *further)
-    }
+    if product:  # a variant has its product's status, say, but its own stock
+        is_variant = table[found["title"]].codes < 0
+        shared = [keys[at] for at in others if (table[at].codes[is_variant] < 0).all()]
+        cells.fill_down("product", {*found, *shared} - {"item", "isbn"})
+    items, attributes = cells.texts("item"), {}
+    for at, name in names.items():
+        roles = [role for role, place in found.items() if place == at]
+        type = held.get(name, ColumnType("blank"))._replace(roles=" ".join(roles))
+        is_alias = {"item", "title", name} & {*roles} and {*roles} <= {"item", *OWN_COLUMNS}
+        if is_alias and type.kind == "blank":
+            attributes[name] = Attribute(type, {})
+            continue
+        if type.kind == "blank" and table.header and table.header[at].endswith(":token_seq"):
+            type = type._replace(kind="list", mark=_mark(table, at, cells.texts(keys[at])))
+        attributes[name] = read_attribute(cells, keys[at], name, items, type, report.note)
+    return Descriptions(_details(table, found, cells, report), attributes)
+
+
+def _details(
+    table: Table, found: dict[str, int], cells: Cells, report: ReadReport
+) -> dict[str, Details]:
     details: dict[str, Details] = {}
-    values: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+    if not found.keys() & OWN_COLUMNS.keys():
+        return dict.fromkeys(filter(None, cells.texts("item")), Details())
+    texts = {role: cells.texts(role) for role in ("item", *OWN_COLUMNS)}
+    between_genres, between_authors = (
+        _mark(table, found.get(role, 0), texts[role]) for role in ("genres", "authors")
+    )
     clashes = []
-    for row in rows:
-        cell = defaultdict(str, zip(found, row, strict=True))
-        lists = defaultdict(list, {role: split(cell[role], mark) for role, mark in marks.items()})
-        item = details_of(cell["title"], lists["genres"], cell["year"], cell["imdb"])
-        item = item._replace(authors="|".join(lists["authors"]), isbn=normal_isbn(cell["isbn"]))
-        if earlier := details.get(item_id := cell["item"]):
+    for item_id, title, genres, year, imdb, authors, isbn in zip(*texts.values(), strict=True):
+        item = details_of(title, split(genres, between_genres), year, imdb)
+        if authors or isbn:
+            authors = "|".join(split(authors, between_authors))
+            item = item._replace(authors=authors, isbn=normal_isbn(isbn))
+        if earlier := details.get(item_id):
             if item_id and item.title and earlier.title not in ("", item.title):
                 clashes.append(item_id)
-            genres = dict.fromkeys(filter(None, f"{earlier.genres}|{item.genres}".split("|")))
-            item = earlier.or_else(item)._replace(genres="|".join(genres))
+            both = dict.fromkeys(filter(None, f"{earlier.genres}|{item.genres}".split("|")))
+            item = earlier.or_else(item)._replace(genres="|".join(both))
         details[item_id] = item
-        for role in further:
-            values[item_id][role].update(lists[role])
-    for item_id, gathered in values.items():
-        others = tuple((role, "|".join(sorted(them))) for role, them in gathered.items() if them)
-        details[item_id] = details[item_id]._replace(others=others)
     if details.pop("", None):
         report.note(f"Skipped the rows of {table.name} that have no item id.")
     if clashes:
@@ -110,6 +138,40 @@ def read_titles(
             f"the first for {shown(clashes[0])}."
         )
     return details
+
+
+def _names(table: Table, found: dict[str, int]) -> dict[int, str]:
+    """What expressions call each column. One without a name has its role's, or is left out."""
+    roles, names = {at: role for role, at in reversed(found.items())}, dict[int, str]()
+    for at in range(table.width):
+        name = _header_name(table, at) or roles.get(at, "")
+        if name and not re.fullmatch(r"unnamed_\d+", name):  # the index that pandas wrote
+            names[at] = f"{name}_{at + 1}" if name in names.values() else name
+    return names
+
+
+def _header_name(table: Table, at: int) -> str:
+    return column_name(_RECBOLE_TYPE.sub("", table.header[at])) if table.header else ""
+
+
+def _some(names: list[str]) -> str:
+    more = len(names) - _NAMES_LISTED
+    return ", ".join(names[:_NAMES_LISTED]) + f" and {more:,} more" * (more > 0)
+
+
+def _present(columns: Columns, table: Table) -> Columns:
+    """Inherited columns less those that this file lacks, as a file of stock lacks the title."""
+    if not (columns.inherited and table.header):
+        return columns
+    return replace(
+        columns,
+        positions={role: at for role, at in columns.positions.items() if at < table.width},
+        names={
+            role: name
+            for role, name in columns.names.items()
+            if role == "item" or name == "_" or key(name) in table.keys
+        },
+    )
 
 
 def details_in_log(cells: Cells, ids: list[str], items: Array) -> dict[str, Details]:
@@ -161,10 +223,12 @@ def _roles(
     columns: Columns,
     features: Collection[str],
     rated: Texts | None,
+    held: Mapping[str, ColumnType],
     report: ReadReport,
 ) -> dict[str, int]:
     found = columns.given(table, "--title-columns")
-    further = {it: named(table, it, "--item-features") for it in features if it not in TITLE_NAMES}
+    wanted = [it for it in features if it not in TITLE_NAMES and (it in table.keys or not held)]
+    further = {it: named(table, it, "--item-features") for it in wanted}
     if not table.header:
         return found or _by_position(table)
     if not columns.positions:
@@ -175,7 +239,23 @@ def _roles(
         if rated and "item" not in columns and (at := _joining(table, found, rated)) is not None:
             found["item"] = at
             report.settled["title_columns"] = {**columns.names, "item": table.header[at]}
-        found = _completed(table, {**found, **further}, "title" in columns)
+        titled_by = [name for name, it in held.items() if "title" in it.roles.split()]
+        if titled_by and "title" not in columns:  # then no other leftover column is a title
+            again = [at for at in range(table.width) if _header_name(table, at) in titled_by]
+            found = ({"title": again[0]} if again else {}) | found
+        is_settled = "title" in columns or bool(titled_by and "item" in found)
+        found = _completed(table, {**found, **further}, is_settled)
+    for role, at in [*found.items()]:  # a known column gains no role by its name or its place
+        earlier = held.get(_header_name(table, at))
+        if role == "item" or (role in columns and not columns.inherited):
+            continue
+        if earlier:
+            fits = role in earlier.roles.split()
+        else:
+            was_named = any(role in it.roles.split() and name != role for name, it in held.items())
+            fits = not (role in columns.positions and was_named)
+        if not fits:
+            del found[role]
     if "tags" not in features or (
         found.get("tags") == found.get("genres") and "genres" in features
     ):
@@ -209,13 +289,17 @@ def _completed(table: Table, found: dict[str, int], title_settled: bool) -> dict
     missing = [role for role in ("item", "title")[: 2 - title_settled] if role not in found]
     if missing == ["item"] and {"title", "year"} <= found.keys() and not rest:
         return {"item": found["title"], **found}  # the ratings name items by title
+    prose = [at for at in rest if is_prose(table[at].cells)]
+    if "item" not in missing and not prose:
+        return found  # such as a file of prices or stock
     if len(missing) == len(rest):
         found = {**dict(zip(missing, rest, strict=True)), **found}
         repeats, changes = table[found["item"]].spread(table[found.get("title", found["item"])])
         if "title" in missing and changes > max(repeats / 2, table[found["item"]].distinct / 10):
             found.setdefault("tags", found.pop("title"))  # an item has one title, but many tags
         return found
-    if "item" in missing or (missing and len(set(found.values())) < 2):
+    could_be_title = any(table[at].distinct > 0.9 * table[at].counts.sum() for at in prose)
+    if "item" in missing or (missing and len(set(found.values())) < 2 and could_be_title):
         raise table.unclear(f"cannot tell which column is the {missing[0]}", _HOW)
     return found
 

@@ -1,15 +1,17 @@
 """Prepared datasets: their tensors, and the folder that holds them."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from rbmrec_cli.data.catalogue import Catalogue
+from rbmrec_cli.data.attributes import Column, ColumnType
+from rbmrec_cli.data.catalogue import OWN_COLUMNS, Catalogue
 from rbmrec_cli.data.csr import Array, CsrMatrix
 from rbmrec_cli.data.dataset import Dataset
+from rbmrec_cli.data.dislikes import NO_DISLIKES, Dislikes
 from rbmrec_cli.data.scale import Scale
 from rbmrec_cli.data.texts import Texts
 from rbmrec_cli.errors import RbmrecError
@@ -27,6 +29,9 @@ def dataset_header(dataset: Dataset) -> dict[str, Any]:
         "items": len(dataset.catalogue) - dataset.new_items,
         "new_items": dataset.new_items,
         "item_features": features.n_columns if features else 0,
+        "columns": {name: it._asdict() for name, it in dataset.catalogue.types.items()},
+        "listable": dataset.origin.get("listable"),
+        "dislikes": len(dataset.dislikes),
         "ratings": dataset.ratings.size,
         "mean_rating": float(rated.mean(dtype=np.float64)) if len(rated) else None,
         "splits": dataset.split_sizes(),
@@ -48,6 +53,8 @@ def state_of(header: dict[str, Any]) -> str:
 
 def dataset_tensors(dataset: Dataset) -> dict[str, Array]:
     catalogue, ratings, features = dataset.catalogue, dataset.ratings, dataset.catalogue.features
+    columns = {f"columns.{at}": it for at, it in enumerate(catalogue.columns.values())}
+    dislikes = dataset.dislikes or None
     texts = {
         "user_ids": dataset.users,
         "item_ids": catalogue.ids,
@@ -56,11 +63,16 @@ def dataset_tensors(dataset: Dataset) -> dict[str, Array]:
         "authors": catalogue.authors,
         "isbns": catalogue.isbns,
         "feature_names": catalogue.feature_names,
-        "other_columns": catalogue.others,
+        "dislikes.users": dislikes and dislikes.users,
+        "dislikes.items": dislikes and dislikes.items,
+        **{f"{name}.words": it.words for name, it in columns.items()},
     }
     tensors = {
         **{f"{name}.bytes": text.data for name, text in texts.items() if text is not None},
         **{f"{name}.offsets": text.offsets for name, text in texts.items() if text is not None},
+        **{f"{name}.data": it.data for name, it in columns.items() if len(it.data)},
+        **{f"{name}.starts": it.starts for name, it in columns.items()},
+        "dislikes.starts": dislikes and dislikes.starts,
         "years": catalogue.years,
         "imdb": catalogue.imdb,
         "item_states": dataset.item_states,
@@ -81,7 +93,10 @@ def dataset_tensors(dataset: Dataset) -> dict[str, Array]:
 
 def dataset_from(header: dict[str, Any], tensors: Mapping[str, Array]) -> Dataset:
     """Of any format: what came after the first is optional."""
-    catalogue = _catalogue(tensors)
+    catalogue, dislikes = _catalogue(header, tensors), NO_DISLIKES
+    if "dislikes.starts" in tensors:
+        users, disliked = (_texts(tensors, f"dislikes.{it}") for it in ("users", "items"))
+        dislikes = Dislikes(users, np.asarray(tensors["dislikes.starts"]), disliked)
     starts, items, values, parts = (
         tensors[f"ratings.{name}"] for name in ("starts", "items", "values", "parts")
     )
@@ -103,6 +118,7 @@ def dataset_from(header: dict[str, Any], tensors: Mapping[str, Array]) -> Datase
         fold_in=None if fold_in is None else np.asarray(fold_in).view(bool),
         events=tensors.get("events"),
         quantities=tensors.get("ratings.quantities"),
+        dislikes=dislikes,
     )
 
 
@@ -110,7 +126,7 @@ def _texts(tensors: Mapping[str, Array], name: str) -> Texts:
     return Texts(tensors[f"{name}.bytes"], np.asarray(tensors[f"{name}.offsets"]))
 
 
-def _catalogue(tensors: Mapping[str, Array]) -> Catalogue:
+def _catalogue(header: dict[str, Any], tensors: Mapping[str, Array]) -> Catalogue:
     years, imdb = np.asarray(tensors["years"]), np.asarray(tensors["imdb"])
     ids, titles, genres, authors, isbns = (
         _texts(tensors, name) if f"{name}.bytes" in tensors else Texts.blank(len(years))
@@ -121,8 +137,40 @@ def _catalogue(tensors: Mapping[str, Array]) -> Catalogue:
         names = _texts(tensors, "feature_names")
         starts, columns = (np.asarray(tensors[f"features.{it}"]) for it in ("starts", "columns"))
         features = CsrMatrix(starts, columns, np.ones(len(columns), np.float32), len(names))
-    others = _texts(tensors, "other_columns") if "other_columns.bytes" in tensors else None
-    return Catalogue(ids, titles, genres, years, imdb, authors, isbns, features, names, others)
+    catalogue = Catalogue(ids, titles, genres, years, imdb, authors, isbns, features, names)
+    if "columns" not in header:
+        return replace(catalogue, columns=_from_features(catalogue))
+    types = enumerate(header["columns"].items())
+    found = {name: _column(tensors, f"columns.{at}", ColumnType(**it)) for at, (name, it) in types}
+    return replace(catalogue, columns=found)
+
+
+def _column(tensors: Mapping[str, Array], name: str, type: ColumnType) -> Column:
+    return Column(
+        type,
+        np.asarray(tensors.get(f"{name}.data", np.zeros(0, np.int32))),
+        _texts(tensors, f"{name}.words") if type.kind in ("text", "list") else None,
+        np.asarray(tensors[f"{name}.starts"]) if type.kind == "list" else None,
+    )
+
+
+def _from_features(catalogue: Catalogue) -> dict[str, Column]:
+    """Format 2 kept tags and further columns as features alone, and so only in part.
+
+    They give the features again after an update, under names that no expression can use.
+    """
+    if catalogue.features is None or catalogue.feature_names is None:
+        return {}
+    roles, _, words = zip(
+        *(it.partition("=") for it in catalogue.feature_names.tolist()), strict=True
+    )
+    columns = {}
+    for role in sorted(set(roles) - {*OWN_COLUMNS, "years"}):
+        has_role = np.array([it == role for it in roles])
+        own = catalogue.features.where(has_role[catalogue.features.indices])
+        type = ColumnType("list", roles=role)
+        columns[f"_{role}"] = Column(type, own.indices, Texts.of(words), own.indptr)
+    return columns
 
 
 @dataclass(frozen=True)

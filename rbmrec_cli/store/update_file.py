@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from rbmrec_cli.data.catalogue import Details
+from rbmrec_cli.data.attributes import Attribute, ColumnType
+from rbmrec_cli.data.catalogue import Descriptions, Details
 from rbmrec_cli.data.csr import Array
 from rbmrec_cli.data.interactions import Interactions
 from rbmrec_cli.data.revision import Revision
@@ -17,36 +18,38 @@ _COLUMNS = ("users", "items", "values", "times", "weights", "quantities")
 
 def write_revision(path: Path, revision: Revision) -> None:
     sides = {"added": revision.added, "removed": revision.removed}
-    texts = {side: [rows.user_ids, rows.item_ids] for side, rows in sides.items()}
+    texts: dict[str, object] = {side: [it.user_ids, it.item_ids] for side, it in sides.items()}
+    texts |= {**vars(revision.described), "dislikes": revision.dislikes}
     tensors = {
-        "texts": np.frombuffer(json.dumps([texts, revision.details]).encode(), np.uint8),
+        "texts": np.frombuffer(json.dumps(texts).encode(), np.uint8),
         "is_new": revision.is_new.view(np.uint8),
         "events": revision.event_keys,
     }
     for side, rows in sides.items():
         columns = {f"{side}.{name}": getattr(rows, name) for name in _COLUMNS}
         tensors |= {name: column for name, column in columns.items() if column is not None}
-    header = {"state": revision.state, "repeats": revision.repeats, "reading": revision.reading}
+    header = {name: getattr(revision, name) for name in ("state", "repeats", "reading", "listable")}
     write_file(path, "update", header, tensors)
 
 
 def read_revision(path: Path) -> Revision:
     file = TensorFile(path, "update")
     tensors: Mapping[str, Array] = file.tensors()
-    ids, details = json.loads(tensors["texts"].tobytes())
+    texts = json.loads(tensors["texts"].tobytes())
 
     def rows(side: str) -> Interactions:
         columns = {name: tensors[key] for name in _COLUMNS if (key := f"{side}.{name}") in tensors}
-        return Interactions(*ids[side], **columns)  # type: ignore[arg-type]
+        return Interactions(*texts[side], **columns)  # type: ignore[arg-type]
 
     return Revision(
         added=rows("added"),
         is_new=tensors["is_new"].view(bool),
         removed=rows("removed"),
         event_keys=tensors["events"],
-        details={
-            item: Details(*fields)._replace(others=tuple(map(tuple, others)))
-            for item, (*fields, others) in details.items()
-        },
+        described=Descriptions(
+            {item: Details(*fields) for item, fields in texts["details"].items()},
+            {n: Attribute(ColumnType(*it), own) for n, (it, own) in texts["attributes"].items()},
+        ),
+        dislikes=texts["dislikes"],
         **file.header,
     )

@@ -220,7 +220,7 @@ def test_titles_bring_listed_items_whose_new_features_wait_for_training(extend):
     )
     old = whole(log([("a", "x"), ("a", "y")]), titles=first)
     more = titles(
-        ("t", "Red Top", "Toy|Wood", "wind"), ("x", "Big Kite", "", ""), ("o", "Old", "", "")
+        ("t", "Red Top", "Toy|Wood", "wind"), ("x", "Big Kite", "Toy", "wind"), ("o", "", "", "")
     )
     grown = extend(old, log([("b", "n"), ("b", "q")]), titles=more).dataset
     catalogue = grown.catalogue

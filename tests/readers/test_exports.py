@@ -165,7 +165,7 @@ def read(path, kept={}, **options):  # noqa: B006
     files, report = dataset_files([path], []), ReadReport()
     reading = inherited_reading(kept, {})
     found = files.interactions(reading, report, **options)
-    return found, files.details(reading, report, ()), report
+    return found, files.details(reading, report, ()).details, report
 
 
 def saved(write, shape, lines=LINES):

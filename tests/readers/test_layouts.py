@@ -92,9 +92,8 @@ def test_a_folder_of_several_sets_is_refused(folder):
 def titles(write):
     def titles(text):
         notes = []
-        return read_titles(Source.at(write(text)), Reading(), ReadReport(notes.append)), "\n".join(
-            notes
-        )
+        described = read_titles(Source.at(write(text)), Reading(), ReadReport(notes.append))
+        return described.details, "\n".join(notes)
 
     return titles
 

@@ -121,4 +121,6 @@ def test_a_log_gives_its_own_titles(write, names, cells, titles):
     files = dataset_files([write(f"user,sku,{names}\n{rows}")], [])
     reading, report = inherited_reading({}, {"columns": "item=sku"}), ReadReport()
     files.interactions(reading, report)
-    assert {it: found.title for it, found in files.details(reading, report, ()).items()} == titles
+    assert {
+        it: found.title for it, found in files.details(reading, report, ()).details.items()
+    } == titles
