@@ -24,6 +24,8 @@ _STEADY_MULTIPLE, _UNSTEADY = 14, 0.5  # tuned on MovieLens 1M and Last.fm: see 
 # The next RBM's, tuned on the validation parts of Amazon Beauty, MovieLens 1M and Online Retail.
 _NEXT_LARGEST, _NEXT_SAMPLED_ITEMS, _NEXT_LR = 128, 480, 0.04
 _NEXT_BATCH_INTERACTIONS, _NEXT_LEAST_BATCHES = 2000, 40
+_GPU_BATCH_FACTOR = 2  # at 4, the RBM over items diverges on MovieLens 1M
+_GPU_NEXT_INTERACTIONS, _GPU_NEXT_BATCHES = 32_000, 100
 Number = TypeVar("Number", int, float)
 
 
@@ -41,8 +43,11 @@ def members(config: Config, observed: Observed) -> tuple[str, ...]:
     return tuple(config.members or (name for name in able if KINDS[name].is_default(observed)))
 
 
-def resolve(config: Config, observed: Observed) -> tuple[Settings, list[str]]:
-    """Fill in the settings that follow from the data, and return them with any notes."""
+def resolve(config: Config, observed: Observed, *, gpu: bool = False) -> tuple[Settings, list[str]]:
+    """Fill in the settings that follow from the data, and return them with any notes.
+
+    With `gpu` the batches are larger, since there a small one takes nearly as long.
+    """
     names, hidden, notes = _sized(config, observed)
     train = observed.pairs
     if train.size < _TOO_FEW or train.size < 2 * train.n_rows:
@@ -54,6 +59,8 @@ def resolve(config: Config, observed: Observed) -> tuple[Settings, list[str]]:
     batch = _batch_size(train, names)
     # A step follows a batch's sum, so a batch far larger than the default would overshoot.
     caution = math.sqrt(min(1, max(100, batch) / (config.batch_size or batch)))
+    batch = _batch_size(train, names, _GPU_BATCH_FACTOR) if gpu else batch
+    next_batch = _next_batch(observed.events, gpu)
     sampled_items = config.sampled_items or _sampled_items(train, config.effort)
     steadiness = _steadiness(train, sampled_items)
     if steadiness < _UNSTEADY and any("choice_lr" in KINDS[name].reads for name in names):
@@ -78,7 +85,7 @@ def resolve(config: Config, observed: Observed) -> tuple[Settings, list[str]]:
         ),
         sampled_items=min(train.n_columns, sampled_items),
         next_hidden=config.next_hidden or config.hidden or min(hidden, _NEXT_LARGEST),
-        next_batch_size=config.next_batch_size or config.batch_size or _next_batch(observed.events),
+        next_batch_size=config.next_batch_size or config.batch_size or next_batch,
         next_sampled_items=config.next_sampled_items or config.sampled_items or _NEXT_SAMPLED_ITEMS,
         next_lr=config.next_lr or _NEXT_LR,
         next_dropout=_either(config.next_dropout, _next_dropout(train)),
@@ -136,10 +143,10 @@ def _max_epochs(train: CsrMatrix, effort: float) -> int:
     return round(min(60, max(2, effort * max(8, 25 * (1e6 / train.size) ** 0.4))))
 
 
-def _batch_size(train: CsrMatrix, names: tuple[str, ...]) -> int:
+def _batch_size(train: CsrMatrix, names: tuple[str, ...], factor: int = 1) -> int:
     """An epoch of few steps is unstable, and one of very many is slow."""
     rows = [_n_items(train) if KINDS[name].rows == "items" else train.n_rows for name in names]
-    return round(max(10, min(96, min(rows) / 40), min(1000, max(rows) / 1000)))
+    return round(max(10, factor * min(96, min(rows) / 40), min(1000, max(rows) / 1000)))
 
 
 def _choice_decay(train: CsrMatrix, effort: float) -> float:
@@ -164,8 +171,12 @@ def _steadiness(train: CsrMatrix, sampled_items: int) -> float:
     return min(1, sampled_items / (_STEADY_MULTIPLE * train.mean_length))
 
 
-def _next_batch(events: CsrMatrix) -> int:
+def _next_batch(events: CsrMatrix, gpu: bool) -> int:
     interactions = min(_NEXT_BATCH_INTERACTIONS, events.size / _NEXT_LEAST_BATCHES)
+    if gpu:
+        interactions = max(
+            interactions, min(_GPU_NEXT_INTERACTIONS, events.size / _GPU_NEXT_BATCHES)
+        )
     return max(1, round(interactions / events.mean_length))
 
 

@@ -73,7 +73,9 @@ class Trainer:
         self.checkpoint = resume or Checkpoint()
         self.observed = observed = _training_part(dataset, config)
         self.units, self.bias = observed.units, observed.bias
-        self.settings, self.notes = defaults.resolve(config, observed)
+        self.settings, self.notes = defaults.resolve(
+            config, observed, gpu=backend.engine == "torch"
+        )
         if not self.checkpoint.epochs:
             self.notes += defaults.unread(config, self.settings)
         self.config = replace(config, **vars(self.settings))

@@ -3,7 +3,9 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from rbmrec_cli.data.build import dataset_of
 from rbmrec_cli.data.dataset import Part
+from rbmrec_cli.data.synthetic import synthetic
 from rbmrec_cli.evaluation.evaluator import Evaluator
 from rbmrec_cli.model.matrix_ops import MatrixOps
 from rbmrec_cli.training.backend import Backend
@@ -56,8 +58,12 @@ def test_the_lazy_update_equals_the_dense_one(club, engine, member, momentum):
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def test_pytorch_learns_as_well_as_the_kernels_and_scores_the_same(club, device):
-    config = Config.of(hidden=32, epochs=12)
+def test_pytorch_learns_as_well_as_the_kernels_and_scores_the_same(device):
+    """At the batch size of a GPU, which is twice the CPU's."""
+    club = dataset_of("club", *synthetic(800, 800, 20_000), ratios=(80, 10, 10))
+    config = Config.of(hidden=32, epochs=10)
+    sizes = [Trainer(club, config, Backend(it)).settings.batch_size for it in ("numba", "torch")]
+    assert sizes[1] >= 2 * sizes[0] - 1
     ours, theirs = train(club, config), train(club, config, Backend("torch", device))
     assert theirs.metrics["rmse"] == pytest.approx(ours.metrics["rmse"], abs=0.015)
     assert theirs.metrics["ndcg@10"] == pytest.approx(ours.metrics["ndcg@10"], rel=0.12)

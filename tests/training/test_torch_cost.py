@@ -29,17 +29,19 @@ every_member = pytest.mark.parametrize("member", list(KINDS))
 
 
 class Meter(TorchDispatchMode):
-    """Numbers computed, the peak of new tensors' bytes, and the steps at which a host must wait."""
+    """Operations, the numbers computed, the peak of new tensors' bytes, and the host's waits."""
 
     def __init__(self):
         super().__init__()
         self.numbers, self.bytes, self.peak, self.waits = 0, 0, 0, Counter()
+        self.operations = 0
 
     def __torch_dispatch__(self, function, types, args=(), kwargs=None):
         result, name = function(*args, **kwargs or {}), function.overloadpacket.__name__
+        self.operations += not function.is_view
         if self._waits(function, name, args, kwargs or {}):
             self.waits[name] += 1
-        if name.startswith("_embedding_bag") and "backward" not in name:
+        if name.startswith("_embedding_bag"):
             self.numbers += len(args[1]) * args[0].shape[1]
         elif name in ("index_copy_", "index_put_", "index_fill_"):
             self.numbers += max(it.numel() for it in tensors(args[1:]))
@@ -102,6 +104,7 @@ def test_the_meter_sees_what_it_is_for():
     with Meter() as meter:
         assert len((x + 1 + 1 + 1)[:5]) == 5
     assert (meter.numbers, meter.peak, meter.bytes, meter.waits) == (3000, 8000, 0, {})
+    assert meter.operations == 3
     for wait in (x[0].item, x.nonzero, x.unique, lambda: x[x > 1], lambda: torch.tensor([1])):
         with Meter() as meter:
             wait()
@@ -117,6 +120,28 @@ def test_ten_times_the_catalogue_takes_under_twice_the_products_and_memory(membe
             learn(own, epoch(own))
         costs.append([ops.get_total_flops(), meter.peak])
     assert (np.array(costs[1]) < 2 * np.array(costs[0])).all()
+
+
+@pytest.mark.parametrize(
+    ("members", "most"), [(["users", "items", "choice"], 6500), (["next"], 30_000)]
+)
+def test_the_operations_of_an_epoch_on_a_million_ratings(members, most):
+    """A fifth of what sparse steps take at the CPU's batch size, on the shape of MovieLens 1M."""
+    shape = 6040, 3700
+    events = CsrMatrix.from_coo(*synthetic(*shape, 850_000), shape)
+    units = Units.fit(events.values, scale := Scale.of(events.values), "ordinal", 1, tilt=True)
+    observed, total = Observed(events, None, scale, units, ordered=True), 0
+    config = Config.of(members=members, hidden=4, sampled_items=8)
+    settings, _ = defaults.resolve(config, observed, gpu=True)
+    for member in members:
+        own = trainer.learner(member, observed, settings, 0, Backend("torch"))
+        rows, size = np.flatnonzero(own.problem.cases.rows.lengths), own.problem.batch_size
+        with Meter() as layout:
+            batch = next(own.engine.batches([rows[:size]], 1))
+        with Meter() as step:
+            own.engine.step(batch, 1)
+        total += layout.operations + -(-len(rows) // size) * step.operations
+    assert total < most
 
 
 @every_member

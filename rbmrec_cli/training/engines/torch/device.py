@@ -28,7 +28,7 @@ class OnDevice:
         self.generator, self.device = generator, generator.device
 
     def bernoulli(self, p: Tensor) -> Tensor:
-        return (self.uniform(*p.shape) < p).float()
+        return self.uniform(*p.shape).lt_(p)
 
     def uniform(self, *shape: int) -> Tensor:
         return torch.rand(shape, generator=self.generator, device=self.device)

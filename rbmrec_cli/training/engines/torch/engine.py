@@ -41,11 +41,14 @@ class TorchEngine(SteppedEngine):
             if rule.momentum
         }
         self.first_rates = self.padded(rule.learning_rates[:, None] * rule.lr_scale).float()
-        self.rates, self.decay = self.first_rates.clone(), self.put(rule.decay).float()
+        self.decay = self.put(rule.decay).float()
+        # This epoch's: the learning rates, those times the decay, and the rate of c.
+        self.rates, self.shrink = self.first_rates.clone(), self.first_rates.clone()
         self.hidden_rate = self.rates.new_zeros(())
 
     def begin_epoch(self, batches: int, rng: np.random.Generator, lr_factor: float) -> Array:
         self.rates.copy_(lr_factor * self.first_rates)
+        self.shrink.copy_(self.rates * self.decay)
         self.hidden_rate.fill_(lr_factor * self.rule.hidden_learning_rate)
         return self.visible.sampled(batches, rng)
 
@@ -73,13 +76,13 @@ class TorchEngine(SteppedEngine):
     def update(self, statistics: Statistics) -> None:
         """The step of `Sgd`. Every column decays, and those of the batch learn."""
         columns, sums = statistics.rows["w"], statistics.sums
-        rates, shrink = self.rates[columns], self.rates * self.decay
+        rates = self.rates[columns]
         # Without momentum, what would be added to the velocity goes straight to the weights.
         moved = self.moving or self.live
         for velocity in self.moving.values():
             velocity.mul_(self.rule.momentum)
         for name, own in _FEATURES.items():
-            moved[name].addcmul_(shrink[own], self.live[name], value=-1)
+            moved[name].addcmul_(self.shrink[own], self.live[name], value=-1)
             moved[name].index_add_(0, columns, rates[own] * sums[name])
         moved["c"][:-1].addcmul_(self.hidden_rate, sums["c"])
         for name, velocity in self.moving.items():

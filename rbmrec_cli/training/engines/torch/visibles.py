@@ -20,7 +20,7 @@ class RatingVisibles(OnDevice):
         units, self.points = cases.units, self.put(cases.points)
         self.phi, self.psi = self.put(units.phi), self.padded(units.psi)
         # The spare entry has a prior of its own, under which it stays at level 0 with a ψ of 0.
-        self.levels = self.padded(cases.levels)
+        self.levels = self.padded(cases.levels).int()
         self.priors = self.padded(cases.priors.astype(np.int32), len(units.log_prior))
         self.log_prior = self.padded(units.log_prior)
         self.log_prior[-1, 1:] = -math.inf
@@ -37,8 +37,8 @@ class RatingLayer:
     """The rating units of one block. `v` is (n,): the level of each."""
 
     def __init__(self, units: RatingVisibles, block: Block, w: Tensor, b: Tensor) -> None:
-        self.units, self.block, self.w = units, block, w[:, :-1]  # D is heard on the way up alone
-        self.data, self.priors = units.levels[block.entries].long(), units.priors[block.entries]
+        self.units, self.block, self.w = units, block, w[:, :-1]  # D acts on the way up alone
+        self.data, self.priors = units.levels[block.entries], units.priors[block.entries]
         self.bias_logits = units.log_prior[self.priors] + b[block.column_of]
 
     def psi(self, v: Tensor) -> Tensor:
@@ -110,7 +110,7 @@ class ChoiceLayer:
         for _ in range(self.units.cases.shift_rounds):
             logits = logits + self.shift(torch.sigmoid(logits))
         means = torch.sigmoid(logits) * self.factors
-        return means.clamp(min=1) * (self.units.uniform(*means.shape) < means)
+        return means.clamp(min=1) * self.units.bernoulli(means)
 
     def shift(self, p: Tensor) -> Tensor:
         """(B, 1): a step of Newton's method on log Σ p, towards each row's length."""
