@@ -1,4 +1,4 @@
-"""Default training on CUDA beside the CPU, and the CUDA model's scores on both."""
+"""Default training on CUDA beside two threads of the CPU, and the CUDA model's scores on both."""
 
 import sys
 from functools import partial
@@ -11,6 +11,8 @@ from benchmarks.results import Results, Row
 # Between them they train every member. The generated ones need no --data.
 SETS = ("reference", "ml-1m-dated", "10m", "shop-tenth")
 _COLUMNS = {  # a row's field, and its heading
+    "cuda_epoch_seconds": "An epoch's steps",
+    "cpu_epoch_seconds": "On the CPU",
     "cuda_seconds": "Training",
     "cpu_seconds": "On the CPU",
     "cuda_process": "Whole process",
@@ -37,9 +39,10 @@ def rows(bench: Bench) -> Rows:
 def measure(bench: Bench, name: str, card: str, device: str = "cuda") -> Row:
     row: Row = {"card": card}
     for side, own in (("cpu", "cpu"), ("cuda", device)):
-        run = bench.train(name, "--device", own)
+        run = bench.train(name, "--device", own, "--threads", 2)
         scores = bench.test(run, "--device", own)
-        figures = scores | {"seconds": run.report["seconds"], "process": run.seconds}
+        times = {"epoch_seconds": run.epoch_seconds, "seconds": run.report["seconds"]}
+        figures = scores | times | {"process": run.seconds}
         row |= {f"{side}_{field}": value for field, value in figures.items()}
     gaps = [abs(it - scores[metric]) for metric, it in bench.test(run).items() if it is not None]
     return row | {"scoring_gap": max(gaps)}
