@@ -21,8 +21,6 @@ from rbmrec_cli.store.models import ModelInfo
 if TYPE_CHECKING:
     import pandas as pd
 
-_ON_A_GPU = {"mf", "autoencoder", "ease"}  # for any other, PyTorch is not even loaded
-
 
 @dataclass(frozen=True)
 class Comparison:
@@ -83,9 +81,8 @@ def _compared(
     note, include_rated, given = options.note, options.include_rated, options.given()
     quick = methods.quick(dataset, include_rated=include_rated)
     names = options.methods or quick + ["mf"] * ("factors" in given)
-    gpu = compute.gpu(note) if _ON_A_GPU.intersection(names) else None
     own = {name: given[name] for name in given.keys() & {"value", "factors", "epochs", "seed"}}
-    fitting = FitOptions(device=gpu or "cpu", include_rated=include_rated, **own)
+    fitting = FitOptions(device=compute.gpu() or "cpu", include_rated=include_rated, **own)
     for name in names:
         methods.check(name, dataset)
     if "favourites" in names and not include_rated:

@@ -1,10 +1,8 @@
 """Which device does a job, and on how many threads. Importing this loads no NumPy."""
 
-import ctypes
 import math
 import os
 import re
-import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -19,10 +17,6 @@ if TYPE_CHECKING:
     from rbmrec_cli.store.model_file import StoredModel
     from rbmrec_cli.training.backend import Backend
 
-# Estimates, not measurements. Starting PyTorch and launching its many small kernels should take as
-# long as one thread needs for this many entries ...
-_GPU_ENTRIES_PER_THREAD = 1_000_000
-_GPU_RIVAL_THREADS = 8  # ... and the CPU should gain little from more threads than these
 _CGROUP = Path("/sys/fs/cgroup")
 _QUOTA_FILES = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])  # version 2, and 1
 
@@ -36,7 +30,7 @@ def _device(name: str) -> str:
 class ComputeOptions(Options):
     device: str = option(
         "auto",
-        "cpu, cuda, cuda:N or auto, which trains large sets on a GPU.",
+        "cpu, cuda, cuda:N or auto, which is the CPU.",
         parse=_device,
         envvar="RBMREC_DEVICE",
     )
@@ -57,23 +51,16 @@ class Compute:
 
     def __post_init__(self) -> None:
         self.threads = self.threads or share_of_cores()
-        if self.device.startswith("cuda"):
+        if self.gpu():
             _check_gpu(self.device)
 
-    def gpu(self, note: Note = ignore) -> str | None:
-        """The CUDA device to train on, if any."""
-        if self.device != "auto":
-            return None if self.device == "cpu" else self.device
-        if not _gpu_count():
-            return None
-        if fault := _gpu_fault("cuda"):
-            note(f"Using the CPU, since PyTorch cannot run on this GPU: {fault}")
-            return None
-        return "cuda"
+    def gpu(self) -> str | None:
+        """The CUDA device, if one is named. `auto` is the CPU until a GPU is measured to win."""
+        return self.device if self.device.startswith("cuda") else None
 
     def ops(self) -> "MatrixOps":
-        """For scoring, where `auto` means the CPU."""
-        if self.device.startswith("cuda"):
+        """The matrix products for scoring."""
+        if self.gpu():
             from rbmrec_cli.training.engines.torch.matrix_ops import TorchMatrixOps
 
             return TorchMatrixOps(self.device)
@@ -96,16 +83,14 @@ class Compute:
             yield
 
     @contextmanager
-    def backend(
-        self, note: Note = ignore, *, entries: int = 0, shared: bool = False
-    ) -> Iterator["Backend"]:
-        """Where to train on `entries`. With `shared`, torchrun's processes do so together."""
+    def backend(self, note: Note = ignore, *, shared: bool = False) -> Iterator["Backend"]:
+        """Where to train. With `shared`, torchrun's processes do so together."""
         from threadpoolctl import threadpool_limits
 
         from rbmrec_cli.training.backend import Backend
 
         together = shared and _local_processes()
-        device = (self._own_gpu(note) if together else self._faster_gpu(entries, note)) or "cpu"
+        device = (self._own_gpu() if together else self.gpu()) or "cpu"
         with ExitStack() as stack:
             backend = Backend.on(device)
             if together:
@@ -137,30 +122,17 @@ class Compute:
         finally:
             numba.set_num_threads(before)
 
-    def _faster_gpu(self, entries: int, note: Note) -> str | None:
-        """`auto` passes over a GPU where the CPU should be done sooner, and loads no PyTorch."""
-        threads = min(self.threads or usable_cores(), _GPU_RIVAL_THREADS)
-        if self.device != "auto" or entries >= threads * _GPU_ENTRIES_PER_THREAD:
-            return self.gpu(note)
-        if entries and _has_driver():
-            note(
-                f"Using the CPU, which should be faster than a GPU on {entries:,} entries. "
-                "--device cuda takes the GPU."
-            )
-        return None
-
-    def _own_gpu(self, note: Note) -> str | None:
+    def _own_gpu(self) -> str | None:
         """This process's GPU under torchrun. NCCL lets no two processes share one."""
-        device, processes = self.gpu(note), _local_processes()
+        device, processes = self.gpu(), _local_processes()
         if device is None:
             return None
         if processes <= (count := _gpu_count() if device == "cuda" else 1):
             return f"cuda:{os.environ['LOCAL_RANK']}" if device == "cuda" else device
-        cause = f"Each of the {processes} processes needs its own GPU, and they have only {count}."
-        if self.device != "auto":
-            raise RbmrecError(f"{cause} Lower --nproc-per-node, or use --device cpu.")
-        note(f"{cause} Using the CPU.")
-        return None
+        raise RbmrecError(
+            f"Each of the {processes} processes needs its own GPU, and they have only {count}. "
+            "Lower --nproc-per-node, or use --device cpu."
+        )
 
 
 def usable_cores() -> int:
@@ -203,18 +175,7 @@ def _memory_faults(device: str) -> Iterator[None]:
         ) from error
 
 
-def _has_driver() -> bool:
-    try:
-        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    except OSError:
-        return False
-    return True
-
-
 def _gpu_count() -> int:
-    """Asks for the driver first, since importing PyTorch takes longer than many a whole run."""
-    if not _has_driver():
-        return 0
     import torch
 
     return torch.cuda.device_count() if torch.cuda.is_available() else 0

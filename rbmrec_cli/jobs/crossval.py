@@ -129,7 +129,7 @@ def _quantiles(times: Array, shares: Array | float) -> Array:
 def _scores(
     part: Holdout, config: Config, compute: Compute, baselines: Iterable[str], note: Note
 ) -> list[tuple[str, Metrics]]:
-    with compute.backend(note, entries=part.dataset.ratings.size) as backend:
+    with compute.backend(note) as backend:
         model = fit(part.dataset, config, backend, name=MODEL)
         found = [(MODEL, part.run_model(model).scores.metrics)]
     seed, include_rated = config.seed % 2**32, part.include_rated

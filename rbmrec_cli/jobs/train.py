@@ -83,7 +83,7 @@ def train(
         run = new_run(home, dataset, config, options, note)
     else:
         dataset = open_dataset(data, note)
-    with compute.backend(note, entries=dataset.ratings.size, shared=shared) as backend:
+    with compute.backend(note, shared=shared) as backend:
         if run is None:
             return fit(dataset, config, backend, callbacks)
         note(f"Training {run.name} on {backend.device}")

@@ -46,7 +46,7 @@ def tune(
     compute = options.compute(progress)
     options.check(home)
     dataset = open_dataset(options.data, note)
-    with compute.backend(note, entries=dataset.ratings.size) as backend:
+    with compute.backend(note) as backend:
         search = Search.of(dataset, fixed, options.metric, backend)
         name = options.study or f"{dataset.name}-{search.metric}-{dataset.fingerprint[:8]}"
         with _writing_study():

@@ -22,7 +22,6 @@ def cards(monkeypatch):
             return torch.zeros(size)
 
         monkeypatch.setattr(compute, "_gpu_count", lambda: count)
-        monkeypatch.setattr(compute, "_has_driver", lambda: True)
         monkeypatch.setattr(torch, "ones", ones)
 
     return install
@@ -30,36 +29,17 @@ def cards(monkeypatch):
 
 def test_a_card_that_cannot_run_a_kernel_is_not_trusted(cards):
     cards(1)
-    assert Compute().gpu() == "cuda"
+    assert Compute("cuda").gpu() == "cuda"
     cards(1, works=False)
-    notes = []
-    assert Compute().gpu(notes.append) is None
-    assert "no kernel image is available." in notes[0]
-    with pytest.raises(RbmrecError, match=r"no kernel image.*--device cpu"):
+    with pytest.raises(RbmrecError, match=r"no kernel image is available\..*--device cpu"):
         Compute("cuda")
 
 
-@pytest.mark.parametrize(
-    ("asked", "threads", "entries", "device"),
-    [
-        ("auto", 1, 1_000_000, "cuda"),
-        ("auto", 2, 1_000_000, "cpu"),
-        ("auto", 64, 8_000_000, "cuda"),
-        ("cuda", 2, 100, "cuda"),
-    ],
-)
-def test_auto_takes_a_card_only_for_enough_entries(cards, asked, threads, entries, device):
+@pytest.mark.parametrize(("asked", "device"), [("auto", "cpu"), ("cpu", "cpu"), ("cuda", "cuda")])
+def test_a_card_is_taken_only_when_it_is_named(cards, asked, device):
     cards(1)
-    notes = []
-    with Compute(asked, threads).backend(notes.append, entries=entries) as backend:
+    with Compute(asked, 1).backend() as backend:
         assert backend.device == device
-    assert any("--device cuda" in note for note in notes) == (device == "cpu")
-
-
-def test_train_tells_auto_the_size_of_its_data(cards, cli, prepared_club):
-    cards(1)
-    done = cli("train", "--device", "auto", "--members", "choice", "--epochs", 1)
-    assert f"faster than a GPU on {prepared_club.ratings.size:,} entries" in done.stderr
 
 
 def test_a_full_card_is_named_with_the_remedies(cards):
@@ -79,11 +59,10 @@ def test_under_torchrun_each_process_needs_its_own_card(cards, monkeypatch):
             return backend.device
 
     cards(2)
-    assert device("auto") == device("cuda") == "cuda:1"
+    assert (device("auto"), device("cuda")) == ("cpu", "cuda:1")
     with pytest.raises(RbmrecError, match="its own GPU"):
         device("cuda:0")
     cards(1)
-    assert device("auto") == "cpu"
     with pytest.raises(RbmrecError, match="--nproc-per-node"):
         device("cuda")
 
