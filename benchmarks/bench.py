@@ -68,6 +68,7 @@ class Bench:
     shrink: bool = False  # a trial on small samples
     rectools: Path | None = None  # the Python of an environment that has RecTools
     minutes: float = 10  # that SASRec may train for
+    given: dict[str, list[object]] = field(default_factory=dict)  # sets that a suite has written
     _prepared: dict[str, Finished] = field(default_factory=dict)
     _datasets: dict[str, Dataset] = field(default_factory=dict)
     _runs: dict[tuple[object, ...], Run] = field(default_factory=dict)
@@ -100,6 +101,8 @@ class Bench:
 
     def sources(self, name: str) -> list[object]:
         """The arguments of `prepare`."""
+        if name in self.given:
+            return self.given[name]
         if name in sets.GENERATED:
             return [self.generated(name), *sets.GENERATED[name].flags]
         words = [self.data / it if isinstance(it, Path) else it for it in sets.REAL[name]]
@@ -141,10 +144,10 @@ class Bench:
     def test(self, run: Run, *flags: object) -> Row:
         return headline(self.json("eval", "--model", run.model, *flags)["metrics"])
 
-    def scorer(self, run: Run, part: Part = Part.TEST) -> ModelScorer:
-        """The model as it was when it knew only what comes before `part`."""
+    def scorer(self, run: Run, part: Part | None = Part.TEST) -> ModelScorer:
+        """The model as it was when it knew only what comes before `part`, or for None all."""
         stored = self.home.models.load(run.model)
-        model = stored.model if part == Part.TEST else pickle.loads(run.validated.read_bytes())
+        model = pickle.loads(run.validated.read_bytes()) if part == Part.VALID else stored.model
         return model.scorer(stored.dataset, part)
 
     def _ready(self, name: str) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from benchmarks import terms
 from benchmarks.bench import NDCG, Bench, headline
@@ -18,6 +19,7 @@ from rbmrec_cli.evaluation.evaluator import Evaluator
 from rbmrec_cli.model.lists import Lists
 from rbmrec_cli.model.logits import Logits
 from rbmrec_cli.model.model import SHORTLIST, ModelScorer
+from rbmrec_cli.model.observed import Observed
 from rbmrec_cli.model.query import Query
 from rbmrec_cli.model.scorer import UNRATED, Candidates, Scorer, Users
 from rbmrec_cli.model.terms.base import RankingTerm
@@ -60,8 +62,23 @@ class _AsTerm(RankingTerm):
         """No model is trained with it."""
 
     def logits(self, query: Query) -> Logits:
-        scores = self.constants["ease"].scores(query.users)
+        scores = query.once(self.name, self, lambda: self.constants["ease"].scores(query.users))
         return Logits(np.arcsinh(scores / np.float32(self.constants["unit"])))
+
+
+class _Content(_AsTerm):
+    """The cosine of an item's features with those of the history, since EASE reads none."""
+
+    name = "content"
+
+    def logits(self, query: Query) -> Logits:
+        pairs, x = query.pairs, self.constants["x"]
+        chosen = csr_array(
+            (np.ones(pairs.size, "f4"), pairs.indices, pairs.indptr), (len(query), x.shape[0])
+        )
+        profiles = (chosen @ x).toarray()
+        profiles /= np.linalg.norm(profiles, axis=1, keepdims=True) + np.float32(1e-6)
+        return Logits(profiles @ x.T)
 
 
 def alone(bench: Bench, data: str, *, include_rated: bool = False) -> Row:
@@ -96,19 +113,25 @@ def reranked(bench: Bench, data: str) -> Row:
     return headline(found.metrics) | {"settings": solved.settings | settings}
 
 
-def with_terms(bench: Bench, data: str, include_rated: bool) -> ModelScorer:
-    """For the test part: EASE in the place of rbmrec's rankers, beside its counting terms."""
+def with_terms(bench: Bench, data: str, include_rated: bool) -> terms.Scorers:
+    """EASE in the place of rbmrec's rankers, with its terms, P(like), features and re-ranker."""
     dataset, scorers = bench.dataset(data), terms.with_every_term(bench, data)
     solved, names = _solved(dataset, include_rated), [*scorers[Part.VALID].model.terms]
     valid = Evaluator.of(dataset, Part.VALID, include_rated=include_rated)
+    served = Gram(dataset.ratings).solve(solved.settings["lambda"])
+    eases = solved.validated, solved.final, replace(served, recency=solved.final.recency)
+    features = Observed.of(dataset).feature_weights
+    shape = features.n_rows, features.n_columns
+    x = csr_array((features.values, features.indices, features.indptr), shape)
+    content = [dict.fromkeys(terms.STAGES, _Content({"x": x}))] if features.size else []
 
     def fitted(unit: float) -> terms.Scorers:
-        eases = {Part.VALID: solved.validated, Part.TEST: solved.final}
-        other = {part: _AsTerm({"ease": own, "unit": unit}) for part, own in eases.items()}
-        return terms.refitted(scorers, valid, [], names, other)
+        own = [_AsTerm({"ease": it, "unit": unit}) for it in eases]
+        other = dict(zip(terms.STAGES, own, strict=True))
+        return terms.refitted(scorers, dataset, names, [other, *content])
 
     best = max(map(fitted, _UNITS), key=lambda it: valid.evaluate(it[Part.VALID]).metrics[NDCG])
-    return best[Part.TEST]
+    return terms.reranked(best, dataset)
 
 
 @lru_cache(maxsize=1)

@@ -18,7 +18,6 @@ from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.evaluation.evaluator import Evaluator
 from rbmrec_cli.model.model import ModelScorer
 from rbmrec_cli.model.scorer import Scorer
-from rbmrec_cli.training.config import Config
 
 
 class Task(NamedTuple):
@@ -100,16 +99,11 @@ def _rbmrec(bench: Bench, task: Task) -> Row:
 
 
 def _part(bench: Bench, task: Task, *, rbm: bool) -> Row:
-    """The default model with only its rankers, or only its terms, and weights fitted for that."""
-    scorers = terms.with_every_term(bench, task.data)
-    model = scorers[Part.VALID].model
-    kept = ([*model.rankers], []) if rbm else ([], [*model.terms])
-    valid = Evaluator.of(bench.dataset(task.data), Part.VALID, Config.valid_users)
-    return _blended(bench, task, terms.refitted(scorers, valid, *kept)[Part.TEST])
+    return _blended(bench, task, terms.part(bench, task.data, rbm=rbm)[Part.TEST])
 
 
 def _ease_with_terms(bench: Bench, task: Task) -> Row:
-    return _blended(bench, task, ease.with_terms(bench, task.data, task.include_rated))
+    return _blended(bench, task, ease.with_terms(bench, task.data, task.include_rated)[Part.TEST])
 
 
 def _blended(bench: Bench, task: Task, scorer: ModelScorer) -> Row:

@@ -9,9 +9,11 @@ from pathlib import Path
 
 from benchmarks import (
     accuracy,
+    future,
     gpu,
     new_users,
     next,
+    papers,
     scale,
     serving,
     short_cuts,
@@ -25,6 +27,8 @@ from benchmarks.results import ROOT, Results
 
 # A suite has `rows(bench)`, which says what to measure, and `tables(results)`.
 SUITES = {
+    "future": future,
+    "papers": papers,
     "next": next,
     "accuracy": accuracy,
     "speed": speed,

@@ -66,7 +66,7 @@ class Stars(NamedTuple):
     users: int
     items: int
     entries: int
-    flags = ()  # of `prepare`
+    flags = ("--split", "random")  # of `prepare`
 
     def write(self, path: Path) -> None:
         """A CSV file with the columns of MovieLens. Its dates say nothing."""

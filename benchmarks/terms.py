@@ -1,50 +1,83 @@
-"""rbmrec's rankers and counting terms, apart or beside another ranker, with new weights."""
+"""rbmrec's RBMs and its counts, apart or beside another ranker, with the blend fitted again."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from benchmarks.bench import Bench
-from rbmrec_cli.data.dataset import Part
+from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.evaluation.evaluator import Evaluator
 from rbmrec_cli.model.model import ModelScorer
 from rbmrec_cli.model.observed import Observed
+from rbmrec_cli.model.reranker import Reranker
 from rbmrec_cli.model.terms import TERMS
 from rbmrec_cli.model.terms.base import RankingTerm
+from rbmrec_cli.training.config import Config
 from rbmrec_cli.training.fit_blend import default_ranking
 from rbmrec_cli.training.fit_ranking import fit_ranking
+from rbmrec_cli.training.fit_reranker import examples, fit_reranker
 
-Scorers = dict[Part, ModelScorer]  # for validation and for the test
+Scorers = dict[Part | None, ModelScorer]  # for validation, for the test, and under None to serve
+STAGES = (Part.VALID, Part.TEST, None)
 
 
+@lru_cache(maxsize=1)
 def with_every_term(bench: Bench, data: str) -> Scorers:
     """The default model. A term that was idle beside its RBMs may be of use without them."""
     run, dataset, scorers = bench.train(data), bench.dataset(data), {}
     made = {name: kind.of(Observed.of(dataset, Part.VALID)) for name, kind in TERMS.items()}
-    for part in (Part.VALID, Part.TEST):
-        scorer, inputs = bench.scorer(run, part), Observed.of(dataset, part)
-        terms = {name: it.bind(inputs, scorer.ops) for name, it in made.items() if it}
-        scorers[part] = replace(scorer, model=replace(scorer.model, terms=terms))
+    for stage in STAGES:
+        scorer, observed = bench.scorer(run, stage), Observed.of(dataset, stage)
+        terms = {name: it.bind(observed, scorer.ops) for name, it in made.items() if it}
+        scorers[stage] = _with(scorer, terms=terms, reranker=None)
     return scorers
+
+
+@lru_cache(maxsize=2)
+def part(bench: Bench, data: str, *, rbm: bool) -> Scorers:
+    """The RBMs with no term and no re-ranker, or the terms and the re-ranker with no RBM."""
+    dataset, scorers = bench.dataset(data), with_every_term(bench, data)
+    if rbm:
+        return refitted(scorers, dataset, [])
+    scorers = {stage: _with(own, members={}) for stage, own in scorers.items()}
+    return reranked(refitted(scorers, dataset, [*scorers[None].model.terms]), dataset)
 
 
 def refitted(
     scorers: Scorers,
-    valid: Evaluator,
-    rankers: Sequence[str],
+    dataset: Dataset,
     terms: Sequence[str],
-    other: Mapping[Part, RankingTerm] | None = None,
+    others: Sequence[Mapping[Part | None, RankingTerm]] = (),
 ) -> Scorers:
-    """With only those of the model's parts, and any `other` term."""
+    """With only those of the model's `terms`, or with `others` in the place of its rankers."""
     model = scorers[Part.VALID].model
-    ranking = default_ranking(rankers, terms, model.scale)
-    if other:
-        ranking[other[Part.VALID].name] = 1.0
-        scorers = {part: _with_term(own, other[part]) for part, own in scorers.items()}
+    ranking = default_ranking([] if others else [*model.rankers], terms, model.scale)
+    for other in others:
+        ranking[name := other[None].name] = 1.0
+        scorers = {
+            stage: _with(
+                own, members=own.model.raters, terms=own.model.terms | {name: other[stage]}
+            )
+            for stage, own in scorers.items()
+        }
     first = replace(model.blend, ranking=ranking, repeat_ranking=None)
+    valid = Evaluator.of(dataset, Part.VALID, Config.valid_users)
     blend = fit_ranking(scorers[Part.VALID].with_blend(first), valid)
-    return {part: own.with_blend(blend) for part, own in scorers.items()}
+    return {stage: own.with_blend(blend) for stage, own in scorers.items()}
 
 
-def _with_term(scorer: ModelScorer, term: RankingTerm) -> ModelScorer:
-    terms = scorer.model.terms | {term.name: term}
-    return replace(scorer, model=replace(scorer.model, terms=terms))
+def reranked(scorers: Scorers, dataset: Dataset) -> Scorers:
+    """With a re-ranker at each stage, fitted on the held-out parts before it, as `train` does."""
+    found, held_out = {}, []
+    for stage, scorer in scorers.items():
+        reranker = (fit_reranker(held_out, 0) or Reranker()).bind(Observed.of(dataset, stage))
+        found[stage] = _with(scorer, reranker=reranker)
+        if stage is not None:
+            held_out.append(
+                examples(found[stage], Evaluator.of(dataset, stage, Config.valid_users))
+            )
+    return found
+
+
+def _with(scorer: ModelScorer, **changes: object) -> ModelScorer:
+    return replace(scorer, model=replace(scorer.model, **changes))

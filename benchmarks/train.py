@@ -16,9 +16,12 @@ from rbmrec_cli.training import trainer
 
 if __name__ == "__main__":
     kept, sys.argv[1], continued = Path(sys.argv[1]), "train", trainer.continued
+    calls = []
 
     def keeping(model: Model, *others: object, **named: object) -> Model:
-        kept.write_bytes(pickle.dumps(model))
+        if not calls:  # a second call learns the test part
+            kept.write_bytes(pickle.dumps(model))
+        calls.append(True)
         return continued(model, *others, **named)
 
     with patch.object(trainer, "continued", keeping):

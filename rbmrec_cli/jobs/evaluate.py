@@ -1,6 +1,6 @@
 """Scoring a model, or another tool's output, with intervals and beside the baselines."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from rbmrec_cli.baselines import methods
@@ -132,9 +132,9 @@ def _on_later(model: StoredModel, against: Rival | None, options: EvaluateOption
         note(f"Left out of --test: {left_out}.")
     _check_rival(against, model.dataset, may_be_refitted=not later.from_test_part)
     if isinstance(against, StoredModel):
-        against = replace(against, dataset=later.dataset)
+        against = later.applied_to(against)
     part = Holdout.of(later.dataset, note=note, **options.given(HoldoutOptions))
-    scored = part.run_model(replace(model, dataset=later.dataset))
+    scored = part.run_model(later.applied_to(model))
     document = _document(model.name, part, scored, against)
     return Evaluation(document | {"split": "later", "left_out": later.left_out})
 

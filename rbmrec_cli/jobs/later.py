@@ -59,6 +59,11 @@ class Later:
         method = dataset.split_method if overlaps else "time" if dataset.dated else "random"
         return cls(split_by(dataset, method), left_out, bool(overlaps))
 
+    def applied_to(self, stored: StoredModel) -> StoredModel:
+        """Return `stored` on this data, with the newest weights that have learnt none of it."""
+        model = stored.model if self.from_test_part else replace(stored.model, tested=None)
+        return replace(stored, dataset=self.dataset, scorer=replace(stored.scorer, model=model))
+
     @property
     def size(self) -> int:
         """How many interactions there are to score."""

@@ -238,8 +238,7 @@ def _learnt(
 ) -> ModelScorer:
     """Whatever was held out from the parent to the end is as new to it as what was added."""
     observed, config = parent.model.observed(dataset), Config.from_json(parent.config)
-    if not config.refit:
-        is_new = is_new | (dataset.parts >= (Part.TEST if config.final_epochs else Part.VALID))
+    is_new = is_new | (dataset.parts > parent.learnt)
     settings, _ = defaults.resolve(config, observed)
     epochs = {name: n + settings.final_epochs for name, n in parent.summary["best_epoch"].items()}
     seed = config.seed + 1 + len(parent.updates)

@@ -57,6 +57,10 @@ class Blend:
         weights = np.array([self.rating_weights[n] + _LEAST_LIKELY for n in predictions], "f4")
         return weights / weights.sum() @ np.array([own.likes for own in predictions.values()])
 
+    def weighs_repeats(self, *, include_rated: bool) -> bool:
+        """Whether such a list has the weights that were fitted for repeats."""
+        return include_rated and bool(self.repeat_ranking)
+
     def ranking_weights(self, *, include_rated: bool) -> dict[str, float]:
         """Return the nonzero weights, for lists with or without the user's own items."""
         weights = (include_rated and self.repeat_ranking) or self.ranking

@@ -18,11 +18,12 @@ from rbmrec_cli.model.members.base import Member, Ranker, Rater
 from rbmrec_cli.model.observed import Observed
 from rbmrec_cli.model.query import Query
 from rbmrec_cli.model.rbm import Rbm
+from rbmrec_cli.model.reranker import Network, Reranker
 from rbmrec_cli.model.scorer import UNRATED, Candidates, PredictedRatings, Scorer, Users
 from rbmrec_cli.model.terms.base import RankingTerm, RatingTerm
 from rbmrec_cli.model.units import Units
 
-SHORTLIST = 100  # items per user, the likeliest to be chosen, that P(like) then reorders
+SHORTLIST = 100  # items per user, the likeliest to be chosen, that are then reordered
 # A share of the typical length is added to each item vector's: a barely trained one says little.
 _LENGTH_PRIOR = 0.5
 
@@ -37,6 +38,9 @@ class Model:
     shrink: Shrink  # of the bias baseline that they start from
     stacks: dict[str, list[Rbm]] = field(default_factory=dict)  # further layers, by side
     rating_terms: dict[str, RatingTerm] = field(default_factory=dict)
+    reranker: Reranker | None = None
+    # Where these weights ended by learning the test part: the model just before, for judging.
+    tested: "Model | None" = None
 
     @property
     def binary(self) -> bool:
@@ -71,8 +75,12 @@ class Model:
     def scorer(
         self, dataset: Dataset, before: Part | None = None, ops: MatrixOps | None = None
     ) -> "ModelScorer":
-        """Return a scorer bound to what comes before a part of `dataset`, or to all of it."""
-        return self.bind(self.observed(dataset, before), ops or MatrixOps())
+        """Return a scorer bound to all of `dataset`, or to what comes before a part of it.
+
+        Before a part, it has the weights that have not learnt the test part, if it keeps those.
+        """
+        model = self if before is None else self.tested or self
+        return model.bind(self.observed(dataset, before), ops or MatrixOps())
 
     def bind(self, observed: Observed, ops: MatrixOps) -> "ModelScorer":
         """Return a scorer that knows `observed` and no other data."""
@@ -81,6 +89,7 @@ class Model:
             members={name: it.bind(observed, ops) for name, it in self.members.items()},
             terms={name: it.bind(observed, ops) for name, it in self.terms.items()},
             rating_terms={n: it.bind(observed, ops) for n, it in self.rating_terms.items()},
+            reranker=self.reranker and self.reranker.bind(observed),
         )
         return ModelScorer(bound, observed.popularity, observed.bias, observed.repeats, ops)
 
@@ -101,8 +110,11 @@ class ModelScorer(Scorer):
 
     def rank(self, users: Users, top: int, candidates: Candidates = UNRATED) -> Lists:
         query, blend = self.query(users), self.model.blend
-        reorders = bool(self.model.raters) and blend.like_power > 0
-        logits = self.logits(query, blend.ranking_weights(include_rated=candidates.include_rated))
+        include_rated = candidates.include_rated
+        uses_likes = bool(self.model.raters) and blend.like_power > 0
+        network = self._network(include_rated)
+        reorders = uses_likes or network is not None
+        logits = self.logits(query, blend.ranking_weights(include_rated=include_rated))
         if query.novelties.any():
             logits += self._novelty(query)
         shortlist = self.best(
@@ -111,9 +123,14 @@ class ModelScorer(Scorer):
         if not reorders:
             return shortlist
         pairs = shortlist.pairs(len(self.popularity))
-        predictions = self.predictions(query, pairs)
-        scores = blend.scores(shortlist.scores, shortlist.spread(blend.likes(predictions)))
-        if self.model.rating_terms:  # they cost too much for a shortlist's ratings to come free
+        predictions = self._shared_predictions(query, pairs) if uses_likes else {}
+        likes = shortlist.spread(blend.likes(predictions)) if uses_likes else None
+        scores = blend.scores(shortlist.scores, likes)
+        if network:
+            parts = self.blend_parts(query, pairs, include_rated=include_rated)
+            inputs = self.reranker_inputs(query, pairs, parts, include_rated=include_rated)
+            scores = scores + shortlist.spread(network(inputs))
+        if self.model.rating_terms or not uses_likes:  # then the ratings would not come free
             return Lists.ranked(shortlist.items, scores, top)
         ratings = shortlist.spread(self.blended(query, pairs, predictions).ratings)
         return Lists.ranked(shortlist.items, scores, top, ratings)
@@ -128,18 +145,50 @@ class ModelScorer(Scorer):
     def contributions(
         self, users: Users, pairs: CsrMatrix, *, include_rated: bool = False
     ) -> dict[str, Array]:
-        """Return what each ranker, term, P(like) and novelty add to each pair's score."""
-        query, blend = self.query(users), self.model.blend
+        """Return what each part of the blend, the re-ranker and novelty add to each score."""
+        query = self.query(users)
+        parts = self.blend_parts(query, pairs, include_rated=include_rated)
+        if network := self._network(include_rated):
+            inputs = self.reranker_inputs(query, pairs, parts, include_rated=include_rated)
+            parts["reranker"] = network(inputs)
+        if query.novelties.any():
+            parts["novelty"] = self._novelty(query).at(pairs, self.ops)
+        return parts
+
+    def blend_parts(
+        self, query: Query, pairs: CsrMatrix, *, include_rated: bool
+    ) -> dict[str, Array]:
+        """Return what each ranker, each term and P(like) add to each pair's score."""
+        blend = self.model.blend
         parts = {
             name: self.logits(query, {name: weight}).at(pairs, self.ops)
             for name, weight in blend.ranking_weights(include_rated=include_rated).items()
         }
         if self.model.raters and blend.like_power:
-            likes = blend.likes(self.predictions(query, pairs))
+            likes = blend.likes(self._shared_predictions(query, pairs))
             parts["like"] = blend.scores(np.zeros_like(likes), likes)
-        if query.novelties.any():
-            parts["novelty"] = self._novelty(query).at(pairs, self.ops)
         return parts
+
+    def reranker_inputs(
+        self, query: Query, pairs: CsrMatrix, parts: dict[str, Array], *, include_rated: bool
+    ) -> Array:
+        """Return (pairs, n): the `blend_parts`, each ranker's hidden units' part, and context."""
+        assert self.model.reranker
+        rankers, no_bias = list(self.model.rankers.values()), np.zeros(1, np.float32)
+        personal = [replace(it.logits(query), bias=no_bias).at(pairs, self.ops) for it in rankers]
+        vectors = (
+            rankers[-1].item_vectors() if rankers else np.zeros((pairs.n_columns, 1), np.float32)
+        )
+        repeats = self.model.blend.weighs_repeats(include_rated=include_rated)
+        context = self.model.reranker.context(
+            query, pairs, self.popularity, vectors, repeats=repeats
+        )
+        return np.column_stack([*(parts[name] for name in sorted(parts)), *personal, context])
+
+    def _network(self, include_rated: bool) -> Network | None:
+        reranker = self.model.reranker or Reranker()
+        repeats = self.model.blend.weighs_repeats(include_rated=include_rated)
+        return reranker.repeat_network if repeats else reranker.network
 
     @cached_property
     def item_vectors(self) -> Array:
@@ -176,7 +225,8 @@ class ModelScorer(Scorer):
         return found
 
     def with_blend(self, blend: Blend) -> "ModelScorer":
-        return replace(self, model=replace(self.model, blend=blend))
+        """Return it with another blend, and so without the re-ranker, which corrects this one."""
+        return replace(self, model=replace(self.model, blend=blend, reranker=None))
 
     def query(self, users: Users) -> Query:
         """Return the users' query. The last one is cached, for a list's ratings and reasons."""
@@ -197,6 +247,9 @@ class ModelScorer(Scorer):
         self, query: Query, pairs: CsrMatrix, rng: np.random.Generator | None = None
     ) -> dict[str, MemberPrediction]:
         return {name: it.predict(query, pairs, rng) for name, it in self.model.raters.items()}
+
+    def _shared_predictions(self, query: Query, pairs: CsrMatrix) -> dict[str, MemberPrediction]:
+        return query.once("predictions", pairs, lambda: self.predictions(query, pairs))
 
     def blended(
         self, query: Query, pairs: CsrMatrix, predictions: dict[str, MemberPrediction]

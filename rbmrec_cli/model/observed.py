@@ -9,6 +9,7 @@ from rbmrec_cli.data.csr import Array, CsrMatrix
 from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.data.scale import Scale
 from rbmrec_cli.model.bias import DEFAULT_SHRINK, Bias, Shrink
+from rbmrec_cli.model.periods import Periods, RecentLogs
 from rbmrec_cli.model.rbm import Visibles
 from rbmrec_cli.model.units import Units
 
@@ -56,6 +57,27 @@ class Observed:
     def sequential(self) -> bool:
         """Whether the held-out interactions come later than these."""
         return self.split_method in _SEQUENTIAL_SPLITS
+
+    @property
+    def uses_order(self) -> bool:
+        """Whether order counts. It misleads about held-out items, which lie anywhere in it."""
+        return self.ordered and self.split_method != "new-items"
+
+    @property
+    def asks_about_past(self) -> bool:
+        """Whether held-out users ask at moments of their own, before the end of the data."""
+        return self.has_dates and self.held_back and self.split_method != "time"
+
+    @cached_property
+    def periods(self) -> Periods:
+        events = self.events
+        if not self.uses_order:
+            return Periods.of(events, np.zeros(events.size))
+        return Periods.of(events, np.asarray(events.times if self.has_dates else -events.mean_ages))
+
+    @cached_property
+    def recent_logs(self) -> RecentLogs:
+        return self.periods.recent_logs(past=self.asks_about_past)
 
     @cached_property
     def pairs(self) -> CsrMatrix:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -47,6 +47,9 @@ class NextCases:
 
     rows: CsrMatrix  # the values weigh each interaction as input ...
     importance: Array  # (interactions,) ... and these as a case
+    periods: Array  # (interactions,) the period of each ...
+    own_logs: Array  # (interactions, M) ... and its item's log recent counts before that period
+    period_counts: CsrMatrix  # items × periods, from which a batch works out its candidates' logs
     item_features: CsrMatrix  # items × features: x
     decays: Array  # (H,) λ
     damping: float  # s
@@ -56,6 +59,11 @@ class NextCases:
     dropout: float = 0.0  # the chance to lose an element of an input, ...
     input_dropout: float = 0.0  # ... a whole input, ...
     own_dropout: float = 0.0  # ... and an item's own weights for a batch, as if it were new
+
+    def where(self, keep: Array) -> "NextCases":
+        """Return the interactions that a mask keeps. The counts stay those of all."""
+        arrays = {name: getattr(self, name)[keep] for name in ("importance", "periods", "own_logs")}
+        return replace(self, rows=self.rows.where(keep), **arrays)
 
     def shuffled(self, rng: np.random.Generator) -> Array:
         """The interactions in order of time, and in a new order within each basket."""

@@ -54,7 +54,7 @@ class Settings(Options):
     )
     final_epochs: int = _derived(
         "Epochs at the end that learn from validation too.",
-        "3, or 0 with --epochs",
+        "1 to 3",
         min=0,
         max=_MOST_EPOCHS,
     )
@@ -90,5 +90,5 @@ class Settings(Options):
     sampled_items: int = _derived("Items that the choice and next RBMs draw in each batch.", min=1)
     valid_users: int = option(10_000, "Validate on at most this many users.", min=1)
     stack: Sequence[int] = option((), "Sizes of further layers, such as 64,32.", min=1)
-    refit: bool = option(False, "End by learning from the test part too, for serving.")
+    refit: bool = option(False, "Keep only weights that have learnt the test part.")
     seed: int = option(0, "For the weights and the chains.", min=0)

@@ -118,7 +118,7 @@ def by_recent_choices(scorer: ModelScorer, events: CsrMatrix, visitor: Users) ->
     logs = np.log((choosers + prior) / (users + _PRIOR_USERS)).astype(np.float32)
     blend = replace(scorer.model.blend, ranking={Lately.name: 1.0}, repeat_ranking=None)
     terms: dict[str, RankingTerm] = {Lately.name: Lately({}, {"logs": logs})}
-    return replace(scorer, model=replace(scorer.model, terms=terms, blend=blend))
+    return replace(scorer, model=replace(scorer.model, terms=terms, blend=blend, reranker=None))
 
 
 def _chances(scorer: ModelScorer, user: Users) -> Array:

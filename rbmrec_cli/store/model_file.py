@@ -2,7 +2,7 @@
 
 import json
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from rbmrec_cli.model.members.base import Member
 from rbmrec_cli.model.model import Model, ModelScorer
 from rbmrec_cli.model.problem import Tensors
 from rbmrec_cli.model.rbm import Rbm
+from rbmrec_cli.model.reranker import Network, Reranker
 from rbmrec_cli.model.terms import RATING_TERMS, TERMS
 from rbmrec_cli.model.terms.base import Term
 from rbmrec_cli.model.units import Units
@@ -26,6 +27,7 @@ from rbmrec_cli.store.datasets import dataset_from, dataset_header, dataset_tens
 from rbmrec_cli.store.tensor_file import TensorFile, write_file
 
 _UNITS = ("edges", "values", "phi", "log_prior")
+_NETWORKS = ("network", "repeat_network")
 _PREDICTIONS = ("ratings", "likes", "items")
 _OF_AN_UPDATE = (
     "parent", "added", "replaced", "skipped", "dropped", "before", "before_with_repeats",
@@ -73,6 +75,13 @@ class StoredModel:
         own = {name: self.summary[name] for name in _OF_AN_UPDATE}
         return [*self.curves["updates"], {"model": self.name, **own}]
 
+    @property
+    def learnt(self) -> Part:
+        """The last part that the serving weights have learnt. `scorer_before` may have others."""
+        if self.config["refit"] or self.model.tested:
+            return Part.TEST
+        return Part.VALID if self.config["final_epochs"] else Part.TRAIN
+
     def split_dataset(self) -> Dataset:
         """Its data, to train on afresh. What updates have added is in no split until now."""
         return refreshed(self.dataset) if self.updates else self.dataset
@@ -96,6 +105,7 @@ def write_model(path: Path, stored: StoredModel) -> None:
         "rbms": {name: constants for name, (_, constants) in rbms.items()},
         "terms": {name: term.constants for name, term in terms.items()},
         "blend": blend_json(model),
+        "tested": model.tested and blend_json(model.tested),
         "units": units and units.kind,
         "shrink": model.shrink,
         "mean": scorer.bias and scorer.bias.mean,
@@ -113,6 +123,12 @@ def write_model(path: Path, stored: StoredModel) -> None:
     parts: dict[str, Member | Term] = {**model.members, **terms}
     for name, part in parts.items():
         tensors |= prefixed(f"bound.{name}", part.bound)
+    tensors |= _reranker_tensors("reranker", model.reranker)
+    tensors |= prefixed("bound.reranker", model.reranker.bound if model.reranker else {})
+    if model.tested:
+        tensors |= _reranker_tensors("tested.reranker", model.tested.reranker)
+        for name, member in model.tested.members.items():
+            tensors |= prefixed(f"tested.rbm.{name}", member.weights)
     write_file(path, "model", header, {k: v for k, v in tensors.items() if v is not None})
 
 
@@ -139,8 +155,9 @@ def read_model(file: TensorFile, *, lazy: bool = False) -> StoredModel:
         # Copies, since the kernels would be compiled anew for read-only arrays.
         units = Units(header["units"], *(np.array(tensors[f"units.{name}"]) for name in _UNITS))
         bias = Bias(header["mean"], np.asarray(tensors["serving.item_bias"]), shrink)
-    blend = Blend(**{field: header["blend"][name] for name, field in _BLEND_FIELDS.items()})
+    blend = _blend(header["blend"])
     model = Model(members, terms, blend, dataset.scale, units, shrink, stacks, rating_terms)
+    model = _with_reranker_and_tested(model, header, tensors)
     popularity = np.asarray(tensors["serving.popularity"])
     return StoredModel(
         file.path.stem,
@@ -155,6 +172,35 @@ def read_model(file: TensorFile, *, lazy: bool = False) -> StoredModel:
 def blend_json(model: Model) -> dict[str, Any]:
     """Return a model's blend as its file and the commands' JSON have it."""
     return {name: getattr(model.blend, field) for name, field in _BLEND_FIELDS.items()}
+
+
+def _blend(stored: dict[str, Any]) -> Blend:
+    return Blend(**{field: stored[name] for name, field in _BLEND_FIELDS.items()})
+
+
+def _reranker_tensors(prefix: str, reranker: Reranker | None) -> Tensors:
+    tensors: Tensors = {}
+    for name in _NETWORKS:
+        if reranker and (network := getattr(reranker, name)):
+            tensors |= prefixed(f"{prefix}.{name}", network._asdict())
+    return tensors
+
+
+def _with_reranker_and_tested(model: Model, header: dict[str, Any], tensors: Tensors) -> Model:
+    def reranker(prefix: str) -> Reranker | None:
+        found = [under(f"{prefix}.{name}", tensors) for name in _NETWORKS]
+        plain, repeats = (Network(**arrays) if arrays else None for arrays in found)
+        return Reranker(plain, repeats, under(f"bound.{prefix}", tensors)) if any(found) else None
+
+    tested = None
+    if header.get("tested"):
+        members = {
+            name: type(member)(under(f"tested.rbm.{name}", tensors), member.constants)
+            for name, member in model.members.items()
+        }
+        blend = _blend(header["tested"])
+        tested = replace(model, members=members, blend=blend, reranker=reranker("tested.reranker"))
+    return replace(model, reranker=reranker("reranker"), tested=tested)
 
 
 def _from_format_1(header: dict[str, Any], tensors: Tensors) -> tuple[dict[str, Any], Tensors]:

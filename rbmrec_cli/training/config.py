@@ -57,7 +57,6 @@ PRESETS: dict[str, dict[str, Any]] = {
         "effort": 0.15,
         "keep": "last",  # so short a run is still gaining, and its validation is too rough to tell
         "weight_decay": 20.0,
-        "final_epochs": 0,
         "valid_users": 500,
     },
     "binary": _TEXTBOOK | {"units": "binary", "k": 10, "epochs": 10, "lr": 0.3, "momentum": 0.5},

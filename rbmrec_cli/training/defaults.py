@@ -55,7 +55,6 @@ def resolve(config: Config, observed: Observed, *, gpu: bool = False) -> tuple[S
             f"{train.size:,} ratings from {train.n_rows:,} users are too little to learn from: "
             "expect about what averages and popularity give."
         )
-    stops = config.epochs is None and not config.textbook
     batch = _batch_size(train, names)
     # A step follows a batch's sum, so a batch far larger than the default would overshoot.
     caution = math.sqrt(min(1, max(100, batch) / (config.batch_size or batch)))
@@ -75,7 +74,8 @@ def resolve(config: Config, observed: Observed, *, gpu: bool = False) -> tuple[S
         k=max(config.k_schedule, default=config.k),
         max_epochs=config.epochs or config.max_epochs or _max_epochs(train, config.effort),
         patience=config.patience or round(min(8, max(3, 3 * (5e5 / train.size) ** 0.4))),
-        final_epochs=_either(config.final_epochs, 3 * stops) or 3 * config.refit,
+        final_epochs=_either(config.final_epochs, _final_epochs(config, observed))
+        or 3 * config.refit,
         hidden=hidden,
         batch_size=config.batch_size or batch,
         lr=config.lr or _rounded(0.012 * caution * (192 / max(32, hidden)) ** 0.45),
@@ -141,6 +141,15 @@ def _check_memory(hidden: int, bytes_per_unit: int, stack: Sequence[int]) -> Non
 def _max_epochs(train: CsrMatrix, effort: float) -> int:
     """A larger set takes more steps in an epoch, and so needs fewer epochs."""
     return round(min(60, max(2, effort * max(8, 25 * (1e6 / train.size) ** 0.4))))
+
+
+def _final_epochs(config: Config, observed: Observed) -> int:
+    """Fewer in a short run, and where they come twice: for validation, then for the test part."""
+    if config.textbook:
+        return 0
+    if config.epochs or config.effort < 1:
+        return 1
+    return 2 if observed.sequential else 3
 
 
 def _batch_size(train: CsrMatrix, names: tuple[str, ...], factor: int = 1) -> int:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rbmrec_cli.data.csr import Array
+from rbmrec_cli.data.csr import Array, CsrMatrix
 from rbmrec_cli.evaluation import metrics
 from rbmrec_cli.evaluation.evaluator import TOP, Evaluator
 from rbmrec_cli.model.blend import POPULARITY, Blend, log
@@ -34,13 +34,25 @@ def fit_ranking(scorer: ModelScorer, evaluator: Evaluator) -> Blend:
     return replace(blend, repeat_ranking=_fitted(scorer, evaluator))
 
 
+def sampled_blocks(evaluator: Evaluator) -> list[Array]:
+    """Return blocks of the users who have something to find: fewer, on a huge catalogue."""
+    width = evaluator.held_out.n_columns
+    stride = math.ceil(len(evaluator.ranked) / max(_LEAST_USERS, _CELLS // width))
+    users = evaluator.ranked[:: stride or 1]
+    return [users[at] for at in blocks(len(users), width)]
+
+
+def gains(items: Array, liked: CsrMatrix) -> Array:
+    """Weigh each hit as nDCG does: for less, where its user has more to find."""
+    ideal = np.cumsum(1 / np.log2(np.arange(TOP) + 2))[liked.lengths.clip(1, TOP) - 1]
+    return (metrics.hits(items, liked) / ideal[:, None]).astype(np.float32)
+
+
 def _fitted(scorer: ModelScorer, evaluator: Evaluator) -> dict[str, float]:
     model = scorer.model
     first = model.blend.ranking | ({_LIKE: model.blend.like_power} if model.raters else {})
-    names, width = list(first), len(scorer.popularity)
-    stride = math.ceil(len(evaluator.ranked) / max(_LEAST_USERS, _CELLS // width))
-    users = evaluator.ranked[:: stride or 1]
-    pools = [_pool(scorer, evaluator, users[at], names) for at in blocks(len(users), width)]
+    names = list(first)
+    pools = [_pool(scorer, evaluator, rows, names) for rows in sampled_blocks(evaluator)]
     if not any(len(regressors) for regressors, _, _ in pools):
         return model.blend.ranking
     regressors, filled, targets = map(np.concatenate, zip(*pools, strict=True))
@@ -71,9 +83,7 @@ def _pool(
         regressors[pool.filled, column] = own.at(pairs, scorer.ops)
     if (likes := scorer.likes(query, pool)) is not None:
         regressors[..., -1] = log(likes)
-    # A hit counts as it does in nDCG: for less, where its user has more to find.
-    ideal = np.cumsum(1 / np.log2(np.arange(TOP) + 2))[liked.lengths.clip(1, TOP) - 1]
-    targets = (metrics.hits(pool.items, liked) / ideal[:, None]).astype(np.float32)
+    targets = gains(pool.items, liked)
     found = targets.any(1)
     return regressors[found], pool.filled[found], targets[found]
 

@@ -52,8 +52,11 @@ def checked(
 
 def unsound(model: Model, observed: Observed, ops: MatrixOps) -> dict[str, str]:
     """Return the members that fit their own data too badly, each with its figures."""
-    scorer = replace(model, terms={}, rating_terms={}).bind(observed, ops)
+    scorer = replace(model, terms={}, rating_terms={}, reranker=None).bind(observed, ops)
     filled = np.flatnonzero(observed.events.lengths)
+    if observed.has_dates and observed.sequential:  # a ranker answers for now, not for long ago
+        last_times = np.asarray(observed.events.times)[observed.events.indptr[filled + 1] - 1]
+        filled = np.sort(filled[np.argsort(last_times, kind="stable")[-_USERS:]])
     count = len(next(blocks(min(_USERS, len(filled)), observed.n_items)))
     users = Users.of(observed.pairs, filled[np.arange(count) * len(filled) // count])
     n_items = int(np.count_nonzero(observed.pairs.column_counts))
@@ -101,6 +104,9 @@ def _unsound_rankers(scorer: ModelScorer, users: Users, n_items: int) -> dict[st
 
 
 def _without(model: Model, names: list[str]) -> Model:
+    if not names:
+        return model
+
     def zeroed(weights: dict[str, float]) -> dict[str, float]:
         return {name: 0.0 if name in names else weight for name, weight in weights.items()}
 
@@ -117,4 +123,4 @@ def _without(model: Model, names: list[str]) -> Model:
         repeat_ranking=blend.repeat_ranking and ranked(blend.repeat_ranking),
         like_power=0.0 if model.raters and {*model.raters} <= {*names} else blend.like_power,
     )
-    return replace(model, blend=blend)
+    return replace(model, blend=blend, reranker=None)

@@ -4,6 +4,8 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.evaluation.evaluator import Evaluator, Metrics, Predictions
 from rbmrec_cli.model.bias import Bias
@@ -11,7 +13,8 @@ from rbmrec_cli.model.members import KINDS
 from rbmrec_cli.model.members.base import Member, Ranker, Rater
 from rbmrec_cli.model.model import Model, ModelScorer
 from rbmrec_cli.model.observed import Observed
-from rbmrec_cli.model.problem import Tensors
+from rbmrec_cli.model.problem import Problem, Tensors
+from rbmrec_cli.model.reranker import Reranker
 from rbmrec_cli.model.settings import Settings
 from rbmrec_cli.model.terms import RATING_TERMS, TERMS
 from rbmrec_cli.model.units import Units
@@ -20,6 +23,7 @@ from rbmrec_cli.training import defaults, soundness
 from rbmrec_cli.training.backend import Backend
 from rbmrec_cli.training.config import Config
 from rbmrec_cli.training.fit_blend import default_blend, fit_blend, fit_novelty
+from rbmrec_cli.training.fit_reranker import examples, fit_reranker
 from rbmrec_cli.training.learner import Learner, Progress
 from rbmrec_cli.training.stacking import train_stack
 from rbmrec_cli.training.validation import Validation
@@ -122,21 +126,48 @@ class Trainer:
             scorer = scorer.with_blend(fit_novelty(scorer))
         model = scorer.model.without_unused_terms()
         predictions = self.evaluator.predict(scorer, STORED_TOP)
-        observed, earlier, parts = self.observed, {}, self.dataset.parts
+        metrics, observed = self.evaluator.score(predictions).metrics, self.observed
+        blend, held_out = model.blend, []
+        if config.final_epochs and observed.sequential and model.rankers and not config.textbook:
+            model = replace(model, reranker=Reranker().bind(observed))
+            held_out.append(examples(replace(scorer, model=model), self.evaluator))
+            model = replace(model, reranker=fit_reranker(held_out, config.seed))
         # The run is over, and their memory is needed.
         del self.learners, self.validation, self.observed, self._bound, self._empty, scorer
 
-        unlearnt = (parts if config.refit else parts[parts < Part.TEST]) > Part.TRAIN
+        last = Part.TEST if config.refit else Part.VALID
+        model, observed = self._learnt(model, observed, Part.VALID, last, best_epoch)
+        has_newer = observed.sequential and last < Part.TEST and Part.TEST in self.dataset.parts
+        if config.final_epochs and has_newer and not config.textbook:
+            tested = model
+            if held_out and model.blend is blend:  # else a member has left it, as unsound
+                scorer = replace(model, reranker=Reranker()).bind(observed, self.ops)
+                evaluator = Evaluator.of(self.dataset, Part.TEST, config.valid_users)
+                held_out.append(examples(scorer, evaluator))
+                model = replace(model, reranker=fit_reranker(held_out, config.seed))
+            epochs = {name: epoch + config.final_epochs for name, epoch in best_epoch.items()}
+            model, observed = self._learnt(model, observed, Part.TEST, Part.TEST, epochs)
+            model = replace(model, tested=tested)
+        model, stack_losses = train_stack(model, observed, config, self.backend)
+        return Trained(model, predictions, metrics, best_epoch, stack_losses)
+
+    def _learnt(
+        self, model: Model, observed: Observed, first: Part, last: Part, epochs: Mapping[str, int]
+    ) -> tuple[Model, Observed]:
+        """Run the final epochs, which add the parts from `first` to `last`, and check the weights.
+
+        Returns the model, and the data that it has now learnt.
+        """
+        config, parts, earlier = self.config, self.dataset.parts, {}
+        unlearnt = parts[parts <= last] >= first
         if config.final_epochs and unlearnt.any():
-            observed = model.observed(self.dataset, None if config.refit else Part.TEST)
+            observed = model.observed(self.dataset, None if last == Part.TEST else Part.TEST)
             observed, earlier = replace(observed, unlearnt=unlearnt), model.members
-            model = continued(model, observed, self.settings, config.seed, self.backend, best_epoch)
+            model = continued(model, observed, self.settings, config.seed, self.backend, epochs)
         if not config.textbook:
             model, notes = soundness.checked(model, earlier, observed, self.ops)
-            self.notes += notes
-        model, stack_losses = train_stack(model, observed, config, self.backend)
-        metrics = self.evaluator.score(predictions).metrics
-        return Trained(model, predictions, metrics, best_epoch, stack_losses)
+            self.notes += [note for note in notes if note not in self.notes]
+        return model, observed
 
     def _learner(self, name: str) -> Learner:
         progress = self.checkpoint.members.get(name)
@@ -189,11 +220,14 @@ def learner(
     seed: int,
     backend: Backend,
     progress: Progress | None = None,
+    problem: Problem | None = None,
 ) -> Learner:
     kind = KINDS[name]
     flags = [flag(setting) for setting in kind.reads if setting.endswith(("lr", "weight_decay"))]
     remedy = f"Lower {' or '.join(flags)}." if flags else ""
-    return Learner(name, kind.problem(observed, settings), seed, backend, progress, remedy)
+    return Learner(
+        name, problem or kind.problem(observed, settings), seed, backend, progress, remedy
+    )
 
 
 def continued(
@@ -207,8 +241,10 @@ def continued(
     """Train for `settings.final_epochs` more on `observed`, after the members' `epochs`."""
 
     def member(name: str) -> Member:
-        progress = Progress.at(model.members[name].weights, epochs[name])
-        own = learner(name, observed, settings, seed, backend, progress)
+        problem = KINDS[name].problem(observed, settings)
+        weights = model.members[name].grown(problem.start(np.random.default_rng(seed)))
+        progress = Progress.at(weights, epochs[name])
+        own = learner(name, observed, settings, seed, backend, progress, problem)
         for _ in range(settings.final_epochs):
             own.learn(settings.k)
         return KINDS[name](own.progress.average, own.problem.constants)

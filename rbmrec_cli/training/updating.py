@@ -35,7 +35,7 @@ def updated(
 ) -> tuple[Model, list[str]]:
     """Learn new interactions, and return the new model and any notes.
 
-    The blend, the rating levels and the stacks stay as they are.
+    The blend, the re-ranker, the rating levels and the stacks stay as they are.
 
     Args:
         model: The model to start from.
@@ -60,7 +60,7 @@ def updated(
             learner.learn(settings.k, rows)
             progress = learner.progress
         learnt[name] = type(member)(progress.weights, problem.constants)
-    model = replace(model, members=learnt).with_new_items(observed, ops)
+    model = replace(model, members=learnt, tested=None).with_new_items(observed, ops)
     if settings.textbook or not passes:
         return model, []
     return soundness.checked(model, grown, observed, ops)
@@ -105,8 +105,7 @@ class _NewInteractions:
         first = np.full(histories.n_rows, histories.size + _CONTEXT)
         np.minimum.at(first, rows[at], at)
         kept = np.arange(histories.size) >= first[rows] - _CONTEXT
-        importance = cases.importance[kept] * is_case[kept]
-        return replace(cases, rows=histories.where(kept), importance=importance)
+        return replace(cases, importance=cases.importance * is_case).where(kept)
 
 
 def _slower(rule: Rule) -> Rule:

@@ -12,6 +12,7 @@ from rbmrec_cli.model.matrix_ops import MatrixOps
 from rbmrec_cli.model.members.next import Next
 from rbmrec_cli.model.model import Model
 from rbmrec_cli.model.observed import Observed
+from rbmrec_cli.model.periods import DECAYS, OFFSET
 from rbmrec_cli.model.problem import inclusion
 from rbmrec_cli.model.scorer import Users
 from rbmrec_cli.training import defaults
@@ -23,7 +24,7 @@ HIDDEN, ITEMS = 3, 7
 DISTINCT = [[0, 1, 2, 3, 4], [5, 2, 0], [6], [3, 6, 1, 5]]
 REPEATED = [[0, 1, 0, 3, 1], [5, 5, 2], [6], [3, 6, 4, 3]]
 FEATURES = [[0], [0, 1], [], [2], [1, 2], [0, 2], [1]]
-LEARNT = ("own", "t", "u", "b", "c", "g")
+LEARNT = ("own", "t", "u", "b", "c", "g", "alpha")
 NUMBA = Backend()
 TORCHES = [
     pytest.param(Backend("torch"), id="torch"),
@@ -50,9 +51,11 @@ class Tiny:
         rng, self.histories = np.random.default_rng(0), histories or [DISTINCT, REPEATED][repeats]
         size = sum(map(len, self.histories))
         weights = rng.uniform(0.5, 4, size).astype("f4") if repeats else None
-        events = rows_of(self.histories, ITEMS, times=np.arange(size, dtype=float), weights=weights)
+        # Histories overlap in time, and each day is a period.
+        days = np.concatenate([np.arange(len(it)) + n % 3 for n, it in enumerate(self.histories)])
+        events = rows_of(self.histories, ITEMS, times=days.astype(float), weights=weights)
         x = rows_of(FEATURES, 3) if features else None
-        self.observed = Observed(events, x, ordered=True, repeats=repeats)
+        self.observed = Observed(events, x, ordered=True, has_dates=True, repeats=repeats)
         settings, _ = defaults.resolve(Config.of(members="next", hidden=hidden), self.observed)
         problem = Next.problem(self.observed, settings)
         self.constants, self.rule = problem.constants | {"length": 2.0}, problem.rule
@@ -77,6 +80,16 @@ class Tiny:
         w = parameters["own"] + torch.tensor(x) @ parameters["t"]
         return self.cases.length * w / w.norm(dim=1, keepdim=True)
 
+    def biases(self, parameters, day):
+        """b(t)"""
+        events, counts = self.observed.events, np.zeros((len(DECAYS), ITEMS))
+        for item, then, strength in zip(
+            events.indices, events.times, events.strengths, strict=True
+        ):
+            if then < day:
+                counts[:, item] += strength * DECAYS.astype(float) ** (day - 1 - then)
+        return parameters["b"] + parameters["alpha"] @ torch.tensor(np.log(OFFSET + counts))
+
     def drive(self, parameters, history, amounts):
         """d"""
         if not history:
@@ -93,7 +106,8 @@ class Tiny:
             amounts = events.strengths[span]
             for at, item in enumerate(history):
                 h = torch.sigmoid(self.drive(parameters, history[:at], amounts[:at]))
-                logits = parameters["b"] + self.rows(parameters) @ (h - 0.5)
+                b = self.biases(parameters, events.times[span][at])
+                logits = b + self.rows(parameters) @ (h - 0.5)
                 allowed = [i for i in range(ITEMS) if self.cases.repeats or i not in history[:at]]
                 total = total + float(amounts[at]) * (logits[item] - logits[allowed].logsumexp(0))
         found = torch.autograd.grad(total, list(parameters.values()), materialize_grads=True)
@@ -103,7 +117,8 @@ class Tiny:
         """p(v, h) after a history, by enumeration: (items, 2^H), and the 2^H states."""
         parameters, hs = self.parameters(), np.array(list(product([0.0, 1.0], repeat=HIDDEN)))
         w, d = self.rows(parameters), self.drive(parameters, history, np.ones(len(history)))
-        odds = np.exp(self.weights["b"][:, None] + w.detach().numpy() @ (hs - 0.5).T)
+        b = self.biases(parameters, self.observed.events.times[-1]).detach().numpy()
+        odds = np.exp(b[:, None] + w.detach().numpy() @ (hs - 0.5).T)
         odds *= np.exp(hs @ d.detach().numpy())
         odds[history] = 0
         return odds / odds.sum(), hs
@@ -126,11 +141,12 @@ class Tiny:
         return self.statistics(backend, importance=importance, **cases)
 
     def served(self, histories):
-        """The member, and its query of some histories."""
+        """The member, and its query of some histories on the day of the last interaction."""
         blend = default_blend(["next"], [], self.observed)
         model = Model({"next": Next(self.weights, self.constants)}, {}, blend, None, None, (0, 0))
-        scorer = model.bind(self.observed, MatrixOps())
-        return scorer.model.members["next"], scorer.query(Users.new(histories))
+        scorer = model.bind(replace(self.observed, held_back=True), MatrixOps())
+        users = replace(Users.new(histories), query_time=self.observed.events.times[-1:])
+        return scorer.model.members["next"], scorer.query(users)
 
 
 def flat(tensors):
@@ -140,7 +156,7 @@ def flat(tensors):
 @engines
 def test_undamped_the_way_down_is_the_conditional_of_the_energy(backend):
     """Huge hidden biases hold h at one state, so that b's statistic is [v = v0] − p(v | h)."""
-    tiny = Tiny([[4, 1, 2]], features=True)
+    tiny = Tiny([[3, 0, 0, 5], [4, 1, 2]], features=True)
     joint, hs = tiny.joint([4, 1])
     for h, given_h in zip(hs, (joint / joint.sum(0)).T, strict=True):
         tiny.weights["c"] = (60 * (h - 0.5)).astype("f4")
@@ -208,8 +224,9 @@ def test_an_item_that_plays_new_learns_through_its_features_alone(backend):
 @variants
 def test_the_scorer_predicts_what_training_does(backend, features, repeats):
     history = [DISTINCT, REPEATED][repeats][0]
-    tiny = Tiny([history], features=features, repeats=repeats)
-    past = tiny.observed.events.where(tiny.observed.events.ages > 0)
+    tiny = Tiny([[6, 4, 2, 5, 1], history], features=features, repeats=repeats)
+    own = tiny.observed.events.take(np.array([1]))
+    past = own.where(own.ages > 0)
     member, query = tiny.served(past)
     d = tiny.drive(tiny.parameters(), history[:-1], past.strengths).detach()
     assert member.user_activations(query)[0] == pytest.approx(torch.sigmoid(d).numpy(), abs=1e-5)

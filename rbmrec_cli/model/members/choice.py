@@ -26,6 +26,7 @@ from rbmrec_cli.model.settings import Settings
 _MOMENTUM = 0.9  # without it, popular items' weights oscillate under long chains
 _GAIN_OFFSET, _GAIN_POWER = 5, -0.75
 _SHIFT_ROUNDS = 4  # at most
+_LONG_HISTORY = 30  # items
 
 
 class Choice(Ranker):
@@ -35,7 +36,10 @@ class Choice(Ranker):
 
     @classmethod
     def is_default(cls, observed: Observed) -> bool:
-        return observed.split_method not in ("latest", "leave-one-out", "new-items")
+        """Beside the next RBM, it pays only on long dated histories."""
+        if observed.sequential:
+            return observed.has_dates and observed.pairs.mean_length >= _LONG_HISTORY
+        return observed.split_method != "new-items"
 
     @classmethod
     def size(cls, observed: Observed) -> int:

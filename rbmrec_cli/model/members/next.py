@@ -4,10 +4,13 @@ Its one softmax visible unit is the item that comes next. `age` is 0 for the new
 
     W_i          = own_i + Σ_f x_if T_f, scaled to a fixed length
     d_j          = c_j + g_j n_j^−½ Σ_history a λ_j^age (W_ij + U_ij)     n_j = Σ_history a λ_j^age
+    b_i(t)       = b_i + Σ_m α_m log(offset + item i's count before t, with the half-life τ_m)
     p(h_j | v=i) = σ(d_j + s W_ij)
-    p(v=i | h)   ∝ exp(b_i + W_i · (h − ½))
+    p(v=i | h)   ∝ exp(b_i(t) + W_i · (h − ½))
 
-To predict, h = σ(d). Taylor, Hinton and Roweis (2006) conditioned an RBM on the past in this way.
+The visible biases follow what everyone chose lately, so the hidden units learn how a person differs
+from the others of their day. To predict, h = σ(d). Taylor, Hinton and Roweis (2006) conditioned
+an RBM on the past in this way.
 """
 
 from dataclasses import replace
@@ -22,6 +25,7 @@ from rbmrec_cli.model.logits import Logits
 from rbmrec_cli.model.matrix_ops import MatrixOps
 from rbmrec_cli.model.members.base import Ranker
 from rbmrec_cli.model.observed import Observed
+from rbmrec_cli.model.periods import DECAYS, moment_of
 from rbmrec_cli.model.problem import EMPTY, Adagrad, NextCases, Problem, Tensors, inclusion
 from rbmrec_cli.model.query import Query
 from rbmrec_cli.model.rbm import sigmoid
@@ -34,7 +38,7 @@ _HALF_LIVES = (0.7, 30.0)  # in interactions
 _LENGTH = 6.0  # of each row of W
 _DAMPING = 0.1  # s
 _SPREAD, _FIRST_POPULARITY, _FIRST_GAIN = 0.05, 0.3, 0.7
-_LR_SCALE = {"own": 1.0, "t": 1.0, "u": 10.0, "b": 1.0, "c": 1.0, "g": 0.7}
+_LR_SCALE = {"own": 1.0, "t": 1.0, "u": 10.0, "b": 1.0, "c": 1.0, "g": 0.7, "alpha": 0.5}
 _RETENTION, _EPSILON = 0.99, 1e-4
 _INPUT_DROPOUT_SHARE, _OWN_DROPOUT = 0.3, 0.3
 _AVERAGE = 3.0  # epochs
@@ -57,8 +61,7 @@ class Next(Ranker):
     @classmethod
     def problem(cls, observed: Observed, settings: Settings) -> Problem:
         events, x, hidden = observed.events, observed.feature_weights, settings.next_hidden
-        # A held-out item lies anywhere in its users' histories, so there order would mislead.
-        ordered = observed.ordered and observed.split_method != "new-items"
+        ordered, periods = observed.uses_order, observed.periods
         if not ordered:  # then each history is one basket
             events = replace(events, times=np.zeros(events.size))
         counts, half_lives = events.column_counts, list(_HALF_LIVES)
@@ -66,6 +69,9 @@ class Next(Ranker):
         cases = NextCases(
             events.with_values(events.strengths),
             events.strengths * _emphasis(observed),
+            periods.of_events,
+            periods.own_logs(events.indices),
+            periods.counts,
             x,
             _decays(half_lives, hidden),
             _DAMPING,
@@ -83,13 +89,15 @@ class Next(Ranker):
                 for rows in (observed.n_items, x.n_columns)
             )
             own[counts == 0] = 0
+            first_b = 0 if periods.counts.size else _FIRST_POPULARITY  # α stands for popularity
             weights = {
                 "own": own,
                 "t": t,
                 "u": np.zeros_like(own),
-                "b": (_FIRST_POPULARITY * np.log1p(counts)).astype(np.float32),
+                "b": (first_b * np.log1p(counts)).astype(np.float32),
                 "c": np.zeros(hidden, np.float32),
                 "g": np.full(hidden, _FIRST_GAIN, np.float32),
+                "alpha": np.full(len(DECAYS), 1 / len(DECAYS), np.float32),
             }
             return weights | {f"{n}_squares": np.zeros(len(it), "f4") for n, it in weights.items()}
 
@@ -102,7 +110,23 @@ class Next(Ranker):
             observed.feature_weights, np.asarray(self.weights["t"]), ops
         )
         w *= self.constants["length"] / np.sqrt(np.vecdot(w, w) + np.float32(1e-12))[:, None]
-        return replace(self, bound={"w": w})
+        if "alpha" not in self.weights:  # as in a model of format 2
+            return replace(self, bound={"w": w})
+        moments, logs = observed.recent_logs
+        b = self.weights["b"] + np.einsum("m,smi->si", self.weights["alpha"], logs)
+        return replace(self, bound={"w": w, "b": b, "moments": moments})
+
+    def grown(self, first: Tensors) -> Tensors:
+        """An item that had no interaction starts afresh.
+
+        Scaling a row of zeros to its length has a vast gradient, which Adagrad would never forget.
+        """
+        first["alpha"][:] = 0  # if it had none, its b has learnt popularity already
+        fresh = first["own"].copy()
+        weights = super().grown(first)
+        is_blank = ~weights["own"].any(1)
+        weights["own"][is_blank] = fresh[is_blank]
+        return weights
 
     def with_new_items(self, observed: Observed, ops: MatrixOps) -> Self:
         b = imputed(self.weights["b"][:, None], observed, ops)
@@ -110,7 +134,10 @@ class Next(Ranker):
 
     def logits(self, query: Query) -> Logits:
         hidden = query.once(self.name, self, lambda: self.user_activations(query) - np.float32(0.5))
-        return Logits(np.asarray(self.weights["b"]), ((hidden, self.item_vectors()),))
+        b = np.asarray(self.bound.get("b", self.weights["b"]))
+        if "moments" in self.bound:
+            b = b[moment_of(np.asarray(self.bound["moments"]), query.users.query_time)]
+        return Logits(b, ((hidden, self.item_vectors()),))
 
     def user_activations(self, query: Query) -> Array:
         """Return σ(d). The items of a basket share the weight of its places evenly."""

@@ -10,6 +10,7 @@ from rbmrec_cli.data.csr import Array, CsrMatrix
 from rbmrec_cli.model.logits import Logits
 from rbmrec_cli.model.matrix_ops import MatrixOps
 from rbmrec_cli.model.observed import Observed
+from rbmrec_cli.model.periods import moment_of
 from rbmrec_cli.model.query import Query
 from rbmrec_cli.model.terms.base import RankingTerm
 
@@ -26,7 +27,7 @@ class Trend(RankingTerm):
     With dates, the half-life is in days. With order alone, it is in places of a history.
     """
 
-    name, weight = "trend", 0.8
+    name, weight = "trend", 0.3
 
     @classmethod
     def of(cls, observed: Observed) -> Self | None:
@@ -38,8 +39,7 @@ class Trend(RankingTerm):
     def bind(self, observed: Observed, ops: MatrixOps) -> Self:
         events, half_life = observed.events, self.constants["half_life"]
         if observed.has_dates:
-            past = observed.held_back and observed.split_method != "time"
-            recent = RecentCounts.of(events, half_life, past=past)
+            recent = RecentCounts.of(events, half_life, past=observed.asks_about_past)
         else:
             recent = RecentCounts.by_order(events, half_life)
         logs = np.log(recent.counts + np.float32(self.constants["offset"]))
@@ -83,9 +83,7 @@ class RecentCounts:
 
     def at(self, query_time: Array | None) -> Array:
         """(users, items), as of the last moment up to each of `query_time`. For None, (items,)."""
-        if query_time is None or not len(self.moments):
-            return self.counts[-1]
-        return self.counts[(np.searchsorted(self.moments, query_time, side="right") - 1).clip(0)]
+        return self.counts[moment_of(self.moments, query_time)]
 
 
 def best_half_life(events: CsrMatrix, offset: float) -> int:

@@ -31,13 +31,16 @@ def run_chains(
     starts: Array,  # (users + 1,) into the arrays of cases
     entries: Array,  # (B,) each case's place in the training matrix, which keys its dropout
     items: Array,  # (B,) its item, ...
-    slots: Array,  # ... and that item's row of `w` and `b`
+    slots: Array,  # ... and that item's row of `w`
     amounts: Array,  # (B,) its weight as an input ...
     importance: Array,  # ... and as a case
     w: Array,  # (M, H): the C candidates, and then the batch's other items
-    b: Array,  # (M,)
+    own_biases: Array,  # (B,) b(t) of each case's item
     across: Array,  # (H, C): the candidates' rows of `w`, transposed
     bias_logits: Array,  # (1, C): their b, less the log of their chance to be drawn
+    logs: Array,  # (P · len(α), C): their log recent counts before each period
+    alpha: Array,
+    periods: Array,  # (B,)
     u: Array,  # (items, H)
     units: Array,  # (3, H): c, g and λ
     damping: f32,
@@ -50,6 +53,7 @@ def run_chains(
     ends: Array,  # out: (B, H) p(h | v) − ½ at the end of the chain, and not times importance
     targets: Array,  # out: (B, H) the statistic of the true item's W ...
     misses: Array,  # out: (B,) ... and of its b: 1 − q
+    of_logs: Array,  # out: (B, len(α)) the candidates' part of the statistic of α
     inputs: Array,  # out: (B, H) the statistic of W + U, from the later cases conditioned on it
     sums: Array,  # out: (users · 2, H) the statistics of c and g
     scratch: Array,  # (3, B, H)
@@ -67,6 +71,8 @@ def run_chains(
         _copy(open_logits, 0, bias_logits, 0)
         for t in range(starts[user], starts[user + 1]):
             _copy(q, t, open_logits, 0)
+            for m in range(len(alpha)):
+                mix(q, t, f32(1), logs, periods[t] * len(alpha) + m, alpha[m])
             if slots[t] < q.shape[1]:  # the true item has a place of its own in the softmax
                 q[t, slots[t]] = RULED_OUT
                 open_logits[0, slots[t]] += f32(RULED_OUT) * f32(not repeats)
@@ -84,9 +90,12 @@ def run_chains(
     for low in range(starts[first], starts[last], _CASES):
         at = slice(low, min(low + _CASES, starts[last]))
         _chains(
-            drives[at], slots[at], importance[at], w, b, across, damping, k, q[at], ends[at],
-            targets[at], misses[at],
+            drives[at], slots[at], importance[at], w, own_biases[at], across, damping, k, q[at],
+            ends[at], targets[at], misses[at],
         )  # fmt: skip
+        for t in range(at.start, at.stop):
+            for m in range(len(alpha)):
+                of_logs[t, m] = dot(q, t, logs, periods[t] * len(alpha) + m)
 
     for user in range(first, last):
         for j in range(0, w.shape[1], LANES):
@@ -112,7 +121,7 @@ def _dropped(out: Array, amount: f32, dropout: f32, input_dropout: f32, key: np.
 
 @helper
 def _chains(
-    drives: Array, slots: Array, importance: Array, w: Array, b: Array, across: Array,
+    drives: Array, slots: Array, importance: Array, w: Array, own_biases: Array, across: Array,
     damping: f32, k: int, q: Array, ends: Array, targets: Array, misses: Array,
 ) -> None:  # fmt: skip
     """CD-k for some cases. `q` comes in as their bias logits, and d goes out as Δd."""
@@ -128,7 +137,7 @@ def _chains(
             _copy(q, t, bias_logits, t)
         add_product(q, ends, across)
         for t in range(len(q)):
-            misses[t] = _softmax(q, t, b[slots[t]] + dot(ends, t, w, slots[t]))
+            misses[t] = _softmax(q, t, own_biases[t] + dot(ends, t, w, slots[t]))
             for j in range(0, w.shape[1], LANES):
                 store(visible, t, j, (f32(1) - misses[t]) * load(w, slots[t], j))
         add_product(visible, q, w[: q.shape[1]])

@@ -7,6 +7,7 @@ import numpy as np
 
 from rbmrec_cli.data.csr import Array, CsrMatrix, offsets
 from rbmrec_cli.data.ordering import hashed
+from rbmrec_cli.model.periods import DECAYS, OFFSET
 from rbmrec_cli.model.problem import Adagrad, NextCases, Tensors
 from rbmrec_cli.training.engines.numba import next_rows
 from rbmrec_cli.training.engines.numba.jit import padded_copy, shares, whole, zeros
@@ -58,8 +59,10 @@ class CpuNextEngine:
             features.indices.astype("u4"),
             np.array(features.values[:, None]),
         )
+        counts = cases.period_counts
+        self._counts = np.array(counts.indptr), np.array(counts.indices), np.array(counts.values)
         self._slots = np.zeros(cases.rows.n_columns, np.int64)
-        self._key, self._memory = np.uint64(0), zeros(0)
+        self._key, self._memory, self._table = np.uint64(0), zeros(0), zeros(0)
         self._compile()
 
     def batches(self, batches: Sequence[Array], key: int, length: float = 1.0) -> Iterator[Batch]:
@@ -85,16 +88,19 @@ class CpuNextEngine:
         bias_logits[0, : len(candidates)] = b[: len(candidates)] - np.log(
             cases.inclusion[candidates]
         )
+        logs, own_logs = self._logs(candidates, count), cases.own_logs[entries]
+        own_biases = b[slots] + np.einsum("nm,m->n", own_logs, weights["alpha"])
+        of_logs = np.empty_like(own_logs)
         units = padded_copy(np.array([weights["c"], weights["g"], cases.decays]), TILE)
         q, arrays = self._arrays(len(entries), count, w.shape[1])
         (ends, targets, inputs), misses = arrays[:3], np.empty(len(entries), f32)
         sums = zeros(2 * (len(starts) - 1), w.shape[1])
         run_chains(
             shares(starts), starts, entries, items, slots, cases.rows.values[entries],
-            cases.importance[entries], w, b, padded_copy(w[:count].T), bias_logits,
-            weights["u"], units,
+            cases.importance[entries], w, own_biases, padded_copy(w[:count].T), bias_logits,
+            logs, weights["alpha"], cases.periods[entries], weights["u"], units,
             f32(cases.damping), f32(cases.dropout), f32(cases.input_dropout), cases.repeats, k,
-            self._key, q, ends, targets, misses, inputs, sums, arrays[3:],
+            self._key, q, ends, targets, misses, of_logs, inputs, sums, arrays[3:],
         )  # fmt: skip
         next_rows.collect(slots, q, ends, targets, inputs, w, scales, length, of_rows, of_u)
 
@@ -109,6 +115,7 @@ class CpuNextEngine:
             "b": (touched[real], of_b[real]),
             "c": (every, sums[0::2, : self._hidden].sum(0)),
             "g": (every, sums[1::2, : self._hidden].sum(0)),
+            "alpha": (np.arange(len(DECAYS)), (misses[:, None] * own_logs + of_logs).sum(0)),
         }
         return Statistics(tensors, misses.sum(keepdims=True, dtype=float))
 
@@ -150,6 +157,14 @@ class CpuNextEngine:
         others = np.unique(items[slots[items] < 0])
         slots[others] = count + np.arange(len(others))
         return np.concatenate([np.resize(candidates, count), others]), slots[items], count
+
+    def _logs(self, candidates: Array, count: int) -> Array:
+        """(P · M, C): the candidates' log recent counts before each period."""
+        shape = self.cases.period_counts.n_columns * len(DECAYS), count
+        if self._table.shape != shape:
+            self._table = zeros(*shape)
+        next_rows.running_counts(candidates, *self._counts, DECAYS, f32(OFFSET), self._table)
+        return np.log(self._table, out=self._table)
 
     def _arrays(self, cases: int, count: int, width: int) -> tuple[Array, Array]:
         """Room for (B, C) and (6, B, H), which is reused: fresh pages would cost as much again."""

@@ -5,7 +5,7 @@ import numpy as np
 from rbmrec_cli.data.csr import Array
 from rbmrec_cli.training.engines.numba.jit import kernel
 from rbmrec_cli.training.engines.numba.linear import add_product, add_rows, dot, mix
-from rbmrec_cli.training.engines.numba.simd import f32, u64
+from rbmrec_cli.training.engines.numba.simd import LANES, f32, load, splat, store, u64
 from rbmrec_cli.training.engines.numba.threads import spread, this_call
 
 _TINY = 1e-12
@@ -34,6 +34,35 @@ def compose(
         add_rows(w, slot, t, 0, indices, values, u64(indptr[item]), u64(indptr[item + 1]))
         scales[slot] = length / np.sqrt(dot(w, slot, w, slot) + f32(_TINY))
         mix(w, slot, scales[slot], w, slot, f32(0))
+
+
+@kernel
+def running_counts(
+    thread: int,
+    threads: int,
+    items: Array,  # the candidates
+    indptr: Array,  # these three are items × periods
+    periods: Array,
+    counts: Array,
+    decays: Array,  # (M,)
+    offset: f32,
+    out: Array,  # (P · M, C) the offset plus each candidate's decayed count before each period
+) -> None:
+    """A thread has whole vectors of candidates. The offset keeps the counts from denormals."""
+    if spread(thread, threads, this_call()):
+        return
+    half_lives, vectors = len(decays), out.shape[1] // LANES
+    added = np.empty((len(out) // half_lives, LANES), np.float32)
+    for vector in range(thread * vectors // threads, (thread + 1) * vectors // threads):
+        added[:], first = 0, vector * LANES
+        for slot in range(first, min(first + LANES, len(items))):
+            for at in range(indptr[items[slot]], indptr[items[slot] + 1]):
+                added[periods[at], slot - first] = counts[at]
+        for m in range(half_lives):
+            count, rest = splat(offset), (f32(1) - decays[m]) * offset
+            for period in range(len(added)):
+                store(out, period * half_lives + m, first, count)
+                count = decays[m] * count + (load(added, period, 0) + rest)
 
 
 @kernel

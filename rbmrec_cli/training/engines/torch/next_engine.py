@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from rbmrec_cli.data.csr import Array
+from rbmrec_cli.model.periods import DECAYS, OFFSET
 from rbmrec_cli.model.problem import EMPTY, Adagrad, NextCases, Tensors
 from rbmrec_cli.training.engines.torch.blocks import Block, DeviceMatrix, sums_by
 from rbmrec_cli.training.engines.torch.device import Statistics, unpadded
@@ -28,6 +29,13 @@ class TorchNextEngine(SteppedEngine):
         self.amounts, self.importance = padded(cases.rows.values), padded(cases.importance)
         self.x, self.x_values = DeviceMatrix(self.generator, x), padded(x.values)
         self.log_inclusion = padded(cases.inclusion, 1).log()
+        self.periods, self.own_logs = padded(cases.periods).long(), padded(cases.own_logs)
+        self.counts = DeviceMatrix(self.generator, cases.period_counts)
+        self.count_values = padded(cases.period_counts.values)
+        periods = np.arange(cases.period_counts.n_columns)
+        gaps = periods[:, None] - 1 - periods  # a period knows only those before it
+        shares = DECAYS[:, None, None].astype(float) ** gaps.clip(0) * (gaps >= 0)
+        self.count_shares = self.put((shares * (shares > _FORGOTTEN)).astype(np.float32))
         sizes = np.diff(cases.rows.baskets)
         self.basket_of = self.put(np.arange(len(sizes)).repeat(sizes))
         self.order = torch.arange(cases.rows.size + 1, device=self.device)  # this epoch's
@@ -44,14 +52,15 @@ class TorchNextEngine(SteppedEngine):
         return self.cases.candidates(batches, rng)
 
     def blocks(self, rows: Tensor, sampled: Tensor, share: slice) -> list[Block]:
-        """The cases, and then the features of their items if there are any."""
+        """The cases, the candidates' counts, and the items' features if there are any."""
         block = self.data.blocks(rows, sampled, share, self.order)
+        counts = self.counts.blocks(sampled, sampled[:, :0])
         if not self.cases.item_features.size:
-            return [block]
-        return [block, self.x.blocks(block.columns, sampled[:, :0])]
+            return [block, counts]
+        return [block, counts, self.x.blocks(block.columns, sampled[:, :0])]
 
     def chain(self, batch: Batch, k: int) -> Statistics:
-        block, *features = batch.blocks()
+        block, counts, *features = batch.blocks()
         items, live, hidden = block.columns, self.live, self.live["own"].shape[1]
         rows, w = {"own": items, "u": items, "b": items}, live["own"][items]
         for x in features:  # W = own + x T, where some items pass for new and lose their own
@@ -63,9 +72,9 @@ class TorchNextEngine(SteppedEngine):
 
         item_of = torch.cat([block.column_of, block.sampled])
         used = {"w": w[item_of], "u": live["u"][items[item_of]], "b": live["b"][items[item_of]]}
-        used |= {name: live[name][:-1].clone() for name in ("c", "g")}
+        used |= {name: live[name][:-1].clone() for name in ("c", "g", "alpha")}
         leaves = [it.requires_grad_() for it in used.values()]
-        objective, error = self.objective(used, block, k)
+        objective, error = self.objective(used, block, self.recent_logs(block, counts), k)
         sums = dict(zip(used, torch.autograd.grad(objective, leaves), strict=True))
 
         by_use = torch.cat([sums.pop("w"), sums["u"], sums["b"][:, None]], 1)
@@ -77,16 +86,18 @@ class TorchNextEngine(SteppedEngine):
             sums["own"] = of_w * is_kept
         return Statistics(rows, {name: it.contiguous() for name, it in sums.items()}, error)
 
-    def objective(self, weights: dict[str, Tensor], block: Block, k: int) -> tuple[Tensor, Tensor]:
+    def objective(
+        self, weights: dict[str, Tensor], block: Block, logs: Tensor, k: int
+    ) -> tuple[Tensor, Tensor]:
         """Run the chain. Return a sum whose gradient is each weight's statistic, and the error."""
         n, s = len(block.entries), self.cases.damping
         w = self.cases.length * normalize(weights["w"], eps=1e-6)
         true, others = w.split([n, len(block.sampled)])
-        bias_logits = self.bias_logits(block, weights)
+        bias_logits = self.bias_logits(block, weights) + (weights["alpha"] * logs).sum(2)
         d = weights["c"] + weights["g"] * self.past(block, true + weights["u"][:n])
 
         def logits(p: Tensor) -> Tensor:
-            """(n, 1 + C): b + W · (h − ½), of the true item and then of the candidates."""
+            """(n, 1 + C): b(t) + W · (h − ½), of the true item and then of the candidates."""
             h = p - 0.5
             return bias_logits + torch.cat([(true * h).sum(1, keepdim=True), h @ others.T], 1)
 
@@ -107,6 +118,15 @@ class TorchNextEngine(SteppedEngine):
         true, others = weights["b"].split([len(block.entries), len(block.sampled)])
         others = others - self.log_inclusion[block.columns[block.sampled]]
         return torch.cat([true[:, None], others.expand(len(true), -1)], 1)
+
+    def recent_logs(self, block: Block, counts: Block) -> Tensor:
+        """(n, 1 + C, M): the log recent counts of the same items, before each case's period."""
+        dense = self.count_values.new_zeros(self.count_shares.shape[1] + 1, len(counts.rows))
+        cells = self.counts.indices[counts.entries].long(), counts.row_of
+        dense.index_put_(cells, self.count_values[counts.entries])
+        logs = torch.log(OFFSET + self.count_shares @ dense[:-1, : len(block.sampled)])
+        others = logs.permute(1, 2, 0)[self.periods[block.entries]]
+        return torch.cat([self.own_logs[block.entries, None], others], 1)
 
     def past(self, block: Block, rows: Tensor) -> Tensor:
         """(n, H): n^−½ Σ a λ^age (W + U), over the entries before each case."""

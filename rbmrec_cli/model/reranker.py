@@ -1,0 +1,95 @@
+"""A small network that corrects the blend's scores of each user's best items.
+
+The blend gives a member one weight for everyone. The network can trust the RBM more after a long
+history, or a trend more for a young item. Its correction depends on the user and the item alone,
+so it is one more part of a score, whatever else is on the list.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from rbmrec_cli.data.csr import Array, CsrMatrix
+from rbmrec_cli.model.logits import Logits
+from rbmrec_cli.model.observed import Observed
+from rbmrec_cli.model.periods import moment_of
+from rbmrec_cli.model.problem import Tensors
+from rbmrec_cli.model.query import Query
+
+# An item is compared with the last, the recent and nearly all items of a history.
+_DECAYS = (0.1, 0.7, 0.97)  # for each newer interaction
+_WINDOW = 128  # the newest interactions that are compared
+
+
+class Network(NamedTuple):
+    """One layer of tanh units beside a linear term, on n inputs."""
+
+    low: Array  # (n,) inputs are held to the range that it was fitted on ...
+    high: Array
+    hidden: Array  # (n, units)
+    bias: Array  # (units,)
+    output: Array  # (units,)
+    linear: Array  # (n,)
+    centre: Array  # (n,) ... and then have this taken off
+
+    def __call__(self, inputs: Array) -> Array:
+        # Not by BLAS, so that a pair's rounding is the same in any company.
+        x = inputs.clip(self.low, self.high) - self.centre
+        units = np.tanh(np.einsum("pn,nu->pu", x, self.hidden) + self.bias)
+        return np.einsum("pu,u->p", units, self.output) + np.einsum("pn,n->p", x, self.linear)
+
+
+@dataclass(frozen=True, eq=False)
+class Reranker:
+    network: Network | None = None  # None where validation was too thin to fit one
+    repeat_network: Network | None = None  # the same, for lists that may hold repeats
+    bound: Tensors = field(default_factory=dict)
+
+    def bind(self, observed: Observed) -> Self:
+        """Return it with each item's recent counts and age, at the moments that may be asked."""
+        periods, (moments, logs) = observed.periods, observed.recent_logs
+        counts, never = periods.counts, len(periods.starts)
+        first = np.where(counts.lengths, np.append(counts.indices, 0)[counts.indptr[:-1]], never)
+        now = np.append(np.searchsorted(periods.starts, moments), never)
+        ages = np.log1p((now[:, None] - first).clip(0), dtype=np.float32)
+        items = np.concatenate([logs, ages[:, None]], 1).transpose(0, 2, 1)
+        return replace(self, bound={"moments": moments, "items": np.ascontiguousarray(items)})
+
+    def context(
+        self, query: Query, pairs: CsrMatrix, popularity: Array, vectors: Array, *, repeats: bool
+    ) -> Array:
+        """Return the inputs that are no part of the blend, as (pairs, n).
+
+        Args:
+            query: The users.
+            pairs: A row of items for each user.
+            popularity: Each item's log odds of being chosen.
+            vectors: (items, H), whose dot products say how alike items are.
+            repeats: Whether they are for `repeat_network`.
+        """
+        events, rows = query.events, pairs.rows
+        moment = moment_of(np.asarray(self.bound["moments"]), query.users.query_time)
+        moments = np.broadcast_to(moment, len(query))[rows]
+        of_items = np.asarray(self.bound["items"])[moments, pairs.indices]
+        mean_popularity = events.row_sums(popularity[events.indices]) / events.lengths.clip(1)
+        of_users = np.column_stack([np.log1p(events.lengths), mean_popularity])[rows]
+        of_pairs = _comparisons(query, pairs, vectors, repeats)
+        return np.column_stack([of_items, of_users, *of_pairs]).astype(np.float32)
+
+
+def _comparisons(query: Query, pairs: CsrMatrix, vectors: Array, repeats: bool) -> list[Array]:
+    """For each decay: an item's mean likeness to the history, and with repeats its share of it."""
+    is_recent, ops, found = query.events.basket_ages[0] < _WINDOW, query.ops, []
+    recent, amounts = query.events.where(is_recent), query.amounts[is_recent]
+    (newest, sizes), rows = recent.basket_ages, recent.rows
+    for decay in _DECAYS:
+        shares = decay**newest * (1 - decay**sizes) / sizes  # a basket's places, shared evenly
+        shares = (amounts * shares / recent.row_sums(shares)[rows]).astype(np.float32)
+        means = ops.row_sums(recent, shares[:, None], vectors[:, None])
+        found.append(ops.pair_dots(pairs, means[:, None], vectors[:, None], 1)[:, 0])
+        if repeats:
+            own = CsrMatrix.summed(rows, recent.indices, shares, (len(query), pairs.n_columns))
+            shares = Logits(np.zeros(1, np.float32), sparse=(own,)).at(pairs, ops)
+            found.append(np.sqrt(shares.clip(0)))
+    return found

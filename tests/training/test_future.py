@@ -1,0 +1,124 @@
+"""What makes lists good on the future: biases that follow time, the newest data, the re-ranker."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from rbmrec_cli.data.build import dataset_of
+from rbmrec_cli.data.csr import CsrMatrix
+from rbmrec_cli.data.dataset import Part
+from rbmrec_cli.model import periods
+from rbmrec_cli.model.observed import Observed
+from rbmrec_cli.model.scorer import Candidates, Users
+from rbmrec_cli.store.model_file import StoredModel, read_model, write_model
+from rbmrec_cli.store.tensor_file import TensorFile
+from rbmrec_cli.training import defaults, fit_reranker
+from rbmrec_cli.training.config import Config
+from rbmrec_cli.training.fit_reranker import Examples, fit_network
+from rbmrec_cli.training.trainer import train
+
+ITEMS = 60
+
+
+@pytest.fixture(scope="module")
+def fashions():
+    """Items come and go in order of number, and users take those of their own parity."""
+    rng, count = np.random.default_rng(0), 6000
+    users, times = rng.integers(600, size=count), np.linspace(0, 1, count)
+    items = (times * (ITEMS - 8) + rng.uniform(0, 8, count)).astype(int) // 2 * 2 + users % 2
+    dataset = dataset_of(
+        "fashions", users, items, np.full(count, np.nan), 1.6e9 + 3e7 * times,
+        split="time", ratios=(80, 10, 10), has_dates=True, repeats=True,
+    )  # fmt: skip
+    return dataset, train(dataset, Config.of(hidden=16, max_epochs=4))
+
+
+def next_alone(scorer, dataset):
+    query = scorer.query(Users.of(dataset.ratings, np.arange(200)))
+    return scorer.best(query, scorer.logits(query, {"next": 1}), 3, Candidates(None, True)).items
+
+
+def test_the_next_rbm_alone_lists_what_is_taken_now_and_to_the_users_taste(fashions):
+    dataset, trained = fashions
+    lists = next_alone(trained.model.scorer(dataset), dataset)
+    parities = np.array(dataset.users.tolist()[:200], int)[:, None] % 2 == 0
+    assert (lists >= ITEMS - 12).mean() > 0.95 and (lists % 2 == parities).mean() > 0.9
+
+
+def test_the_serving_weights_learn_the_newest_items_and_the_tested_ones_do_not(fashions):
+    dataset, trained = fashions
+    newest = dataset.before(Part.TEST).column_counts == 0
+    serving, tested = (
+        trained.model.scorer(dataset, before).model.members["next"].weights
+        for before in (None, Part.TEST)
+    )
+    assert newest.any() and not tested["own"][newest].any()
+    # Rows that had begun at zero would have squares so vast that they never moved again.
+    assert serving["u"][newest].any() and serving["own_squares"].max() < 1e7
+
+
+def test_a_file_keeps_both_sets_of_weights_and_their_rerankers(fashions, tmp_path):
+    dataset, trained = fashions
+    summary = {"config": {"refit": False, "final_epochs": 2}}
+    scorer, path = trained.model.scorer(dataset), tmp_path / "m.safetensors"
+    stored = StoredModel("m", summary, {}, dataset, scorer, trained.predictions)
+    write_model(path, stored)
+    read = read_model(TensorFile(path, "model"), lazy=True)
+    users, items = Users.of(dataset.ratings, np.arange(20)), np.arange(ITEMS)
+    found = [
+        [
+            it.scores(users, items, include_rated=True)
+            for it in (own.scorer, own.scorer_before(Part.TEST))
+        ]
+        for own in (stored, read)
+    ]
+    assert np.array_equal(*found) and not np.allclose(*found[0])
+    assert read.learnt == Part.TEST and read.model.reranker and read.model.tested.reranker
+
+
+@pytest.mark.parametrize("include_rated", [False, True])
+def test_a_reranked_score_is_the_sum_of_its_parts_on_any_list(fashions, include_rated):
+    dataset, trained = fashions
+    scorer, users = trained.model.scorer(dataset), Users.of(dataset.ratings, np.arange(20))
+    for allowed in (np.ones(ITEMS, bool), np.arange(ITEMS) % 3 == 0):
+        pairs = scorer.rank(users, 5, Candidates.among(allowed, include_rated=include_rated)).pairs(
+            ITEMS
+        )
+        parts = scorer.contributions(users, pairs, include_rated=include_rated)
+        assert sum(parts.values()) == pytest.approx(pairs.values, abs=1e-4)
+        assert parts["reranker"].std() > 0.01
+
+
+def correction(users, strength):
+    """Fit to hits that follow the blend, plus `strength` times a product that no blend can have."""
+    rng = np.random.default_rng(0)
+    inputs, scores = rng.normal(size=(users, 20, 3)).astype("f4"), rng.normal(size=(users, 20))
+    missed = strength * np.tanh(inputs[..., 0]) * np.tanh(inputs[..., 1])
+    hits = np.eye(20, dtype="f4")[(scores + missed + rng.gumbel(size=scores.shape)).argmax(1)]
+    network = fit_network([Examples(inputs, scores.astype("f4"), hits)], 0)
+    return network and network(inputs.reshape(-1, 3)), missed.ravel()
+
+
+def test_the_reranker_learns_what_the_blend_misses_and_shrinks_on_thin_validation():
+    found, missed = correction(2000, 3)
+    assert np.corrcoef(found, missed)[0, 1] > 0.9
+    assert correction(fit_reranker._LEAST_USERS, 3)[0].std() < 0.5 * found.std()
+    assert correction(2000, 0)[0].std() < 0.1
+    assert correction(fit_reranker._LEAST_USERS - 1, 3)[0] is None
+
+
+def test_counts_take_memory_by_the_interactions_whatever_the_catalogue(monkeypatch):
+    monkeypatch.setattr(periods, "_MOST_CELLS", 400_000)
+    items = np.random.default_rng(0).integers(20_000, size=1000).astype(np.int32)
+    events = CsrMatrix(np.array([0, 1000]), items, np.ones(1000, "f4"), 20_000, np.arange(1000.0))
+    observed = Observed(events, ordered=True, has_dates=True, split_method="latest")
+    assert len(observed.periods.starts) > 200 and observed.periods.counts.size <= events.size
+    assert len(observed.recent_logs.logs) == 1
+    assert len(replace(observed, held_back=True).recent_logs.logs) == 5 + 1
+
+
+@pytest.mark.parametrize("split", ["time", "latest", "leave-one-out"])
+def test_the_data_chooses_the_members_under_any_split_by_time_or_order(shop, split):
+    observed = Observed.of(shop(split), Part.VALID)
+    assert defaults.members(Config.of(), observed) == ("users", "items", "next")
