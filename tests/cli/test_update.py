@@ -130,11 +130,16 @@ def test_a_model_of_format_1_is_updated(cli):
 
 
 @pytest.mark.parametrize(
-    ("settings", "unlearnt"),
-    [({"final_epochs": 0}, Part.VALID), ({"final_epochs": 1}, Part.TEST), ({"refit": True}, 3)],
+    ("split", "settings", "unlearnt"),
+    [
+        ("latest", {"final_epochs": 0}, Part.VALID),
+        ("random", {}, Part.TEST),
+        ("latest", {}, 3),
+        ("random", {"refit": True}, 3),
+    ],
 )
-def test_what_was_held_out_is_learnt_once(shop, monkeypatch, settings, unlearnt):
-    data = shop(users=40)
+def test_what_was_held_out_is_learnt_once(shop, monkeypatch, split, settings, unlearnt):
+    data = shop(split, users=40)
     model = rbmrec_cli.train(
         data, epochs=1, hidden=8, members="users,items,choice,next", **settings
     )
