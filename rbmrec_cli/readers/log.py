@@ -243,11 +243,15 @@ def _users(
     guests = np.array([name.removesuffix(".0") in ("", reading.guest) for name in ids], bool)
     if not (later or reading.guest):
         counts = np.where(guests, 0, np.bincount(users, minlength=len(ids)))
-        if (at := guest_among(ids.__getitem__, counts)) is not None:
+        at = guest_among(ids.__getitem__, counts, vouched="user" in reading.columns)
+        if at is not None:
             guests[at], report.settled["guest"] = True, ids[at].removesuffix(".0")
-            report.note(
+            note = (
                 f"The user {shown(ids[at])} has {counts[at]:,} rows, and is taken for the guests."
             )
+            if guest_among(ids.__getitem__, counts, vouched=True) is None:
+                note += " If it is one customer, name the column of users with --columns."
+            report.note(note)
     if guests.any():
         cells.drop(guests[users], GUESTS, report)
     cells.check_ids("user", ids, users)

@@ -311,22 +311,25 @@ def find_roles(
     return chooser
 
 
-def guest_among(name_of: Callable[[int], str], counts: Array) -> int | None:
+def guest_among(
+    name_of: Callable[[int], str], counts: Array, *, vouched: bool = False
+) -> int | None:
     """Return the index of the id that stands for all guests, if one has far the most rows.
 
     Args:
         name_of: Gives the id at an index. A placeholder, such as 0, needs fewer rows.
         counts: The rows of each id.
+        vouched: Whether `--columns` names the column, so that only a placeholder can be one.
     """
     if not counts.any():
         return None
     top, second = int(counts.argmax()), np.sort(np.append(counts, 0))[-2]
-    name, owns_much = name_of(top), counts[top] >= counts.sum() / 3
+    name, share = name_of(top), counts[top] / counts.sum()
     if NOBODY.fullmatch(name):
         lead = 1
     elif _ZERO.fullmatch(name) and second:
-        lead = 3 if owns_much else 10
-    elif owns_much and len(counts) > 20:
+        lead = 3 if share >= 1 / 3 else 10
+    elif share >= 1 / 2 and len(counts) > 20 and not vouched:
         lead = 20
     else:
         return None

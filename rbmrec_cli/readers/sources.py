@@ -20,6 +20,8 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any, TextIO
 from urllib.parse import unquote
 
+import numpy as np
+
 from rbmrec_cli.data.texts import normal_form
 from rbmrec_cli.errors import RbmrecError, UsageError
 
@@ -147,8 +149,7 @@ class Lines:
         """The lines that hold the next `size` characters, or one line. Empty at the end."""
         try:
             text = self._file.read(size) + self._file.readline(self._limit + 1)
-            if not text.isascii():
-                text.encode()  # fails at the first byte that decoding had to escape
+            data = text.encode()  # fails at the first byte that decoding had to escape
         except UnicodeError as error:
             escaped = isinstance(error, UnicodeEncodeError)
             line = self.count + 1 + (text.count("\n", 0, error.start) if escaped else 0)  # type: ignore[attr-defined]
@@ -157,11 +158,11 @@ class Lines:
                 "encoding with --encoding, such as cp1252, latin-1 or utf-16."
             ) from error
         if text and not text.endswith("\n"):
-            text += "\n"
+            text, data = text + "\n", data + b"\n"
         self._check_lengths(text)
         if not self.count:
             text = text.removeprefix("\ufeff")
-        self.count += text.count("\n")
+        self.count += int(np.count_nonzero(np.frombuffer(data, np.uint8) == 10))  # beats str.count
         return text
 
     def blocks(self, size: int = BLOCK_CHARACTERS) -> Iterator[str]:

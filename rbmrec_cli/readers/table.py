@@ -218,12 +218,13 @@ class Table:
 
         def pack(batch: list[Block]) -> Block:
             blocks = [self._even(block, wanted) for block in batch]
-            columns = [
-                joined(it).combine_chunks() for it in zip(*(b.columns for b in blocks), strict=True)
-            ]
-            for at in packed:
-                if columns[at].type == pa.string():
-                    columns[at] = columns[at].dictionary_encode()
+            columns = []
+            for at, parts in enumerate(zip(*(block.columns for block in blocks), strict=True)):
+                column = joined(parts)
+                is_packed = at in packed and column.type == pa.string()
+                columns.append(
+                    (column.dictionary_encode() if is_packed else column).combine_chunks()
+                )
             overlong = [row for block in blocks for row in block.uneven]
             lines = np.concatenate([block.lines for block in blocks])
             return self._without_filler(Block(columns, lines, overlong), wanted, self._report)

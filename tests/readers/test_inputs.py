@@ -252,6 +252,9 @@ def test_a_placeholder_with_far_the_most_rows_is_the_guests(extend, run, read, w
     assert read("a,x\n" + "NA,y\n" * 10).dropped == {"guests' rows": 10}
     assert not read("NA,x\n" + "a,y\n" * 10).dropped
     assert not read("0,x\n" * 20 + "1,y\n" * 10).dropped
+    till = "user,item\n" + "9999,x\n" * 30 + "".join(f"{user},y\n" for user in range(1, 26))
+    assert read(till).dropped == {"guests' rows": 30} and "--columns" in read(till).notes
+    assert not read(till, "user=user").dropped
 
 
 @pytest.mark.parametrize(
