@@ -226,7 +226,7 @@ def _fields(value, path=""):
             yield from _fields(inner, f"{path}.{name}")
     elif isinstance(value, list) and value:
         yield from _fields(value[0], f"{path}[]")
-    if not isinstance(value, dict) or not value:
+    if not isinstance(value, dict) or not value or path.endswith(".reading"):  # empty in 2.0
         kind = "number" if type(value) in (int, float) else type(value).__name__
         yield path, None if value is None else kind
 
