@@ -21,6 +21,7 @@ from rbmrec_cli.jobs.options import (
 )
 from rbmrec_cli.keywords import keywords, python_errors
 from rbmrec_cli.recommender import Recommender
+from rbmrec_cli.store.home import Home
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -33,7 +34,8 @@ if TYPE_CHECKING:
 @keywords(LoadOptions)
 def load(options: LoadOptions) -> Recommender:
     """Open a model. `note` is then told of every guess, such as how a title was matched."""
-    return Recommender(open_model(ModelChoice(model=options.model), lazy=True), options.note)
+    stored = open_model(ModelChoice(model=options.model), lazy=True)
+    return Recommender(stored, options.note, Home())
 
 
 @keywords(PrepareOptions)

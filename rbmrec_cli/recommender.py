@@ -30,7 +30,6 @@ from rbmrec_cli.recommend.lookup import (
 )
 from rbmrec_cli.recommend.options import (
     FileOptions,
-    Filters,
     Id,
     Ids,
     InputOptions,
@@ -40,6 +39,7 @@ from rbmrec_cli.recommend.options import (
     RecommendOptions,
     TopOptions,
     UsersOptions,
+    parse_boosts,
 )
 from rbmrec_cli.recommend.predictions import predict
 from rbmrec_cli.recommend.results import (
@@ -49,9 +49,11 @@ from rbmrec_cli.recommend.results import (
     ResultList,
     SourcedNeighbour,
 )
-from rbmrec_cli.recommend.similar import nearest
+from rbmrec_cli.recommend.similar import is_unknown, nearest
 from rbmrec_cli.recommend.snapshot import Snapshot
+from rbmrec_cli.store.home import Home
 from rbmrec_cli.store.model_file import StoredModel, write_model
+from rbmrec_cli.store.present import as_at_present
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -94,8 +96,13 @@ class Recommender:
     The keywords of its methods are the flags of the commands: see docs/recommending.md.
     """
 
-    def __init__(self, stored: StoredModel, note: Note | None = None) -> None:
+    def __init__(
+        self, stored: StoredModel, note: Note | None = None, home: Home | None = None
+    ) -> None:
+        """With a `home`, its lists go by the columns, rule and dislikes of the dataset there."""
         self.name, self.stored, self._note = stored.name, stored, note or ignore
+        if home is not None:
+            stored = replace(stored, dataset=as_at_present(home, stored, self._note))
         self._dataset, self._catalogue = stored.dataset, stored.dataset.catalogue
         self._lookup = Lookup(stored.name, stored.dataset, self._note)
         self._filter = ItemFilter(self._catalogue, self._lookup, self._note)
@@ -154,6 +161,8 @@ class Recommender:
             group.append(person(snapshot, None, [], session, unknown))
         if not group:
             raise UsageError("Say whom the list is for: give users, exports or ratings.")
+        disliked = self._dataset.dislikes.of_users(ids_in(options.users))
+        lister = lister.without([item for own in disliked for item in own])
         found = lister.shared_list([member for member, _ in group])
         return ResultList(Recommendation, found, [name for _, names in group for name in names])
 
@@ -189,9 +198,11 @@ class Recommender:
     def similar(self, options: _Like) -> ResultList[Neighbour]:
         """List the items most like one item."""
         found = next(self._neighbours(self._item_indices([options.item]), options))
-        return ResultList(
+        own = ResultList(
             Neighbour, (Neighbour(it.rank, it.item, it.title, it.score) for it in found)
         )
+        own.reason = found.reason
+        return own
 
     @method_keywords(_LikeEach)
     def similar_many(self, options: _LikeEach) -> Iterator[ResultList[SourcedNeighbour]]:
@@ -275,7 +286,7 @@ class Recommender:
         options = UpdateOptions.parse({"note": self._note} | options.given())
         if options.undo:
             before = job.undo(self._dataset.name, options.note)["model"]
-            return Recommender(job.open_model(ModelChoice(model=before)), options.note)
+            return Recommender(job.open_model(ModelChoice(model=before)), options.note, Home())
         child = job.update(options, ModelChoice(model=self.stored), save=options.name is not None)
         return Recommender(child, options.note)
 
@@ -296,37 +307,58 @@ class Recommender:
 
     def _snapshot(self, before: str | None) -> Snapshot:
         if before is not None and before not in self._snapshots:
-            self._snapshots[before] = Snapshot.before(self.stored, before, self._note)
+            self._snapshots[before] = Snapshot.before(
+                replace(self.stored, dataset=self._dataset), before, self._note
+            )
         return self._snapshots[before]
 
     def _lister(self, snapshot: Snapshot, options: ListOptions) -> Lister:
-        if (filters := options.filters) is None:
-            return Lister(snapshot.scorer, self._catalogue, options, snapshot.listable, None)
-        allowed = self._allowed(snapshot, filters)
-        return Lister(snapshot.scorer, self._catalogue, options, allowed, filters.min_rating)
+        allowed, boosts = self._allowed(snapshot, options), self._boosts(options)
+        least = options.filters.min_rating if options.filters else None
+        return Lister(snapshot.scorer, self._catalogue, options, allowed, least, boosts)
 
-    def _allowed(self, snapshot: Snapshot, filters: Filters) -> Array:
-        if (least := filters.min_rating) is not None:
-            self._check_predicts("Leave out --min-rating.")
-            self._histories.check_rating(least, "--min-rating")
-        return self._filter.allowed(self._histories.with_files_read(filters), snapshot)
+    def _allowed(self, snapshot: Snapshot, options: TopOptions) -> Array:
+        """The one mask that every list asks: the standing rule, the filters and `where`."""
+        allowed = snapshot.listable
+        if filters := options.filters:
+            if (least := filters.min_rating) is not None:
+                self._check_predicts("Leave out --min-rating.")
+                self._histories.check_rating(least, "--min-rating")
+            allowed = self._filter.allowed(self._histories.with_files_read(filters), snapshot)
+        return allowed if options.where is None else allowed & self._filter.where(options.where)
+
+    def _boosts(self, options: TopOptions) -> Array | None:
+        return self._filter.boosts(parse_boosts(options.boost))
 
     def _neighbours(
         self, sources: Array, options: TopOptions
     ) -> Iterator[ResultList[SourcedNeighbour]]:
-        catalogue, snapshot, top = self._catalogue, self._snapshot(None), options.top
-        allowed = self._allowed(snapshot, filters := options.filters or Filters())
-        if filters.min_rating is not None:  # with no user, it is an anonymous visitor's rating
-            pairs = np.full(len(catalogue), UNKNOWN), np.arange(len(catalogue))
-            predicted = predict(snapshot.scorer, snapshot.everyone, *pairs)
-            allowed = allowed & (predicted.ratings >= filters.min_rating)
-        others = np.flatnonzero(allowed)
-        return (
-            ResultList(
-                SourcedNeighbour, nearest(snapshot.scorer, catalogue, sources[rows], others, top)
+        catalogue, snapshot = self._catalogue, self._snapshot(None)
+        allowed, boosts = self._allowed(snapshot, options), self._boosts(options)
+        if options.filters and (least := options.filters.min_rating) is not None:
+            pairs = np.full(len(catalogue), UNKNOWN), np.arange(len(catalogue))  # with no user
+            allowed = allowed & (
+                predict(snapshot.scorer, snapshot.everyone, *pairs).ratings >= least
             )
-            for rows in blocks(len(sources), len(catalogue), top)
-        )
+        others, unknown, reason = np.flatnonzero(allowed), is_unknown(self._dataset, sources), None
+        if unknown.any():
+            more = int(unknown.sum()) - 1
+            reason = (
+                f"{catalogue.ids[sources[unknown][0]]!r} has no interaction and shares no feature "
+                "with an item that has any, so nothing is known to be like it."
+                + f" The same holds for {more:,} more."
+                * (more > 0)
+            )
+            self._note(reason)
+
+        def block(rows: Array) -> ResultList[SourcedNeighbour]:
+            own = sources[rows][~unknown[rows]]
+            near = nearest(snapshot.scorer, catalogue, own, others, options, boosts)
+            found = ResultList(SourcedNeighbour, near)
+            found.reason = reason
+            return found
+
+        return map(block, blocks(len(sources), len(catalogue), options.offset + options.top))
 
     def _user_id(self, user: Id | None) -> str | None:
         return None if user is None else self.user_id(user)
@@ -346,16 +378,35 @@ class Recommender:
 def _lists(
     lister: Lister, snapshot: Snapshot, users: Users, ids: Sequence[str | None]
 ) -> list[Recommendation]:
-    """One list after another. Anonymous visitors all get the same, from a scorer of their own."""
+    """One list after another. A user who has dislikes is ranked alone."""
+    dislikes = snapshot.dataset.dislikes
+    if not dislikes or not any(disliked := dislikes.of_users([it or "" for it in ids])):
+        return [found for own in _each(lister, snapshot, users, ids) for found in own]
+
+    def lists(own: Lister, rows: list[int]) -> list[list[Recommendation]]:
+        return _each(own, snapshot, users.take(np.array(rows)), [ids[row] for row in rows])
+
+    rest = [row for row, items in enumerate(disliked) if not items]
+    others = iter(lists(lister, rest) if rest else ())
+    return [
+        found
+        for row, items in enumerate(disliked)
+        for found in (lists(lister.without(items), [row])[0] if items else next(others))
+    ]
+
+
+def _each(
+    lister: Lister, snapshot: Snapshot, users: Users, ids: Sequence[str | None]
+) -> list[list[Recommendation]]:
+    """A list for each user. Anonymous visitors all get the same, from a scorer of their own."""
     is_anonymous = (users.indices == UNKNOWN) & (users.histories.lengths == 0)
     if not is_anonymous.any():
-        return [found for own in lister.lists(users, ids) for found in own]
+        return lister.lists(users, ids)
     visitor, others = users.take(np.flatnonzero(is_anonymous)[:1]), np.flatnonzero(~is_anonymous)
     (common,) = replace(lister, scorer=snapshot.for_anonymous).lists(visitor, [None])
     names = [ids[at] for at in others.tolist()]
     own = iter(lister.lists(users.take(others), names) if names else ())
     return [
-        replace(found, user=user)
+        [replace(found, user=user) for found in common] if anonymous else next(own)
         for user, anonymous in zip(ids, is_anonymous, strict=True)
-        for found in (common if anonymous else next(own))
     ]

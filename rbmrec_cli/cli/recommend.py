@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -81,6 +82,7 @@ def recommend(
       rbmrec recommend --rate "the matrix=5" --rate "Titanic (1997)=1" --explain
       rbmrec recommend --from letterboxd.zip --only watchlist.csv --not-genre Horror
       rbmrec recommend --together --from ana.csv --from ben.csv
+      rbmrec recommend --user 42 --where 'year >= 1990' --boost '2:"Drama" in genres' --offset 10
       rbmrec recommend --all --out lists.parquet
     """
     users, session, explain = list(dict.fromkeys(options.user)), _session(options), options.explain
@@ -105,7 +107,7 @@ def recommend(
     if explain and (model.stored.model.terms or model.stored.dataset.has_dates):
         columns["why"] = list
     counted = _counting(
-        blocks, people, "users", options.top, bar=options.everyone and not output.on_screen
+        blocks, people, "users", options, bar=options.everyone and not output.on_screen
     )
     output.stream(
         {"model": model.name, "unmatched": unmatched},
@@ -173,7 +175,7 @@ def similar(
       rbmrec similar "alien (1979)" "Heat (1995)" --year 1990- --top 5
       rbmrec similar --all --out neighbours.parquet
     """
-    model, top = _open(choice, compute), options.top
+    model = _open(choice, compute)
     filters = _with_files_read(filters, model, files)
     ids = [model.item_id(text) for text in options.items]
     head = {"model": model.name}
@@ -181,10 +183,16 @@ def similar(
         head |= {"item": ids[0], "title": model.title(ids[0])}
     columns = _NEIGHBOUR_COLUMNS if len(ids) == 1 else {"source": str, **_NEIGHBOUR_COLUMNS}
     ids = list(dict.fromkeys(ids))
-    blocks = model.similar_many(ids or None, top=top, filters=filters)
+    blocks = model.similar_many(ids or None, **options.given(TopOptions), filters=filters)
+    if reason := (first := next(blocks)).reason:
+        head["reason"] = reason
     count = len(ids or model.stored.dataset.catalogue)
     counted = _counting(
-        blocks, count, "items", top, bar=options.everything and not output.on_screen
+        chain([first], blocks),
+        count,
+        "items",
+        options,
+        bar=options.everything and not output.on_screen,
     )
     output.stream(
         head,
@@ -298,9 +306,10 @@ def _note_bases(bases: Counter[str]) -> None:
 def _open(choice: ModelChoice, compute: ComputeOptions) -> "Recommender":
     from rbmrec_cli.jobs.models import open_model
     from rbmrec_cli.recommender import Recommender
+    from rbmrec_cli.store.home import Home
 
     stored = compute.compute().scoring(open_model(choice, terminal.note, lazy=True))
-    return Recommender(stored, terminal.note)
+    return Recommender(stored, terminal.note, Home())
 
 
 def _with_files_read(filters: Filters, model: "Recommender", files: FileOptions) -> Filters:
@@ -347,16 +356,18 @@ def _note_test_part(model: "Recommender", options: PersonOptions) -> None:
 
 
 def _counting(
-    blocks: Iterable[Sequence[Any]], lists: int, owners: str, top: int, *, bar: bool
+    blocks: Iterable[Sequence[Any]], lists: int, owners: str, options: TopOptions, *, bar: bool
 ) -> Iterator[Sequence[Any]]:
     """The same blocks of ranked results. At the end, says so if some list fell short."""
     places: Counter[int] = Counter()
+    top, offset = options.top, options.offset
     with terminal.progress("Listing", shown=bar) as update:
         for block in blocks:
-            places.update(found.rank for found in block)
+            places.update(found.rank - offset for found in block)
             yield block
             update(places[1], lists)
+    fewer = f"Fewer than {top:,} {'more ' * bool(offset)}items qualify"
     if lists == 1 and not places[top]:
-        terminal.note(f"Fewer than {top:,} items qualify: only {len(places):,}.")
+        terminal.note(f"{fewer}: only {len(places):,}.")
     elif short := lists - places[top]:
-        terminal.note(f"Fewer than {top:,} items qualify for {short:,} of {lists:,} {owners}.")
+        terminal.note(f"{fewer} for {short:,} of {lists:,} {owners}.")

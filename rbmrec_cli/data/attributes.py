@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from rbmrec_cli.data.csr import Array, offsets
+from rbmrec_cli.data.csr import Array, offsets, ranges
 from rbmrec_cli.data.texts import UNKNOWN, Texts
 from rbmrec_cli.errors import RbmrecError
 
@@ -91,16 +91,16 @@ class Column:
         assert self.starts is not None
         return np.arange(len(self.starts) - 1, dtype=np.int32).repeat(np.diff(self.starts))
 
-    def padded(self, count: int) -> "Column":
-        """Return it with missing values for further items, up to `count` in all."""
+    def take(self, items: Array) -> "Column":
+        """Return the column of some items. UNKNOWN stands for one whose value is missing."""
         if self.starts is not None:
-            starts = np.pad(self.starts, (0, count + 1 - len(self.starts)), "edge")
-            return Column(self.type, self.data, self.words, starts)
+            lengths = np.append(np.diff(self.starts), 0)[items]
+            data = self.data[ranges(self.starts[items], lengths)]
+            return Column(self.type, data, self.words, offsets(lengths))
         if self.type.kind == "blank":
             return self
-        missing = np.nan if self.words is None else UNKNOWN
-        data = np.pad(self.data, (0, count - len(self.data)), constant_values=missing)
-        return Column(self.type, data, self.words)
+        missing = np.nan if self.words is None else np.int32(UNKNOWN)
+        return Column(self.type, np.append(self.data, missing)[items], self.words)
 
 
 _BLANK = Column.of(ColumnType("blank"), [])
@@ -115,8 +115,8 @@ def _places(ids: Texts, attributes: Iterable[Attribute]) -> dict[str, int]:
 def with_values(
     columns: Mapping[str, Column], ids: Texts, attributes: Mapping[str, Attribute]
 ) -> dict[str, Column]:
-    """Return `columns` for the items `ids`, with the values of `attributes` put in."""
-    found = {name: column.padded(len(ids)) for name, column in columns.items()}
+    """Return `columns`, of the items `ids`, with the values of `attributes` put in."""
+    found = dict(columns)
     index = _places(ids, attributes.values())
     for name, (type, given) in attributes.items():
         values = found.get(name, _BLANK).tolist(len(ids))

@@ -1,5 +1,6 @@
 """From the rows of a log to a dataset: a subset, a catalogue, an order and a split."""
 
+import hashlib
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
@@ -10,7 +11,7 @@ from rbmrec_cli.data.attributes import with_values
 from rbmrec_cli.data.catalogue import Catalogue, Descriptions, Details, only_in_titles
 from rbmrec_cli.data.csr import Array, CsrMatrix, offsets
 from rbmrec_cli.data.dataset import Dataset, ItemState, Part
-from rbmrec_cli.data.dislikes import Dislikes, without_dislikes
+from rbmrec_cli.data.dislikes import Dislikes, ItemsByUser, without_dislikes
 from rbmrec_cli.data.events import distinct_events, event_keys, file_keys, has_repeats, merged
 from rbmrec_cli.data.expressions import check_rule
 from rbmrec_cli.data.features import DEFAULT_FEATURES
@@ -76,6 +77,7 @@ def build(
     if preparation.listable is not None:
         check_rule(preparation.listable, catalogue, report.note)
     origin = {**(source or {}), **asdict(preparation), "chosen": chosen}
+    origin["listing"] = _listing(catalogue, preparation.listable, dislikes)
     origin["dropped"] = dict(report.dropped)
     dataset = _assemble(name, log, catalogue, preparation, report, origin)
     seen = np.sort(np.concatenate([*keys, settled]))
@@ -190,6 +192,18 @@ def _catalogue(
     catalogue = Catalogue.of(rated + new, *zip(*found, strict=True))
     catalogue = replace(catalogue, columns=with_values({}, catalogue.ids, described.attributes))
     return catalogue.with_features(preparation.item_features, np.arange(len(found)) >= len(rated))
+
+
+def _listing(catalogue: Catalogue, rule: str | None, dislikes: ItemsByUser) -> str:
+    """A hash of what decides which items may be listed, and is no part of the fingerprint."""
+    digest = hashlib.sha256(repr((rule, dislikes, catalogue.types)).encode())
+    arrays = [catalogue.genres.data, catalogue.authors.data, catalogue.years]
+    for column in catalogue.columns.values():
+        arrays += [column.data, *([column.words.data] if column.words else [])]
+        arrays += [] if column.starts is None else [column.starts]
+    for array in arrays:
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()[:16]
 
 
 def _assemble(

@@ -173,7 +173,9 @@ class Catalogue:
                 if at != UNKNOWN:
                     items[at] = item
             catalogue = Catalogue.of(ids.tolist(), *zip(*items, strict=True))
-        catalogue = replace(catalogue, columns=with_values(self.columns, ids, changes.attributes))
+        rows = np.pad(np.arange(len(self)), (0, len(ids) - len(self)), constant_values=UNKNOWN)
+        held = {name: column.take(rows) for name, column in self.columns.items()}
+        catalogue = replace(catalogue, columns=with_values(held, ids, changes.attributes))
         if self.features is None or self.feature_names is None:
             return catalogue
         bare = np.flatnonzero(np.pad(self.features.lengths, (0, len(ids) - len(self))) == 0)
@@ -181,7 +183,6 @@ class Catalogue:
         both = CsrMatrix.stacked(
             [self.features, feature_matrix(gained, self.feature_names.tolist())]
         )
-        rows = np.arange(len(ids))
         rows[bare] = len(self) + np.arange(len(bare))
         return replace(catalogue, features=both.take(rows), feature_names=self.feature_names)
 

@@ -1,19 +1,23 @@
-"""Which items may be listed."""
+"""Which items may be listed, and which are boosted."""
 
+import math
 from collections import defaultdict
-from functools import cached_property
+from collections.abc import Sequence
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
 from rbmrec_cli.data.catalogue import Catalogue
 from rbmrec_cli.data.csr import Array
+from rbmrec_cli.data.expressions import matching
 from rbmrec_cli.data.texts import UNKNOWN
 from rbmrec_cli.errors import Note, RbmrecError
 from rbmrec_cli.recommend.lookup import ItemId, Lookup, ids_in
-from rbmrec_cli.recommend.options import Filters
+from rbmrec_cli.recommend.options import Boost, Filters
 from rbmrec_cli.recommend.snapshot import Snapshot
 
 _LISTED_GENRES = 30
+_MASKS_KEPT = 64
 
 
 class ItemFilter:
@@ -21,6 +25,16 @@ class ItemFilter:
 
     def __init__(self, catalogue: Catalogue, lookup: Lookup, note: Note) -> None:
         self._catalogue, self._lookup, self._note = catalogue, lookup, note
+        self._matching = lru_cache(_MASKS_KEPT)(partial(matching, catalogue=catalogue))
+
+    def where(self, expression: str, flag: str = "--where") -> Array:
+        """Return a mask of the items for which an expression holds. It must not be written to."""
+        return self._matching(expression, flag=flag)
+
+    def boosts(self, boosts: Sequence[Boost]) -> Array | None:
+        """Return what some boosts add to each item's log odds, or None if there are none."""
+        found = [np.float32(math.log(it.factor)) * self.where(it.where, "--boost") for it in boosts]
+        return sum(found[1:], found[0]) if found else None
 
     def allowed(self, filters: Filters, snapshot: Snapshot) -> Array:
         """The items that pass every filter but `min_rating`, which differs by user."""
@@ -32,6 +46,7 @@ class ItemFilter:
                     "This model has no new items. Leave out --new-items, or prepare the data "
                     "with a --titles file that has items which nobody has chosen yet."
                 )
+            mask = mask & snapshot.dataset.permitted
         if genres := ids_in(filters.genres):
             mask = mask & self._of_genres(genres, "--genre")
         if genres := ids_in(filters.not_genres):

@@ -1,6 +1,6 @@
 """Lists of recommendations: for a block of users at a time, or one for a whole group."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import islice
@@ -9,11 +9,13 @@ import numpy as np
 
 from rbmrec_cli.data.catalogue import Catalogue
 from rbmrec_cli.data.csr import Array, CsrMatrix
+from rbmrec_cli.data.texts import UNKNOWN
 from rbmrec_cli.model.lists import Lists
-from rbmrec_cli.model.model import ModelScorer
+from rbmrec_cli.model.model import SHORTLIST, ModelScorer
 from rbmrec_cli.model.scorer import Candidates, Users
 from rbmrec_cli.recommend.explanations import Explainer
 from rbmrec_cli.recommend.options import ListOptions
+from rbmrec_cli.recommend.pages import page
 from rbmrec_cli.recommend.results import DIGITS, Recommendation, rounded
 from rbmrec_cli.recommend.similar import likeness
 
@@ -31,10 +33,19 @@ class Lister:
     options: ListOptions
     allowed: Array  # (items,) bool
     min_rating: float | None
+    boosts: Array | None = None  # (items,) float32, added to the scores
+
+    def without(self, items: Sequence[str]) -> "Lister":
+        """Return a lister that leaves out the items with these ids too, such as dislikes."""
+        if not items:
+            return self
+        allowed, indices = self.allowed.copy(), self.catalogue.ids.find(items)
+        allowed[indices[indices != UNKNOWN]] = False
+        return replace(self, allowed=allowed)
 
     def lists(self, users: Users, ids: Sequence[str | None]) -> list[list[Recommendation]]:
         """A list for each user."""
-        lists = self._cut(self._best(users))
+        lists = self.page(partial(self._best, users))
         bases = ["history" if length else "popular" for length in users.histories.lengths.tolist()]
         found = self._described(lists, self._ratings(users, lists), ids, bases)
         if not self.options.explain:
@@ -63,7 +74,7 @@ class Lister:
         own_scores = partial(self.scorer.scores, include_rated=self.options.include_rated)
         scores = np.mean([own_scores(member, items)[0] for member in group], axis=0)
         scores += self._candidates.added_to(np.zeros(len(allowed), np.float32))[items]
-        lists = self._cut(Lists.ranked(items[None], scores[None], self.size))
+        lists = self.page(partial(Lists.ranked, items[None], scores[None]))
         listed = lists.items[lists.filled]
         basis = "history" if any(member.histories.size for member in group) else "popular"
         ratings = None if lowest is None else lowest[listed]
@@ -73,6 +84,8 @@ class Lister:
     @cached_property
     def _candidates(self) -> Candidates:
         candidates = Candidates.among(self.allowed, include_rated=self.options.include_rated)
+        if self.boosts is not None:
+            candidates = replace(candidates, offsets=candidates.added_to(self.boosts))
         if not self.options.novelty:
             return candidates
         popularity = self.scorer.popularity
@@ -81,17 +94,25 @@ class Lister:
 
     @property
     def size(self) -> int:
-        """How many of the best items a list is chosen from."""
-        return pool_size(self.options.top) if self.options.diversity else self.options.top
+        """About how many of the best items a list is chosen from."""
+        end = self.options.offset + self.options.top
+        return pool_size(end) if self.options.diversity else end
 
-    def _cut(self, pools: Lists) -> Lists:
-        if not self.options.diversity:
-            return pools
-        return diversified(self.scorer, pools, self.options.top, self.options.diversity)
+    def page(self, best: Callable[[int], Lists]) -> Lists:
+        """Return the places that the options ask for. `best` gives the best lists of a length."""
+        top, start, diversity = self.options.top, self.options.offset, self.options.diversity
+        if not diversity:  # the first page is the list that `eval` scores
+            return page(best, top, SHORTLIST // 2, start, start + top)
 
-    def _best(self, users: Users) -> Lists:
+        def diverse(length: int) -> Lists:
+            return diversified(self.scorer, best(pool_size(length)), length, diversity)
+
+        step = _LEAST_POOL // _POOL_PER_PLACE
+        return page(diverse, min(start + top, step), step, start, start + top)
+
+    def _best(self, users: Users, size: int) -> Lists:
         """Each user's best items, among those whose predicted rating reaches `min_rating`."""
-        scorer, size, least = self.scorer, self.size, self.min_rating
+        scorer, least = self.scorer, self.min_rating
         if least is None:
             return scorer.rank(users, size, self._candidates)
         tried = scorer.rank(users, max(_LEAST_TRIED, 2 * size), self._candidates)
@@ -137,11 +158,11 @@ class Lister:
         items, scores = lists.items[filled].tolist(), rounded(lists.scores[filled])
         stars = [None] * len(items) if ratings is None else rounded(ratings)
         names = {item: (catalogue.ids[item], catalogue.label(item)) for item in set(items)}
-        places = zip(items, scores, stars, strict=True)
+        places, first = zip(items, scores, stars, strict=True), self.options.offset + 1
         return [
             [
                 Recommendation(user, rank, *names[item], score, rating, (), basis)
-                for rank, (item, score, rating) in enumerate(islice(places, length), 1)
+                for rank, (item, score, rating) in enumerate(islice(places, length), first)
             ]
             for user, basis, length in zip(ids, bases, filled.sum(1).tolist(), strict=True)
         ]

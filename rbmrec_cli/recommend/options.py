@@ -1,11 +1,13 @@
 """What a list, a prediction or a look at a model takes. Importing this loads no NumPy."""
 
+import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import KW_ONLY
-from numbers import Integral
+from numbers import Integral, Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 from rbmrec_cli.errors import UsageError
 from rbmrec_cli.keywords import python_errors
@@ -19,6 +21,7 @@ Ids = Iterable[Id] | Id
 GivenRatings = Mapping[Any, float | None] | Iterable[Id | tuple[Id, float | None]]
 Export: TypeAlias = "str | Path | Personal"
 Unknown = Literal["error", "fallback"]
+MAX_BOOSTS, MAX_FACTOR = 10, 1_000_000
 
 
 def parse_years(given: Any) -> tuple[int, int]:
@@ -75,10 +78,52 @@ def _filters(given: Any) -> Filters:
     return given
 
 
+class Boost(NamedTuple):
+    """Multiplies the odds of the items for which an expression holds."""
+
+    factor: float
+    where: str
+
+
+def parse_boosts(given: Any) -> tuple[Boost, ...]:
+    """Check one boost or several. Each is "FACTOR:EXPR", a pair, or {"factor": …, "where": …}."""
+    is_list = isinstance(given, list | tuple) and not (given and isinstance(given[0], Real))
+    if is_list and len(given) > MAX_BOOSTS:
+        raise UsageError(f"--boost is given more often than the limit of {MAX_BOOSTS} times.")
+    return tuple(map(_boost, given if is_list else [given]))
+
+
+def _boost(given: Any) -> Boost:
+    parts, factor = given, math.nan
+    if isinstance(given, Mapping) and given.keys() == {*Boost._fields}:
+        parts = given["factor"], given["where"]
+    match given.split(":", 1) if isinstance(given, str) else parts:
+        case [str() | Real() as number, str(where)] if not isinstance(number, bool):
+            with suppress(ValueError, OverflowError):
+                factor = float(number)
+            if 1 / MAX_FACTOR <= factor <= MAX_FACTOR:
+                return Boost(factor, where)
+    raise UsageError(
+        f"--boost takes a factor from {1 / MAX_FACTOR:f} to {MAX_FACTOR:,} and an expression, as "
+        f"in '2:price < 20', not {given!r:.80}."
+    )
+
+
 class TopOptions(Options):
     """What every kind of list takes."""
 
     top: int = option(10, "The length of a list.", min=1)
+    offset: int = option(0, "Skip this many places, for the next page.", min=0, max=10**9)
+    where: str | None = option(
+        None, "Only items for which this holds, as in 'price < 20 and stock > 0'.", metavar="EXPR"
+    )
+    boost: "Sequence[Boost | tuple[float, str] | Mapping[str, Any] | str] | str" = option(
+        (),
+        "Multiply the odds of some items, as in '2:margin > 10'.",
+        parse=parse_boosts,
+        repeat=True,
+        metavar="FACTOR:EXPR",
+    )
     filters: Filters | None = option(None, "Which items may be listed.", parse=_filters, flag=False)
 
 

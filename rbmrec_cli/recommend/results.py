@@ -100,6 +100,7 @@ class ResultList(list[Result]):
         super().__init__(results)
         self._kind: Any = kind
         self.unmatched = list(unmatched)  # what was given as history, and is no item of the model
+        self.reason: str | None = None  # why some item has no neighbours at all
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each result, and a column for each field."""

@@ -1,13 +1,16 @@
 """How alike items are, by the weights that the RBMs gave them."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
 from rbmrec_cli.data.catalogue import Catalogue
 from rbmrec_cli.data.csr import Array
+from rbmrec_cli.data.dataset import Dataset
 from rbmrec_cli.model.lists import Lists
 from rbmrec_cli.model.model import ModelScorer
+from rbmrec_cli.recommend.options import TopOptions
 from rbmrec_cli.recommend.results import SourcedNeighbour, rounded
 
 
@@ -19,13 +22,34 @@ def likeness(scorer: ModelScorer, items: Array, others: Array) -> Array:
     return vectors[items] @ vectors[others].T
 
 
+def is_unknown(dataset: Dataset, items: Array) -> Array:
+    """Return a mask of the `items` that have no interaction, and share no feature with another."""
+    features = dataset.catalogue.features
+    return dataset.is_new[items] & (features is None or features.lengths[items] == 0)
+
+
+def _boosted(cosines: Array, log_factors: Array) -> Array:
+    """With the odds of (1 + cosine) / 2 multiplied, which keeps it between −1 and 1."""
+    shares = (1 + cosines.clip(-1, 1).astype(float)) / 2
+    raised = shares * np.exp(log_factors.astype(float))
+    return 2 * raised / (raised + (1 - shares)) - 1
+
+
 def nearest(
-    scorer: ModelScorer, catalogue: Catalogue, sources: Array, others: Array, top: int
+    scorer: ModelScorer,
+    catalogue: Catalogue,
+    sources: Array,
+    others: Array,
+    options: TopOptions,
+    boosts: Array | None = None,
 ) -> Iterator[SourcedNeighbour]:
     """For each of `sources` in turn, the best of `others` but itself."""
-    if not len(others):
+    if not (len(others) and len(sources)):
         return
-    similarity = likeness(scorer, sources, others)
+    similarity, top = likeness(scorer, sources, others), options.offset + options.top
+    if boosts is not None:
+        boosted = np.flatnonzero(boosts[others])
+        similarity[:, boosted] = _boosted(similarity[:, boosted], boosts[others[boosted]])
     similarity[sources[:, None] == others] = -np.inf
     last = -min(top, len(others))
     for source, row in zip(sources.tolist(), similarity, strict=True):
@@ -34,6 +58,6 @@ def nearest(
         found = zip(
             best.items[best.filled].tolist(), rounded(best.scores[best.filled]), strict=True
         )
-        for rank, (item, score) in enumerate(found, 1):
+        for rank, (item, score) in islice(enumerate(found, 1), options.offset, None):
             names = catalogue.ids[item], catalogue.label(item)
             yield SourcedNeighbour(rank, *names, score, catalogue.ids[source])

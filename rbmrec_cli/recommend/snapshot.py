@@ -29,14 +29,15 @@ class Snapshot:
     dataset: Dataset
     scorer: ModelScorer  # bound to `ratings`
     ratings: CsrMatrix
-    listable: Array  # (items,) bool: those that may be listed by default
+    listable: Array  # (items,) bool: those that may be listed by default. All pass the rule
     everyone: Users  # a row for each of the dataset's users
 
     @classmethod
     def whole(cls, stored: StoredModel) -> "Snapshot":
         dataset = stored.dataset
         everyone = Users(np.arange(len(dataset.users)), dataset.ratings)
-        return cls(dataset, stored.scorer, dataset.ratings, dataset.listable, everyone)
+        listable = dataset.listable & dataset.permitted
+        return cls(dataset, stored.scorer, dataset.ratings, listable, everyone)
 
     @classmethod
     def before(cls, stored: StoredModel, name: str, note: Note) -> "Snapshot":
@@ -53,7 +54,7 @@ class Snapshot:
                 "and differs from `eval`. Use --before test, or train with --final-epochs 0."
             )
         everyone = users_before(dataset, part, np.arange(len(dataset.users)))
-        listable = candidates_of(dataset, part).allowed(len(dataset.catalogue))
+        listable = candidates_of(dataset, part).allowed(len(dataset.catalogue)) & dataset.permitted
         return cls(dataset, stored.scorer_before(part), dataset.before(part), listable, everyone)
 
     def users(self, indices: Array) -> Users:
