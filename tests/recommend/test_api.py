@@ -176,7 +176,7 @@ def test_years_are_taken_as_the_flag_takes_them(trained):
 
 
 def test_a_model_and_its_data_show_as_a_line(trained, club):
-    sizes = f"600 users, 120 items, {club.ratings.size:,} entries"
+    sizes = f"600 users, 120 items, {club.ratings.size:,} interactions"
     assert repr(load()) == f"<Recommender 'first' of <Dataset 'club': {sizes}>>"
 
 
