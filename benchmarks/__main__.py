@@ -49,7 +49,9 @@ def arguments() -> argparse.Namespace:
     given = parser.parse_args()
     if unknown := [suite for suite in given.suites if suite not in report.SUITES]:
         parser.error(f"there is no suite {unknown[0]!r}. Choose from {', '.join(report.SUITES)}")
-    needs_no_data = given.tables or given.list or (given.suites == ["gpu"] and not given.data)
+    needs_no_data = (
+        given.tables or given.list or (given.suites in (["gpu"], ["catalogue"]) and not given.data)
+    )
     if not (needs_no_data or (given.data and given.data.is_dir())):
         parser.error("--data must name the folder of rating sets")
     if given.shrink and given.out.resolve() == ROOT:

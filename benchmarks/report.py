@@ -9,6 +9,7 @@ from pathlib import Path
 
 from benchmarks import (
     accuracy,
+    catalogue,
     future,
     gpu,
     new_users,
@@ -36,6 +37,7 @@ SUITES = {
     "new-users": new_users,
     "scale": scale,
     "serving": serving,
+    "catalogue": catalogue,
     "short-cuts": short_cuts,
     "textbook": textbook,
     "updating": updating,

@@ -194,7 +194,7 @@ class _Evaluation:
                 f"{right.name} is {KIND_NAMES[right.kind]}, so {left!r:.40} is not in it"
             )
         (code,) = column.words.find([left]).tolist()
-        mask[column.owners[column.data == code]] = True
+        mask[column.owners.take(np.flatnonzero(column.data == code))] = True
         return mask
 
     def _among(self, named: _Named, values: list[Any]) -> Array:
@@ -205,10 +205,8 @@ class _Evaluation:
             self._check(named, value)
         if column.words is None:
             return np.isin(column.data, np.array(values, np.float64))
-        is_wanted = np.zeros(len(column.words) + 1, bool)
-        is_wanted[column.words.find(values)] = True
-        is_wanted[UNKNOWN] = False
-        return is_wanted.take(column.data)
+        codes = column.words.find(values)
+        return np.isin(column.data, codes[codes != UNKNOWN].astype(np.int32), kind="sort")
 
     def _check(self, named: _Named, value: Any) -> None:
         """Refuse a value of another type than the column's. 1 and 0 may stand for truth values."""

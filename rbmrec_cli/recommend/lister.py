@@ -83,7 +83,7 @@ class Lister:
 
     @cached_property
     def _candidates(self) -> Candidates:
-        candidates = Candidates.among(self.allowed, include_rated=self.options.include_rated)
+        candidates = Candidates(_offsets(self.allowed), self.options.include_rated)
         if self.boosts is not None:
             candidates = replace(candidates, offsets=candidates.added_to(self.boosts))
         if not self.options.novelty:
@@ -166,6 +166,13 @@ class Lister:
             ]
             for user, basis, length in zip(ids, bases, filled.sum(1).tolist(), strict=True)
         ]
+
+
+def _offsets(allowed: Array) -> Array | None:
+    """0 for an allowed item and −∞ for another, by its bits: `where` would cost half a list."""
+    if allowed.all():
+        return None
+    return ((~allowed) * np.float32(-np.inf).view(np.uint32)).view(np.float32)
 
 
 def _reaches(ratings: Array, least: float) -> Array:
