@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     )
     from rbmrec_cli.recommender import Recommender
 
-__version__ = "2.0.0"
+__version__ = "3.0.0.dev0"
 __all__ = [
     "Comparison",
     "CrossValidation",
