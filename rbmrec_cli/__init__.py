@@ -14,7 +14,16 @@ from typing import TYPE_CHECKING, Any
 from rbmrec_cli.errors import RbmrecError
 
 if TYPE_CHECKING:
-    from rbmrec_cli.api import baseline, crossval, evaluate, export_split, load, prepare, train
+    from rbmrec_cli.api import (
+        baseline,
+        crossval,
+        evaluate,
+        export_split,
+        forget,
+        load,
+        prepare,
+        train,
+    )
     from rbmrec_cli.data.dataset import Dataset
     from rbmrec_cli.jobs.baseline import Comparison
     from rbmrec_cli.jobs.crossval import CrossValidation
@@ -49,6 +58,7 @@ __all__ = [
     "crossval",
     "evaluate",
     "export_split",
+    "forget",
     "load",
     "prepare",
     "train",

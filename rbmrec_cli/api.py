@@ -4,7 +4,7 @@ Each checks its keywords, calls the job that the command calls, and prints nothi
 job when it is called, so that a program that only serves a model loads no pandas and no Numba.
 """
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rbmrec_cli.data.dataset import Dataset
 from rbmrec_cli.jobs.datasets import open_dataset
@@ -14,6 +14,7 @@ from rbmrec_cli.jobs.options import (
     CrossvalOptions,
     Data,
     EvaluateOptions,
+    ForgetOptions,
     LoadOptions,
     ModelChoice,
     PrepareOptions,
@@ -83,6 +84,18 @@ def crossval(options: CrossvalOptions) -> "CrossValidation":
     from rbmrec_cli.jobs import crossval as job
 
     return job.crossval(options)
+
+
+@keywords(ForgetOptions)
+def forget(options: ForgetOptions) -> dict[str, Any]:
+    """Erase people from a stored dataset, its received events and its registered models.
+
+    It returns the JSON of `rbmrec forget`. A model that is loaded already holds them until it is
+    loaded again.
+    """
+    from rbmrec_cli.jobs import forget as job
+
+    return job.forget(options)
 
 
 @python_errors()

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rbmrec_cli.data.csr import Array
+from rbmrec_cli.data.erasure import present_users
 from rbmrec_cli.data.texts import UNKNOWN
 from rbmrec_cli.errors import Note, RbmrecError, UsageError, ignore
 from rbmrec_cli.jobs.options import ModelChoice, UpdateOptions
@@ -125,7 +126,7 @@ class Recommender:
         snapshot, user = self._snapshot(options.before), self._user_id(options.user)
         lister = self._lister(snapshot, options)
         person, unmatched = self._histories.person(
-            snapshot, user, exports, session, options.unknown
+            snapshot, user, exports, session, options.unknown, options.returned
         )
         return ResultList(Recommendation, _lists(lister, snapshot, person, [user]), unmatched)
 
@@ -135,13 +136,13 @@ class Recommender:
         snapshot, known = self._snapshot(options.before), self._dataset.users
         lister, ids = self._lister(snapshot, options), None
         if options.users is None:
-            indices = np.arange(len(known))
+            indices = present_users(self._dataset)
         else:
             ids = self._lookup.user_ids(ids_in(options.users))
             indices = self._histories.users(ids, options.unknown)
 
         def block(rows: Array) -> ResultList[Recommendation]:
-            names = [ids[row] if ids else known[row] for row in rows.tolist()]
+            names = [ids[row] if ids else known[indices[row]] for row in rows.tolist()]
             people = snapshot.users(indices[rows])
             return ResultList(Recommendation, _lists(lister, snapshot, people, names))
 

@@ -32,7 +32,7 @@ def imported(folder):
             elif isinstance(node, ast.ImportFrom) and not node.level:
                 modules.add(node.module)
     packages = {it.partition(".")[0] for it in modules}
-    return packages - sys.stdlib_module_names - {"rbmrec_cli", "benchmarks"}
+    return packages - sys.stdlib_module_names - {"rbmrec_cli", "benchmarks", "tests"}
 
 
 def test_the_package_declares_what_it_imports():

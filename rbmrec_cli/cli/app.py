@@ -14,6 +14,7 @@ from rbmrec_cli.cli.command import Verbosity, register
 from rbmrec_cli.cli.demo import demo
 from rbmrec_cli.cli.evaluate import baseline, crossval, evaluate
 from rbmrec_cli.cli.export import export
+from rbmrec_cli.cli.forget import forget
 from rbmrec_cli.cli.inspect import inspect
 from rbmrec_cli.cli.prepare import fetch, prepare
 from rbmrec_cli.cli.recommend import predict, recommend, similar
@@ -62,7 +63,7 @@ def root(
 
 for function in (
     demo, fetch, prepare, train, update, evaluate, baseline, crossval, recommend, predict, similar,
-    serve, inspect, export, tune,
+    serve, inspect, export, tune, forget,
 ):  # fmt: skip
     register(app, "eval" if function is evaluate else function.__name__, function)
 app.add_typer(models.app, name="models")

@@ -34,6 +34,6 @@ def train(options: TrainOptions, plot: Plot, output: Output) -> None:
     plot.learning(report)
     is_default = stored.summary["default"] and options.data is None
     model = "" if is_default else f" --model {shlex.quote(stored.name)}"
-    step = f"recommend{model} --user {shlex.quote(stored.dataset.users[0])}"
+    step = f"recommend{model} --user {shlex.quote(stored.dataset.example_user)}"
     testable = stored.dataset.split_sizes()["test"] and not stored.config["refit"]
     terminal.note(f"Next: rbmrec {step}" + (f", or rbmrec eval{model}" if testable else ""))

@@ -42,7 +42,7 @@ def update(choice: ModelChoice, options: UpdateOptions, output: Output) -> None:
     output.report(report, lambda: _tables(report))
     is_default = not (choice.model or choice.data or options.no_default)
     model = "" if is_default else f" --model {shlex.quote(child.name)}"
-    terminal.note(f"Next: rbmrec recommend{model} --user {shlex.quote(child.dataset.users[0])}")
+    terminal.note(f"Next: rbmrec recommend{model} --user {shlex.quote(child.dataset.example_user)}")
 
 
 def _undone(report: Row) -> Any:

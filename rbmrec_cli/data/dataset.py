@@ -65,8 +65,18 @@ class Dataset:
 
     @property
     def state(self) -> str:
-        """Names the content of the log. An update changes it, and splitting again does not."""
-        return self.states[-1] if self.states else self.fingerprint
+        """Names the content of the log. An update changes it; a new split or `forget` does not."""
+        return self.states[-1] if self.states else self.origin.get("state") or self.fingerprint
+
+    @property
+    def received(self) -> int:
+        """The number of the last of a server's events that updates have brought it."""
+        return self.origin.get("received", 0)
+
+    @property
+    def erased(self) -> int:
+        """The number of the last `forget` that has been applied to it."""
+        return self.origin.get("erased", 0)
 
     @property
     def states(self) -> list[str]:
@@ -82,6 +92,11 @@ class Dataset:
     def split_is_stale(self) -> bool:
         """Whether updates have changed its interactions since it was split."""
         return self.origin.get("split_is_stale", bool(self.states))
+
+    @property
+    def example_user(self) -> str:
+        """The id of the first user who has any interaction, and so has not been forgotten."""
+        return self.users[int(np.argmax(self.ratings.lengths > 0))]
 
     def log_facts(self) -> dict[str, Any]:
         """The state of the log, as the JSON of a score names it."""

@@ -43,6 +43,7 @@ def revision_for(
     *,
     in_order: bool = False,
     listable: str | None = None,
+    is_file: bool = True,
 ) -> Revision:
     """What some rows and item descriptions change in `dataset`.
 
@@ -52,18 +53,23 @@ def revision_for(
         report: Counts each row that is left out.
         in_order: Whether the order of the rows stands for their times.
         listable: A rule to take the place of the dataset's.
+        is_file: Whether rows without times may be a file that came before.
     """
     events, dislikes = without_dislikes(events, report)
     named = events.item_ids
     events = _conformed(dataset, replace(events, times=None) if in_order else events, report)
     keys, is_timed = [np.zeros(0, np.int64)], events.times is not None
-    if not is_timed and (dataset.repeats or dataset.dated or events.weights is not None):
+    if (
+        is_file
+        and not is_timed
+        and (dataset.repeats or dataset.dated or events.weights is not None)
+    ):
         events, keys[0] = _unseen_files(dataset, events, report)
     if not is_timed and dataset.ratings.times is not None:
         events = _after_the_end(dataset, events, in_order, report)
-    as_listed = _numbered(dataset, events)
+    as_listed = numbered(dataset, events)
     events = as_listed.by_pair()
-    held = _held_pairs(dataset, events)
+    held = held_pairs(dataset, events)
     repeats = dataset.repeats
     if is_timed and len(events):
         events = _unseen_events(dataset, events, held, report)
@@ -121,8 +127,7 @@ def _conformed(dataset: Dataset, events: Interactions, report: ReadReport) -> In
         events = replace(events, weights=np.ones(len(events), np.float32))
     if (scale := dataset.scale) is None:
         return replace(events, values=np.full_like(events.values, np.nan))
-    values, slack = events.values, (scale.high - scale.floor) / 2
-    if (far := (values < scale.floor - slack) | (values > scale.high + slack)).any():
+    if (far := scale.is_far(values := events.values)).any():
         raise RbmrecError(
             f"The new rating {values[far][0]:g} is far off the model's scale of {scale.low:g} to "
             f"{scale.high:g}. Correct it, or see --unrated. Another scale needs `rbmrec prepare`."
@@ -132,7 +137,7 @@ def _conformed(dataset: Dataset, events: Interactions, report: ReadReport) -> In
     return events
 
 
-def _is_seen(dataset: Dataset, keys: Array) -> Array:
+def is_seen(dataset: Dataset, keys: Array) -> Array:
     if dataset.events is None:
         return np.zeros(len(keys), bool)
     return _find(keys, np.asarray(dataset.events)) != UNKNOWN
@@ -145,7 +150,7 @@ def _unseen_files(
     keep: list[Array] = [np.zeros(0, bool)]
     keys: list[int] = []
     for prefixes in file_keys(events):
-        seen = _is_seen(dataset, prefixes) | np.isin(prefixes, keys)
+        seen = is_seen(dataset, prefixes) | np.isin(prefixes, keys)
         seen[: min(_LEAST_OVERLAP, len(seen)) - 1] = False
         keep.append(np.arange(len(seen)) > np.flatnonzero(seen).max(initial=-1))
         keys += [] if seen[-1] else [prefixes[-1]]
@@ -164,7 +169,7 @@ def _after_the_end(
     return replace(events, times=np.max(dataset.ratings.times) + steps, has_dates=dataset.has_dates)
 
 
-def _numbered(dataset: Dataset, events: Interactions) -> Interactions:
+def numbered(dataset: Dataset, events: Interactions) -> Interactions:
     """By the dataset's indices. Ids that it lacks follow its own."""
     events = events.renumbered()
     user_ids, users = dataset.users.extended(events.user_ids)
@@ -173,7 +178,7 @@ def _numbered(dataset: Dataset, events: Interactions) -> Interactions:
     return replace(events, users=users[events.users], items=items[events.items])
 
 
-def _held_pairs(dataset: Dataset, events: Interactions) -> Interactions:
+def held_pairs(dataset: Dataset, events: Interactions) -> Interactions:
     """The dataset's interactions of the pairs that `events` name."""
     users = np.unique(events.users)
     held = dataset.interactions(users[users < len(dataset.users)])
@@ -186,14 +191,14 @@ def _unseen_events(
 ) -> Interactions:
     """Without the weighted events, returns and returned purchases that came before."""
     assert events.times is not None and held.times is not None
-    seen = _is_seen(dataset, return_keys(events))
+    seen = is_seen(dataset, return_keys(events))
     same = _same_instant(events, held) if dataset.has_dates else np.full(len(events), UNKNOWN)
     times = np.where(same == UNKNOWN, events.times, np.append(held.times, 0)[same])
     respelled, events = (times != events.times).any(), replace(events, times=times)
     if events.weights is not None:
         kinds = [] if events.kinds is None else [events.kinds]
         as_in_format_2 = hashed(hashed(events.users, events.items, *kinds), float_bits(times))
-        seen |= _is_seen(dataset, event_keys(events)) | _is_seen(dataset, as_in_format_2)
+        seen |= is_seen(dataset, event_keys(events)) | is_seen(dataset, as_in_format_2)
         if respelled and dataset.repeats:  # the hashes are of the times in another unit
             seen |= same != UNKNOWN
         elif respelled:

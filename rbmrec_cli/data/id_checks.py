@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
@@ -41,7 +42,8 @@ def _doubts(dataset: Dataset, events: Interactions) -> Iterator[str]:
                 "Name the columns with --columns."
             )
     for kind, ids, held, unknown in sides:
-        respelt = _with_other_padding(held, unknown)
+        paddings = Paddings(held)
+        respelt = [(it, old) for it in unknown if (old := paddings.other_spelling(it))]
         if respelt and 2 * len(respelt) >= len(unknown):
             new, old = respelt[0]
             yield (
@@ -60,15 +62,17 @@ def _known(held: Texts, ids: list[str]) -> float:
     return float(np.mean(held.find(ids) != UNKNOWN))
 
 
-def _with_other_padding(held: Texts, unknown: list[str]) -> list[tuple[str, str]]:
-    """The `unknown` ids that a held one equals but for leading zeros, each with that one."""
-    if not unknown:
-        return []
-    padded = {_PADDING.sub("", it): it for it in held.tolist() if "0" in it and _PADDING.search(it)}
-    plain = [_PADDING.sub("", it) for it in unknown]
-    found = zip(unknown, plain, held.find(plain).tolist(), strict=True)
-    return [
-        (name, padded.get(bare, bare))
-        for name, bare, at in found
-        if at != UNKNOWN or bare in padded
-    ]
+class Paddings:
+    """Finds the one of some `held` ids that an unknown id equals but for leading zeros."""
+
+    def __init__(self, held: Texts) -> None:
+        self._held = held
+
+    def other_spelling(self, unknown: str) -> str | None:
+        bare = _PADDING.sub("", unknown)
+        return self._padded.get(bare, None if self._held.find([bare])[0] == UNKNOWN else bare)
+
+    @cached_property
+    def _padded(self) -> dict[str, str]:
+        ids = self._held.tolist()
+        return {_PADDING.sub("", it): it for it in ids if "0" in it and _PADDING.search(it)}

@@ -33,6 +33,7 @@ class Revision:
     reading: dict[str, Any] = field(default_factory=dict)  # reading flags that the files settled
     dislikes: ItemsByUser = field(default_factory=dict)  # to add to the dataset's
     listable: str | None = None  # the dataset's rule from here on, if it changed
+    received: int = 0  # the number of the last of a server's events that it, or one before, took
 
     @property
     def changes_interactions(self) -> bool:
@@ -48,6 +49,19 @@ class Revision:
 
         return int(
             np.count_nonzero(self.is_new & np.isin(places(self.added), places(self.removed)))
+        )
+
+    def then(self, later: "Revision") -> "Revision":
+        """The one revision that does what this one does, and then a `later` one of rows alone."""
+        return replace(
+            self,
+            state=later.state,
+            added=Interactions.joined([self.added, later.added]),
+            is_new=np.append(self.is_new, later.is_new),
+            removed=Interactions.joined([self.removed, later.removed]),
+            event_keys=np.append(self.event_keys, later.event_keys),
+            repeats=later.repeats,
+            dislikes=Dislikes.of(self.dislikes, later.dislikes).todict(),
         )
 
     def following(self, state: str) -> "Revision":
@@ -135,6 +149,7 @@ def difference(old: Dataset, new: Dataset) -> Revision:
         new.repeats,
         dislikes=old.dislikes.lacking(new.dislikes.todict()),
         listable=None if new.rule == old.rule else new.rule,
+        received=new.received,
     )
 
 
@@ -199,6 +214,7 @@ def _origin(dataset: Dataset, revisions: Sequence[Revision], changed: bool) -> d
     return origin | {
         "listable": rules[-1],
         "growth": list(dict.fromkeys(states))[-_STATES_KEPT:],
+        "received": max(dataset.received, *(it.received for it in revisions)),
         "updates": dataset.updates + len(revisions),
         "split_is_stale": changed or dataset.split_is_stale,
         "reading": {**reading, **{k: v for it in revisions for k, v in it.reading.items()}},

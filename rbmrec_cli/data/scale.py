@@ -1,6 +1,7 @@
 """The rating scale of a dataset."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,11 @@ class Scale:
     def floor(self) -> float:
         """The lowest rating that someone could give: 3s, 4s and 5s are on a scale from 1."""
         return min(self.low, max(self.high / 5, 1) if self.high > 1 else self.high / 5)
+
+    def is_far(self, ratings: Any) -> Any:
+        """Whether a rating, or each of an array, is too far off this scale to belong to it."""
+        slack = (self.high - self.floor) / 2
+        return (ratings < self.floor - slack) | (ratings > self.high + slack)
 
     @classmethod
     def of(cls, values: Array, like_from: float | None = None) -> "Scale | None":

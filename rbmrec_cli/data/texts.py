@@ -21,6 +21,15 @@ def normal_form(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip().strip("\ufeff"))
 
 
+def spellings(text: str) -> tuple[str, str, str]:
+    """The plainest form of an id, and the two others that `Texts.find` may take for it."""
+    text = normal_form(text)
+    number = _WHOLE_NUMBER.fullmatch(text)
+    plain = number[1] if number else text[1:] if _DEFUSED.match(text) else text
+    defused = f"'{plain}"
+    return plain, f"{plain}.0" if number else plain, defused if _DEFUSED.match(defused) else plain
+
+
 @dataclass(frozen=True, eq=False)
 class Texts:
     """UTF-8 strings with a NUL before and after each, and the offsets of those NULs."""

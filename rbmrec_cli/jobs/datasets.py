@@ -47,7 +47,8 @@ def describe(dataset: Dataset) -> dict[str, Any]:
     index = log.index()
     reached = [number for number, state in enumerate(log.states(index)) if state == dataset.state]
     updates = [it.report | {"state": it.state} for it in index.updates[: max(reached, default=0)]]
-    return {**dataset_header(dataset), **_summary(dataset), "updates": updates}
+    own = {"updates": updates, "waiting_events": log.waiting()}
+    return {**dataset_header(dataset), **_summary(dataset), **own}
 
 
 def list_datasets(note: Note = ignore) -> list[dict[str, Any]]:
@@ -71,15 +72,28 @@ def list_datasets(note: Note = ignore) -> list[dict[str, Any]]:
 def remove(name: str, note: Note = ignore) -> int:
     """Remove a dataset with its updates, and return the bytes freed.
 
-    If it was the default, the newest of the others takes its place.
+    If it was the default, the newest of the others takes its place. Received events that no update
+    has learnt stay until it is removed a second time, and the hashes of forgotten users for good.
     """
     home = Home()
     datasets, log = home.datasets, home.log(name)
-    datasets.existing(name)
-    with log.editing(note, even_if_damaged=True) as index:
+    if name not in datasets and not log.waiting():
+        datasets.existing(name)
+    with log.editing(note, even_if_damaged=True) as index, log.events() as events:
+        if name not in datasets:
+            return events.delete()
+        learnt = 0
+        with suppress(DamagedFileError):
+            learnt = log.received(index)
         freed = log.size() + datasets.remove(name) + sweep(datasets.root)
         if log.folder.exists():
             log.commit(index.without_updates())
+        freed += events.delete(learnt)
+        if waiting := events.count():
+            note(
+                f"Received events that no update has learnt stay, for the next dataset named "
+                f"{name}: {waiting:,}. To delete them too, run this command again."
+            )
         if _default(home) == name and (others := [file.path for file in datasets.files()]):
             newest = max(others, key=lambda path: path.stat().st_mtime).stem
             datasets.make_default(newest)

@@ -10,6 +10,7 @@ import numpy as np
 
 from rbmrec_cli.data.csr import Array, CsrMatrix
 from rbmrec_cli.data.dataset import Dataset, Part
+from rbmrec_cli.data.erasure import present_users
 from rbmrec_cli.data.texts import Texts
 from rbmrec_cli.errors import Progress, RbmrecError, no_progress
 from rbmrec_cli.files import check_writable
@@ -105,7 +106,11 @@ class Activations:
     def blocks(self, progress: Progress = no_progress) -> Iterator[list[dict[str, Any]]]:
         """The rows, a block at a time."""
         with progress("Exporting") as update:
-            for block in blocks(len(ids := self.ids), 1):
+            ids = self.ids
+            listed = (
+                present_users(self.model.dataset) if self.side == "users" else np.arange(len(ids))
+            )
+            for block in (listed[it] for it in blocks(len(listed), 1)):
                 rows = zip(block, self._values(block).astype(float).round(6).tolist(), strict=True)
                 yield [dict(zip(self.columns, [ids[at], *own], strict=True)) for at, own in rows]
                 update(block[-1] + 1, len(ids))

@@ -94,11 +94,12 @@ class Holdout:
         return Scored(predictions, scores)
 
     def _earlier_predictions(self, model: StoredModel) -> Predictions:
-        items, evaluator = model.predictions.items, self.evaluator
+        items, ratings = model.predictions.items, model.predictions.ratings  # `forget` drops both
+        evaluator = self.evaluator
         own = Evaluator.of(model.dataset, self.part, model.config["valid_users"])
         if items is not None and items.shape[1] < min(max(self.tops), own.held_out.n_columns):
             cause = "shorter lists than --top asks for"
-        elif len(own.users) != len(evaluator.users):
+        elif len(own.users) != len(evaluator.users) or (items is None and ratings is None):
             cause = "other users"
         elif self.include_rated:
             cause = "no repeats"

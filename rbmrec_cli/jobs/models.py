@@ -11,10 +11,11 @@ from rbmrec_cli.errors import DamagedFileError, Note, RbmrecError, UsageError, i
 from rbmrec_cli.interrupts import check_interrupted
 from rbmrec_cli.jobs.datasets import open_dataset
 from rbmrec_cli.jobs.options import ListModelsOptions, ModelChoice, PruneOptions
+from rbmrec_cli.store.erasing import erased_model
 from rbmrec_cli.store.folder import sweep
 from rbmrec_cli.store.home import Home
 from rbmrec_cli.store.log import Default, Index
-from rbmrec_cli.store.model_file import StoredModel
+from rbmrec_cli.store.model_file import StoredModel, write_model
 from rbmrec_cli.store.models import ModelInfo, comparable, newest_split, ranked, usual_metric
 
 
@@ -71,6 +72,8 @@ def register(
 ) -> StoredModel:
     """Add a model to the registry, under a new name if its own has been taken.
 
+    Whoever was forgotten while it was being made is left out of it.
+
     Args:
         home: Where to add it.
         index: Of the model's dataset, which the caller is `editing`.
@@ -82,6 +85,7 @@ def register(
     """
     check_interrupted()
     log, name = home.log(model.dataset.name), model.name
+    model = erased_model(model, log.erasures())
     with home.models.lock_all():
         sweep(home.models.root)
         if name in home.models and not force:
@@ -113,8 +117,11 @@ def use(name: str, note: Note = ignore) -> ModelInfo:
     name = str(home.choose(name, note=note))
     log = home.log(ModelInfo.of(home.models.open(name)).data)
     with log.editing(note) as index:
-        (file := home.models.open(name)).tensors()  # a damaged model is refused
-        info, states = ModelInfo.of(file), log.states(index)
+        model, erasures = home.models.load(name), log.erasures()  # a damaged model is refused
+        if erasures.are_in(model.dataset):  # as a copy from before a `forget` does
+            with home.models.lock_all():
+                write_model(home.models.path(name), erased_model(model, erasures))
+        info, states = ModelInfo.of(home.models.open(name)), log.states(index)
         log.commit(replace(index, defaults=(Default(name, len(index.updates)), *index.defaults)))
     if states and info.state not in states:
         note(f"{name} was not made of what {log.name} holds, so `update` cannot go on from it.")

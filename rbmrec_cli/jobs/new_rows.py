@@ -13,7 +13,7 @@ from rbmrec_cli.data.id_checks import check_ids
 from rbmrec_cli.data.interactions import Interactions, ReadReport
 from rbmrec_cli.data.revision import Revision
 from rbmrec_cli.data.texts import UNKNOWN
-from rbmrec_cli.errors import RbmrecError, UsageError
+from rbmrec_cli.errors import RbmrecError
 from rbmrec_cli.jobs.options import UpdateOptions
 from rbmrec_cli.jobs.sources import dataset_files, inherited_reading, listed
 from rbmrec_cli.readers.dates import is_future
@@ -37,10 +37,6 @@ class NewRows:
         if dataset.has_dates and (held := dataset.ratings.times) is not None:
             reading = replace(reading, past_only=not is_future(np.max(held)))
         sources, titles = listed(options.source), listed(options.titles)
-        if not (sources or titles or options.listable):
-            raise UsageError(
-                "There is nothing to add. Give new interactions, --titles or --listable."
-            )
         report, files = ReadReport(options.note), dataset_files(sources, titles)
         try:
             events = (

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
     from rbmrec_cli.data.dataset import Dataset
     from rbmrec_cli.jobs.sources import Sources
+    from rbmrec_cli.recommend.options import Ids
     from rbmrec_cli.recommender import Recommender
     from rbmrec_cli.store.home import Home
     from rbmrec_cli.store.model_file import StoredModel
@@ -225,6 +226,14 @@ class UpdateOptions(Naming, RuleOptions, ReadingOptions, ComputeOptions, Noted, 
         others = {n for n, it in self.given().items() if it is not False} - {"undo", "note"}
         if self.undo and others - declared(ComputeOptions).keys():
             raise UsageError("--undo takes no source, and no other option but --data.")
+
+
+class ForgetOptions(Noted, kw_only=False):
+    users: "Ids" = option(
+        None, "Their ids.", argument=True, required=True, repeat=True, metavar="USER..."
+    )
+    _: KW_ONLY
+    data: str | None = data_option()
 
 
 class ListModelsOptions(Noted):

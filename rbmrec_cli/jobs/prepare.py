@@ -7,6 +7,7 @@ from pathlib import Path
 
 from rbmrec_cli.data.build import Preparation, refreshed
 from rbmrec_cli.data.dataset import Dataset
+from rbmrec_cli.data.erasure import EARLIER_ROWS
 from rbmrec_cli.data.interactions import ReadReport
 from rbmrec_cli.data.splits import AUTO, Split
 from rbmrec_cli.data.subsets import Subset
@@ -18,7 +19,7 @@ from rbmrec_cli.readers.download import ARCHIVES, sha256_of
 from rbmrec_cli.readers.formats import Frame
 from rbmrec_cli.readers.options import Reading, feature_columns
 from rbmrec_cli.readers.sources import STDIN
-from rbmrec_cli.store.datasets import dataset_header
+from rbmrec_cli.store.datasets import dataset_header, state_of
 from rbmrec_cli.store.home import Home
 from rbmrec_cli.store.log import Index
 
@@ -86,7 +87,7 @@ def prepare(options: PrepareOptions, *, save: bool = True) -> Dataset:
     if choices := _choices(dataset):
         note(choices)
     if not save:
-        return dataset
+        return without_forgotten(home, dataset, note)
     with home.log(name).editing(note, even_if_damaged=options.force) as index:
         if not options.force:
             check_replaceable(home, index, dataset, note)
@@ -112,7 +113,7 @@ def check_replaceable(home: Home, index: Index, dataset: Dataset, note: Note = i
     except DamagedFileError:
         note(f"Replacing the damaged dataset {name}.")
         return
-    same, new = old["fingerprint"] == dataset.fingerprint, dataset_header(dataset)
+    same, new = state_of(old) == dataset.fingerprint, dataset_header(dataset)
     if not same and (models := [it.model for it in home.models.infos(name) if it.state in states]):
         raise refusal(
             f"models were trained on it ({_some(models)})", "`eval` will then refuse them"
@@ -137,14 +138,24 @@ def store(home: Home, index: Index, dataset: Dataset, *, force: bool, note: Note
     The caller is `editing` the log. Without `force`, the updates of the same data stay.
     """
     log = home.log(dataset.name)
-    home.datasets.save(dataset)
+    home.datasets.save(dataset := without_forgotten(home, dataset, note))
     home.datasets.make_default(dataset.name)
     if index.updates and not force:
         note(f"{log.name} began with these rows, so its updates stay. --force drops them.")
         return refreshed(log.load())
     if log.folder.exists():
         log.commit(index.without_updates())
+    if waiting := log.waiting():
+        note(f"Received events that wait for the next update: {waiting:,}.")
     return dataset
+
+
+def without_forgotten(home: Home, dataset: Dataset, note: Note) -> Dataset:
+    """Return a fresh `dataset` without the earlier rows of those whom its name has forgotten."""
+    erased = home.log(dataset.name).erasures().from_dataset(dataset, keep_later=True)
+    if count := dataset.ratings.size - erased.ratings.size:
+        note(f"Left out the {EARLIER_ROWS}: {count:,}.")
+    return erased
 
 
 def _choices(dataset: Dataset) -> str | None:

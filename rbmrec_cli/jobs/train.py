@@ -3,7 +3,7 @@
 import shlex
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
@@ -126,10 +126,10 @@ def resumed_run(
     updates = [number for number, state in enumerate(log.states()) if state == run.state]
     dataset = refreshed(log.load(max(updates, default=0)))  # as it was when the run began
     note(f"Dataset: {dataset.name}")
-    if dataset.fingerprint != run.fingerprint:
+    if run.fingerprint not in (dataset.fingerprint, dataset.state):  # `forget` keeps the state
         raise RbmrecError(
-            f"{run.data} has been prepared differently since {name} began, so it cannot go on. "
-            "Start again with `rbmrec train`."
+            f"{run.data} has been prepared differently since {name} began, or has forgotten a "
+            "user, so it cannot go on. Start again with `rbmrec train`."
         )
     note(f"Resuming after epoch {len(run.checkpoint.epochs)}.")
     force, default = run.force or naming.force, run.default and not naming.no_default
@@ -174,7 +174,9 @@ def _registered(
         from rbmrec_cli.jobs.update import Start  # which loads pandas
 
         model = add(index, model)
-        child, _ = Start.of(home, log, model, trial=False).child(None, backend, note)
+        child, _ = Start.of(home, log, model, trial=False).child(
+            None, lambda: nullcontext(backend), note
+        )
         index, child = log.index(), replace(child, name=home.models.new_name(log.name))
         trained = Default(model.name, states.index(state), weakness)
         default = Default(child.name, len(index.updates), weakness)

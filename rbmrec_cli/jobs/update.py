@@ -1,9 +1,10 @@
 """Updating: adding new interactions to a dataset's log, and making a model that has learnt them."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,20 +13,33 @@ from rbmrec_cli.data.csr import Array
 from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.data.growth import HELD
 from rbmrec_cli.data.revision import Revision, difference, revised
-from rbmrec_cli.errors import DamagedFileError, Note, Progress, RbmrecError, ignore, no_progress
+from rbmrec_cli.errors import (
+    DamagedFileError,
+    Note,
+    Progress,
+    RbmrecError,
+    UsageError,
+    ignore,
+    no_progress,
+)
 from rbmrec_cli.evaluation.evaluator import Evaluator, Metrics, Predictions
+from rbmrec_cli.jobs.events import with_events
 from rbmrec_cli.jobs.later import Later
 from rbmrec_cli.jobs.models import open_model, register, weakness_of
 from rbmrec_cli.jobs.new_rows import NewRows
 from rbmrec_cli.jobs.options import ModelChoice, UpdateOptions
-from rbmrec_cli.model.model import ModelScorer
+from rbmrec_cli.jobs.sources import listed
+from rbmrec_cli.store.erasing import erased_model
 from rbmrec_cli.store.home import Home
 from rbmrec_cli.store.log import Default, Index, Log
 from rbmrec_cli.store.model_file import StoredModel
+from rbmrec_cli.store.present import as_at_present
 from rbmrec_cli.training import defaults
 from rbmrec_cli.training.backend import Backend
 from rbmrec_cli.training.config import Config
 from rbmrec_cli.training.updating import updated
+
+OpenBackend = Callable[[], AbstractContextManager[Backend]]  # is called only if there is learning
 
 
 def update(
@@ -37,7 +51,8 @@ def update(
 ) -> StoredModel:
     """Add new interactions, users and items to a dataset, and make a model that has learnt them.
 
-    The log, the new model and the default change in one step, or not at all.
+    The events that servers have received join them. The log, the new model and the default
+    change in one step, or not at all.
 
     Args:
         options: What to read, and how. Reading options that are not given are the dataset's.
@@ -48,13 +63,20 @@ def update(
     home, note = Home(), options.note
     options.check(home)
     named = None if choice.model is None else open_model(choice, note)
-    with options.compute(progress).backend(note) as backend, progress("Updating"):
+    log = home.log(named.dataset.name if named else str(choice.data or home.datasets.default()))
+    backend = partial(options.compute(progress).backend, note)
+    given = listed(options.source) or listed(options.titles) or options.listable
+    if not (given or log.events().path.exists()):
+        raise UsageError(
+            "There is nothing to add, and no server has taken events for this dataset. "
+            "Give new interactions, --titles or --listable."
+        )
+    with progress("Updating"):
         if named and not save:
-            start = Start(named)
+            start = Start(log, erased_model(named, log.erasures()))
             return start.child(NewRows.read(start.dataset, options), backend, note)[0]
-        log = home.log(named.dataset.name if named else str(choice.data or home.datasets.default()))
         log.migrate(note)
-        seen = log.index(), log.states()
+        seen = (index := log.index()), log.states(index)
         start = Start.of(home, log, named, trial=options.no_default, note=note)
         rows = NewRows.read(start.dataset, options)  # a pipe may be slow, so not under the lock
         with log.editing(note) as index:
@@ -83,7 +105,7 @@ def update(
 def undo(data: str | None = None, note: Note = ignore) -> dict[str, Any]:
     """Take a dataset's last update out again, and go back to the model that was the default before.
 
-    Returns the report of `update --undo`.
+    Received events that it took wait for the next one. Returns the report of `update --undo`.
     """
     home = Home()
     log = home.log(data or home.datasets.default())
@@ -104,6 +126,8 @@ def undo(data: str | None = None, note: Note = ignore) -> dict[str, Any]:
             earlier = [replace(it, updates=len(kept)) for it in log.defaults(index)[:1]]
             note("No model from before that update is left. Run `rbmrec train` to be rid of it.")
         log.commit(replace(index, defaults=tuple(earlier)))
+    if waiting := log.waiting():
+        note(f"Received events that wait for the next update: {waiting:,}.")
     return {"data": log.name, "model": home.default_model(log.name), "undone": last.report}
 
 
@@ -111,6 +135,7 @@ def undo(data: str | None = None, note: Note = ignore) -> dict[str, Any]:
 class Start:
     """The model that an update goes on from, and what the log has gained since it was made."""
 
+    log: Log
     parent: StoredModel
     missed: Sequence[Revision] = ()
 
@@ -123,15 +148,19 @@ class Start:
         states = log.states(index)
         foreign: list[str] = []
         for parent in [named] if named else _defaults(home, log, note):
+            parent = erased_model(parent, log.erasures())
             state = parent.dataset.state
             if foreign and state in states:
                 note(f"{foreign[0]} was not made of what {log.name} holds, so it is passed over.")
             if not named and (state in states or not states):
                 note(f"Model: {parent.name}, of {log.name}")
             if state in states:
-                return cls(parent, log.revisions(index.updates[states.index(state) :]))
+                listing = home.datasets.open(log.name).header["origin"].get("listing")
+                if listing != parent.dataset.origin.get("listing"):  # the same rows, other titles
+                    parent = replace(parent, dataset=as_at_present(home, parent))
+                return cls(log, parent, log.revisions(log.since(parent.dataset, index)))
             if not states or (named and (trial or states[-1] in parent.dataset.states)):
-                return cls(parent)
+                return cls(log, parent)
             foreign.append(parent.name)
         raise RbmrecError(
             f"{foreign[0]} was not made of what {log.name} holds now, so it cannot go on, and "
@@ -146,20 +175,24 @@ class Start:
         return revised(self.parent.dataset, self.missed)[0]
 
     def child(
-        self, rows: NewRows | None, backend: Backend, note: Note
+        self, rows: NewRows | None, backend: OpenBackend, note: Note
     ) -> tuple[StoredModel, Revision | None]:
-        """The model that has learnt the missed updates and `rows`, and what `rows` changed."""
+        """The model that has learnt the missed updates, `rows` and the received events.
+
+        Also returns what the last two changed. With no `rows`, the events go on waiting.
+        """
         parent, started = self.parent, time.perf_counter()
-        revision = rows.revision(self.dataset) if rows else None
-        dataset, is_new = revised(parent.dataset, [*self.missed, *([revision] if revision else [])])
+        revision = with_events(self.log, self.dataset, rows) if rows else None
+        revisions = [*self.missed, *([revision] if revision else [])]
+        dataset, is_new = revised(parent.dataset, revisions)
         if rows and revision and len(rows.events) and not revision.changes_interactions:
             note(f"There is no interaction that {dataset.name} does not hold already.")
         before, before_with_repeats = _scores_before(parent, dataset, is_new)
-        scorer = _learnt(parent, dataset, is_new, backend, note)
+        has_new_items = len(dataset.catalogue) > len(parent.dataset.catalogue)
+        learns = has_new_items or any(it.changes_interactions for it in revisions)
+        child = _learnt(parent, dataset, is_new, backend, note) if learns else parent
         dropped = dict(rows.report.dropped) if rows else {}
-        summary = parent.summary | {
-            "config": parent.config | {"refit": True},
-            "metrics": dict.fromkeys(parent.summary["metrics"]),
+        summary = child.summary | {
             "parent": parent.name,
             "added": _added(self.dataset, dataset, revision),
             "replaced": revision.replaced if revision else 0,
@@ -167,14 +200,13 @@ class Start:
             "dropped": dropped,
             "before": before,
             "before_with_repeats": before_with_repeats,
-            "device": backend.device,
             "seconds": time.perf_counter() - started,
             "finished": time.time(),
         }
         earlier = parent.updates
         name = f"{earlier[0]['parent'] if earlier else parent.name}+{len(earlier) + 1}"
         curves = parent.curves | {"updates": earlier}
-        child = StoredModel(name, summary, curves, dataset, scorer, Predictions(None, None, None))
+        child = replace(child, name=name, summary=summary, curves=curves, dataset=dataset)
         brought = sum(it["added"]["ratings"] - it["replaced"] for it in child.updates)
         if 2 * brought > dataset.ratings.size:
             note(
@@ -234,15 +266,24 @@ def _scores_before(
 
 
 def _learnt(
-    parent: StoredModel, dataset: Dataset, is_new: Array, backend: Backend, note: Note
-) -> ModelScorer:
+    parent: StoredModel, dataset: Dataset, is_new: Array, open_backend: OpenBackend, note: Note
+) -> StoredModel:
     """Whatever was held out from the parent to the end is as new to it as what was added."""
     observed, config = parent.model.observed(dataset), Config.from_json(parent.config)
     is_new = is_new | (dataset.parts > parent.learnt)
     settings, _ = defaults.resolve(config, observed)
     epochs = {name: n + settings.final_epochs for name, n in parent.summary["best_epoch"].items()}
     seed = config.seed + 1 + len(parent.updates)
-    model, notes = updated(parent.model, observed, is_new, settings, epochs, seed, backend)
+    with open_backend() as backend:
+        model, notes = updated(parent.model, observed, is_new, settings, epochs, seed, backend)
+        scorer = model.bind(observed, backend.ops())
     for message in notes:
         note(message)
-    return model.bind(observed, backend.ops())
+    summary = parent.summary | {
+        "config": parent.config | {"refit": True},
+        "metrics": dict.fromkeys(parent.summary["metrics"]),
+        "device": backend.device,
+    }
+    return replace(
+        parent, summary=summary, scorer=scorer, predictions=Predictions(None, None, None)
+    )

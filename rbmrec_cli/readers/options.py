@@ -115,7 +115,7 @@ class Reading(ReadingOptions):
         parsed: dict[str, Any] = {
             "columns": Columns.parse(options.columns),
             "title_columns": Columns.parse(options.title_columns, TITLE_NAMES, "--title-columns"),
-            "weights": None if options.weights is None else _weights(options.weights),
+            "weights": None if options.weights is None else event_weights(options.weights),
         }
         return cls(**options.given() | parsed | settled)
 
@@ -147,7 +147,7 @@ def feature_columns(given: str | Sequence[str] | None) -> tuple[str, ...]:
     return () if columns == ("none",) else columns
 
 
-def _weights(given: str | Mapping[str, float]) -> dict[str, float]:
+def event_weights(given: str | Mapping[str, float]) -> dict[str, float]:
     from rbmrec_cli.readers.values import number
 
     if isinstance(given, Mapping):

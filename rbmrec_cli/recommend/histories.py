@@ -61,10 +61,11 @@ class Histories:
         exports: Sequence[Any],
         session: Session,
         unknown: Unknown,
+        returned: Sequence[int] = (),
     ) -> tuple[Users, list[str]]:
         """One row with all three, and the names in them that are no item's."""
         index = UNKNOWN if user is None else self.users([user], unknown)[0]
-        if not (exports or session):
+        if not (exports or session or returned):
             return snapshot.users(np.array([index])), []
         files = [it if hasattr(it, "unmatched") else self.read_export(it) for it in exports]
         exported = AddedHistory.joined(
@@ -76,7 +77,7 @@ class Histories:
                 self._note(f"Of an item's several rows the last rated stays: dropped {dropped:,}.")
         given, skipped = self._session(session, unknown)
         unmatched = [name for file in files for name in file.unmatched] + skipped
-        return person(snapshot, index, exported, given), unmatched
+        return person(snapshot, index, exported, given, returned), unmatched
 
     def users(self, ids: Sequence[str], unknown: Unknown) -> Array:
         """The index of each. With the fall-back, that of an unknown one is UNKNOWN."""
@@ -199,12 +200,21 @@ def given_emphasis(histories: CsrMatrix, scale: Scale | None) -> Array:
     return (1 - share * (1 - liking)).astype(np.float32)
 
 
-def person(snapshot: Snapshot, index: int, exported: AddedHistory, session: AddedHistory) -> Users:
+def person(
+    snapshot: Snapshot,
+    index: int,
+    exported: AddedHistory,
+    session: AddedHistory,
+    returned: Sequence[int] = (),
+) -> Users:
     """A known user, or a new one for UNKNOWN, with their exports and then a session added.
 
     Unless the data keeps repeats, an item that is given takes the place of its earlier one.
     """
     user = snapshot.users(np.array([index]))
+    if returned:
+        kept = ~np.isin(np.arange(user.histories.size), returned)
+        user = replace(user, histories=user.histories.where(kept))
     if not len(exported.items) + len(session.items):
         return user
     own, model = user.histories, snapshot.scorer.model

@@ -59,7 +59,7 @@ class Lookup:
         if strict and (indices == UNKNOWN).any():
             raise RbmrecError(
                 f"{self._model} knows no user {ids[int(indices.argmin())]!r}. Its "
-                f"{len(known):,} users have ids such as {known[0]!r}. "
+                f"{len(known):,} users have ids such as {self._dataset.example_user!r}. "
                 "Describe a new user with --rate or --from."
             )
         return indices

@@ -171,6 +171,9 @@ class RecommendOptions(PersonOptions, UsersOptions, kw_only=False):
     user: Id | None = option(None, "A known user.", metavar="ID")
     _: KW_ONLY
     stranger: bool = option(False, "An anonymous visitor, with no history.")
+    returned: Sequence[int] = option(
+        (), "Places in the user's stored history, from 0, to leave out.", min=0, flag=False
+    )
 
 
 class InspectOptions(Options):

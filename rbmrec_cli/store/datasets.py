@@ -48,7 +48,8 @@ def dataset_header(dataset: Dataset) -> dict[str, Any]:
 
 def state_of(header: dict[str, Any]) -> str:
     """`Dataset.state`, from a header of any format."""
-    return header["origin"].get("growth", [header["fingerprint"]])[-1]
+    origin = header["origin"]
+    return origin.get("growth", [origin.get("state", header["fingerprint"])])[-1]
 
 
 def dataset_tensors(dataset: Dataset) -> dict[str, Array]:

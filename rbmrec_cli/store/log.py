@@ -1,7 +1,7 @@
 """A dataset as one log that grows, and the record of its default model.
 
-The prepared file never changes. Each update adds a small file, and the index lists those that
-count. Replacing the index is the one step at which an update, an undo or a new default happens.
+Each update adds a small file, and the index lists those that count. Replacing the index is the one
+step at which an update, an undo or a new default happens. Only `forget` writes a file again.
 """
 
 import secrets
@@ -12,10 +12,13 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from rbmrec_cli.data.dataset import Dataset
+from rbmrec_cli.data.erasure import Erasures
 from rbmrec_cli.data.revision import Revision, revised
 from rbmrec_cli.errors import DamagedFileError, Note, RbmrecError, ignore
 from rbmrec_cli.files import check_writable, move
 from rbmrec_cli.store.datasets import Datasets, state_of
+from rbmrec_cli.store.erasing import Eraser
+from rbmrec_cli.store.events import EventStore, next_number
 from rbmrec_cli.store.folder import SUFFIX, sweep
 from rbmrec_cli.store.home_migration import by_clock, recovered
 from rbmrec_cli.store.model_file import StoredModel, write_model
@@ -31,6 +34,7 @@ class Update:
     file: str
     state: str  # of the log after it
     report: Report
+    received: int = 0  # the number of the last received event that the log has taken by then
 
 
 @dataclass(frozen=True)
@@ -44,11 +48,13 @@ class Default:
 
 @dataclass(frozen=True)
 class Index:
-    prepared: str | None = None  # the fingerprint of the file that the updates follow
+    prepared: str | None = None  # the state of the file that the updates follow
     updates: tuple[Update, ...] = ()
     defaults: tuple[Default, ...] = ()  # the present one first, and then those to go back to
     unmerged: tuple[str, ...] = ()  # models of 2.0 whose interactions are in no other file
     arriving: tuple[str, str] | None = None  # a model's scratch file, and the name that it gets
+    erasure: int = 0  # the number of the last `forget`
+    erasing: bool = False  # whether that has files left to write
 
     def without_updates(self) -> "Index":
         defaults = tuple(replace(it, updates=0) for it in self.defaults)
@@ -76,11 +82,13 @@ class Log:
             tuple(Update(**it) for it in stored["updates"]),
             tuple(Default(**it) for it in stored["defaults"]),
             tuple(stored["unmerged"]),
+            erasure=stored.get("erasure", 0),
+            erasing=stored.get("erasing", False),
         )
         with suppress(OSError):  # its writer may have been killed before it could do this
             self._move_in(stored["arriving"])
         with suppress(RbmrecError, FileNotFoundError):  # a missing or damaged file loses no update
-            if self._datasets.open(self.name).header["fingerprint"] != index.prepared:
+            if state_of(self._datasets.open(self.name).header) != index.prepared:
                 return index.without_updates() if index.updates else index
         return index
 
@@ -95,6 +103,31 @@ class Log:
         first = state_of(self._datasets.open(self.name).header)
         return [first, *(it.state for it in (index or self.index()).updates)]
 
+    def since(self, dataset: Dataset, index: Index) -> Sequence[Update]:
+        """The updates that `dataset` lacks. Its state is one of the log's."""
+        made = dataset.updates - self._datasets.open(self.name).header["origin"].get("updates", 0)
+        alike = [at for at, state in enumerate(self.states(index)) if state == dataset.state]
+        return index.updates[made if made in alike else alike[0] :]  # some change no state
+
+    def events(self) -> EventStore:
+        """The events that servers have received. The caller closes it."""
+        return EventStore(self.folder / "events.sqlite")
+
+    def received(self, index: Index) -> int:
+        """The number of the last received event that the log has taken."""
+        if index.updates or self.name not in self._datasets:
+            return max((it.received for it in index.updates), default=0)
+        return self._datasets.open(self.name).header["origin"].get("received", 0)
+
+    def waiting(self) -> int:
+        """How many received events await an update."""
+        with self.events() as events:
+            return events.count(self.received(self.index()))
+
+    def erasures(self) -> Erasures:
+        with self.events() as events:
+            return events.erasures()
+
     def revisions(self, updates: Sequence[Update]) -> list[Revision]:
         with self._needing_files():
             return [read_revision(self.folder / it.file) for it in updates]
@@ -102,13 +135,18 @@ class Log:
     def load(self, updates: int | None = None) -> Dataset:
         """The prepared dataset with all of its updates, or with the first few."""
         while True:
-            prepared, index = self._datasets.load(self.name), self.index()
+            if (index := self.index()).erasing:
+                with self.editing():  # which waits for it, or finishes it
+                    continue
+            prepared = self._datasets.load(self.name)
             try:
-                if not index.updates or index.prepared == prepared.fingerprint:
-                    return revised(prepared, self.revisions(index.updates[:updates]))[0]
+                revisions = self.revisions(index.updates[:updates])
             except DamagedFileError:
-                if self.index() == index:  # else an undo or a `prepare` has just come between
+                if self.index() == index:
                     raise
+                continue
+            if self.index() == index:  # else an undo, a `prepare` or a `forget` has come between
+                return revised(prepared, revisions)[0]
 
     def verify(self) -> None:
         """Raise DamagedFileError unless all of its files are whole."""
@@ -141,7 +179,25 @@ class Log:
                     raise
                 self._index_path.unlink()
                 index = self.index()
+            if index.erasing:
+                note(f"Finishing the last `rbmrec forget` of {self.name}, which was cut short.")
+                for path in self._erase(index).damaged:
+                    note(f"{path} cannot be read, so a forgotten id may still be in it.")
+                index = self.index()
             yield index if self._index_path.exists() else self._migrated(index, note)
+
+    def forget(self, index: Index, until: dict[str, float]) -> Eraser:
+        """Erase some users from every file. If it is cut short, the next `editing` finishes it.
+
+        Args:
+            index: That the caller is `editing`.
+            until: By user, the date after which their interactions are new.
+        """
+        number = next_number(max(index.erasure, self.erasures().latest))
+        index = self.commit(replace(index, erasure=number, erasing=True))
+        with self.events() as events:
+            events.forget(until, number)
+        return self._erase(index)
 
     def commit(
         self,
@@ -167,8 +223,9 @@ class Log:
             for revision, report in updates:
                 file = f"{len(index.updates) + 1:06}-{secrets.token_hex(4)}{SUFFIX}"
                 write_revision(self.folder / file, revision)
-                prepared = self._datasets.open(self.name).header["fingerprint"]
-                update = Update(file, revision.state, report)
+                prepared = state_of(self._datasets.open(self.name).header)
+                received = max(revision.received, self.received(index))
+                update = Update(file, revision.state, report, received)
                 index = replace(index, prepared=prepared, updates=(*index.updates, update))
             if model:
                 scratch = self._scratch_prefix + secrets.token_hex(4)
@@ -178,6 +235,18 @@ class Log:
         finally:
             self._clear_up()
         return replace(index, arriving=None)
+
+    def _erase(self, index: Index) -> Eraser:
+        with self.events() as events:
+            events.compact()
+            eraser = Eraser(self.name, events.erasures())
+        eraser.erase_updates(self.folder, [it.file for it in index.updates], index.erasure)
+        eraser.erase_dataset(self._datasets)
+        with self._models.lock_all():
+            eraser.erase_models(self._models)
+        eraser.erase_copies(self._models.root.with_name("servers"))
+        self.commit(replace(index, erasing=False))
+        return eraser
 
     @contextmanager
     def _needing_files(self) -> Iterator[None]:

@@ -13,6 +13,7 @@ from rbmrec_cli.data.interactions import Interactions
 from rbmrec_cli.data.revision import Revision
 from rbmrec_cli.store.tensor_file import TensorFile, write_file
 
+_FACTS = ("state", "repeats", "reading", "listable", "received")
 _COLUMNS = ("users", "items", "values", "times", "weights", "quantities")
 
 
@@ -28,7 +29,7 @@ def write_revision(path: Path, revision: Revision) -> None:
     for side, rows in sides.items():
         columns = {f"{side}.{name}": getattr(rows, name) for name in _COLUMNS}
         tensors |= {name: column for name, column in columns.items() if column is not None}
-    header = {name: getattr(revision, name) for name in ("state", "repeats", "reading", "listable")}
+    header = {name: getattr(revision, name) for name in _FACTS}
     write_file(path, "update", header, tensors)
 
 

@@ -145,7 +145,7 @@ def test_what_was_held_out_is_learnt_once(shop, monkeypatch, split, settings, un
     )
     monkeypatch.setattr(workflow, "updated", spy := Mock(wraps=updating.updated))
     titles = pd.DataFrame({"item": ["sequel"], "title": ["The Sequel"]})
-    child = model.update(titles=titles).update(titles=titles)
+    child = model.update(titles=titles).update(titles=titles.assign(item="prequel"))
     first, second = (call.args[2] for call in spy.call_args_list)
     assert np.array_equal(first, data.parts >= unlearnt) and not second.any()
     assert "sequel" in [it.item for it in child.recommend("1", top=100)]

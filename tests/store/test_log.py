@@ -1,6 +1,7 @@
 """A dataset is one log that loses nothing, and its default model is a recorded fact."""
 
 import errno
+import json
 import os
 import random
 import shutil
@@ -16,6 +17,7 @@ import pytest
 
 import rbmrec_cli
 from rbmrec_cli import RbmrecError
+from rbmrec_cli.data.received import Event
 from rbmrec_cli.jobs import models, train
 from rbmrec_cli.jobs.new_rows import NewRows
 from rbmrec_cli.jobs.options import PruneOptions
@@ -89,6 +91,12 @@ def update(cli, frame, *flags, **options):
     return cli("update", "-", *flags, stdin=frame.to_csv(index=False), **options)
 
 
+def receive(frame):
+    """As a server stores them."""
+    with Home().log("shop").events() as store:
+        store.add([(Event(*row), True) for row in frame.itertuples(index=False)])
+
+
 def prune(keep):
     return models.prune(PruneOptions(keep=keep)).names
 
@@ -103,25 +111,45 @@ def flip_a_bit(path):
 def test_any_sequence_of_commands_leaves_the_dataset_equal_to_a_plain_list(cli, seed):
     shop, named = Shop(seed), (f"m{number}" for number in count())
     pick, files, made_of = shop.random.choice, [], {}
-    steps = ["update"] * 5 + ["undo", "train"] * 2 + ["use", "rm", "prune", "trial", "prepare"]
-    for step in ["prepare", "train", *(pick(steps) for _ in range(30))]:
+    events, taken, forgotten = [shop.orders(0)], [], set()  # taken: of `events`, after each file
+    steps = ["update"] * 5 + ["undo", "train", "receive", "receive"] * 2
+    steps += ["use", "rm", "prune", "trial", "prepare", "forget", "forget"]
+
+    def kept(*frames):
+        """The made-up orders are all dated before any `forget`."""
+        return [row for row in listed(*frames) if row[0] not in forgotten]
+
+    for step in ["prepare", "train", *(pick(steps) for _ in range(36))]:
         before, name = default() if files else None, next(named)
         states = [listed(*files[:end]) for end in range(1, len(files) + 1)]
         on_log = {it for it in names() if made_of[it] in states}
         if step == "prepare":
             rbmrec_cli.prepare(first := shop.orders(120), name="shop", force=True)
-            files = [first]
+            files, taken = [first], [1]
+        elif step == "receive":
+            events.append(shop.orders(3, 14, 12))
+            receive(events[-1])
+        elif step == "forget":
+            cli("forget", user := f"c{pick(range(14))}")
+            forgotten.add(user)
         elif step == "train":
             rbmrec_cli.train(name=name, **QUICK)
         elif step in ("update", "trial"):
             usable = on_log & {it.model for it in Home().log("shop").defaults()}
             flags = ["--name", name, *["--no-default"] * (step == "trial")]
-            result = update(cli, more := shop.orders(6, 14, 12), *flags, code=0 if usable else 1)
+            more = shop.orders(6, 14, 12)
+            export = pd.concat(
+                [more, events[-1].assign(time=events[-1]["time"] - 2)][: pick([1, 2])]
+            )
+            export = more if taken[-1] < len(events) else export  # it may repeat learnt events
+            result = update(cli, export, *flags, code=0 if usable else 1)
             assert usable or "train" in result.stderr or "models use" in result.stderr
-            files += [more] if usable and step == "update" else []
+            if usable and step == "update":
+                files.append(pd.concat([more, *events[taken[-1] :]]))
+                taken.append(len(events))
         elif step == "undo":
             cli("update", "--undo", code=0 if len(files) > 1 else 1)
-            files = files[:-1] or files
+            files, taken = files[:-1] or files, taken[:-1] or taken
         elif step == "prune":
             assert before not in prune(pick([0, 1, 2]))
         elif names():
@@ -129,11 +157,15 @@ def test_any_sequence_of_commands_leaves_the_dataset_equal_to_a_plain_list(cli, 
             assert (default() == chosen) == (step == "use")
         made_of[name] = None if step == "trial" else listed(*files)
 
-        assert held() == listed(*files)
+        assert held() == kept(*files)
+        assert Home().log("shop").waiting() == len(kept(events[0], *events[taken[-1] :]))
+        assert not any(
+            {*Home().models.load(it).dataset.users.tolist()} & forgotten for it in names()
+        )
         assert default() in names() if before and step != "rm" else default() in [None, *names()]
         if name in names():
             assert default() == (before if step == "trial" else name)
-            assert step == "trial" or served() == listed(*files)
+            assert step == "trial" or served() == kept(*files)
 
 
 def test_training_starts_from_every_update_even_when_no_model_is_left(cli, shop):
@@ -181,6 +213,12 @@ def test_children_of_one_parent_each_have_all_that_came_before(shop):
     child.update(wednesday).update(thursday, name="c")
     assert served() == held() == sorted(first + listed(monday, tuesday, wednesday, thursday))
     assert child.update(undo=True).name == "b"
+
+
+def test_updates_that_change_nothing_are_counted_once(cli, shop):
+    for count_so_far in (1, 2, 3):
+        report = json.loads(update(cli, shop.orders(0), "--json").stdout)
+        assert report["log"]["updates"] == count_so_far
 
 
 def test_a_trial_changes_neither_the_dataset_nor_the_default(cli, shop):
