@@ -78,7 +78,8 @@ class Texts:
                 return look_up(string[1:])
             return at
 
-        return np.array([index(string) for string in strings], np.int64)
+        exact = {} if few else self._index  # most are in their normal form already
+        return np.array([exact[it] if it in exact else index(it) for it in strings], np.int64)
 
     def extended(self, strings: Sequence[str]) -> tuple["Texts", Array]:
         """These followed by the distinct `strings` that they lack, and the index of each string."""

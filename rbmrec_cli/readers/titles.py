@@ -17,7 +17,7 @@ from rbmrec_cli.readers.attributes import is_prose, read_attribute
 from rbmrec_cli.readers.cells import Cells
 from rbmrec_cli.readers.columns import Columns, columns_named, first_named, named
 from rbmrec_cli.readers.formats import Tabular
-from rbmrec_cli.readers.names import ANY_ID, TITLE_NAMES, key
+from rbmrec_cli.readers.names import ANY_ID, TITLE_NAMES, key, weight
 from rbmrec_cli.readers.options import Reading
 from rbmrec_cli.readers.table import Table
 from rbmrec_cli.readers.values import as_text, mark_of, shown, split
@@ -26,6 +26,7 @@ _YEAR_IN_TITLE = re.compile(r"\((\d{4})(?:[-–]\d{0,4} ?)?\)\)?$")
 _YEAR = re.compile(r"\b(1[0-9]|20)\d\d\b")
 _RECBOLE_TYPE = re.compile(r":(token|float)(_seq)?$")
 _NAMES_LISTED = 12
+_SURE = 0.5  # the weight from which a name is taken for a user's
 _NO_GENRE = ("", "(no genres listed)", "unknown", "\\N")
 _SHARING = ("isbn", "tags")  # roles whose column may be the item's, or the genres', as well
 _HOW = (
@@ -143,11 +144,22 @@ def _details(
 def _names(table: Table, found: dict[str, int]) -> dict[int, str]:
     """What expressions call each column. One without a name has its role's, or is left out."""
     roles, names = {at: role for role, at in reversed(found.items())}, dict[int, str]()
-    for at in range(table.width):
+    for at in _of_the_item(table, found):
         name = _header_name(table, at) or roles.get(at, "")
         if name and not re.fullmatch(r"unnamed_\d+", name):  # the index that pandas wrote
             names[at] = f"{name}_{at + 1}" if name in names.values() else name
     return names
+
+
+def _of_the_item(table: Table, found: dict[str, int]) -> list[int]:
+    """All columns; but of a log that serves as titles, none that tell of a customer or an order."""
+    item = table[found["item"]]
+    users = [at for at, name in enumerate(table.header) if weight("user", name) >= _SURE]
+    if not any(item.spread(table[at])[1] for at in users):
+        return [*range(table.width)]
+    spreads = {at: item.spread(table[at]) for at in range(table.width) if at not in users}
+    steady = [at for at, (repeats, changes) in spreads.items() if 10 * changes < repeats]
+    return sorted({*found.values(), *steady})
 
 
 def _header_name(table: Table, at: int) -> str:

@@ -191,3 +191,41 @@ def test_dislikes_are_no_interactions(extend, tmp_path):
     assert read_revision(tmp_path / "update").dislikes == {"u": ["c"]}
     assert growth.added == 0
     assert growth.dataset.dislikes.of_users(["u", "v", "x"]) == [["c"], ["d"], []]
+
+
+def test_a_log_that_serves_as_titles_leaves_no_customer_in_the_catalogue():
+    rows = [(f"c{n}", f"p{n % 3}", f"Kite {n % 3}", n % 3, f"{n} High St") for n in range(12)]
+    log = pd.DataFrame(rows, columns=["Customer ID", "sku", "title", "price", "address"])
+    assert [*prepare(log, log[["Customer ID", "sku"]]).catalogue.columns] == [
+        "sku",
+        "title",
+        "price",
+    ]
+
+
+def test_variants_share_their_products_status_but_not_its_stock():
+    titles = frame(
+        "Handle,Title,Status,Variant SKU,Variant Inventory Qty\n"
+        "kite,Kite,active,a,3\nkite,,,b,\nkite,,,c,0\nmug,Mug,draft,d,5\n"
+    )
+    dataset = prepare(titles)
+    assert passing(dataset, 'status == "active"') == "abc"
+    assert passing(dataset, "variant_inventory_qty > 0") == "ad"
+
+
+def test_a_frames_own_types_are_kept():
+    columns = {
+        "price": [1.299, 2.0, np.nan, 1e-7],
+        "new": [True, False, None, True],
+        "sizes": [["S", "M"], ["M"], [], None],
+        "since": pd.to_datetime(["2024-01-05", "2024-03-01", None, "2023-01-01"]),
+    }
+    dataset = prepare(pd.DataFrame({"item": list("abcd"), "title": list("ABCD")} | columns))
+    assert passing(dataset, 'price == 1.299 and new and "S" in sizes') == "a"
+    assert passing(dataset, 'since >= "2024"') == "ab"
+    assert [it.kind for it in dataset.catalogue.types.values()][2:] == [
+        "number",
+        "truth",
+        "list",
+        "text",
+    ]
