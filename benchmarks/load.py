@@ -75,16 +75,17 @@ def running(
             process.communicate()
 
 
-def request(path: str, body: str = "", *, fresh: bool = True) -> bytes:
+def request(path: str, body: str = "", *, fresh: bool = True, token: str = "") -> bytes:
     """With `fresh`, the server may not answer from its recent replies."""
     head = f"{'POST' if body else 'GET'} {path} HTTP/1.1\r\nHost: localhost\r\n"
     length = f"Content-Length: {len(body.encode())}\r\n" * bool(body)
     head += "Cache-Control: no-cache\r\n" * fresh
+    head += f"Authorization: Bearer {token}\r\n" * bool(token)
     return f"{head}{length}\r\n{body}".encode()
 
 
 def _is_whole(reply: bytes) -> bool:
     head, ended, body = reply.partition(b"\r\n\r\n")
-    if ended and not head.startswith(b"HTTP/1.1 200"):
+    if ended and not head.startswith(b"HTTP/1.1 20"):
         raise BenchmarkError(f"a request failed: {reply[:300]!r}")
     return bool(ended) and len(body) == int(_LENGTH.findall(head)[0])

@@ -1,4 +1,4 @@
-"""One list from Python and over HTTP, and the server's memory."""
+"""One list from Python and over HTTP, received events, and the server's memory."""
 
 import json
 import statistics
@@ -29,12 +29,18 @@ _LOADS = {  # who asks, and on how many connections
     f"The same {_RETURNING} users again, 1 connection": ("returning", 1),
     f"Sessions of {_SESSION_LENGTH}, {_CONNECTIONS} connections": ("session", _CONNECTIONS),
 }
+_EVENT_LOADS = {  # events in a request, and connections
+    "One in a request, 1 connection": (1, 1),
+    f"One in a request, {_CONNECTIONS} connections": (1, _CONNECTIONS),
+    f"100 in a request, {_CONNECTIONS} connections": (100, _CONNECTIONS),
+}
 
 
 def rows(bench: Bench) -> Rows:
     for name in _SETS:
         yield f"{name}/api", partial(_api, bench, name)
         yield f"{name}/http", partial(_http, bench, name)
+    yield "events", partial(_events, bench, "ml-100k")
     yield "memory/requests", partial(_growth, bench, next(iter(_SETS)))
     yield "memory/workers", partial(_workers, bench, next(iter(_SETS)))
 
@@ -63,6 +69,35 @@ def _http(bench: Bench, name: str) -> Row:
             ]
             for side, own in zip((kind, f"{kind}-empty"), zip(*rates, strict=True), strict=True):
                 row[f"{side}/{connections}"] = statistics.median(own)
+    return row
+
+
+def _events(bench: Bench, name: str) -> Row:
+    """Requests a second, each acknowledged once it is on disk. The model plays no part."""
+    row, dataset, rng = {}, bench.dataset(name), np.random.default_rng(0)
+    users, items = dataset.users.tolist(), dataset.catalogue.ids.tolist()
+    command = *RBMREC, "serve", "--model", bench.train(name, "--epochs", 1).model
+
+    def batch(size: int) -> bytes:
+        pairs = rng.integers([len(users), len(items)], size=(size, 2)).tolist()
+        events = [{"user": users[user], "item": items[item]} for user, item in pairs]
+        return request("/v1/events", json.dumps({"events": events}), token="secret")
+
+    with (
+        running(command, bench.environment | {"RBMREC_TOKEN": "secret"}) as ours,
+        running(_EMPTY, bench.environment) as empty,
+    ):
+        for size, connections in _EVENT_LOADS.values():
+            count = 50 if bench.shrink else 1000 if size == 1 else 200
+            turns = (
+                (ours, cycle([batch(size) for _ in range(count)])),
+                (empty, repeat(request("/"))),
+            )
+            rates = [
+                [it.rate(own, count, connections) for it, own in turns] for _ in range(_ROUNDS)
+            ]
+            for side, own in zip(("events", "empty"), zip(*rates, strict=True), strict=True):
+                row[f"{side}/{size}/{connections}"] = statistics.median(own)
     return row
 
 
@@ -112,6 +147,10 @@ def tables(got: Results) -> dict[str, str]:
         ours, empty = (got(f"{name}/http", f"{it}/{connections}") for it in (kind, f"{kind}-empty"))
         return [amount(ours), amount(empty), amount(ours / empty)]
 
+    def events(size: int, connections: int) -> list[str]:
+        ours, empty = (got("events", f"{it}/{size}/{connections}") for it in ("events", "empty"))
+        return [amount(size * ours), amount(empty), amount(size * ours / empty)]
+
     lists = [[label, amount(got(f"{name}/api", "ms"), " ms")] for name, label in _SETS.items()]
     loads = [
         [f"{label}. {load}", *speed(name, *shape)]
@@ -128,6 +167,10 @@ def tables(got: Results) -> dict[str, str]:
     return {
         "serving-api": table(["Model", "One list"], lists),
         "serving-http": table(["Model and load", "Requests/s", "Empty route", "Ratio"], loads),
+        "serving-events": table(
+            ["Events", "Events/s", "Empty route", "Ratio"],
+            [[load, *events(*shape)] for load, shape in _EVENT_LOADS.items()],
+        ),
         "serving-memory": table(
             ["What", "Memory"], [[k, amount(v, " MB")] for k, v in sizes.items()]
         ),

@@ -1,7 +1,8 @@
 """The routes."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,13 +14,22 @@ from starlette.routing import Match
 
 from rbmrec_cli import __version__
 from rbmrec_cli.data.matching import NoSuchTitleError
+from rbmrec_cli.data.received import Event
 from rbmrec_cli.errors import DamagedFileError, RbmrecError
 from rbmrec_cli.http import schemas
-from rbmrec_cli.http.lists import SMALL_JOB, ListReply
+from rbmrec_cli.http.lists import SMALL_JOB, ListReply, Lists
 from rbmrec_cli.http.live_model import LiveModel
-from rbmrec_cli.http.middleware import Measure, Metrics, RequireLoopback, RequireToken
+from rbmrec_cli.http.middleware import USERS, Measure, Metrics, RequireLoopback, RequireToken
 from rbmrec_cli.http.routing import JSON, Route, reply
-from rbmrec_cli.http.schemas import PredictBody, RecommendBody, RecommendQuery, SimilarQuery
+from rbmrec_cli.http.schemas import (
+    EventsBody,
+    PredictBody,
+    RecommendBody,
+    RecommendQuery,
+    SimilarQuery,
+)
+from rbmrec_cli.jobs.forget import forget
+from rbmrec_cli.jobs.options import ForgetOptions
 from rbmrec_cli.keywords import http_message
 from rbmrec_cli.recommend.options import TopOptions
 from rbmrec_cli.recommender import Recommender
@@ -41,7 +51,9 @@ def create_app(
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        with live.following():
+        if token:
+            live.events.open()
+        with live.following(), closing(live.events):
             yield
 
     app = FastAPI(
@@ -56,6 +68,7 @@ def create_app(
     )
     app.router.route_class = Route
     _add_routes(app, live, metrics)
+    _add_writing_routes(app, live, data)
     document = app.openapi()  # FastAPI keeps this very dictionary
     for route in app.routes:  # only now, so that the document lists no route twice
         if isinstance(route, Route) and route.methods == {"GET"}:
@@ -76,20 +89,26 @@ def _add_routes(app: FastAPI, live: LiveModel, metrics: Metrics) -> None:
             metrics.lists(found.basis).inc()
         return Response(found.content, media_type=JSON)
 
+    def events_of(user: str | None, lists: Lists, last_event: int) -> list[Event]:
+        return live.events.of_user(user, lists.received) if user and last_event else []
+
     @app.get("/v1/recommend", response_model=schemas.Recommendations)
     async def recommend(request: Request, query: Annotated[RecommendQuery, Query()]) -> Response:
         """The best items for a known user, or for an anonymous visitor."""
-        lists, key = live.current, request.scope["query_string"]
+        lists, last_event = await live.lists_for(query.user)
+        key = b"%d %b" % (last_event, request.scope["query_string"])
         fresh = "no-cache" in request.headers.get("cache-control", "")
         if fresh or not (found := lists.cache.get(key)):
-            found = await lists.compute(query, [])
+            found = await lists.compute(query, [], events_of(query.user, lists, last_event))
             lists.cache.put(key, found)
         return counted(found)
 
     @app.post("/v1/recommend", response_model=schemas.Recommendations)
     async def recommend_for_session(body: RecommendBody) -> Response:
         """The best items after this visit's history, for a known user or for anyone."""
-        return counted(await live.current.compute(body, body.history))
+        lists, last_event = await live.lists_for(body.user)
+        events = events_of(body.user, lists, last_event)
+        return counted(await lists.compute(body, body.history, events))
 
     @app.get("/v1/similar", response_model=schemas.Neighbours)
     async def similar(query: Annotated[SimilarQuery, Query()]) -> Response:
@@ -100,19 +119,37 @@ def _add_routes(app: FastAPI, live: LiveModel, metrics: Metrics) -> None:
     @app.post("/v1/predict", response_model=schemas.Predictions)
     async def predict(body: PredictBody) -> Response:
         """A rating for each pair. An unknown id gets a fall-back, which `basis` names."""
-        model, pairs = live.current.model, [(it.user, it.item) for it in body.pairs]
+        model = (await live.lists_for(None))[0].model
+        pairs = [(it.user, it.item) for it in body.pairs]
         found = await _run(len(pairs), model.predict, pairs)
         return reply({"model": model.name, "predictions": [it.as_row() for it in found]})
 
     @app.get("/healthz", response_model=schemas.Health, openapi_extra={"security": []})
     async def health() -> Response:
-        """The model that is being served, and whether it is the default. It needs no token."""
-        return reply(live.health())
+        """The model that is being served, how stale it is, and what awaits. It needs no token."""
+        return reply(await run_in_threadpool(live.status))
 
     @app.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
     async def prometheus_metrics() -> Response:
-        """Counts and times of requests, as Prometheus text."""
-        return Response(metrics.text(), media_type=CONTENT_TYPE_LATEST)
+        """Counts and times of requests, and the figures of /healthz, as Prometheus text."""
+        text = metrics.text(await run_in_threadpool(live.status))
+        return Response(text, media_type=CONTENT_TYPE_LATEST)
+
+
+def _add_writing_routes(app: FastAPI, live: LiveModel, data: str) -> None:
+    forgetting = asyncio.Lock()  # each may wait for an update, and must not take all the threads
+
+    @app.post("/v1/events", status_code=202, response_model=schemas.Accepted)
+    async def receive_events(body: EventsBody) -> Response:
+        """Store all or none. Their users' next lists know them, and `update` learns them."""
+        await live.events.add(body.events, live.current.rules)
+        return reply({"accepted": len(body.events)}, 202)
+
+    @app.delete(USERS + "{id:path}", response_model=schemas.Forgotten)
+    async def forget_user(id: str) -> Response:
+        """Erase a user from the dataset, the received events and every model: `rbmrec forget`."""
+        async with forgetting:
+            return reply(await run_in_threadpool(forget, ForgetOptions(users=[id], data=data)))
 
 
 async def _run(size: int, job: Callable[..., Any], *arguments: Any) -> Any:

@@ -2,15 +2,20 @@
 
 import asyncio
 from collections import OrderedDict
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from fastapi.concurrency import run_in_threadpool
 
+from rbmrec_cli.data.received import Event
 from rbmrec_cli.http.routing import as_json
 from rbmrec_cli.http.schemas import Interaction, RecommendQuery
+from rbmrec_cli.jobs.events import rules_of
 from rbmrec_cli.model.matrix_ops import FEW_ROWS
-from rbmrec_cli.recommend.options import ListOptions
+from rbmrec_cli.recommend.lookup import several
+from rbmrec_cli.recommend.options import Filters, ListOptions
+from rbmrec_cli.recommend.received import Recent, recent
 from rbmrec_cli.recommend.results import Recommendation, ResultList
 from rbmrec_cli.recommender import Recommender
 
@@ -64,17 +69,21 @@ class _Batch:
 class Lists:
     """A model, with the cache and the open batches that end when it is replaced."""
 
-    def __init__(self, model: Recommender) -> None:
-        self.model, self.cache = model, ReplyCache()
+    def __init__(self, model: Recommender, erased: int = 0) -> None:
+        """`erased` is the number of the last `forget` whose users the model is known to lack."""
+        self.model, self.cache, self.erased = model, ReplyCache(), erased
+        self.rules, self.received = rules_of(model.stored.dataset), model.stored.dataset.received
         self._batches: dict[str, _Batch] = {}
 
-    async def compute(self, query: RecommendQuery, history: list[Interaction]) -> ListReply:
-        """Work out the list for `query`, after the visitor's `history`."""
+    async def compute(
+        self, query: RecommendQuery, history: list[Interaction], events: Sequence[Event] = ()
+    ) -> ListReply:
+        """Work out the list for `query`, after the user's received `events` and their `history`."""
         is_slow = query.explain or query.min_rating is not None
-        if is_slow or max(len(history), query.top) > SMALL_JOB:
-            found = await run_in_threadpool(self._alone, query, history)
-        elif history or query.user is None:
-            found = self._alone(query, history)
+        if is_slow or max(len(history) + len(events), query.top) > SMALL_JOB:
+            found = await run_in_threadpool(self._alone, query, history, events)
+        elif history or events or query.user is None:
+            found = self._alone(query, history, events)
         else:
             found = await self._batched(query, query.user)
         rows = [it.as_row(explain=query.explain, basis=True) for it in found]
@@ -82,10 +91,20 @@ class Lists:
         basis = found[0].basis if found else None
         return ListReply(as_json(head | {"recommendations": rows}), basis)
 
-    def _alone(self, query: RecommendQuery, history: list[Interaction]) -> Found:
-        ratings = [(it.item, it.rating) for it in history]
+    def _alone(
+        self, query: RecommendQuery, history: list[Interaction], events: Sequence[Event]
+    ) -> Found:
+        news = Recent()
+        if query.user and events:
+            news = recent(self.rules, self.model.user_id(query.user), events)
+        ratings = [*(it[:2] for it in news.history), *((it.item, it.rating) for it in history)]
         anonymous = query.user is None and not history
-        keywords = _keywords(query)
+        keywords: dict[str, Any] = _keywords(query) | {"returned": news.returned or None}
+        if news.disliked:
+            filters = keywords["filters"] or Filters()
+            keywords["filters"] = replace(
+                filters, exclude=[*several(filters.exclude), *news.disliked]
+            )
         return self.model.recommend(query.user, ratings=ratings, stranger=anonymous, **keywords)
 
     async def _batched(self, query: RecommendQuery, user: str) -> Found:

@@ -6,16 +6,27 @@ import ipaddress
 import os
 import re
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import cache, lru_cache, partial
+from types import SimpleNamespace
+from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
+from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from rbmrec_cli.http.routing import reply
 
+USERS = "/v1/users/"
+TOKEN_ONLY = ("/v1/events", USERS, "/v1/audience")  # they write, or name users
 _OPEN_ROUTE = "/healthz"
+_GAUGES = {  # by their fields in /healthz
+    "behind": "1 if the default model is another than the one served.",
+    "model_age_seconds": "Since the served model was trained or updated.",
+    "newest_interaction_age_seconds": "Of the newest interaction that it has learnt.",
+    "waiting_events": "Received events that await an update.",
+}
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 
 
@@ -28,7 +39,10 @@ def is_loopback(host: str) -> bool:
 
 
 class RequireLoopback:
-    """Refuses other host names, which any web page can point at 127.0.0.1 (DNS rebinding)."""
+    """Refuses other host names, which any web page can point at 127.0.0.1 (DNS rebinding).
+
+    It stands where there is no token, so it refuses the routes that need one too.
+    """
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
@@ -41,6 +55,9 @@ class RequireLoopback:
                 "Without RBMREC_TOKEN, the server answers only as localhost, 127.0.0.1 or [::1]. "
                 "Set it to serve another Host."
             )
+            app = reply({"error": error}, 403)
+        elif scope.get("path", "").startswith(TOKEN_ONLY):
+            error = "This route needs a token. Start the server with RBMREC_TOKEN set to a secret."
             app = reply({"error": error}, 403)
         await app(scope, receive, send)
 
@@ -89,12 +106,18 @@ class Metrics:
         self.requests, self.seconds = cache(requests.labels), cache(seconds.labels)
         self.lists, self.loads = cache(lists.labels), cache(loads.labels)
 
-    def text(self) -> bytes:
-        """The metrics in Prometheus' format, summed over the workers if there are several."""
-        if "PROMETHEUS_MULTIPROC_DIR" not in os.environ:
-            return generate_latest(self._registry)
-        MultiProcessCollector(workers := CollectorRegistry())
-        return generate_latest(workers)
+    def text(self, health: Mapping[str, Any]) -> bytes:
+        """In Prometheus' format: the counts of all the workers, and this one's `health`."""
+        counts = self._registry
+        if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
+            MultiProcessCollector(counts := CollectorRegistry())
+        gauges = [
+            GaugeMetricFamily(f"rbmrec_{name}", meaning, health[name])
+            for name, meaning in _GAUGES.items()
+            if health[name] is not None
+        ]
+        both: Any = SimpleNamespace(collect=lambda: [*counts.collect(), *gauges])
+        return generate_latest(both)
 
 
 class Measure:
@@ -117,6 +140,7 @@ class Measure:
         try:
             await self._app(scope, receive, sending)
         finally:  # a label for every path that is tried would grow without end
-            route = scope["path"] if scope["path"] in self._routes else "other"
+            route = f"{USERS}{{id}}" if scope["path"].startswith(USERS) else scope["path"]
+            route = route if route in self._routes else "other"
             self._metrics.requests(route, status).inc()
             self._metrics.seconds(route).observe(time.perf_counter() - start)

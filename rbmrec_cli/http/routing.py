@@ -26,7 +26,7 @@ class Route(APIRoute):
         hints = get_type_hints(self.endpoint)
 
         async def handle(request: Request) -> Response:
-            arguments: dict[str, Any] = {"request": request} if "request" in hints else {}
+            arguments = request.path_params | ({"request": request} if "request" in hints else {})
             try:
                 if schema := hints.get("query"):
                     arguments["query"] = schema.model_validate(_query_fields(request, schema))

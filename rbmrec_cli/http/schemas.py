@@ -1,8 +1,12 @@
 """What a request may hold, with its limits, and what a reply holds."""
 
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -13,15 +17,19 @@ from pydantic import (
     field_validator,
 )
 
+from rbmrec_cli.data.received import id_fault
+from rbmrec_cli.data.texts import normal_form
 from rbmrec_cli.options import Option, Options, declared
 from rbmrec_cli.recommend.lookup import ItemId, as_id
 from rbmrec_cli.recommend.options import Filters, ListOptions, TopOptions
 from rbmrec_cli.recommend.results import Neighbour, Recommendation, SourcedNeighbour
 
 MAX_EXPLAINED = 50  # the most places that `explain` gives reasons for
+MAX_EVENTS = 1000  # in one request
 MAX_HISTORY = 5000
 MAX_PAIRS = 10_000
 MAX_SIMILAR = 100  # items in one request
+_EARLIEST = 1e8  # Unix seconds. A smaller number is no date, but a position or a year
 _MAXIMA = {"top": 1000}  # where the server allows less than the command does
 
 
@@ -140,11 +148,69 @@ class PredictBody(Input):
     pairs: list[Pair] = Field(max_length=MAX_PAIRS, fail_fast=True)
 
 
+def _stored_id(text: str) -> str:
+    if fault := id_fault(text := normal_form(text)):
+        raise ValueError(f"it {fault}")
+    return text
+
+
+def _seconds(value: Any) -> float:
+    """A date without a zone is in UTC, as those of files are."""
+    if isinstance(value, str) and not re.fullmatch(r"[0-9]{9,}(\.[0-9]+)?", value):
+        with suppress(ValueError, OverflowError):
+            moment = datetime.fromisoformat(value.strip())
+            value = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+            if value >= _EARLIEST:
+                return value
+    elif type(value) in (str, int, float):
+        with suppress(OverflowError):
+            for unit in (1, 1e3, 1e6, 1e9):
+                if _EARLIEST <= (seconds := float(value) / unit) < 1000 * _EARLIEST:
+                    return seconds
+    raise ValueError("give a date from 1974 on, as 2024-05-01T10:30:00Z or in Unix time")
+
+
+_StoredId = Annotated[Id, AfterValidator(_stored_id)]
+_Time = Annotated[float, PlainValidator(_seconds, json_schema_input_type=str | float)]
+_Kind = Annotated[
+    str, Field(max_length=1000), AfterValidator(lambda it: normal_form(it).casefold())
+]
+
+
+class EventBody(Input):
+    user: _StoredId
+    item: _StoredId
+    time: _Time | None = Field(None, description="ISO 8601 or Unix time. By default, now.")
+    rating: Annotated[float, Field(ge=-1e6, le=1e6), _Number] | None = None
+    event: _Kind | None = Field(None, description="Its kind, as in the dataset's weights.")
+    quantity: Annotated[float, Field(ge=-1e9, le=1e9), _Number] | None = Field(
+        None, description="Below 0 for a return."
+    )
+
+
+class EventsBody(Input):
+    events: list[EventBody] = Field(max_length=MAX_EVENTS, fail_fast=True)
+
+
+class Accepted(BaseModel):
+    accepted: int
+
+
+class Forgotten(BaseModel):
+    data: str
+    users: int = Field(description="1, or 0 if the dataset had nothing of theirs.")
+    entries: int
+    models: int
+
+
 class Health(BaseModel):
     status: Literal["ok", "degraded"] = Field(description="degraded: a swap of models is failing.")
     model: str
     behind: bool = Field(description="Whether the default model is another than this one.")
     reason: str | None = Field(description="Why it is behind.")
+    model_age_seconds: float = Field(description="Since its training, or its last update.")
+    newest_interaction_age_seconds: float | None = Field(description="Null without dates.")
+    waiting_events: int | None = Field(description="For an update. Null if they cannot be read.")
 
 
 class Recommendations(BaseModel):

@@ -76,7 +76,7 @@ def test_no_request_fails_as_the_default_changes(cli, trained, serving, monkeypa
         await_state("second", "bob", "history")
         trained.unlink()
         assert pinned.get("/v1/recommend?user=5").json()["model"] == "first"
-        assert pinned.get("/healthz").json() == SOUND | {"model": "first"}
+        assert pinned.get("/healthz").json().items() > (SOUND | {"model": "first"}).items()
 
 
 def test_a_failed_swap_is_tried_again(live, chosen, trained, caplog):
