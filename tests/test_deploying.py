@@ -9,6 +9,7 @@ import sqlite3
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -47,7 +48,7 @@ def shell(script):
 
 def commands(cli, script):
     """For a script of nothing else, this process is quicker than a shell."""
-    for program, *arguments in map(shlex.split, script.splitlines()):
+    for program, *arguments in map(shlex.split, script.replace("\\\n", "").splitlines()):
         assert program == "rbmrec"
         cli(*arguments)
 
@@ -61,7 +62,15 @@ def orders():
     rows += [(ODD_CUSTOMER, "7", 2), ("42", ODD_PRODUCT, 1)]
     frame = pd.DataFrame(rows, columns=["customer_id", "product_id", "ordered_at"])
     now = pd.Timestamp.now("UTC").tz_localize(None).floor("s") - pd.Timedelta(milliseconds=750)
-    return frame.assign(ordered_at=now - pd.to_timedelta(frame["ordered_at"], "h"))
+    times = now - pd.to_timedelta(frame["ordered_at"], "h")
+    return frame.assign(ordered_at=times, event="purchase")
+
+
+def products(orders):
+    """The product "3" is out of stock."""
+    ids = orders["product_id"].unique()
+    columns = {"title": [f"Product {it}" for it in ids], "stock": 60 * (ids != "3")}
+    return pd.DataFrame({"product_id": ids, **columns, "price": range(len(ids))})
 
 
 def earlier(orders):
@@ -72,10 +81,11 @@ def earlier(orders):
 def first_day(tmp_path_factory, cli, orders):
     folder = tmp_path_factory.mktemp("shop")
     earlier(orders).to_csv(folder / "orders.csv", index=False)
+    products(earlier(orders)).to_csv(folder / "products.csv", index=False)
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         patch.setenv("RBMREC_HOME", str(folder / "home"))
-        commands(cli, block("Deploying").replace("train", "train --epochs 2 --device cpu"))
+        commands(cli, block("Running a shop").replace("train", "train --epochs 2 --device cpu"))
     return folder / "home"
 
 
@@ -91,11 +101,13 @@ def check_lists(rows, orders, **options):
     assert model.stored.dataset.ratings.size == len(orders) > len(earlier(orders))
     lists = [found for users in model.recommend_many(**options) for found in users]
     assert sorted(map(tuple, rows)) == sorted((it.user, it.rank, it.item) for it in lists)
+    assert "3" not in {it.item for it in lists}
     assert ODD_CUSTOMER in {it.user for it in lists} and model.item_id(ODD_PRODUCT) == ODD_PRODUCT
 
 
 def test_the_nightly_job(cli, shop, orders):
     Path("exports").mkdir()
+    products(orders).to_csv("products.csv", index=False)
     orders[:400].to_csv("exports/monday.csv", index=False)
     orders[300:].to_csv("exports/tuesday.csv", index=False)
     commands(cli, block("A nightly job"))
@@ -156,7 +168,10 @@ def test_postgresql(shop, orders, postgresql):
 
     psql("CREATE TABLE orders (customer_id text, product_id text, ordered_at timestamptz)")
     aware = orders.assign(ordered_at=orders["ordered_at"].dt.tz_localize("UTC"))
-    psql("COPY orders FROM STDIN (FORMAT csv, HEADER)", input=aware.to_csv(index=False))
+    psql(
+        "COPY orders FROM STDIN (FORMAT csv, HEADER)",
+        input=aware.drop(columns="event").to_csv(index=False),
+    )
     shell(block("PostgreSQL"))
     rows = [it.split("|") for it in psql("SELECT * FROM lists").splitlines()]
     check_lists([(user, int(rank), item) for user, rank, item, *_ in rows], orders)
@@ -165,15 +180,35 @@ def test_postgresql(shop, orders, postgresql):
     shell(block("PostgreSQL").partition("\n\n")[0])  # a week with no orders
 
 
-def test_the_requests(shop, serving, monkeypatch):
+def test_the_site(cli, shop, serving, monkeypatch):
+    def run_block(heading):
+        script = "\n".join([block("The server").splitlines()[0], block(heading)])
+        return shell(script.replace("8000", str(http.base_url.port)))
+
+    def listed():
+        query = {"user": "42", "top": 99, "include_rated": True}
+        found = http.get("/v1/recommend", params=query, headers={"Authorization": "Bearer secret"})
+        return {it["item"]: it["basis"] for it in found.json()["recommendations"]}
+
     need("curl")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with serving(data="shop") as http:
-        replies = shell(block("The server").replace("8000", str(http.base_url.port)))
-    assert re.findall(r'"(recommendations|similar)": \[\{', replies) == [
-        *["recommendations"] * 2,
-        "similar",
-    ]
+    monkeypatch.setenv("RBMREC_TOKEN", "secret")
+    with serving(data="shop", token="secret") as http:
+        replies = run_block("The server")
+        assert len(re.findall(r'"\w+": \[\{"(?:user|rank)"', replies)) == block("The server").count(
+            "\napi "
+        )
+        assert listed().keys() & {"3", "8"} == {"8"}
+        assert run_block("Events") == '{"accepted": 2}' and "8" not in listed()
+        Path("stock.csv").write_text("product_id,stock\n3,5\n")
+        commands(cli, block("Stock"))
+        assert http.get("/healthz").json()["waiting_events"] == 2
+        deadline = time.monotonic() + 30
+        while "3" not in listed():
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+        assert '"users": 1' in run_block("Erasing a customer")
+        assert set(listed().values()) == {"popular"}
 
 
 def test_the_unit_starts_the_server(cli, shop, monkeypatch):

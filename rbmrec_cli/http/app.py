@@ -114,7 +114,9 @@ def _add_routes(app: FastAPI, live: LiveModel, metrics: Metrics) -> None:
     async def similar(query: Annotated[SimilarQuery, Query()]) -> Response:
         """The items most like one item, or like each of several."""
         model = live.current.model
-        return reply(await _run(len(query.item) * query.top, _neighbours, model, query))
+        return reply(
+            await _run(len(query.item) * (query.offset + query.top), _neighbours, model, query)
+        )
 
     @app.post("/v1/predict", response_model=schemas.Predictions)
     async def predict(body: PredictBody) -> Response:
@@ -163,9 +165,12 @@ def _neighbours(model: Recommender, query: SimilarQuery) -> dict[str, Any]:
     if len(items) == 1:
         found = model.similar(items[0], **keywords)
         head = {"model": model.name, "item": items[0], "title": model.title(items[0])}
-        return head | {"similar": [vars(it) for it in found]}
-    blocks = model.similar_many([*dict.fromkeys(items)], **keywords)
-    return {"model": model.name, "similar": [vars(it) for block in blocks for it in block]}
+        reason, rows = found.reason, [vars(it) for it in found]
+    else:
+        blocks = list(model.similar_many([*dict.fromkeys(items)], **keywords))
+        head = {"model": model.name}
+        reason, rows = blocks[0].reason, [vars(it) for block in blocks for it in block]
+    return head | ({"reason": reason} if reason else {}) | {"similar": rows}
 
 
 async def _refused(request: Request, error: HTTPException) -> Response:

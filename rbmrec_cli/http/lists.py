@@ -80,7 +80,7 @@ class Lists:
     ) -> ListReply:
         """Work out the list for `query`, after the user's received `events` and their `history`."""
         is_slow = query.explain or query.min_rating is not None
-        if is_slow or max(len(history) + len(events), query.top) > SMALL_JOB:
+        if is_slow or max(len(history) + len(events), query.offset + query.top) > SMALL_JOB:
             found = await run_in_threadpool(self._alone, query, history, events)
         elif history or events or query.user is None:
             found = self._alone(query, history, events)

@@ -21,7 +21,7 @@ from rbmrec_cli.data.received import id_fault
 from rbmrec_cli.data.texts import normal_form
 from rbmrec_cli.options import Option, Options, declared
 from rbmrec_cli.recommend.lookup import ItemId, as_id
-from rbmrec_cli.recommend.options import Filters, ListOptions, TopOptions
+from rbmrec_cli.recommend.options import MAX_BOOSTS, Filters, ListOptions, TopOptions
 from rbmrec_cli.recommend.results import Neighbour, Recommendation, SourcedNeighbour
 
 MAX_EXPLAINED = 50  # the most places that `explain` gives reasons for
@@ -30,7 +30,7 @@ MAX_HISTORY = 5000
 MAX_PAIRS = 10_000
 MAX_SIMILAR = 100  # items in one request
 _EARLIEST = 1e8  # Unix seconds. A smaller number is no date, but a position or a year
-_MAXIMA = {"top": 1000}  # where the server allows less than the command does
+_MAXIMA = {"top": 1000, "offset": 10_000}  # where the server allows less than the command does
 
 
 def _id(value: Any) -> ItemId:
@@ -57,6 +57,16 @@ Ids = Annotated[
 _Number = BeforeValidator(_not_boolean)
 
 
+class Boost(BaseModel, extra="forbid", allow_inf_nan=False):
+    factor: Annotated[float, _Number]
+    where: str
+
+
+_Boosts = Annotated[
+    list[Boost | str], Field(max_length=MAX_BOOSTS, fail_fast=True), BeforeValidator(_listed)
+]
+
+
 def _fields(*groups: type[Options]) -> dict[str, Any]:
     """pydantic's fields for the options that have a flag."""
     options = (it for group in groups for it in declared(group).values() if it.flag)
@@ -65,7 +75,9 @@ def _fields(*groups: type[Options]) -> dict[str, Any]:
 
 def _field(option: Option) -> tuple[Any, Any]:
     kind: Any = Ids if option.repeat else bool if option.kind is bool else Id
-    if option.kind in (int, float) and not option.repeat:
+    if option.name == "boost":
+        kind = _Boosts
+    elif option.kind in (int, float) and not option.repeat:
         most = _MAXIMA.get(option.name, option.max)
         bounds = Field(ge=option.min, le=most, gt=option.above, lt=option.below)
         kind = Annotated[option.kind, bounds, _Number]
@@ -82,7 +94,10 @@ class Input(BaseModel):
     def keywords(self, group: type[Options]) -> dict[str, Any]:
         """The given options of `group`, and the filters, as a `Recommender` takes them."""
         filters = self._given(Filters)
-        return self._given(group) | {"filters": Filters(**filters) if filters else None}
+        given = self._given(group)
+        if boosts := given.get("boost"):
+            given["boost"] = [dict(it) if isinstance(it, Boost) else it for it in boosts]
+        return given | {"filters": Filters(**filters) if filters else None}
 
     def _given(self, group: type[Options]) -> dict[str, Any]:
         given, options = self.model_fields_set, declared(group).values()
@@ -223,6 +238,7 @@ class Neighbours(BaseModel):
     model: str
     item: str | None = Field(None, description="With one item. With several, rows have `source`.")
     title: str | None = None
+    reason: str | None = Field(None, description="Why an item has no neighbours at all.")
     similar: list[SourcedNeighbour | Neighbour]
 
 

@@ -30,6 +30,10 @@ def with_events(log: Log, dataset: Dataset, export: "NewRows") -> Revision:
     """
     rules, report = rules_of(dataset), export.report
     with log.events() as store:
+        if export.is_catalogue_only:
+            if count := store.count(dataset.received):
+                report.note(f"Received events that go on waiting, for `rbmrec update`: {count:,}.")
+            return replace(export.revision(dataset), received=dataset.received)
         rows = store.erasures().from_export(export.events, report)
         waiting, last = store.after(dataset.received)
         events, learnt = rules.rows(waiting, report), Interactions.none()

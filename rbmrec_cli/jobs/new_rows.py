@@ -27,6 +27,7 @@ class NewRows:
     in_order: bool
     report: ReadReport
     listable: str | None = None
+    is_catalogue_only: bool = False  # then received events go on waiting, and nothing is learnt
 
     @classmethod
     def read(cls, dataset: Dataset, options: UpdateOptions) -> "NewRows":
@@ -55,7 +56,8 @@ class NewRows:
                 names = [it.title for it in described.details.values()]
                 _check_encoding([*events.user_ids, *events.item_ids, *names], reading.encoding)
             check_ids(dataset, events)
-        return cls(events, described, reading.in_order, report, options.listable)
+        alone = not sources and bool(titles or options.listable)
+        return cls(events, described, reading.in_order, report, options.listable, alone)
 
     def revision(self, dataset: Dataset) -> Revision:
         return revision_for(

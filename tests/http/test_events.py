@@ -278,6 +278,33 @@ def test_a_change_of_stock_is_served_with_no_learning(cli, shop, serving):
     assert np.flatnonzero(~Home().dataset().permitted).tolist() == [1]
 
 
+def test_where_boost_and_offset_are_the_commands(cli, shop, serving):
+    shop(titles=pd.DataFrame({"item": [f"p{n}" for n in range(40)], "price": range(40)}))
+    flags = (
+        "--where",
+        "price < 30",
+        "--boost",
+        "9:price < 5",
+        "--offset",
+        2,
+        "--unknown",
+        "fallback",
+    )
+    expected = cli.json("recommend", "--user", "c0", *flags)
+    query = {"user": "c0", "where": "price < 30", "offset": 2, "boost": "9:price < 5"}
+    with serving(data="shop") as http:
+        assert http.get("/v1/recommend", params=query).json() == expected
+        body = query | {"boost": [{"factor": 9, "where": "price < 5"}]}
+        assert http.post("/v1/recommend", json=body).json() == expected
+        for field, value in {
+            "where": "cost < 3",
+            "offset": 10**6,
+            "boost": [{"factor": 2}],
+        }.items():
+            reply = http.post("/v1/recommend", json=query | {field: value})
+            assert reply.is_client_error and field in reply.json()["error"]
+
+
 def test_a_named_model_forgets_at_once(shop, serving, tmp_path):
     frame = orders().replace({"user": {"c0": "shop/zoë 1"}})
     path = shop(frame).save(tmp_path / "copy.safetensors")
