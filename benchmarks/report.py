@@ -9,6 +9,7 @@ from pathlib import Path
 
 from benchmarks import (
     accuracy,
+    carts,
     catalogue,
     future,
     gpu,
@@ -29,6 +30,7 @@ from benchmarks.results import ROOT, Results
 # A suite has `rows(bench)`, which says what to measure, and `tables(results)`.
 SUITES = {
     "future": future,
+    "carts": carts,
     "papers": papers,
     "next": next,
     "accuracy": accuracy,

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from rbmrec_cli.recommend.inspection import HiddenUnit
     from rbmrec_cli.recommend.options import Filters
     from rbmrec_cli.recommend.results import (
+        AudienceMember,
         Neighbour,
         Prediction,
         Recommendation,
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
 
 __version__ = "3.0.0.dev0"
 __all__ = [
+    "AudienceMember",
     "Comparison",
     "CrossValidation",
     "Dataset",
@@ -64,6 +66,7 @@ __all__ = [
     "train",
 ]
 _MODULES = {  # of the classes. The functions are in `api`
+    "AudienceMember": "recommend.results",
     "Comparison": "jobs.baseline",
     "CrossValidation": "jobs.crossval",
     "Dataset": "data.dataset",

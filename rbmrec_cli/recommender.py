@@ -13,6 +13,7 @@ from rbmrec_cli.data.texts import UNKNOWN
 from rbmrec_cli.errors import Note, RbmrecError, UsageError, ignore
 from rbmrec_cli.jobs.options import ModelChoice, UpdateOptions
 from rbmrec_cli.keywords import method_keywords, python_errors
+from rbmrec_cli.model.cart import CartScorer
 from rbmrec_cli.model.scorer import Users, blocks
 from rbmrec_cli.options import checked, option
 from rbmrec_cli.recommend.filters import ItemFilter
@@ -30,6 +31,7 @@ from rbmrec_cli.recommend.lookup import (
     several,
 )
 from rbmrec_cli.recommend.options import (
+    AudienceOptions,
     FileOptions,
     Id,
     Ids,
@@ -44,6 +46,7 @@ from rbmrec_cli.recommend.options import (
 )
 from rbmrec_cli.recommend.predictions import predict
 from rbmrec_cli.recommend.results import (
+    AudienceMember,
     Neighbour,
     Prediction,
     Recommendation,
@@ -118,17 +121,29 @@ class Recommender:
         """List the best items for a known user, for a new one, or for the two as one.
 
         `ratings` maps titles or item ids to stars, or to None for "seen, not rated". A list of
-        such pairs, or of items alone, does too.
+        such pairs, or of items alone, does too; and so do triples that end in Unix seconds.
+        With a `cart`, the list is of what else goes in that order.
         """
         session, exports = ratings_in(options.ratings), several(options.exports)
-        if options.stranger == bool(options.user is not None or session or exports):
-            raise UsageError("Say whom the list is for: give a user or ratings, or stranger=True.")
+        cart, is_described = ids_in(options.cart), options.user is not None or session or exports
+        if (options.stranger and is_described) or not (options.stranger or is_described or cart):
+            raise UsageError(
+                "Say whom the list is for: give a user, ratings or a cart, or stranger=True."
+            )
+        if options.again and not is_described:
+            raise UsageError("--again lists what someone has had before, so it needs --user.")
         snapshot, user = self._snapshot(options.before), self._user_id(options.user)
         lister = self._lister(snapshot, options)
-        person, unmatched = self._histories.person(
+        person = self._histories.person(
             snapshot, user, exports, session, options.unknown, options.returned
         )
-        return ResultList(Recommendation, _lists(lister, snapshot, person, [user]), unmatched)
+        if cart:
+            person = self._histories.with_cart(person, cart, options.unknown)
+        if person.since is not None:
+            scorer = CartScorer.of(snapshot.scorer, snapshot.orders, person.since)
+            lister = lister.for_cart(scorer, person.cart)
+        found = _lists(lister, snapshot, person.row, [user])
+        return ResultList(Recommendation, found, person.unmatched)
 
     @method_keywords(_Many)
     def recommend_many(self, options: _Many) -> Iterator[ResultList[Recommendation]]:
@@ -164,8 +179,8 @@ class Recommender:
             raise UsageError("Say whom the list is for: give users, exports or ratings.")
         disliked = self._dataset.dislikes.of_users(ids_in(options.users))
         lister = lister.without([item for own in disliked for item in own])
-        found = lister.shared_list([member for member, _ in group])
-        return ResultList(Recommendation, found, [name for _, names in group for name in names])
+        found = lister.shared_list([member.row for member in group])
+        return ResultList(Recommendation, found, [name for it in group for name in it.unmatched])
 
     @method_keywords(_Pairs)
     def predict(self, options: _Pairs) -> ResultList[Prediction]:
@@ -189,7 +204,7 @@ class Recommender:
         session, exports = ratings_in(options.ratings), several(options.exports)
         if user is None and not (session or exports):
             raise UsageError("Say whose ratings to predict: give a user, or some ratings.")
-        person, unmatched = self._histories.person(snapshot, user, exports, session, "error")
+        person, unmatched, *_ = self._histories.person(snapshot, user, exports, session, "error")
         indices = self._item_indices(options.items)
         predicted = predict(snapshot.scorer, person, np.zeros_like(indices), indices)
         ids = [self._catalogue.ids[index] for index in indices]
@@ -211,6 +226,15 @@ class Recommender:
         if options.items is None:
             return self._neighbours(np.arange(len(self._catalogue)), options)
         return self._neighbours(self._item_indices(options.items), options)
+
+    @method_keywords(AudienceOptions)
+    def audience(self, options: AudienceOptions) -> ResultList[AudienceMember]:
+        """List the users most likely to take an item soon, or any of several."""
+        if not len(items := np.unique(self._item_indices(options.items))):
+            raise UsageError("Give the id or the title of an item.")
+        audiences = self._snapshot(None).audiences
+        found = audiences.best(items, options.top, exclude_owners=options.exclude_owners)
+        return ResultList(AudienceMember, found)
 
     @method_keywords(InspectOptions)
     def inspect(self, options: InspectOptions) -> ResultList[HiddenUnit]:

@@ -17,6 +17,7 @@ from rbmrec_cli.jobs.compute import ComputeOptions
 from rbmrec_cli.jobs.options import ModelChoice
 from rbmrec_cli.options import option
 from rbmrec_cli.recommend.options import (
+    AudienceOptions,
     FileOptions,
     Filters,
     PersonOptions,
@@ -44,6 +45,10 @@ class RecommendFlags(RecommendOptions):
 
     def validate(self) -> None:
         users, described = {*self.user}, self.ratings or self.exports
+        if self.cart and (self.everyone or self.together or len(users) > 1):
+            raise UsageError(
+                "--cart is one person's. Give one --user at most, and no --all or --together."
+            )
         if self.everyone and (users or described or self.stranger or self.together):
             raise UsageError(
                 "--all conflicts with --user, --rate, --from, --stranger and --together. Keep one."
@@ -52,9 +57,10 @@ class RecommendFlags(RecommendOptions):
             raise UsageError(
                 "--stranger conflicts with --user, --rate, --from and --together. Keep one."
             )
-        if not (self.everyone or self.stranger or users or described):
+        if not (self.everyone or self.stranger or users or described or self.cart):
             raise UsageError(
-                "Say whom the list is for, with --user, --all, --rate, --from or --stranger."
+                "Say whom the list is for, with --user, --all, --rate, --from, --cart or "
+                "--stranger."
             )
         if described and len(users) > 1 and not self.together:
             raise UsageError(
@@ -81,6 +87,7 @@ def recommend(
       rbmrec recommend --user 42 --top 10
       rbmrec recommend --rate "the matrix=5" --rate "Titanic (1997)=1" --explain
       rbmrec recommend --from letterboxd.zip --only watchlist.csv --not-genre Horror
+      rbmrec recommend --user 42 --cart "Toy Story" --cart "Heat (1995)"
       rbmrec recommend --together --from ana.csv --from ben.csv
       rbmrec recommend --user 42 --where 'year >= 1990' --boost '2:"Drama" in genres' --offset 10
       rbmrec recommend --all --out lists.parquet
@@ -92,19 +99,20 @@ def recommend(
     if users or options.everyone:
         _note_test_part(model, options)
     blocks: Iterable[list[Recommendation]]
-    if options.together or options.stranger or session or options.exports:
+    if options.together or options.stranger or session or options.exports or options.cart:
         given |= {"ratings": session, "exports": _exports(options, model, files)}
         if options.together:
             found = model.recommend_together(users, **given)
         else:
-            found = model.recommend(users[0] if users else None, stranger=options.stranger, **given)
+            given |= {"stranger": options.stranger, "cart": options.cart}
+            found = model.recommend(users[0] if users else None, **given)
         blocks, unmatched, people = [found], found.unmatched, 1
     else:
         blocks, unmatched = model.recommend_many(users or None, **given), []
         people = len(users or model.stored.dataset.users)
     basis = options.stranger or options.unknown == "fallback"
     columns = _COLUMNS | ({"basis": str} if basis else {}) | ({"because": list} if explain else {})
-    if explain and (model.stored.model.terms or model.stored.dataset.has_dates):
+    if explain and (model.stored.model.terms or model.stored.dataset.has_dates or options.cart):
         columns["why"] = list
     counted = _counting(
         blocks, people, "users", options, bar=options.everyone and not output.on_screen
@@ -201,6 +209,23 @@ def similar(
         ([{name: getattr(it, name) for name in columns} for it in block] for block in counted),
         lambda rows: terminal.table(rows, title=f"Like {head['title']}" if "title" in head else ""),
     )
+
+
+def audience(options: AudienceOptions, choice: ModelChoice, output: Output) -> None:
+    """List the users most likely to take an item soon, or any of several.
+
+    A new item is known by its features.
+
+    \b
+    Examples:
+      rbmrec audience "Toy Story" --top 100 --exclude-owners --out audience.csv
+    """
+    model = _open(choice, ComputeOptions())
+    found = model.audience(**options.given())
+    if len(found) < options.top:
+        terminal.note(f"Fewer than {options.top:,} users qualify: only {len(found):,}.")
+    columns = {"rank": int, "user": str, "score": float}
+    output.stream({"model": model.name}, "audience", columns, [[vars(it) for it in found]])
 
 
 class PredictFlags(PersonOptions):

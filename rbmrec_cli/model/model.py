@@ -39,6 +39,7 @@ class Model:
     stacks: dict[str, list[Rbm]] = field(default_factory=dict)  # further layers, by side
     rating_terms: dict[str, RatingTerm] = field(default_factory=dict)
     reranker: Reranker | None = None
+    cart: Network | None = None  # corrects a cart's scores. None where the data has no orders
     # Where these weights ended by learning the test part: the model just before, for judging.
     tested: "Model | None" = None
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from rbmrec_cli.data.catalogue import Catalogue
 from rbmrec_cli.data.csr import Array, offsets
+from rbmrec_cli.model.cart import CartScorer
 from rbmrec_cli.model.lists import Lists
 from rbmrec_cli.model.model import ModelScorer
 from rbmrec_cli.model.scorer import Users
@@ -21,6 +22,8 @@ _PHRASES = {
     "links": "often taken together with or soon after {source}",
     "trend": "taken more than usual lately",
     "lately": "taken by many lately",
+    "together": "often taken together with {source}",
+    "features": "has features in common with {source}",
 }
 
 Explanation = tuple[tuple[Reason, ...], tuple[str, ...] | None]  # `because` and `why`
@@ -87,7 +90,7 @@ class Explainer:
             return []
         found = [effects(self.scorer, it, items, include_rated=self.include_rated) for it in group]
         because = self._reasons(group, found, len(items))
-        if not self.scorer.model.terms:
+        if not (self.scorer.model.terms or isinstance(self.scorer, CartScorer)):
             return [(reasons, None) for reasons in because]
         return list(zip(because, self._phrases(group, found, items), strict=True))
 
@@ -118,20 +121,25 @@ class Explainer:
         self, group: Sequence[Users], found: list[Effects], items: Array
     ) -> list[tuple[str, ...]]:
         """The terms that raise each item, the strongest first."""
-        weights = self.scorer.model.blend.ranking_weights(include_rated=self.include_rated)
         gains = {
             name: np.mean([it.parts[name] for it in found], axis=0)
-            - np.mean([self._usual(member, name, weights[name]) for member in group])
+            - np.mean([self._usual(member, name) for member in group])
             for name in _PHRASES
-            if name in weights
+            if name in found[0].parts
         }
         chosen = np.concatenate([member.histories.indices for member in group])
-        if "links" in gains:
-            sources, links = _by_source(found, [it.by_part["links"] for it in found])
+        sourced = {
+            name: _by_source(found, [it.by_part[name] for it in found])
+            for name in gains
+            if "{source}" in _PHRASES[name]
+        }
 
         def phrase(name: str, at: int) -> str:
             count = int(np.count_nonzero(chosen == items[at]))
-            source = self.catalogue.label(sources[links[:, at].argmax()]) if name == "links" else ""
+            source = ""
+            if name in sourced:
+                sources, effects = sourced[name]
+                source = self.catalogue.label(sources[effects[:, at].argmax()])
             times = {1: "once", 2: "twice"}.get(count, f"{count:,} times")
             return _PHRASES[name].format(times=times, source=source)
 
@@ -141,8 +149,11 @@ class Explainer:
 
         return [tuple(phrase(name, at) for name in named(at)) for at in range(len(items))]
 
-    def _usual(self, user: Users, name: str, weight: float) -> float:
+    def _usual(self, user: Users, name: str) -> float:
         """What a term gives an item of the usual popularity, without the user's own history."""
+        if isinstance(self.scorer, CartScorer):
+            return self.scorer.usual(name)
+        weight = self.scorer.model.blend.ranking_weights(include_rated=self.include_rated)[name]
         logits = self.scorer.logits(self.scorer.query(user), {name: weight})
         return float(np.average(logits.bias.ravel(), weights=np.exp(self.scorer.popularity)))
 

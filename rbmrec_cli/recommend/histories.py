@@ -2,6 +2,7 @@
 
 import math
 import os
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +16,7 @@ from rbmrec_cli.data.matching import NoSuchTitleError
 from rbmrec_cli.data.scale import Scale
 from rbmrec_cli.data.texts import UNKNOWN
 from rbmrec_cli.errors import Note, RbmrecError
+from rbmrec_cli.model.orders import VISIT_GAP
 from rbmrec_cli.model.scorer import Users
 from rbmrec_cli.recommend.lookup import ItemId, Lookup, as_path, several
 from rbmrec_cli.recommend.options import Filters, Unknown
@@ -23,7 +25,7 @@ from rbmrec_cli.recommend.snapshot import Snapshot
 if TYPE_CHECKING:
     from rbmrec_cli.readers.personal import Personal
 
-Session = Sequence[tuple[str, float]]  # ids or titles with their ratings, oldest first
+Session = Sequence[tuple[str, float, float]]  # ids or titles, ratings and times; oldest first
 _FEW = 10  # with this many ratings, what they say and that they were chosen count alike
 
 
@@ -48,6 +50,13 @@ class AddedHistory(NamedTuple):
 _NOTHING = AddedHistory(np.empty(0, np.int32), np.empty(0, np.float32), np.empty(0))
 
 
+class Person(NamedTuple):
+    row: Users
+    unmatched: list[str]  # the names that were given, and are no item's
+    since: float | None = None  # where the row ends in a cart or a visit: the time of its start
+    cart: Array = _NOTHING.items
+
+
 class Histories:
     """Reads what people say of one dataset's items. The readers load only when a file is given."""
 
@@ -62,11 +71,11 @@ class Histories:
         session: Session,
         unknown: Unknown,
         returned: Sequence[int] = (),
-    ) -> tuple[Users, list[str]]:
-        """One row with all three, and the names in them that are no item's."""
+    ) -> Person:
+        """One row with all three. A known customer's session ends in a visit to the shop."""
         index = UNKNOWN if user is None else self.users([user], unknown)[0]
         if not (exports or session or returned):
-            return snapshot.users(np.array([index])), []
+            return Person(snapshot.users(np.array([index])), [])
         files = [it if hasattr(it, "unmatched") else self.read_export(it) for it in exports]
         exported = AddedHistory.joined(
             [AddedHistory(file.items, file.values, file.times) for file in files]
@@ -77,7 +86,24 @@ class Histories:
                 self._note(f"Of an item's several rows the last rated stays: dropped {dropped:,}.")
         given, skipped = self._session(session, unknown)
         unmatched = [name for file in files for name in file.unmatched] + skipped
-        return person(snapshot, index, exported, given, returned), unmatched
+        row = person(snapshot, index, exported, given, returned)
+        is_customer = index != UNKNOWN and not exports and snapshot.scorer.model.cart is not None
+        return Person(row, unmatched, _visit_start(snapshot, row, given) if is_customer else None)
+
+    def with_cart(self, who: Person, cart: Sequence[str], unknown: Unknown) -> Person:
+        """Return the person with one more order, of the ids or titles in `cart`."""
+        given, skipped = self._session([(it, math.nan, math.nan) for it in cart], unknown)
+        who = who._replace(unmatched=who.unmatched + skipped)
+        if not len(items := np.array([*dict.fromkeys(given.items.tolist())], np.int32)):
+            return who
+        own = who.row.histories
+        since = (0 if own.times is None else own.times.max(initial=0)) + 1.0
+        values, times = np.full(len(items), np.nan, np.float32), np.full(len(items), since)
+        added = CsrMatrix(np.array([0, len(items)]), items, values, own.n_columns, times)
+        emphasis = who.row.emphasis
+        emphasis = None if emphasis is None else np.append(emphasis, np.ones(len(items), "f4"))
+        row = replace(who.row, histories=_joined(own, added), emphasis=emphasis)
+        return Person(row, who.unmatched, since, items)
 
     def users(self, ids: Sequence[str], unknown: Unknown) -> Array:
         """The index of each. With the fall-back, that of an unknown one is UNKNOWN."""
@@ -153,8 +179,8 @@ class Histories:
 
     def _session(self, session: Session, unknown: Unknown) -> tuple[AddedHistory, list[str]]:
         """The interactions whose items are known, and the names of the rest."""
-        items, values, skipped, scale = [], [], [], self._dataset.scale
-        for text, stars in session:
+        items, values, times, skipped, scale = [], [], [], [], self._dataset.scale
+        for text, stars, seconds in session:
             if not math.isnan(stars):
                 self.check_rating(stars, repr(text))
             try:
@@ -167,17 +193,16 @@ class Histories:
             if scale or not stars <= 0:
                 items.append(item)
                 values.append(stars if scale else math.nan)
+                times.append(seconds)
         if skipped:
             self._note(f"Skipped the unknown items: {len(skipped):,}, such as {skipped[0]!r}.")
-        if not scale and not all(math.isnan(stars) for _, stars in session):
+        if not scale and not all(math.isnan(stars) for _, stars, _ in session):
             self._note(
                 "The model knows no ratings, so each item counts as chosen, unless its rating is "
                 "0 or less."
             )
-        undated = np.full(len(items), np.nan)
-        return AddedHistory(
-            np.array(items, np.int32), np.array(values, np.float32), undated
-        ), skipped
+        arrays = np.array(items, np.int32), np.array(values, np.float32), np.array(times, float)
+        return AddedHistory(*arrays), skipped
 
     def _report(self, found: "Personal", show_matches: bool) -> None:
         for note in [*found.notes, *(found.details if show_matches else ())]:
@@ -218,36 +243,66 @@ def person(
     if not len(exported.items) + len(session.items):
         return user
     own, model = user.histories, snapshot.scorer.model
-    now = snapshot.end if user.query_time is None else float(user.query_time[0])
-    added = _in_order(exported, session, now, snapshot)
+    added = _in_order(exported, session, _now(snapshot, user), snapshot)
     if not snapshot.dataset.repeats:
         added = added.distinct()
         own = own.where(~np.isin(own.indices, added.indices))
-    assert added.times is not None
-    weights = None if own.weights is None else np.append(own.weights, np.ones(added.size, "f4"))
-    times = np.append(np.arange(-own.size, 0) if own.times is None else own.times, added.times)
-    items, values = np.append(own.indices, added.indices), np.append(own.values, added.values)
-    both = CsrMatrix(np.array([0, len(items)]), items, values, own.n_columns, times, weights)
+    both = _joined(own, added)
+    assert both.times is not None
     emphasis = np.append(model.blend.recency(own), given_emphasis(added, model.scale))
-    order = np.argsort(times, kind="stable")
+    order = np.argsort(both.times, kind="stable")
     return Users(
         np.array([UNKNOWN]), both.gather(both.indptr, order), emphasis[order], user.query_time
     )
 
 
+def _joined(own: CsrMatrix, added: CsrMatrix) -> CsrMatrix:
+    assert added.times is not None
+    weights = None if own.weights is None else np.append(own.weights, np.ones(added.size, "f4"))
+    times = np.append(np.arange(-own.size, 0) if own.times is None else own.times, added.times)
+    items, values = np.append(own.indices, added.indices), np.append(own.values, added.values)
+    return CsrMatrix(np.array([0, len(items)]), items, values, own.n_columns, times, weights)
+
+
+def _now(snapshot: Snapshot, user: Users) -> float:
+    return snapshot.end if user.query_time is None else float(user.query_time[0])
+
+
+def _visit_start(snapshot: Snapshot, row: Users, session: AddedHistory) -> float | None:
+    """The time after the session's last long pause; or None, if it does not end the row."""
+    times = np.sort(_session_times(session.times, _now(snapshot, row), snapshot.dataset.has_dates))
+    if not len(times) or row.histories.times is None or times[-1] < row.histories.times[-1]:
+        return None
+    return float(times[np.diff(times, prepend=-np.inf) > VISIT_GAP][-1])
+
+
 def _in_order(
     exported: AddedHistory, session: AddedHistory, now: float, snapshot: Snapshot
 ) -> CsrMatrix:
-    """One row with times: the exports, and then the session a second apart, just after `now`."""
+    """One row with times: the exports, and then the session."""
     times = _export_times(exported.times, now, snapshot.dataset.has_dates)
     order = np.argsort(times, kind="stable")
-    steps = times.max(initial=now) + 1 + np.arange(len(session.items))
+    steps = _session_times(session.times, times.max(initial=now), snapshot.dataset.has_dates)
     items = np.append(exported.items[order], session.items).astype(np.int32)
     values = np.append(exported.values[order], session.values).astype(np.float32)
     n_items = snapshot.ratings.n_columns
     return CsrMatrix(
         np.array([0, len(items)]), items, values, n_items, np.append(times[order], steps)
     )
+
+
+def _session_times(dates: Array, now: float, real: bool) -> Array:
+    """Times in the model's terms: `real` seconds, or else positions after `now`.
+
+    Undated ones are the present visit. They come last, a second apart.
+    """
+    times, dated = dates.copy(), ~np.isnan(dates)
+    if dated.any():
+        times += 0 if real else now + 1 - dates[dated].min()
+        is_over = time.time() - dates[dated].max() > VISIT_GAP
+        now = max(now, times[dated].max()) + VISIT_GAP * is_over
+    times[~dated] = now + 1 + np.arange(np.count_nonzero(~dated))
+    return times
 
 
 def _export_times(dates: Array, now: float, real: bool) -> Array:

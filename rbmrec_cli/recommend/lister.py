@@ -10,7 +10,7 @@ import numpy as np
 from rbmrec_cli.data.catalogue import Catalogue
 from rbmrec_cli.data.csr import Array, CsrMatrix
 from rbmrec_cli.data.texts import UNKNOWN
-from rbmrec_cli.model.lists import Lists
+from rbmrec_cli.model.lists import NOTHING, Lists
 from rbmrec_cli.model.model import SHORTLIST, ModelScorer
 from rbmrec_cli.model.scorer import Candidates, Users
 from rbmrec_cli.recommend.explanations import Explainer
@@ -43,6 +43,13 @@ class Lister:
         allowed[indices[indices != UNKNOWN]] = False
         return replace(self, allowed=allowed)
 
+    def for_cart(self, scorer: ModelScorer, cart: Array) -> "Lister":
+        """Return a lister by a cart's `scorer`. Any item in `cart` lets earlier purchases in."""
+        allowed, include_rated = self.allowed.copy(), self.options.include_rated or len(cart) > 0
+        allowed[cart] = False
+        options = replace(self.options, include_rated=include_rated)
+        return replace(self, scorer=scorer, allowed=allowed, options=options)
+
     def lists(self, users: Users, ids: Sequence[str | None]) -> list[list[Recommendation]]:
         """A list for each user."""
         lists = self.page(partial(self._best, users))
@@ -61,6 +68,9 @@ class Lister:
         Each member is one row. An item's predicted rating is the lowest of theirs.
         """
         allowed, lowest = self.allowed.copy(), None
+        if self.options.again:
+            had = np.concatenate([member.histories.indices for member in group])
+            allowed &= np.isin(np.arange(len(allowed)), had)
         for member in group:
             allowed[self._candidates.skipped(member).indices] = False
         if (scale := self.scorer.model.scale) and self.scorer.model.units:
@@ -112,10 +122,10 @@ class Lister:
 
     def _best(self, users: Users, size: int) -> Lists:
         """Each user's best items, among those whose predicted rating reaches `min_rating`."""
-        scorer, least = self.scorer, self.min_rating
-        if least is None:
-            return scorer.rank(users, size, self._candidates)
-        tried = scorer.rank(users, max(_LEAST_TRIED, 2 * size), self._candidates)
+        rank = partial(best_of_own, self.scorer) if self.options.again else self.scorer.rank
+        if (least := self.min_rating) is None:
+            return rank(users, size, self._candidates)
+        tried = rank(users, max(_LEAST_TRIED, 2 * size), self._candidates)
         ratings, passes = self._ratings(users, tried), tried.filled
         assert ratings is not None
         passes[tried.filled] = _reaches(ratings, least)
@@ -124,7 +134,7 @@ class Lister:
             user = users.take(np.array([row]))
             passes = _reaches(self._all_ratings(user, self.allowed), least)
             offsets = self._candidates.added_to(np.where(passes, 0, -np.inf).astype(np.float32))
-            own = scorer.rank(user, size, replace(self._candidates, offsets=offsets))
+            own = rank(user, size, replace(self._candidates, offsets=offsets))
             best.items[row], best.scores[row] = own.items[0], own.scores[0]
         return best
 
@@ -173,6 +183,22 @@ def _offsets(allowed: Array) -> Array | None:
     if allowed.all():
         return None
     return ((~allowed) * np.float32(-np.inf).view(np.uint32)).view(np.float32)
+
+
+def best_of_own(scorer: ModelScorer, users: Users, top: int, candidates: Candidates) -> Lists:
+    """Return each user's `top` candidates among the items of their own history."""
+    own = users.histories.distinct()
+    parts = scorer.contributions(users, own, include_rated=True)
+    scores = sum(parts.values(), np.zeros(own.size, np.float32))
+    if candidates.offsets is not None:
+        scores += candidates.offsets[own.indices]
+    order = np.lexsort((own.indices, -scores, own.rows))
+    places = np.arange(own.size) - own.indptr[own.rows]
+    kept = (places < top) & (scores[order] > -np.inf)
+    shape, at = (len(users), min(top, own.n_columns)), (own.rows[kept], places[kept])
+    lists = Lists(np.full(shape, NOTHING, np.int32), np.full(shape, -np.inf, np.float32))
+    lists.items[at], lists.scores[at] = own.indices[order[kept]], scores[order[kept]]
+    return lists
 
 
 def _reaches(ratings: Array, least: float) -> Array:

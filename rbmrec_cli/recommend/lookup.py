@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -121,8 +122,8 @@ def ids_in(values: Any) -> list[str]:
     return [as_id(value) for value in several(values)]
 
 
-def ratings_in(ratings: Any) -> list[tuple[str, float]]:
-    """Each item's id or title and its rating, in order. NaN is "seen, not rated"."""
+def ratings_in(ratings: Any) -> list[tuple[str, float, float]]:
+    """Each item's id or title, its rating and its time, in order. NaN stands for none."""
     if ratings is None:
         return []
     if _is_frame(ratings):
@@ -144,11 +145,16 @@ def pairs_in(pairs: Any) -> tuple[list[str], list[str]]:
     return [as_id(user) for user, _ in rows], [as_id(item) for _, item in rows]
 
 
-def _rating(item: Any = None, stars: Any = None, *more: Any) -> tuple[str, float]:
+def _rating(
+    item: Any = None, stars: Any = None, seconds: Any = None, *more: Any
+) -> tuple[str, float, float]:
     if more or item is None:
         raise UsageError(_HOW_TO_RATE)
+    if seconds is not None and not (isinstance(seconds, Real) and math.isfinite(seconds)):
+        raise UsageError(f"{seconds!r:.60} is no time in Unix seconds. {_HOW_TO_RATE}")
     try:
-        return as_id(item), math.nan if stars is None or str(stars) == "<NA>" else float(stars)
+        rating = math.nan if stars is None or str(stars) == "<NA>" else float(stars)
+        return as_id(item), rating, math.nan if seconds is None else float(seconds)
     except (TypeError, ValueError):
         raise UsageError(f"{stars!r:.60} is no rating for {item!r:.60}. {_HOW_TO_RATE}") from None
 

@@ -133,6 +133,7 @@ class ListOptions(TopOptions):
     novelty: float = option(0.0, "Trade popularity for discovery.", min=0, max=1, shown="0.0")
     diversity: float = option(0.0, "Trade score for unlike items.", min=0, max=1, shown="0.0")
     include_rated: bool = option(False, "List the items of their history too.")
+    again: bool = option(False, "List only the items of their history: buy again.")
     explain: bool = option(False, "Say what raises each item most.")
 
 
@@ -174,6 +175,18 @@ class RecommendOptions(PersonOptions, UsersOptions, kw_only=False):
     returned: Sequence[int] = option(
         (), "Places in the user's stored history, from 0, to leave out.", min=0, flag=False
     )
+    cart: Ids = option(
+        (), "An item of an order: list what goes with it.", repeat=True, metavar="TITLE|ID"
+    )
+
+
+class AudienceOptions(Options, kw_only=False):
+    items: Ids = option(
+        None, "The items.", argument=True, required=True, repeat=True, metavar="TITLE|ID..."
+    )
+    _: KW_ONLY
+    top: int = option(10, "How many users.", min=1)
+    exclude_owners: bool = option(False, "Leave out those who have had one of the items.")
 
 
 class InspectOptions(Options):

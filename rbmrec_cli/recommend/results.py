@@ -91,6 +91,15 @@ class SourcedNeighbour(Neighbour):
     source: str  # the id of the item that it is like
 
 
+@dataclass(frozen=True)
+class AudienceMember:
+    """A user who may take an item soon. The score is a log rate, to compare within one list."""
+
+    rank: int
+    user: str
+    score: float
+
+
 class ResultList(list[Result]):
     """A list of dataclasses of one `kind`, which can turn into a DataFrame."""
 

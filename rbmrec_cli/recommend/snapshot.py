@@ -13,10 +13,12 @@ from rbmrec_cli.evaluation.evaluator import candidates_of, users_before
 from rbmrec_cli.model.logits import Logits
 from rbmrec_cli.model.model import ModelScorer
 from rbmrec_cli.model.observed import Observed
+from rbmrec_cli.model.orders import Orders
 from rbmrec_cli.model.query import Query
 from rbmrec_cli.model.scorer import Users
 from rbmrec_cli.model.terms.base import RankingTerm
 from rbmrec_cli.model.terms.trend import DAY
+from rbmrec_cli.recommend.audience import Audiences
 from rbmrec_cli.store.model_file import StoredModel
 
 _HALF_LIFE = 14 * DAY  # or longer, on quiet data: ...
@@ -77,6 +79,19 @@ class Snapshot:
         if not self.dataset.has_dates:
             return self.scorer
         return by_recent_choices(self.scorer, self.ratings, self.users(np.array([UNKNOWN])))
+
+    @cached_property
+    def orders(self) -> Orders:
+        """They read all of `ratings`, so what a file would load row by row is loaded whole."""
+        events = self.ratings
+        loaded = {it: np.asarray(getattr(events, it)) for it in ("indptr", "indices")}
+        times = None if events.times is None else np.asarray(events.times)
+        events = CsrMatrix(**loaded, values=events.values, n_columns=events.n_columns, times=times)
+        return Orders(replace(Observed.of(self.dataset), events=events))
+
+    @cached_property
+    def audiences(self) -> Audiences:
+        return Audiences(self.dataset, self.scorer, self.orders)
 
     @cached_property
     def end(self) -> float:

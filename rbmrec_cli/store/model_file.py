@@ -125,6 +125,7 @@ def write_model(path: Path, stored: StoredModel) -> None:
         tensors |= prefixed(f"bound.{name}", part.bound)
     tensors |= _reranker_tensors("reranker", model.reranker)
     tensors |= prefixed("bound.reranker", model.reranker.bound if model.reranker else {})
+    tensors |= prefixed("cart", model.cart._asdict() if model.cart else {})
     if model.tested:
         tensors |= _reranker_tensors("tested.reranker", model.tested.reranker)
         for name, member in model.tested.members.items():
@@ -157,6 +158,8 @@ def read_model(file: TensorFile, *, lazy: bool = False) -> StoredModel:
         bias = Bias(header["mean"], np.asarray(tensors["serving.item_bias"]), shrink)
     blend = _blend(header["blend"])
     model = Model(members, terms, blend, dataset.scale, units, shrink, stacks, rating_terms)
+    if cart := under("cart", tensors):
+        model = replace(model, cart=Network(**cart))
     model = _with_reranker_and_tested(model, header, tensors)
     popularity = np.asarray(tensors["serving.popularity"])
     return StoredModel(

@@ -22,7 +22,7 @@ _PRECISION, _HIDDEN_PRECISION = 30.0, 3.0  # of the prior on the output and the 
 _LEAST_USERS = 100  # with a hit on their shortlist
 _BATCH, _EPOCHS, _LEAST_STEPS, _LR = 64, 12, 120, 0.03
 _MOMENTUM, _RETENTION = 0.9, 0.99  # Adam's
-_EMPTY = -1e4  # the score of a place that no item fills
+EMPTY = -1e4  # the score of a place that no item fills
 
 
 class Examples(NamedTuple):
@@ -60,7 +60,7 @@ def fit_network(blocks: Sequence[Examples], seed: int) -> Network | None:
     if sum(len(block.scores) for block in blocks) < _LEAST_USERS:
         return None
     inputs, scores, hits = map(np.concatenate, zip(*blocks, strict=True))
-    seen = inputs[scores > _EMPTY]
+    seen = inputs[scores > EMPTY]
     centre, spread = seen.mean(0, dtype=float).astype("f4"), seen.std(0, dtype=float) + 1e-3
     inputs = (inputs - centre) / spread.astype("f4")
 
@@ -113,6 +113,6 @@ def _examples(scorer: ModelScorer, evaluator: Evaluator, rows: Array) -> Example
     parts = scorer.blend_parts(query, pairs, include_rated=include_rated)
     of_pairs = scorer.reranker_inputs(query, pairs, parts, include_rated=include_rated)
     inputs = np.zeros((np.count_nonzero(found), hits.shape[1], of_pairs.shape[1]), np.float32)
-    scores = np.full(inputs.shape[:2], _EMPTY, np.float32)
+    scores = np.full(inputs.shape[:2], EMPTY, np.float32)
     inputs[filled[found]], scores[filled[found]] = of_pairs, sum(parts.values())
     return Examples(inputs, scores, hits[found])

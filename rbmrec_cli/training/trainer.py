@@ -23,6 +23,7 @@ from rbmrec_cli.training import defaults, soundness
 from rbmrec_cli.training.backend import Backend
 from rbmrec_cli.training.config import Config
 from rbmrec_cli.training.fit_blend import default_blend, fit_blend, fit_novelty
+from rbmrec_cli.training.fit_cart import fit_cart
 from rbmrec_cli.training.fit_reranker import examples, fit_reranker
 from rbmrec_cli.training.learner import Learner, Progress
 from rbmrec_cli.training.stacking import train_stack
@@ -132,6 +133,8 @@ class Trainer:
             model = replace(model, reranker=Reranker().bind(observed))
             held_out.append(examples(replace(scorer, model=model), self.evaluator))
             model = replace(model, reranker=fit_reranker(held_out, config.seed))
+        if not config.textbook:
+            model = replace(model, cart=fit_cart(scorer, observed, self.dataset, config.seed))
         # The run is over, and their memory is needed.
         del self.learners, self.validation, self.observed, self._bound, self._empty, scorer
 
