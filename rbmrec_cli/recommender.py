@@ -327,6 +327,7 @@ class Recommender:
             ids.find([""] * _ENOUGH_TO_INDEX)
         item = ItemId(self._catalogue.ids[0])
         self.recommend(self._dataset.users[0], ratings=[item])
+        self.recommend(self._dataset.users[0])
         self.recommend(stranger=True)
         self.similar(item)
 

@@ -112,7 +112,8 @@ def recommend(
         people = len(users or model.stored.dataset.users)
     basis = options.stranger or options.unknown == "fallback"
     columns = _COLUMNS | ({"basis": str} if basis else {}) | ({"because": list} if explain else {})
-    if explain and (model.stored.model.terms or model.stored.dataset.has_dates or options.cart):
+    has_counts = model.stored.model.terms or model.stored.model.cart or options.cart
+    if explain and (has_counts or model.stored.dataset.has_dates):
         columns["why"] = list
     counted = _counting(
         blocks, people, "users", options, bar=options.everyone and not output.on_screen

@@ -118,6 +118,15 @@ def _add_routes(app: FastAPI, live: LiveModel, metrics: Metrics) -> None:
             await _run(len(query.item) * (query.offset + query.top), _neighbours, model, query)
         )
 
+    @app.get("/v1/audience", response_model=schemas.Audience)
+    async def audience(query: Annotated[schemas.AudienceQuery, Query()]) -> Response:
+        """The users most likely to take an item soon, or any of several. It needs the token."""
+        model = (await live.lists_for(None))[0].model
+        found = await run_in_threadpool(
+            model.audience, query.item, top=query.top, exclude_owners=query.exclude_owners
+        )
+        return reply({"model": model.name, "audience": [vars(it) for it in found]})
+
     @app.post("/v1/predict", response_model=schemas.Predictions)
     async def predict(body: PredictBody) -> Response:
         """A rating for each pair. An unknown id gets a fall-back, which `basis` names."""

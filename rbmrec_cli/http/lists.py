@@ -79,10 +79,12 @@ class Lists:
         self, query: RecommendQuery, history: list[Interaction], events: Sequence[Event] = ()
     ) -> ListReply:
         """Work out the list for `query`, after the user's received `events` and their `history`."""
-        is_slow = query.explain or query.min_rating is not None
+        # A model without orders has not built a cart's indexes as it warmed up.
+        is_cold = query.cart and self.model.stored.model.cart is None
+        is_slow = query.explain or query.min_rating is not None or is_cold
         if is_slow or max(len(history) + len(events), query.offset + query.top) > SMALL_JOB:
             found = await run_in_threadpool(self._alone, query, history, events)
-        elif history or events or query.user is None:
+        elif history or events or query.cart or query.user is None:
             found = self._alone(query, history, events)
         else:
             found = await self._batched(query, query.user)
@@ -97,9 +99,10 @@ class Lists:
         news = Recent()
         if query.user and events:
             news = recent(self.rules, self.model.user_id(query.user), events)
-        ratings = [*(it[:2] for it in news.history), *((it.item, it.rating) for it in history)]
+        ratings = [*news.history, *((it.item, it.rating) for it in history)]
         anonymous = query.user is None and not history
         keywords: dict[str, Any] = _keywords(query) | {"returned": news.returned or None}
+        keywords["cart"] = query.cart
         if news.disliked:
             filters = keywords["filters"] or Filters()
             keywords["filters"] = replace(

@@ -21,10 +21,18 @@ from rbmrec_cli.data.received import id_fault
 from rbmrec_cli.data.texts import normal_form
 from rbmrec_cli.options import Option, Options, declared
 from rbmrec_cli.recommend.lookup import ItemId, as_id
-from rbmrec_cli.recommend.options import MAX_BOOSTS, Filters, ListOptions, TopOptions
-from rbmrec_cli.recommend.results import Neighbour, Recommendation, SourcedNeighbour
+from rbmrec_cli.recommend.options import (
+    MAX_BOOSTS,
+    AudienceOptions,
+    Filters,
+    ListOptions,
+    TopOptions,
+)
+from rbmrec_cli.recommend.results import AudienceMember, Neighbour, Recommendation, SourcedNeighbour
 
 MAX_EXPLAINED = 50  # the most places that `explain` gives reasons for
+MAX_AUDIENCE = 100_000  # users
+MAX_CART = 1000
 MAX_EVENTS = 1000  # in one request
 MAX_HISTORY = 5000
 MAX_PAIRS = 10_000
@@ -62,6 +70,11 @@ class Boost(BaseModel, extra="forbid", allow_inf_nan=False):
     where: str
 
 
+_Cart = Annotated[
+    list[Id],
+    Field(max_length=MAX_CART, fail_fast=True),
+    BeforeValidator(_listed, json_schema_input_type=list[Id] | Id),
+]
 _Boosts = Annotated[
     list[Boost | str], Field(max_length=MAX_BOOSTS, fail_fast=True), BeforeValidator(_listed)
 ]
@@ -112,8 +125,17 @@ class SimilarQuery(_TopFields):
     item: list[Id] = Field(min_length=1, max_length=MAX_SIMILAR)
 
 
+class AudienceQuery(Input):
+    item: list[Id] = Field(min_length=1, max_length=MAX_SIMILAR)
+    top: int = Field(AudienceOptions.top, ge=1, le=MAX_AUDIENCE)
+    exclude_owners: bool = False
+
+
 class RecommendQuery(_ListFields):
     user: Id | None = Field(None, description="An unknown or missing user is an anonymous visitor.")
+    cart: _Cart | None = Field(
+        None, description="The items of an order: list what goes with it. Unknown ones are skipped."
+    )
 
     @field_validator("explain", "top")
     @classmethod
@@ -240,6 +262,11 @@ class Neighbours(BaseModel):
     title: str | None = None
     reason: str | None = Field(None, description="Why an item has no neighbours at all.")
     similar: list[SourcedNeighbour | Neighbour]
+
+
+class Audience(BaseModel):
+    model: str
+    audience: list[AudienceMember]
 
 
 class PredictedPair(BaseModel):

@@ -17,6 +17,7 @@ from rbmrec_cli.data.texts import UNKNOWN
 from rbmrec_cli.errors import Note, RbmrecError, UsageError
 
 _HOW_TO_RATE = 'Give ratings as {"Heat": 4.5}, [("Heat", 4.5)], or ["Heat"] for what was seen.'
+_EARLIEST = 1e8  # Unix seconds. A smaller number is no date, but a year or a second rating
 
 
 class ItemId(str):
@@ -150,7 +151,9 @@ def _rating(
 ) -> tuple[str, float, float]:
     if more or item is None:
         raise UsageError(_HOW_TO_RATE)
-    if seconds is not None and not (isinstance(seconds, Real) and math.isfinite(seconds)):
+    if seconds is not None and not (
+        isinstance(seconds, Real) and _EARLIEST <= float(seconds) < math.inf
+    ):
         raise UsageError(f"{seconds!r:.60} is no time in Unix seconds. {_HOW_TO_RATE}")
     try:
         rating = math.nan if stars is None or str(stars) == "<NA>" else float(stars)

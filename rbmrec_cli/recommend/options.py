@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 Id = str | int | float
 Ids = Iterable[Id] | Id
-GivenRatings = Mapping[Any, float | None] | Iterable[Id | tuple[Id, float | None]]
+GivenRatings = Mapping[Any, float | None] | Iterable[Id | tuple[Any, ...]]
 Export: TypeAlias = "str | Path | Personal"
 Unknown = Literal["error", "fallback"]
 MAX_BOOSTS, MAX_FACTOR = 10, 1_000_000

@@ -182,6 +182,31 @@ def test_the_commands_give_the_same(cli, model, tmp_path):
     assert "one person's" in cli.error("recommend", *named, "--all", "--cart=k3-0", code=2)
 
 
+def test_the_server_gives_the_same_and_an_audience_needs_the_token(model, serving, tmp_path):
+    def listed(reply):
+        assert reply.status_code == 200, reply.text
+        return [it["item"] for it in reply.json()["recommendations"]]
+
+    path, data = str(model.save(tmp_path / "shop.safetensors")), model.stored.dataset.name
+    with serving(path, data=data) as http:
+        assert http.get("/v1/audience?item=k0-2").status_code == 403
+        own = items(model.recommend("u3", cart=["k3-0", "k4-1"]))
+        assert listed(http.get("/v1/recommend?user=u3&cart=k3-0&cart=k4-1")) == own
+        reply = http.post("/v1/recommend", json={"cart": ["k3-0", "gone"]})
+        assert listed(reply) == items(model.recommend(cart="k3-0"))
+        assert reply.json()["unmatched"] == ["gone"]
+        assert http.post("/v1/recommend", json={"cart": ["k3-0"] * 1001}).status_code == 422
+        own = items(model.recommend("u3", again=True))
+        assert listed(http.get("/v1/recommend?user=u3&again=1")) == own
+        assert listed(http.get("/v1/recommend?user=nobody&again=1")) == []
+        assert http.get("/v1/recommend?again=1").status_code == 400
+    with serving(path, "secret", data) as http:
+        http.headers["Authorization"] = "Bearer secret"
+        found = http.get("/v1/audience?item=k0-2&top=3&exclude_owners=1").json()["audience"]
+        assert found == [vars(it) for it in model.audience("k0-2", top=3, exclude_owners=True)]
+        assert http.get("/v1/audience?item=gone").status_code == 404
+
+
 def test_without_orders_a_history_stands_for_one():
     users, columns = np.array([0, 0, 1, 1, 2]), np.array([0, 1, 0, 2, 3])
     events = CsrMatrix.from_coo(users, columns, np.ones(5), (4, 4))
