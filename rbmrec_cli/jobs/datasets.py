@@ -47,7 +47,9 @@ def describe(dataset: Dataset) -> dict[str, Any]:
     index = log.index()
     reached = [number for number, state in enumerate(log.states(index)) if state == dataset.state]
     updates = [it.report | {"state": it.state} for it in index.updates[: max(reached, default=0)]]
-    own = {"updates": updates, "waiting_events": log.waiting()}
+    own: dict[str, Any] = {"updates": updates, "waiting_events": None}
+    with suppress(RbmrecError):  # as in a read-only home
+        own["waiting_events"] = log.waiting()
     return {**dataset_header(dataset), **_summary(dataset), **own}
 
 

@@ -31,16 +31,24 @@ def without_ann(*frames):
     return [row for row in listed(*frames) if row[0] != ANN]
 
 
-@pytest.fixture
-def files(cli):
-    """Ann is in the prepared file, in an update, in received events and in two models."""
-    shop = Shop()
+@pytest.fixture(scope="module")
+def first_home(cli, tmp_path_factory):
+    shop, folder = Shop(), tmp_path_factory.mktemp("forget")
     first, second = with_ann(shop.orders(200)), with_ann(shop.orders(30, customers=3))
-    rbmrec_cli.prepare(first, name="shop")
-    rbmrec_cli.train(name="first", **QUICK)
-    update(cli, second, "--name", "second")
-    receive(with_ann(shop.orders(3, customers=1)))
-    return first, second
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RBMREC_HOME", str(folder))
+        rbmrec_cli.prepare(first, name="shop")
+        rbmrec_cli.train(name="first", device="cpu", threads=1, **QUICK)
+        update(cli, second, "--name", "second", "--device", "cpu", "--threads", 1)
+        receive(with_ann(shop.orders(3, customers=1)))
+    return folder, (first, second)
+
+
+@pytest.fixture
+def files(first_home, home):
+    """Ann is in the prepared file, in an update, in received events and in two models."""
+    shutil.copytree(first_home[0], home)
+    return first_home[1]
 
 
 def test_no_file_holds_the_id_and_the_models_answer_the_others_as_before(cli, files, home):
@@ -177,6 +185,16 @@ def test_the_files_of_an_earlier_release(cli, home, version):
     for own in (child.stored.dataset, Home().dataset(dataset.name)):
         assert user not in own.users.tolist()
         assert own.ratings.size == dataset.ratings.size - report["entries"] + 1
+
+
+def test_a_home_of_2_0_whose_updates_were_in_its_models(home):
+    shutil.copytree(HERE.parent / "release-2.0" / "home", home)
+    dataset = rbmrec_cli.load().stored.dataset
+    user = dataset.users[len(dataset.users) - 1]
+    assert holding(home, f"\0{user}\0")
+    assert rbmrec_cli.forget(user)["entries"] == dataset.ratings.lengths[-1]
+    assert not holding(home, f"\0{user}\0") + holding(home, f'"{user}"')
+    assert Home().dataset().ratings.size == dataset.ratings.size - dataset.ratings.lengths[-1]
 
 
 def test_bad_input(cli, files):

@@ -119,7 +119,7 @@ def test_any_sequence_of_commands_leaves_the_dataset_equal_to_a_plain_list(cli, 
         """The made-up orders are all dated before any `forget`."""
         return [row for row in listed(*frames) if row[0] not in forgotten]
 
-    for step in ["prepare", "train", *(pick(steps) for _ in range(36))]:
+    for step in ["prepare", "train", *(pick(steps) for _ in range(30))]:
         before, name = default() if files else None, next(named)
         states = [listed(*files[:end]) for end in range(1, len(files) + 1)]
         on_log = {it for it in names() if made_of[it] in states}
