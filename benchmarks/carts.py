@@ -82,7 +82,7 @@ def _sample(cases: list[Case]) -> list[Case]:
 
 @cache
 def _read(path: Path) -> pd.DataFrame:
-    return pd.read_csv(path, dtype=dict.fromkeys(["user", "item", "StockCode"], str))
+    return pd.read_csv(path, dtype=dict.fromkeys(["user", "item", "CustomerID", "StockCode"], str))
 
 
 @lru_cache(1)
@@ -95,9 +95,9 @@ def _shop(bench: Bench, name: str) -> Shop:
         is_past = later > 0
     else:
         original = _read(bench.data / "online-retail.csv.xz")
-        times, users = pd.to_datetime(original.InvoiceDate), original.CustomerID.astype(int)
+        times = pd.to_datetime(original.InvoiceDate)
         ages = (pd.Timestamp(name.removeprefix("retail-")) - times) / pd.Timedelta(days=1)
-        columns = {"user": users.astype(str), "item": original.StockCode, "time": times}
+        columns = {"user": original.CustomerID, "item": original.StockCode, "time": times}
         log = pd.DataFrame(columns | {"age": ages})[(original.Quantity > 0) & (ages > -30)]
         is_past = ages > 0
     original[is_past].to_csv(path := bench.scratch / f"{name}.csv", index=False)

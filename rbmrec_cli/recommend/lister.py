@@ -81,7 +81,7 @@ class Lister:
             )
         if not len(items := np.flatnonzero(allowed)):
             return []
-        own_scores = partial(self.scorer.scores, include_rated=self.options.include_rated)
+        own_scores = partial(self.scorer.scores, include_rated=self._include_rated)
         scores = np.mean([own_scores(member, items)[0] for member in group], axis=0)
         scores += self._candidates.added_to(np.zeros(len(allowed), np.float32))[items]
         lists = self.page(partial(Lists.ranked, items[None], scores[None]))
@@ -91,9 +91,13 @@ class Lister:
         (found,) = self._described(lists, ratings, [None], [basis])
         return self._explained(found, group, listed) if self.options.explain else found
 
+    @property
+    def _include_rated(self) -> bool:
+        return self.options.include_rated or self.options.again
+
     @cached_property
     def _candidates(self) -> Candidates:
-        candidates = Candidates(_offsets(self.allowed), self.options.include_rated)
+        candidates = Candidates(_offsets(self.allowed), self._include_rated)
         if self.boosts is not None:
             candidates = replace(candidates, offsets=candidates.added_to(self.boosts))
         if not self.options.novelty:
@@ -157,7 +161,7 @@ class Lister:
     def _explained(
         self, found: list[Recommendation], group: Sequence[Users], items: Array
     ) -> list[Recommendation]:
-        explainer = Explainer(self.scorer, self.catalogue, self.options.include_rated)
+        explainer = Explainer(self.scorer, self.catalogue, self._include_rated)
         explained = zip(found, explainer.explain(group, items), strict=True)
         return [replace(it, because=because, why=why) for it, (because, why) in explained]
 

@@ -151,6 +151,11 @@ def test_again_lists_the_whole_history_and_nothing_else(model):
     assert items(page) == lists["u1"][2:5]
     among_all = model.recommend("u1", include_rated=True, filters=Filters(only=items(page)))
     assert [it.score for it in page] == pytest.approx([it.score for it in among_all], abs=1e-3)
+    reasons = model.recommend("u1", again=True, top=1, explain=True)
+    only = Filters(only=["s1"])
+    assert reasons == model.recommend("u1", include_rated=True, filters=only, explain=True)
+    shared = model.recommend_together(["u2", "u15"], again=True, top=100)
+    assert {*items(shared)} == {*lists["u2"], *lists["u15"]}
     with pytest.raises(RbmrecError, match="needs `user`"):
         model.recommend(stranger=True, again=True)
 
