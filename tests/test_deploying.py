@@ -182,7 +182,10 @@ def test_postgresql(shop, orders, postgresql):
 
 def test_the_site(cli, shop, serving, monkeypatch):
     def run_block(heading):
-        script = "\n".join([block("The server").splitlines()[0], block(heading)])
+        return call(block(heading))
+
+    def call(commands):
+        script = "\n".join([block("The server").splitlines()[0], commands])
         return shell(script.replace("8000", str(http.base_url.port)))
 
     def listed():
@@ -209,6 +212,11 @@ def test_the_site(cli, shop, serving, monkeypatch):
             time.sleep(0.05)
         assert '"users": 1' in run_block("Erasing a customer")
         assert set(listed().values()) == {"popular"}
+        everyone = call("api 'audience?item=7&top=999'")
+        assert '"41"' in everyone and '"42"' not in everyone and "forgotten" not in everyone
+        call("""api events --data '{"events": [{"user": "41", "item": "9", "event": "view"}]}'""")
+    assert cli.json("update")["added"]["ratings"] == 1
+    assert cli.json("train", "--epochs", 1)["log"]["updates"] == 2
 
 
 def test_the_unit_starts_the_server(cli, shop, monkeypatch):
