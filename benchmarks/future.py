@@ -101,7 +101,7 @@ def _read(path: Path) -> pd.DataFrame:
     if path.suffix == ".zip":
         with zipfile.ZipFile(path) as archive, archive.open("ml-100k/u.data") as file:
             return pd.read_csv(file, sep="\t", names=_COLUMNS, dtype={"user": str, "item": str})
-    return pd.read_csv(path, dtype=dict.fromkeys(["user", "item", "StockCode"], str))
+    return pd.read_csv(path, dtype=dict.fromkeys(["user", "item", "CustomerID", "StockCode"], str))
 
 
 def _cut(bench: Bench, name: str, number: int, repeats: bool) -> Cut:
@@ -111,7 +111,7 @@ def _cut(bench: Bench, name: str, number: int, repeats: bool) -> Cut:
     events = original.rename(columns=_RETAIL)
     if log.dates:
         seconds = pd.to_datetime(events.timestamp).astype("datetime64[s]").astype(int)
-        events = events.assign(user=events.user.astype(int).astype(str), timestamp=seconds)
+        events = events.assign(timestamp=seconds)
         start = pd.Timestamp(log.dates[number - 1]).timestamp()
         end = start + 30 * _DAY
     else:
