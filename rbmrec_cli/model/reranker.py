@@ -47,14 +47,15 @@ class Reranker:
     bound: Tensors = field(default_factory=dict)
 
     def bind(self, observed: Observed) -> Self:
-        """Return it with each item's recent counts and age, at the moments that may be asked."""
+        """Return it with each item's successors, recent counts and age."""
         periods, (moments, logs) = observed.periods, observed.recent_logs
         counts, never = periods.counts, len(periods.starts)
         first = np.where(counts.lengths, np.append(counts.indices, 0)[counts.indptr[:-1]], never)
         now = np.append(np.searchsorted(periods.starts, moments), never)
         ages = np.log1p((now[:, None] - first).clip(0), dtype=np.float32)
         items = np.concatenate([logs, ages[:, None]], 1).transpose(0, 2, 1)
-        return replace(self, bound={"moments": moments, "items": np.ascontiguousarray(items)})
+        bound = {"moments": moments, "items": np.ascontiguousarray(items)}
+        return replace(self, bound=bound | {"successions": _successions(observed.events)})
 
     def context(
         self, query: Query, pairs: CsrMatrix, popularity: Array, vectors: Array, *, repeats: bool
@@ -75,7 +76,33 @@ class Reranker:
         mean_popularity = events.row_sums(popularity[events.indices]) / events.lengths.clip(1)
         of_users = np.column_stack([np.log1p(events.lengths), mean_popularity])[rows]
         of_pairs = _comparisons(query, pairs, vectors, repeats)
+        of_pairs += self._after_the_last(events, pairs, popularity)
         return np.column_stack([of_items, of_users, *of_pairs]).astype(np.float32)
+
+    def _after_the_last(
+        self, events: CsrMatrix, pairs: CsrMatrix, popularity: Array
+    ) -> list[Array]:
+        """How often an item came right after a history's last two, or right before its last.
+
+        The last one's popularity says how much such a count means.
+        """
+        successions, width = np.asarray(self.bound["successions"]), np.int64(pairs.n_columns)
+        items, ends, rows = np.append(events.indices, -1), events.indptr[1:], pairs.rows
+        last, second = (items[np.where(events.lengths >= n, ends - n, -1)][rows] for n in (1, 2))
+
+        def count(first: Array, then: Array) -> Array:
+            keys = np.where((first < 0) | (then < 0), -1, first * width + then)
+            return np.log1p(successions.searchsorted(keys + 1) - successions.searchsorted(keys))
+
+        own = pairs.indices
+        known = np.where(last < 0, 0, popularity[last])
+        return [count(last, own), count(second, own), count(own, last), known]
+
+
+def _successions(events: CsrMatrix) -> Array:
+    """A sorted key for each time that one item came right after another, in a later basket."""
+    later = np.setdiff1d(events.baskets, events.indptr)
+    return np.sort(events.indices[later - 1] * np.int64(events.n_columns) + events.indices[later])
 
 
 def _comparisons(query: Query, pairs: CsrMatrix, vectors: Array, repeats: bool) -> list[Array]:

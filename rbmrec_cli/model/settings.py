@@ -54,7 +54,7 @@ class Settings(Options):
     )
     final_epochs: int = _derived(
         "Epochs at the end that learn from validation too.",
-        "1 to 3",
+        "1 to 4",
         min=0,
         max=_MOST_EPOCHS,
     )

@@ -43,10 +43,13 @@ def members(config: Config, observed: Observed) -> tuple[str, ...]:
     return tuple(config.members or (name for name in able if KINDS[name].is_default(observed)))
 
 
-def resolve(config: Config, observed: Observed, *, gpu: bool = False) -> tuple[Settings, list[str]]:
+def resolve(
+    config: Config, observed: Observed, *, gpu: bool = False, final_passes: int = 1
+) -> tuple[Settings, list[str]]:
     """Fill in the settings that follow from the data, and return them with any notes.
 
-    With `gpu` the batches are larger, since there a small one takes nearly as long.
+    With `gpu` the batches are larger, since there a small one takes nearly as long. The final
+    epochs are shared among the `final_passes`, each of which learns one more held-out part.
     """
     names, hidden, notes = _sized(config, observed)
     train = observed.pairs
@@ -74,7 +77,7 @@ def resolve(config: Config, observed: Observed, *, gpu: bool = False) -> tuple[S
         k=max(config.k_schedule, default=config.k),
         max_epochs=config.epochs or config.max_epochs or _max_epochs(train, config.effort),
         patience=config.patience or round(min(8, max(3, 3 * (5e5 / train.size) ** 0.4))),
-        final_epochs=_either(config.final_epochs, _final_epochs(config, observed))
+        final_epochs=_either(config.final_epochs, _final_epochs(config, observed, final_passes))
         or 3 * config.refit,
         hidden=hidden,
         batch_size=config.batch_size or batch,
@@ -143,13 +146,13 @@ def _max_epochs(train: CsrMatrix, effort: float) -> int:
     return round(min(60, max(2, effort * max(8, 25 * (1e6 / train.size) ** 0.4))))
 
 
-def _final_epochs(config: Config, observed: Observed) -> int:
-    """Fewer in a short run, and where they come twice: for validation, then for the test part."""
+def _final_epochs(config: Config, observed: Observed, passes: int) -> int:
+    """Fewer in a short run, and more where the held-out parts are the newest data."""
     if config.textbook:
         return 0
     if config.epochs or config.effort < 1:
         return 1
-    return 2 if observed.sequential else 3
+    return 4 // passes if observed.sequential else 3
 
 
 def _batch_size(train: CsrMatrix, names: tuple[str, ...], factor: int = 1) -> int:

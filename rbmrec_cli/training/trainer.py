@@ -78,8 +78,10 @@ class Trainer:
         self.checkpoint = resume or Checkpoint()
         self.observed = observed = _training_part(dataset, config)
         self.units, self.bias = observed.units, observed.bias
+        # Whether the serving weights get final epochs of their own, on the test part.
+        self._twice = observed.sequential and not config.refit and Part.TEST in dataset.parts
         self.settings, self.notes = defaults.resolve(
-            config, observed, gpu=backend.engine == "torch"
+            config, observed, gpu=backend.engine == "torch", final_passes=1 + self._twice
         )
         if not self.checkpoint.epochs:
             self.notes += defaults.unread(config, self.settings)
@@ -140,8 +142,7 @@ class Trainer:
 
         last = Part.TEST if config.refit else Part.VALID
         model, observed = self._learnt(model, observed, Part.VALID, last, best_epoch)
-        has_newer = observed.sequential and last < Part.TEST and Part.TEST in self.dataset.parts
-        if config.final_epochs and has_newer and not config.textbook:
+        if config.final_epochs and self._twice and not config.textbook:
             tested = model
             if held_out and model.blend is blend:  # else a member has left it, as unsound
                 scorer = replace(model, reranker=Reranker()).bind(observed, self.ops)
@@ -174,7 +175,8 @@ class Trainer:
 
     def _learner(self, name: str) -> Learner:
         progress = self.checkpoint.members.get(name)
-        return learner(name, self.observed, self.settings, self.config.seed, self.backend, progress)
+        problem = KINDS[name].problem(self.observed, self.settings)
+        return learner(name, problem, self.config.seed, self.backend, progress)
 
     def _learn(self, name: str) -> None:
         self.learners[name].learn(self._k(len(self.checkpoint.epochs) + 1))
@@ -218,19 +220,15 @@ class Trainer:
 
 def learner(
     name: str,
-    observed: Observed,
-    settings: Settings,
+    problem: Problem,
     seed: int,
     backend: Backend,
     progress: Progress | None = None,
-    problem: Problem | None = None,
 ) -> Learner:
     kind = KINDS[name]
     flags = [flag(setting) for setting in kind.reads if setting.endswith(("lr", "weight_decay"))]
     remedy = f"Lower {' or '.join(flags)}." if flags else ""
-    return Learner(
-        name, problem or kind.problem(observed, settings), seed, backend, progress, remedy
-    )
+    return Learner(name, problem, seed, backend, progress, remedy)
 
 
 def continued(
@@ -244,10 +242,9 @@ def continued(
     """Train for `settings.final_epochs` more on `observed`, after the members' `epochs`."""
 
     def member(name: str) -> Member:
-        problem = KINDS[name].problem(observed, settings)
-        weights = model.members[name].grown(problem.start(np.random.default_rng(seed)))
-        progress = Progress.at(weights, epochs[name])
-        own = learner(name, observed, settings, seed, backend, progress, problem)
+        problem = model.members[name].continued_problem(observed, settings)
+        progress = Progress.at(problem.start(np.random.default_rng(seed)), epochs[name])
+        own = learner(name, problem, seed, backend, progress)
         for _ in range(settings.final_epochs):
             own.learn(settings.k)
         return KINDS[name](own.progress.average, own.problem.constants)

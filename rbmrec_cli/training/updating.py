@@ -49,9 +49,9 @@ def updated(
     ops, rng = backend.ops(), np.random.default_rng(seed)
     passes, grown, learnt = _PASSES if is_new.any() else 0, {}, {}
     for name, member in model.members.items():
-        problem = member.problem(observed, settings)
+        problem = member.continued_problem(observed, settings)
         problem = replace(problem, rule=_slower(problem.rule), average=1)
-        grown[name] = type(member)(member.grown(problem.start(rng)), problem.constants)
+        grown[name] = type(member)(problem.start(rng), problem.constants)
         progress = Progress.at(grown[name].weights, epochs[name])
         new = _NewInteractions.of(member, problem, observed, is_new)
         for _ in range(passes):

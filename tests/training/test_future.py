@@ -90,6 +90,17 @@ def test_a_reranked_score_is_the_sum_of_its_parts_on_any_list(fashions, include_
         assert parts["reranker"].std() > 0.01
 
 
+def test_an_update_keeps_the_memory_and_the_fixed_biases_of_an_older_model(fashions):
+    dataset, trained = fashions
+    member, observed = trained.model.members["next"], Observed.of(dataset)
+    weights = {name: it for name, it in member.weights.items() if not name.startswith("alpha")}
+    old = type(member)(weights, member.constants | {"half_lives": [0.7, 30.0]})
+    problem = old.continued_problem(observed, defaults.resolve(Config.of(hidden=16), observed)[0])
+    assert problem.constants["half_lives"] == [0.7, 30.0]
+    assert problem.cases.decays[[0, -1]] == pytest.approx(0.5 ** (1 / np.array([0.7, 30])))
+    assert not problem.start(np.random.default_rng(0))["alpha"].any()
+
+
 def correction(users, strength):
     """Fit to hits that follow the blend, plus `strength` times a product that no blend can have."""
     rng = np.random.default_rng(0)

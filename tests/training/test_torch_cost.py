@@ -82,7 +82,9 @@ def learner(member, items=1000, device="cpu"):
     size = -(-int(rows) // 4)
     config = Config.of(members=[member], hidden=32, batch_size=size, sampled_items=200)
     settings, _ = defaults.resolve(config, inputs)
-    return trainer.learner(member, inputs, settings, 0, Backend("torch", device))
+    return trainer.learner(
+        member, KINDS[member].problem(inputs, settings), 0, Backend("torch", device)
+    )
 
 
 def epoch(own, length=1.0):
@@ -134,7 +136,9 @@ def test_the_operations_of_an_epoch_on_a_million_ratings(members, most):
     config = Config.of(members=members, hidden=4, sampled_items=8)
     settings, _ = defaults.resolve(config, observed, gpu=True)
     for member in members:
-        own = trainer.learner(member, observed, settings, 0, Backend("torch"))
+        own = trainer.learner(
+            member, KINDS[member].problem(observed, settings), 0, Backend("torch")
+        )
         rows, size = np.flatnonzero(own.problem.cases.rows.lengths), own.problem.batch_size
         with Meter() as layout:
             batch = next(own.engine.batches([rows[:size]], 1))

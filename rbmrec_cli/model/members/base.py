@@ -1,7 +1,7 @@
 """The interface of a member. Nothing outside a member's own file knows one by name."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -59,6 +59,11 @@ class Member(ABC):
     def with_new_items(self, observed: Observed, ops: MatrixOps) -> Self:
         """Return the member with weights for the cold items, from their item features."""
         return self
+
+    def continued_problem(self, observed: Observed, settings: Settings) -> Problem:
+        """Return its problem on more data, which starts from its present weights."""
+        problem = self.problem(observed, settings)
+        return replace(problem, start=lambda rng: self.grown(problem.start(rng)))
 
     def grown(self, first: Tensors) -> Tensors:
         """Copy the weights into `first`, the initial weights for more users and items."""

@@ -34,15 +34,17 @@ from rbmrec_cli.model.settings import Settings
 _WINDOW = 256  # interactions: the longest memory has all but forgotten older ones
 
 # Tuned on the validation parts of Amazon Beauty, MovieLens 1M and Online Retail.
-_HALF_LIVES = (0.7, 30.0)  # in interactions
+# The half-lives of λ, in interactions. The longest follows the mean history, within limits.
+_SHORTEST_MEMORY, _MEMORY_MULTIPLE, _LONGEST_MEMORY = 0.25, 1.5, (8.0, 20.0)
 _LENGTH = 6.0  # of each row of W
 _DAMPING = 0.1  # s
 _SPREAD, _FIRST_POPULARITY, _FIRST_GAIN = 0.05, 0.3, 0.7
-_LR_SCALE = {"own": 1.0, "t": 1.0, "u": 10.0, "b": 1.0, "c": 1.0, "g": 0.7, "alpha": 0.5}
+_LR_SCALE = {"own": 1.0, "t": 1.0, "b": 1.0, "c": 1.0, "g": 0.7, "alpha": 0.5}
+_U_LR_SCALE, _U_COUNT = (3.0, 10.0), 4  # U's is 1 for each 4 interactions that an item has
 _RETENTION, _EPSILON = 0.99, 1e-4
 _INPUT_DROPOUT_SHARE, _OWN_DROPOUT = 0.3, 0.3
 _AVERAGE = 3.0  # epochs
-_EMPHASIS_SLOPE, _MOST_EMPHASIS = 60, 10  # on unlearnt interactions, by their share of all
+_EMPHASIS_SLOPE, _MOST_EMPHASIS = 60, 3  # on unlearnt interactions, by their share of all
 
 
 class Next(Ranker):
@@ -64,7 +66,8 @@ class Next(Ranker):
         ordered, periods = observed.uses_order, observed.periods
         if not ordered:  # then each history is one basket
             events = replace(events, times=np.zeros(events.size))
-        counts, half_lives = events.column_counts, list(_HALF_LIVES)
+        longest = float(np.clip(round(_MEMORY_MULTIPLE * events.mean_length), *_LONGEST_MEMORY))
+        counts, half_lives = events.column_counts, [_SHORTEST_MEMORY, longest]
         constants = {"half_lives": half_lives, "length": _LENGTH, "ordered": ordered}
         cases = NextCases(
             events.with_values(events.strengths),
@@ -101,7 +104,9 @@ class Next(Ranker):
             }
             return weights | {f"{n}_squares": np.zeros(len(it), "f4") for n, it in weights.items()}
 
-        rates = {name: settings.next_lr * scale for name, scale in _LR_SCALE.items()}
+        u_scale = float(np.clip(counts[counts > 0].mean() / _U_COUNT, *_U_LR_SCALE))
+        scales = _LR_SCALE | {"u": u_scale}
+        rates = {name: settings.next_lr * scale for name, scale in scales.items()}
         rule = Adagrad(rates, _RETENTION, _EPSILON)
         return Problem(cases, rule, start, constants, settings.next_batch_size, _AVERAGE)
 
@@ -115,6 +120,18 @@ class Next(Ranker):
         moments, logs = observed.recent_logs
         b = self.weights["b"] + np.einsum("m,smi->si", self.weights["alpha"], logs)
         return replace(self, bound={"w": w, "b": b, "moments": moments})
+
+    def continued_problem(self, observed: Observed, settings: Settings) -> Problem:
+        """It keeps the half-lives that it has learnt with."""
+        problem, half_lives = (
+            super().continued_problem(observed, settings),
+            self.constants["half_lives"],
+        )
+        assert isinstance(problem.cases, NextCases)
+        cases = replace(problem.cases, decays=_decays(half_lives, settings.next_hidden))
+        return replace(
+            problem, cases=cases, constants=problem.constants | {"half_lives": half_lives}
+        )
 
     def grown(self, first: Tensors) -> Tensors:
         """An item that had no interaction starts afresh.
