@@ -192,6 +192,8 @@ def test_a_chain_of_updates_predicts_ratings_nearly_as_retraining_does(tastes):
 
 def test_the_next_rbm_learns_new_series_and_keeps_the_old():
     log = pd.DataFrame(dict(zip(("user", "item", "time"), viewings(500, 12), strict=True)))
+    # Without dates, since with them a series that nobody watches any more is rightly listed less.
+    log = log.assign(position=log.groupby("user").time.rank()).drop(columns="time")
     is_late, data = log.item >= 45, {"implicit": True, "split": "leave-one-out"}
     old = rbmrec_cli.prepare(log[(log.user < 300) & ~is_late], **data)
     parent = rbmrec_cli.train(old, members="next", hidden=32, epochs=8, refit=True)
