@@ -11,6 +11,7 @@ from fastapi.concurrency import run_in_threadpool
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
 from starlette.routing import Match
+from starlette.routing import Route as PlainRoute
 
 from rbmrec_cli import __version__
 from rbmrec_cli.data.matching import NoSuchTitleError
@@ -73,6 +74,9 @@ def create_app(
     for route in app.routes:  # only now, so that the document lists no route twice
         if isinstance(route, Route) and route.methods == {"GET"}:
             route.methods = {"GET", "HEAD"}
+    # The busiest route also comes first as Starlette's own, which spares it FastAPI's wrappers.
+    busiest = next(it for it in app.routes if isinstance(it, Route) and it.name == "recommend")
+    app.router.routes.insert(0, PlainRoute(busiest.path, busiest.get_route_handler()))
     if token:
         app.add_middleware(RequireToken, token=token)
         document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
