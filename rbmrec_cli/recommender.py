@@ -1,6 +1,6 @@
 """A trained model at work. Python, the commands and the server all call these methods."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,12 +14,12 @@ from rbmrec_cli.errors import Note, RbmrecError, UsageError, ignore
 from rbmrec_cli.jobs.options import ModelChoice, UpdateOptions
 from rbmrec_cli.keywords import method_keywords, python_errors
 from rbmrec_cli.model.cart import CartScorer
-from rbmrec_cli.model.scorer import Users, blocks
+from rbmrec_cli.model.scorer import blocks
 from rbmrec_cli.options import checked, option
 from rbmrec_cli.recommend.filters import ItemFilter
 from rbmrec_cli.recommend.histories import Histories
 from rbmrec_cli.recommend.inspection import HiddenUnit, hidden_units, member_named
-from rbmrec_cli.recommend.lister import Lister
+from rbmrec_cli.recommend.lister import Lister, lists_for
 from rbmrec_cli.recommend.lookup import (
     ItemId,
     Lookup,
@@ -142,7 +142,7 @@ class Recommender:
         if person.since is not None:
             scorer = CartScorer.of(snapshot.scorer, snapshot.orders, person.since)
             lister = lister.for_cart(scorer, person.cart)
-        found = _lists(lister, snapshot, person.row, [user])
+        found = lists_for(lister, snapshot, person.row, [user])
         return ResultList(Recommendation, found, person.unmatched)
 
     @method_keywords(_Many)
@@ -159,7 +159,7 @@ class Recommender:
         def block(rows: Array) -> ResultList[Recommendation]:
             names = [ids[row] if ids else known[indices[row]] for row in rows.tolist()]
             people = snapshot.users(indices[rows])
-            return ResultList(Recommendation, _lists(lister, snapshot, people, names))
+            return ResultList(Recommendation, lists_for(lister, snapshot, people, names))
 
         return map(block, blocks(len(indices), len(self._catalogue), lister.size))
 
@@ -399,40 +399,3 @@ class Recommender:
             raise RbmrecError(
                 f"{self.name} has no rating RBM, so it cannot predict ratings. {advice}"
             )
-
-
-def _lists(
-    lister: Lister, snapshot: Snapshot, users: Users, ids: Sequence[str | None]
-) -> list[Recommendation]:
-    """One list after another. A user who has dislikes is ranked alone."""
-    dislikes = snapshot.dataset.dislikes
-    if not dislikes or not any(disliked := dislikes.of_users([it or "" for it in ids])):
-        return [found for own in _each(lister, snapshot, users, ids) for found in own]
-
-    def lists(own: Lister, rows: list[int]) -> list[list[Recommendation]]:
-        return _each(own, snapshot, users.take(np.array(rows)), [ids[row] for row in rows])
-
-    rest = [row for row, items in enumerate(disliked) if not items]
-    others = iter(lists(lister, rest) if rest else ())
-    return [
-        found
-        for row, items in enumerate(disliked)
-        for found in (lists(lister.without(items), [row])[0] if items else next(others))
-    ]
-
-
-def _each(
-    lister: Lister, snapshot: Snapshot, users: Users, ids: Sequence[str | None]
-) -> list[list[Recommendation]]:
-    """A list for each user. Anonymous visitors all get the same, from a scorer of their own."""
-    is_anonymous = (users.indices == UNKNOWN) & (users.histories.lengths == 0)
-    if not is_anonymous.any():
-        return lister.lists(users, ids)
-    visitor, others = users.take(np.flatnonzero(is_anonymous)[:1]), np.flatnonzero(~is_anonymous)
-    (common,) = replace(lister, scorer=snapshot.for_anonymous).lists(visitor, [None])
-    names = [ids[at] for at in others.tolist()]
-    own = iter(lister.lists(users.take(others), names) if names else ())
-    return [
-        [replace(found, user=user) for found in common] if anonymous else next(own)
-        for user, anonymous in zip(ids, is_anonymous, strict=True)
-    ]

@@ -79,7 +79,8 @@ class CartScorer(ModelScorer):
     def contributions(
         self, users: Users, pairs: CsrMatrix, *, include_rated: bool = False
     ) -> dict[str, Array]:
-        inputs, network = self.inputs(self.evidence(users), pairs), self.model.cart
+        evidence = self.evidence(users, among=pairs.column_counts > 0)
+        inputs, network = self.inputs(evidence, pairs), self.model.cart
         parts = {name: WEIGHTS[name] * inputs[:, n] for n, name in enumerate(WEIGHTS)}
         return parts | ({"reranker": network(inputs)} if network else {})
 
@@ -89,21 +90,27 @@ class CartScorer(ModelScorer):
             return WEIGHTS[name] * np.average(self.orders.trend, weights=self.orders.chance_shares)
         return WEIGHTS[name] * np.log1p(1 / CHANCE) if name == "together" else 0.0
 
+    def sources(self, user: Users, items: Array, name: str) -> Array:
+        """Return, for each of `items`, the cart's item that alone gives most of a counted part."""
+        cart = np.array(_last_items(user.histories.indices[self._in_cart(user)]))
+        count = self.orders.together if name == "together" else self.orders.likeness
+        alone = [count(source)[items] * (items != source) for source in cart[:, None]]
+        return cart[np.argmax(alone, axis=0)]
+
     @cached_property
     def item_vectors(self) -> Array:
         return self.plain.item_vectors
 
-    def evidence(self, users: Users) -> Evidence:
-        histories, width = users.histories, len(self.popularity)
-        assert histories.times is not None
-        in_cart = histories.times >= np.broadcast_to(self.since, len(users))[histories.rows]
+    def evidence(self, users: Users, among: Array | bool = True) -> Evidence:
+        """Gather what bears on the users' carts. It holds for the items in the mask `among`."""
+        in_cart, width = self._in_cart(users), len(self.popularity)
         carts, past = (_part(users, it) for it in (in_cart, ~in_cart))
         own, orders = self._own_counts(past.histories)
         items = carts.histories
         bought = Logits(_ZERO, sparse=(own,)).at(items, self.ops) > 0
         reordered = items.row_sums(bought) / items.lengths.clip(1)
         repeats = np.arcsinh(own.values / _OWN_UNIT) * (1 + _REORDER_GAIN * reordered[own.rows])
-        together, features = self._counted(items)
+        together, features = self._counted(items, among)
         parts = {
             "together": Logits(_ZERO, sparse=(together,)),
             "popularity": Logits(np.log(self.orders.chance_shares * width)),
@@ -126,15 +133,20 @@ class CartScorer(ModelScorer):
                 nearest[span] = (self._directions(pairs.indices[span]) @ own.T).max(1, initial=0)
         return np.column_stack([*parts, evidence.facts[pairs.rows], nearest]).astype(np.float32)
 
-    def _counted(self, carts: CsrMatrix) -> tuple[CsrMatrix, CsrMatrix]:
+    def _in_cart(self, users: Users) -> Array:
+        histories = users.histories
+        assert histories.times is not None
+        return histories.times >= np.broadcast_to(self.since, len(users))[histories.rows]
+
+    def _counted(self, carts: CsrMatrix, among: Array | bool) -> tuple[CsrMatrix, CsrMatrix]:
         """The parts `together` and `features`. Carts that are alike are counted once."""
-        keys = [tuple(dict.fromkeys(carts.indices[at][::-1].tolist())) for at in carts.spans()]
+        keys = [_last_items(carts.indices[at]) for at in carts.spans()]
         together, features = {}, {}
         for key in dict.fromkeys(keys):
-            cart = np.array(key[:_MOST_ITEMS], np.int64)
+            cart = np.array(key, np.int64)
             lifts = np.log1p(self.orders.together(cart) / self.orders.chance_shares)
-            together[key] = _sparse(lifts, cart)
-            features[key] = _sparse(self.orders.likeness(cart), cart)
+            together[key] = _sparse(lifts * among, cart)
+            features[key] = _sparse(self.orders.likeness(cart) * among, cart)
         rows = [together[key] for key in keys], [features[key] for key in keys]
         return CsrMatrix.stacked(rows[0]), CsrMatrix.stacked(rows[1])
 
@@ -162,6 +174,10 @@ class CartScorer(ModelScorer):
 def _part(users: Users, keep: Array) -> Users:
     emphasis = None if users.emphasis is None else users.emphasis[keep]
     return replace(users, histories=users.histories.where(keep), emphasis=emphasis)
+
+
+def _last_items(cart: Array) -> tuple[int, ...]:
+    return (*dict.fromkeys(cart[::-1].tolist()),)[:_MOST_ITEMS]
 
 
 def _sparse(values: Array, cart: Array) -> CsrMatrix:

@@ -128,18 +128,15 @@ class Explainer:
             if name in found[0].parts
         }
         chosen = np.concatenate([member.histories.indices for member in group])
-        sourced = {
-            name: _by_source(found, [it.by_part[name] for it in found])
+        sources = {
+            name: self._sources(name, group, found, items)
             for name in gains
             if "{source}" in _PHRASES[name]
         }
 
         def phrase(name: str, at: int) -> str:
             count = int(np.count_nonzero(chosen == items[at]))
-            source = ""
-            if name in sourced:
-                sources, effects = sourced[name]
-                source = self.catalogue.label(sources[effects[:, at].argmax()])
+            source = self.catalogue.label(int(sources[name][at])) if name in sources else ""
             times = {1: "once", 2: "twice"}.get(count, f"{count:,} times")
             return _PHRASES[name].format(times=times, source=source)
 
@@ -148,6 +145,15 @@ class Explainer:
             return [name for name in strongest_first if gains[name][at] >= _WORTH_SAYING]
 
         return [tuple(phrase(name, at) for name in named(at)) for at in range(len(items))]
+
+    def _sources(
+        self, name: str, group: Sequence[Users], found: list[Effects], items: Array
+    ) -> Array:
+        """For each of `items`, the item of the history that a term owes most to."""
+        if isinstance(self.scorer, CartScorer):  # two of a cart's items can stand in for each other
+            return self.scorer.sources(group[0], items, name)
+        sources, gains = _by_source(found, [it.by_part[name] for it in found])
+        return np.array(sources)[gains.argmax(0)] if sources else items
 
     def _usual(self, user: Users, name: str) -> float:
         """What a term gives an item of the usual popularity, without the user's own history."""

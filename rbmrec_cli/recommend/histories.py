@@ -271,7 +271,7 @@ def _now(snapshot: Snapshot, user: Users) -> float:
 def _visit_start(snapshot: Snapshot, row: Users, session: AddedHistory) -> float | None:
     """The time after the session's last long pause; or None, if it does not end the row."""
     times = np.sort(_session_times(session.times, _now(snapshot, row), snapshot.dataset.has_dates))
-    if not len(times) or row.histories.times is None or times[-1] < row.histories.times[-1]:
+    if not len(times) or row.histories.times is None or times[-1] != row.histories.times[-1]:
         return None
     return float(times[np.diff(times, prepend=-np.inf) > VISIT_GAP][-1])
 

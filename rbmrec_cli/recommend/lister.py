@@ -18,6 +18,7 @@ from rbmrec_cli.recommend.options import ListOptions
 from rbmrec_cli.recommend.pages import page
 from rbmrec_cli.recommend.results import DIGITS, Recommendation, rounded
 from rbmrec_cli.recommend.similar import likeness
+from rbmrec_cli.recommend.snapshot import Snapshot
 
 _FULL_NOVELTY = 0.9  # the share of popularity taken off at most. The rest still breaks ties
 _LEAST_TRIED = 50  # items whose rating is predicted for `min_rating`, before all of them are
@@ -180,6 +181,43 @@ class Lister:
             ]
             for user, basis, length in zip(ids, bases, filled.sum(1).tolist(), strict=True)
         ]
+
+
+def lists_for(
+    lister: Lister, snapshot: Snapshot, users: Users, ids: Sequence[str | None]
+) -> list[Recommendation]:
+    """One list after another. A user who has dislikes is ranked alone."""
+    dislikes = snapshot.dataset.dislikes
+    if not dislikes or not any(disliked := dislikes.of_users([it or "" for it in ids])):
+        return [found for own in _each(lister, snapshot, users, ids) for found in own]
+
+    def lists(own: Lister, rows: list[int]) -> list[list[Recommendation]]:
+        return _each(own, snapshot, users.take(np.array(rows)), [ids[row] for row in rows])
+
+    rest = [row for row, items in enumerate(disliked) if not items]
+    others = iter(lists(lister, rest) if rest else ())
+    return [
+        found
+        for row, items in enumerate(disliked)
+        for found in (lists(lister.without(items), [row])[0] if items else next(others))
+    ]
+
+
+def _each(
+    lister: Lister, snapshot: Snapshot, users: Users, ids: Sequence[str | None]
+) -> list[list[Recommendation]]:
+    """A list for each user. Anonymous visitors all get the same, from a scorer of their own."""
+    is_anonymous = (users.indices == UNKNOWN) & (users.histories.lengths == 0)
+    if not is_anonymous.any():
+        return lister.lists(users, ids)
+    visitor, others = users.take(np.flatnonzero(is_anonymous)[:1]), np.flatnonzero(~is_anonymous)
+    (common,) = replace(lister, scorer=snapshot.for_anonymous).lists(visitor, [None])
+    names = [ids[at] for at in others.tolist()]
+    own = iter(lister.lists(users.take(others), names) if names else ())
+    return [
+        [replace(found, user=user) for found in common] if anonymous else next(own)
+        for user, anonymous in zip(ids, is_anonymous, strict=True)
+    ]
 
 
 def _offsets(allowed: Array) -> Array | None:

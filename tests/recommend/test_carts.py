@@ -96,6 +96,8 @@ def test_a_carts_reasons_are_what_its_items_add_to_the_score(model):
     assert reason.item == "k4-1"
     assert reason.effect == pytest.approx(both.score - score("k9-0").score, abs=1e-3)
     assert "often taken together with k4-1" in both.why
+    (shared,) = (it for it in score("k9-0", "k4-1", "k4-3").why if "features" in it)
+    assert shared[-4:] in ("k4-1", "k4-3")
     assert not any("together" in it for it in score("k9-0").why)
 
 
