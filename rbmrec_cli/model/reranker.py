@@ -16,9 +16,11 @@ from rbmrec_cli.model.observed import Observed
 from rbmrec_cli.model.periods import moment_of
 from rbmrec_cli.model.problem import Tensors
 from rbmrec_cli.model.query import Query
+from rbmrec_cli.model.terms.base import as_tensors, from_tensors
 
 # An item is compared with the last, the recent and nearly all items of a history.
 _DECAYS = (0.1, 0.7, 0.97)  # for each newer interaction
+_ANY_FEATURE = 2**31  # a width that no catalogue's features pass
 _WINDOW = 128  # the newest interactions that are compared
 
 
@@ -47,7 +49,7 @@ class Reranker:
     bound: Tensors = field(default_factory=dict)
 
     def bind(self, observed: Observed) -> Self:
-        """Return it with each item's successors, recent counts and age."""
+        """Return it with each item's successors, features, recent counts and age."""
         periods, (moments, logs) = observed.periods, observed.recent_logs
         counts, never = periods.counts, len(periods.starts)
         first = np.where(counts.lengths, np.append(counts.indices, 0)[counts.indptr[:-1]], never)
@@ -55,7 +57,8 @@ class Reranker:
         ages = np.log1p((now[:, None] - first).clip(0), dtype=np.float32)
         items = np.concatenate([logs, ages[:, None]], 1).transpose(0, 2, 1)
         bound = {"moments": moments, "items": np.ascontiguousarray(items)}
-        return replace(self, bound=bound | {"successions": _successions(observed.events)})
+        bound |= {"successions": _successions(observed.events)}
+        return replace(self, bound=bound | as_tensors(observed.feature_weights))
 
     def context(
         self, query: Query, pairs: CsrMatrix, popularity: Array, vectors: Array, *, repeats: bool
@@ -77,6 +80,7 @@ class Reranker:
         of_users = np.column_stack([np.log1p(events.lengths), mean_popularity])[rows]
         of_pairs = _comparisons(query, pairs, vectors, repeats)
         of_pairs += self._after_the_last(events, pairs, popularity)
+        of_pairs.append(_feature_cosines(query, pairs, from_tensors(self.bound, _ANY_FEATURE)))
         return np.column_stack([of_items, of_users, *of_pairs]).astype(np.float32)
 
     def _after_the_last(
@@ -105,6 +109,22 @@ def _successions(events: CsrMatrix) -> Array:
     return np.sort(events.indices[later - 1] * np.int64(events.n_columns) + events.indices[later])
 
 
+def _feature_cosines(query: Query, pairs: CsrMatrix, x: CsrMatrix) -> Array:
+    """The cosine of an item's features with the sum of the history's. Without any, it is 0."""
+    if not x.size:
+        return np.zeros(pairs.size, np.float32)
+    chosen, asked = query.pairs, x.take(pairs.indices)
+    had, shape = x.take(chosen.indices), (len(query), x.n_columns)
+    sums = CsrMatrix.summed(chosen.rows.repeat(had.lengths), had.indices, had.values, shape)
+    by_user = replace(asked, indptr=asked.indptr[pairs.indptr])
+    dots = asked.row_sums(asked.values * _values_at(sums, by_user, query))
+    return dots / np.sqrt(sums.row_sums(sums.values**2) + 1e-12)[pairs.rows]
+
+
+def _values_at(matrix: CsrMatrix, pairs: CsrMatrix, query: Query) -> Array:
+    return Logits(np.zeros(1, np.float32), sparse=(matrix,)).at(pairs, query.ops)
+
+
 def _comparisons(query: Query, pairs: CsrMatrix, vectors: Array, repeats: bool) -> list[Array]:
     """For each decay: an item's mean likeness to the history, and with repeats its share of it."""
     is_recent, ops, found = query.events.basket_ages[0] < _WINDOW, query.ops, []
@@ -117,6 +137,5 @@ def _comparisons(query: Query, pairs: CsrMatrix, vectors: Array, repeats: bool) 
         found.append(ops.pair_dots(pairs, means[:, None], vectors[:, None], 1)[:, 0])
         if repeats:
             own = CsrMatrix.summed(rows, recent.indices, shares, (len(query), pairs.n_columns))
-            shares = Logits(np.zeros(1, np.float32), sparse=(own,)).at(pairs, ops)
-            found.append(np.sqrt(shares.clip(0)))
+            found.append(np.sqrt(_values_at(own, pairs, query).clip(0)))
     return found

@@ -9,12 +9,16 @@ from rbmrec_cli.data.build import dataset_of
 from rbmrec_cli.data.csr import CsrMatrix
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.model import periods
+from rbmrec_cli.model.matrix_ops import MatrixOps
+from rbmrec_cli.model.model import Model
 from rbmrec_cli.model.observed import Observed
+from rbmrec_cli.model.reranker import Reranker
 from rbmrec_cli.model.scorer import Candidates, Users
 from rbmrec_cli.store.model_file import StoredModel, read_model, write_model
 from rbmrec_cli.store.tensor_file import TensorFile
 from rbmrec_cli.training import defaults, fit_reranker
 from rbmrec_cli.training.config import Config
+from rbmrec_cli.training.fit_blend import default_blend
 from rbmrec_cli.training.fit_reranker import Examples, fit_network
 from rbmrec_cli.training.trainer import train
 
@@ -99,6 +103,35 @@ def test_an_update_keeps_the_memory_and_the_fixed_biases_of_an_older_model(fashi
     assert problem.constants["half_lives"] == [0.7, 30.0]
     assert problem.cases.decays[[0, -1]] == pytest.approx(0.5 ** (1 / np.array([0.7, 30])))
     assert not problem.start(np.random.default_rng(0))["alpha"].any()
+
+
+def test_the_rerankers_counts_and_cosines_are_those_of_the_dense_matrices(shop):
+    observed = Observed.of(shop("time"))
+    events, x, width = observed.events, observed.feature_weights, observed.n_items
+    model = Model({}, {}, default_blend([], [], observed), observed.scale, None, (0, 0))
+    query = model.bind(observed, MatrixOps()).query(Users.of(events, np.arange(3)))
+    pairs = CsrMatrix.from_coo(
+        *np.divmod(np.arange(3 * width), width), np.ones(3 * width), (3, width)
+    )
+    found = (
+        Reranker()
+        .bind(observed)
+        .context(query, pairs, observed.popularity, np.zeros((width, 1), "f4"), repeats=False)
+    )
+    after_last, _, before_last, _, cosines = found[:, -5:].T.reshape(5, 3, width)
+
+    features, counts = np.zeros((width, x.n_columns)), np.zeros((width, width))
+    features[x.rows, x.indices] = x.values
+    for items, times in ((events.indices[at], events.times[at]) for at in events.spans()):
+        np.add.at(counts, (items[:-1], items[1:]), np.diff(times) > 0)
+    for user, span in enumerate(events.spans()[:3]):
+        history = events.indices[span]
+        profile = features[np.unique(history)].sum(0)
+        assert cosines[user] == pytest.approx(
+            features @ profile / np.linalg.norm(profile), abs=1e-5
+        )
+        assert np.expm1(after_last[user]) == pytest.approx(counts[history[-1]], abs=1e-3)
+        assert np.expm1(before_last[user]) == pytest.approx(counts[:, history[-1]], abs=1e-3)
 
 
 def correction(users, strength):
