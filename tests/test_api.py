@@ -183,7 +183,7 @@ def test_each_of_several_exports_is_used(cli, model, tmp_path):
 
 def test_python_and_the_commands_refuse_a_model_whose_data_was_split_anew(cli, frame):
     rbmrec_cli.train(rbmrec_cli.prepare(frame, name="shop"), name="old", **QUICK)
-    rbmrec_cli.prepare(frame, name="shop", seed=1, force=True)
+    rbmrec_cli.prepare(frame, name="shop", split="user", force=True)
     for name, function in {"eval": rbmrec_cli.evaluate, "baseline": rbmrec_cli.baseline}.items():
         assert "prepared differently" in cli.error(name, "--model", "old")
         with pytest.raises(RbmrecError, match="prepared differently"):
