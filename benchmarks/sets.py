@@ -41,6 +41,7 @@ REAL: dict[str, list[object]] = {
         "--titles",
         _RETAIL,
         "--repeats",
+        "--keep-returned",
         "--split",
         "time",
         "--test-from",

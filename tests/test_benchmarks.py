@@ -3,10 +3,12 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from benchmarks import markdown, peers, process, report
 from benchmarks.bench import Selection
+from benchmarks.future import Cut
 from benchmarks.results import ROOT, Results, stamp
 from benchmarks.shop import Shop
 from rbmrec_cli.data.build import dataset_of
@@ -34,6 +36,21 @@ def test_tables_and_the_plot_follow_from_the_saved_rows(tmp_path):
     assert found["readme-ratings"] in (tmp_path / "README.md").read_text("utf-8")
     assert found["reference"] in (tmp_path / "docs/benchmarks.md").read_text("utf-8")
     assert 0 < (tmp_path / "docs/accuracy-time.png").stat().st_size < 150_000
+
+
+def test_the_future_is_scored_on_the_liked_and_known_items_of_known_users():
+    def log(*rows):
+        return pd.DataFrame([row.split() for row in rows], columns=["user", "item"]).assign(
+            liked=True
+        )
+
+    past = log("ann a", "bob b", "cy c", "cy d")
+    later = log("ann a", "ann b", "ann unknown", "bob c", "cy a", "stranger a")
+    later.loc[later.user == "cy", "liked"] = False
+    lists = {"ann": ["a", "c", "b"], "stranger": ["a"]}  # and none for bob
+    new, again = (Cut("shop", past, later, repeats).scored(lists) for repeats in (False, True))
+    assert (new["ndcg@10"], new["users"]) == (0.5 / 2, 2)
+    assert again["ndcg@10"] == pytest.approx(1.5 / (1 + 1 / np.log2(3)) / 2)
 
 
 def test_with_no_results_nothing_is_claimed(tmp_path):

@@ -78,7 +78,7 @@ def test_implicit_data_has_ranking_metrics_only():
     found = evaluator.evaluate(Popular(dataset.before(Part.TEST))).metrics
     assert evaluator.relevant.size == dataset.split_sizes()["test"]
     assert found["rmse"] is None
-    assert found["ndcg@10"] > 0
+    assert found["ndcg@10"] == pytest.approx(0.4412, abs=1e-3)
 
 
 def small_log(split="leave-one-out", **facts):

@@ -62,20 +62,20 @@ def evaluator(planted):
 @pytest.mark.parametrize(("name", "simpler"), RATES_BETTER.items())
 def test_planted_taste_is_found_in_the_ratings(scorer, evaluator, name, simpler):
     ours, theirs = (evaluator.evaluate(scorer(it)).metrics["rmse"] for it in (name, simpler))
-    assert ours < 0.99 * theirs
+    assert ours < 0.97 * theirs
 
 
 @pytest.mark.parametrize("name", CHOOSERS)
 def test_planted_taste_is_found_in_the_choices(scorer, evaluator, name):
     ours, theirs = (evaluator.evaluate(scorer(it)).metrics["ndcg@10"] for it in (name, "popular"))
-    assert ours > 1.2 * theirs
+    assert ours > 1.8 * theirs
 
 
 def test_the_dense_rbm_finds_what_is_popular(scorer, evaluator):
     ours, theirs = (
         evaluator.evaluate(scorer(it)).metrics["ndcg@10"] for it in ("rbm-dense", "popular")
     )
-    assert ours > 0.8 * theirs
+    assert ours > 0.95 * theirs
 
 
 @pytest.mark.parametrize("name", CHOOSERS)

@@ -53,7 +53,7 @@ def test_alone_it_learns_and_every_command_takes_it(cli, prepared_club, register
     report = cli.json("train", "--members", "fans", *(f"--{k}={v}" for k, v in SETTINGS.items()))
     assert report["epochs"][-1]["losses"]["fans"] < report["epochs"][0]["losses"]["fans"]
     popular = cli.json("baseline", "popular")["results"][0]["metrics"]
-    assert cli.json("eval")["metrics"]["ndcg@10"] > 1.2 * popular["ndcg@10"]
+    assert cli.json("eval")["metrics"]["ndcg@10"] > 1.6 * popular["ndcg@10"]
     assert len(cli.json("recommend", "--rate", "4=5", "--explain")["recommendations"]) == 10
     assert len(cli.json("similar", 4)["similar"]) == 10
     assert len(cli.json("export", "users")["users"]) == len(prepared_club.users)

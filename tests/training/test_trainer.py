@@ -107,8 +107,8 @@ def test_a_schedule_gives_each_k_a_share_of_the_epochs(club):
 def test_any_size_trains_well_at_the_default_step(club, hidden, k):
     config = Config.of(hidden=hidden, k=k, epochs=12, keep="last")
     ours = scores(club, train(club, config).model)
-    assert ours["rmse"] < scores(club, method="bias")["rmse"] - 0.01
-    assert ours["ndcg@10"] > scores(club, method="popular")["ndcg@10"]
+    assert ours["rmse"] < scores(club, method="bias")["rmse"] - 0.035
+    assert ours["ndcg@10"] > 1.4 * scores(club, method="popular")["ndcg@10"]
 
 
 def test_a_large_batch_trains_well_at_the_default_step():
