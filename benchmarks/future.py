@@ -7,6 +7,7 @@ import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
+from itertools import product, starmap
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,11 +19,13 @@ from benchmarks.bench import NDCG, RBMREC, Bench, Rows
 from benchmarks.markdown import beside, grid, score
 from benchmarks.results import Results, Row
 from rbmrec_cli.data.csr import Array
+from rbmrec_cli.model.lists import top_n
 from rbmrec_cli.model.model import ModelScorer
 from rbmrec_cli.model.scorer import Candidates, Users, blocks
 
 _TOP, _DAY = 10, 86_400
 _HALF_LIVES = (1, 3, 7, 14, 30, 90, 180, 365, 10_000)  # days
+_OFFSET = 0.3  # added to a count before its log is taken
 _COLUMNS = ["user", "item", "rating", "timestamp"]
 _RETAIL = {"CustomerID": "user", "StockCode": "item", "InvoiceDate": "timestamp"}
 
@@ -162,25 +165,30 @@ def _ease(bench: Bench, cut: Cut) -> Row:
 def _best_count(bench: Bench, cut: Cut) -> Row:
     """The best of many decayed counts, chosen on the future itself, which flatters it.
 
-    It counts all rows or the liked ones. Where repeats count, the user's own counts come first.
+    It counts all rows or the liked ones. Where repeats count, it tilts each user's own counts.
     """
     past, users = cut.past, cut.wanted.index
     columns, items = pd.factorize(past.item)
-    rows = users.get_indexer(past.user)
-    own, ages = rows >= 0, (past.timestamp.max() - past.timestamp.to_numpy()) / _DAY
+    rows, names = users.get_indexer(past.user), np.array(items)
+    is_own, ages = rows >= 0, (past.timestamp.max() - past.timestamp.to_numpy()) / _DAY
 
-    def scored(half_life: int, counted: Array) -> Row:
-        weights = 0.5 ** (ages / half_life)
-        counts = np.bincount(columns, weights * counted)
-        scores = np.tile(1e-3 * counts / counts.max(), (len(users), 1))
-        np.add.at(scores, (rows[own], columns[own]), weights[own] if cut.repeats else -1)
-        best = np.array(items)[np.argsort(-scores, axis=1)[:, :_TOP]]
-        return cut.scored(dict(zip(users, best.tolist(), strict=True))) | {"half_life": half_life}
+    @cache
+    def own(half_life: int) -> Array:
+        counts = np.zeros((len(users), len(items)), np.float32)
+        np.add.at(counts, (rows[is_own], columns[is_own]), 0.5 ** (ages[is_own] / half_life))
+        return np.log1p(counts / _OFFSET) if cut.repeats else np.where(counts > 0, -np.inf, 0)
 
-    choices = [np.ones(len(past))] + [past.liked.to_numpy()] * (not past.liked.all())
-    return max(
-        (scored(days, it) for days in _HALF_LIVES for it in choices), key=lambda it: it[NDCG]
-    )
+    def scored(half_life: int, only_liked: bool, own_half_life: int, tilt: float) -> Row:
+        weights = 0.5 ** (ages / half_life) * (past.liked.to_numpy() | (not only_liked))
+        scores = own(own_half_life) + tilt * np.log(np.bincount(columns, weights) + _OFFSET)
+        best = names[top_n(scores, _TOP).items].tolist()
+        return cut.scored(dict(zip(users, best, strict=True))) | {"half_life": half_life}
+
+    if cut.repeats:
+        choices = product((3, 14), [False], (90, 365), (0.25, 0.5, 1.0))
+    else:
+        choices = product(_HALF_LIVES, {False, not past.liked.all()}, _HALF_LIVES[-1:], [1.0])
+    return max(starmap(scored, choices), key=lambda it: it[NDCG])
 
 
 _MEASURES: dict[str, Callable[[Bench, Cut], Row]] = {
