@@ -20,7 +20,8 @@ from rbmrec_cli.training.fit_ranking import gains, sampled_blocks
 _UNITS = 16
 _PRECISION, _HIDDEN_PRECISION = 30.0, 3.0  # of the prior on the output and the hidden weights
 _LEAST_USERS = 100  # with a hit on their shortlist
-_BATCH, _EPOCHS, _LEAST_STEPS, _LR = 64, 12, 120, 0.03
+_ENOUGH_USERS = 2000  # beyond which another held-out part is not worth its time
+_BATCH, _EPOCHS, _LEAST_STEPS, _MOST_STEPS, _LR = 64, 12, 120, 800, 0.03
 _MOMENTUM, _RETENTION = 0.9, 0.99  # Adam's
 EMPTY = -1e4  # the score of a place that no item fills
 
@@ -46,6 +47,11 @@ def examples(scorer: ModelScorer, evaluator: Evaluator) -> dict[bool, list[Examp
     return found
 
 
+def is_thin(part: ByRepeats) -> bool:
+    """Whether a held-out part has so few examples that those of another would help."""
+    return sum(len(block.scores) for block in part[False]) < _ENOUGH_USERS
+
+
 def fit_reranker(parts: Sequence[ByRepeats], seed: int) -> Reranker | None:
     """Fit on the examples of some held-out parts. Return None if they are too few."""
     networks = [
@@ -69,7 +75,7 @@ def fit_network(blocks: Sequence[Examples], seed: int) -> Network | None:
     weights = [it.astype("f4") for it in (*first, np.zeros(_UNITS), np.zeros(width))]
     precisions = _HIDDEN_PRECISION, 0, _PRECISION, _PRECISION
     means, squares = ([np.zeros_like(it) for it in weights] for _ in range(2))
-    steps = max(_LEAST_STEPS, _EPOCHS * count // _BATCH)
+    steps = min(_MOST_STEPS, max(_LEAST_STEPS, _EPOCHS * count // _BATCH))
     for step in range(1, steps + 1):
         at = rng.integers(count, size=_BATCH)
         gradients = _gradients(weights, Examples(inputs[at], scores[at], hits[at]))

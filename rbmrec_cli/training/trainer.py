@@ -24,7 +24,7 @@ from rbmrec_cli.training.backend import Backend
 from rbmrec_cli.training.config import Config
 from rbmrec_cli.training.fit_blend import default_blend, fit_blend, fit_novelty
 from rbmrec_cli.training.fit_cart import fit_cart
-from rbmrec_cli.training.fit_reranker import examples, fit_reranker
+from rbmrec_cli.training.fit_reranker import examples, fit_reranker, is_thin
 from rbmrec_cli.training.learner import Learner, Progress
 from rbmrec_cli.training.stacking import train_stack
 from rbmrec_cli.training.validation import Validation
@@ -144,7 +144,8 @@ class Trainer:
         model, observed = self._learnt(model, observed, Part.VALID, last, best_epoch)
         if config.final_epochs and self._twice and not config.textbook:
             tested = model
-            if held_out and model.blend is blend:  # else a member has left it, as unsound
+            # The blend is another if a member has left it, as unsound.
+            if held_out and is_thin(held_out[0]) and model.blend is blend:
                 scorer = replace(model, reranker=Reranker()).bind(observed, self.ops)
                 evaluator = Evaluator.of(self.dataset, Part.TEST, config.valid_users)
                 held_out.append(examples(scorer, evaluator))
