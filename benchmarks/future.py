@@ -220,4 +220,9 @@ def tables(got: Results) -> dict[str, str]:
 
     tasks = {key: label for name, log in LOGS.items() for key, label in _tasks(name, log).items()}
     cuts = {f"{key}-{n}": f"{label}, cut {n}" for key, label in tasks.items() for n in _CUTS}
-    return {"future": grid("nDCG@10", cuts, _LABELS, ndcg)}
+    last = {f"{key}-{_CUTS[-1]}": label for key, label in tasks.items()}
+    rivals = {name: _LABELS[name] for name in ("rbmrec", "count", "ease")}
+    return {
+        "future": grid("nDCG@10", cuts, _LABELS, ndcg),
+        "readme-future": grid("What people took next, as nDCG@10", last, rivals, ndcg),
+    }

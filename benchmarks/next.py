@@ -1,7 +1,6 @@
 """What comes next: rbmrec and its parts, beside counting and the sequential peers."""
 
 import json
-import math
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import NamedTuple
 
 from benchmarks import ease, lightfm, process, terms
 from benchmarks.bench import NDCG, Bench, Rows, headline
-from benchmarks.markdown import amount, beside, grid, score, table
+from benchmarks.markdown import amount, beside, grid, score
 from benchmarks.process import BenchmarkError
 from benchmarks.results import Results, Row, cores
 from rbmrec_cli.baselines import methods
@@ -68,12 +67,6 @@ _NEXT = {
     "retail-repeats": "Retail, repeats",
 }
 _NEW_ITEMS = {"beauty-new": "Beauty", "ml-1m-new": "ML-1M"}
-_IN_README = {
-    "ml-1m-last/rbmrec-ids": "MovieLens, each user's last film, from ids alone",
-    "beauty/rbmrec-ids": "Amazon Beauty, likewise",
-    "retail/rbmrec": "A shop's next month, on items new to the customer",
-    "retail-repeats/rbmrec": "The same, with repeat purchases",
-}
 
 
 def rows(bench: Bench) -> Rows:
@@ -173,29 +166,8 @@ def tables(got: Results) -> dict[str, str]:
         own, ratio = (least * it[0].isdigit() + it for it in figures)
         return own if name == "rbmrec" else beside(own, ratio)
 
-    header = ["What comes next, as nDCG@10", "rbmrec", "The strongest peer measured", ""]
     return {
-        "readme-next": table(
-            header, [[label, *_against_best(got, row)] for row, label in _IN_README.items()]
-        ),
         "next": grid("nDCG@10", _LABELS, _NEXT, ndcg),
         "next-time": grid("Time", _LABELS, _NEXT, seconds),
         "new-items": grid("nDCG@10", _LABELS, _NEW_ITEMS, ndcg),
     }
-
-
-def _against_best(got: Results, ours: str) -> list[str]:
-    """rbmrec's score and the best peer's, with times if that peer has one, and the peer's name."""
-    task = ours.partition("/")[0]
-    peers = [it for it in _LABELS if it not in (*_OURS, *_IDS) and got(f"{task}/{it}", NDCG) >= 0]
-    if not peers:
-        return [score(math.nan)] * 3
-    best = max(peers, key=lambda name: got(f"{task}/{name}", NDCG))
-    pair = ours, f"{task}/{best}"
-    cells = [score(got(row, NDCG), 3) for row in pair]
-    if got.ratio(*pair) > 0:
-        cells = [
-            beside(it, amount(got(row, "seconds"), " s"))
-            for it, row in zip(cells, pair, strict=True)
-        ]
-    return [*cells, _LABELS[best]]

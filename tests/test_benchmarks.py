@@ -133,10 +133,11 @@ def test_a_sasrec_that_ran_out_of_time_says_so(tmp_path):
     assert line_of(found["next-time"], sasrec) == ["≥ 400 s (≥ 20.0×)"]
 
 
-def test_the_readme_sets_rbmrec_beside_the_best_peer_even_one_that_wins(tmp_path):
-    for name, ndcg in {"rbmrec": 0.2, "terms": 0.9, "popular": 0.1, "trending": 0.3}.items():
-        Results(tmp_path, "next").save(f"retail/{name}", {"ndcg@10": ndcg})
-    assert report.tables(tmp_path)["readme-next"].endswith("| 0.200 | 0.300 | `trending` |")
+def test_the_readme_sets_rbmrec_beside_its_peers_on_the_last_cut_even_where_they_win(tmp_path):
+    rows = {"3/rbmrec": 0.2, "3/terms": 0.9, "3/count": 0.1, "3/ease": 0.3, "2/rbmrec": 0.8}
+    for name, ndcg in rows.items():
+        Results(tmp_path, "future").save(f"music-{name}", {"ndcg@10": ndcg})
+    assert report.tables(tmp_path)["readme-future"].endswith("| Music | 0.200 | 0.100 | 0.300 |")
 
 
 def test_the_shop_is_drawn_from_the_chances_that_its_oracle_ranks_by():
