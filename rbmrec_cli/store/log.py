@@ -88,7 +88,7 @@ class Log:
         with suppress(OSError):  # its writer may have been killed before it could do this
             self._move_in(stored["arriving"])
         with suppress(RbmrecError, FileNotFoundError):  # a missing or damaged file loses no update
-            if state_of(self._datasets.open(self.name).header) != index.prepared:
+            if state_of(self._header()) != index.prepared:
                 return index.without_updates() if index.updates else index
         return index
 
@@ -100,12 +100,12 @@ class Log:
         """The log's state as prepared, and after each update. Empty if there is no dataset."""
         if self.name not in self._datasets:
             return []
-        first = state_of(self._datasets.open(self.name).header)
+        first = state_of(self._header())
         return [first, *(it.state for it in (index or self.index()).updates)]
 
     def since(self, dataset: Dataset, index: Index) -> Sequence[Update]:
         """The updates that `dataset` lacks. Its state is one of the log's."""
-        made = dataset.updates - self._datasets.open(self.name).header["origin"].get("updates", 0)
+        made = dataset.updates - self._header()["origin"].get("updates", 0)
         alike = [at for at, state in enumerate(self.states(index)) if state == dataset.state]
         return index.updates[made if made in alike else alike[0] :]  # some change no state
 
@@ -117,7 +117,7 @@ class Log:
         """The number of the last received event that the log has taken."""
         if index.updates or self.name not in self._datasets:
             return max((it.received for it in index.updates), default=0)
-        return self._datasets.open(self.name).header["origin"].get("received", 0)
+        return self._header()["origin"].get("received", 0)
 
     def waiting(self) -> int:
         """How many received events await an update."""
@@ -223,7 +223,7 @@ class Log:
             for revision, report in updates:
                 file = f"{len(index.updates) + 1:06}-{secrets.token_hex(4)}{SUFFIX}"
                 write_revision(self.folder / file, revision)
-                prepared = state_of(self._datasets.open(self.name).header)
+                prepared = state_of(self._header())
                 received = max(revision.received, self.received(index))
                 update = Update(file, revision.state, report, received)
                 index = replace(index, prepared=prepared, updates=(*index.updates, update))
@@ -235,6 +235,10 @@ class Log:
         finally:
             self._clear_up()
         return replace(index, arriving=None)
+
+    def _header(self) -> dict[str, Any]:
+        """Of the prepared file, read anew each time, as `prepare` may have replaced it."""
+        return self._datasets.open(self.name).header
 
     def _erase(self, index: Index) -> Eraser:
         with self.events() as events:
