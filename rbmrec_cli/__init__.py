@@ -36,6 +36,7 @@ if TYPE_CHECKING:
         Prediction,
         Recommendation,
         ResultList,
+        SearchResult,
         SourcedNeighbour,
     )
     from rbmrec_cli.recommender import Recommender
@@ -55,6 +56,7 @@ __all__ = [
     "Recommendation",
     "Recommender",
     "ResultList",
+    "SearchResult",
     "SourcedNeighbour",
     "baseline",
     "crossval",
@@ -78,6 +80,7 @@ _MODULES = {  # of the classes. The functions are in `api`
     "Recommendation": "recommend.results",
     "Recommender": "recommender",
     "ResultList": "recommend.results",
+    "SearchResult": "recommend.results",
     "SourcedNeighbour": "recommend.results",
 }
 

@@ -40,6 +40,7 @@ from rbmrec_cli.recommend.options import (
     ListOptions,
     PersonOptions,
     RecommendOptions,
+    SearchOptions,
     TopOptions,
     UsersOptions,
     parse_boosts,
@@ -51,6 +52,7 @@ from rbmrec_cli.recommend.results import (
     Prediction,
     Recommendation,
     ResultList,
+    SearchResult,
     SourcedNeighbour,
 )
 from rbmrec_cli.recommend.similar import is_unknown, nearest
@@ -227,6 +229,11 @@ class Recommender:
             return self._neighbours(np.arange(len(self._catalogue)), options)
         return self._neighbours(self._item_indices(options.items), options)
 
+    @method_keywords(SearchOptions)
+    def search(self, options: SearchOptions) -> ResultList[SearchResult]:
+        """List the titles that match some words or their beginnings, the best known first."""
+        return ResultList(SearchResult, self._lookup.search(as_id(options.text), options.top))
+
     @method_keywords(AudienceOptions)
     def audience(self, options: AudienceOptions) -> ResultList[AudienceMember]:
         """List the users most likely to take an item soon, or any of several."""
@@ -330,6 +337,7 @@ class Recommender:
         self.recommend(self._dataset.users[0])
         self.recommend(stranger=True)
         self.similar(item)
+        self.search(item)
 
     def _snapshot(self, before: str | None) -> Snapshot:
         if before is not None and before not in self._snapshots:

@@ -17,7 +17,7 @@ from rbmrec_cli.cli.export import export
 from rbmrec_cli.cli.forget import forget
 from rbmrec_cli.cli.inspect import inspect
 from rbmrec_cli.cli.prepare import fetch, prepare
-from rbmrec_cli.cli.recommend import audience, predict, recommend, similar
+from rbmrec_cli.cli.recommend import audience, predict, recommend, search, similar
 from rbmrec_cli.cli.serve import serve
 from rbmrec_cli.cli.train import train
 from rbmrec_cli.cli.tune import tune
@@ -63,7 +63,7 @@ def root(
 
 for function in (
     demo, fetch, prepare, train, update, evaluate, baseline, crossval, recommend, predict, similar,
-    audience, serve, inspect, export, tune, forget,
+    search, audience, serve, inspect, export, tune, forget,
 ):  # fmt: skip
     register(app, "eval" if function is evaluate else function.__name__, function)
 app.add_typer(models.app, name="models")

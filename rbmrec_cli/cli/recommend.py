@@ -1,4 +1,4 @@
-"""`rbmrec recommend`, `rbmrec similar` and `rbmrec predict`"""
+"""`rbmrec recommend`, `similar`, `search`, `audience` and `predict`"""
 
 import math
 from collections import Counter
@@ -22,6 +22,7 @@ from rbmrec_cli.recommend.options import (
     Filters,
     PersonOptions,
     RecommendOptions,
+    SearchOptions,
     TopOptions,
     UsersOptions,
 )
@@ -138,7 +139,7 @@ def table(rows: Sequence[Row], *, several: bool = False, title: str = "") -> Any
             "score": f"{row['score']:.2f}",
             "predicted": None if stars is None else f"{stars:.1f}",
             "because": "; ".join(
-                it["title"] + ("" if it["rating"] is None else f" = {it['rating']:g}")
+                _readable(it["title"]) + ("" if it["rating"] is None else f" = {it['rating']:g}")
                 for it in reasons
             ),
             "why": "; ".join(why),
@@ -155,8 +156,20 @@ def table(rows: Sequence[Row], *, several: bool = False, title: str = "") -> Any
         "because": any(row.get("because") for row in rows),
         "why": any(row.get("why") for row in rows),
     }
-    listing = terminal.table(map(shown, rows), [name for name in columns if columns[name]], title)
+    listing = _titled(map(shown, rows), [name for name in columns if columns[name]], title)
     return Group(listing, terminal.line(_SCORE.format(" and liked" * columns["predicted"])))
+
+
+def _titled(rows: Iterable[Row], columns: Sequence[str] | None = None, title: str = "") -> Any:
+    """A table whose items' titles are as people write them."""
+    shown = ({**row, "title": _readable(row["title"])} for row in rows)
+    return terminal.table(shown, columns, title)
+
+
+def _readable(title: str) -> str:
+    from rbmrec_cli.data.matching import readable
+
+    return readable(title)
 
 
 class SimilarFlags(TopOptions):
@@ -208,7 +221,38 @@ def similar(
         "similar",
         columns,
         ([{name: getattr(it, name) for name in columns} for it in block] for block in counted),
-        lambda rows: terminal.table(rows, title=f"Like {head['title']}" if "title" in head else ""),
+        partial(_titled, title=f"Like {_readable(head['title'])}" if "title" in head else ""),
+    )
+
+
+class SearchFlags(SearchOptions):
+    text: Any = option(
+        (), "Words of a title, or an id.", argument=True, required=True, repeat=True, metavar="TEXT"
+    )
+
+
+def search(options: SearchFlags, choice: ModelChoice, output: Output) -> None:
+    """List the titles that match, the best known first.
+
+    Case, accents, articles and a typo are forgiven, and a word need only be begun.
+
+    \b
+    Examples:
+      rbmrec search toy stroy
+    """
+    model, text = _open(choice, ComputeOptions()), " ".join(options.text)
+    if not (found := model.search(text, top=options.top)):
+        terminal.note(f"No title matches {text!r}.")
+    columns = {"item": str, "title": str, "genres": list, "ratings": int}
+    output.stream(
+        {"model": model.name},
+        "items",
+        columns,
+        [[vars(it) | {"genres": list(it.genres)} for it in found]],
+        lambda rows: _titled(
+            [{**row, "genres": ", ".join(row["genres"])} for row in rows],
+            [name for name in columns if name != "genres" or any(it.genres for it in found)],
+        ),
     )
 
 
@@ -289,16 +333,16 @@ def predict(
         fields |= {"like": str, "probability": float}
     blocks = (predictions[start : start + _BLOCK] for start in range(0, len(predictions), _BLOCK))
     rows = ([it.as_row() for it in block] for block in blocks)
-    table = partial(_titled, model) if described else terminal.table
+    table = partial(_of_one_person, model) if described else terminal.table
     output.stream(head, "predictions", fields, rows, table)
 
 
-def _titled(model: "Recommender", rows: Sequence[Row]) -> Any:
+def _of_one_person(model: "Recommender", rows: Sequence[Row]) -> Any:
     """One person's predictions, with each item's title in place of who they are."""
     from rbmrec_cli.recommend.lookup import ItemId
 
     titled = [{**row, "title": model.title(ItemId(row["item"]))} for row in rows]
-    return terminal.table(titled, ["item", "title", *list(rows[0])[2:]])
+    return _titled(titled, ["item", "title", *list(rows[0])[2:]])
 
 
 def _read(path: Path, files: FileOptions, columns: str | None) -> Iterator[tuple[str, str]]:

@@ -8,32 +8,28 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+
 from rbmrec_cli.data.catalogue import Catalogue
+from rbmrec_cli.data.csr import Array
+from rbmrec_cli.data.search import LAST_LETTER, NUMERALS, WordIndex, plain
 from rbmrec_cli.data.texts import UNKNOWN
 from rbmrec_cli.errors import RbmrecError
 
 _LISTED = 10
-_LAST = "\U0010ffff"  # sorts after every letter
 _ONE_TYPO_FROM, _TWO_TYPOS_FROM = 6, 12  # letters; shorter names are a typo away from too many
 _ARTICLES = "the|a|an|le|la|les|l|el|los|las|il|der|die|das"
 _ARTICLE_LAST = re.compile(rf"(.+), *({_ARTICLES})\b['’]?( *:.*| +- .*|)", re.IGNORECASE)
 _ARTICLE_FIRST = re.compile(rf"({_ARTICLES})[ '’](?=.*\w)", re.IGNORECASE)
+_INVERTED = re.compile(
+    r"(?:^|(?<=\()(?!a\.k\.a)|(?<=a\.k\.a\. ))([^()]+?), "
+    r"(The|An?|Le|La|Les|L'|El|Los|Las|Il|Der|Die|Das)(?= ?[()]|:|$)"
+)
 _YEAR_IN_BRACKETS = re.compile(r"(.+?) *[(\[](\d{4})(?:[-–]\d{0,4} ?)?[)\]]+")
 _BARE_YEAR = re.compile(r"(.+?),? +((?:18|19|20)\d\d)")
 _OTHER_NAME = re.compile(r" \((?:a\.?k\.?a\.? )?([^()]+)\)", re.IGNORECASE)
 _SUBTITLE = re.compile(r"(?: or)?: | [-–] ")
-_ACCENTS = re.compile(r"[\u0300-\u036f'’]")
-_PUNCTUATION = re.compile(r"[\0-/:-@\[-`{-¿\u2000-\u206f\u3000-\u3004]")
 _CODE = re.compile(r"\S*\d\S*")
-_PLAIN_LETTERS = str.maketrans({"&": " and ", "æ": "ae", "œ": "oe", "ø": "o", "ł": "l", "ı": "i"})
-_NUMERALS = {
-    word: str(number)
-    for words in (
-        "i ii iii iv v vi vii viii ix x xi xii",
-        "one two three four five six seven eight nine ten eleven twelve",
-    )
-    for number, word in enumerate(words.split(), 1)
-}
 
 
 class Match(NamedTuple):
@@ -70,18 +66,23 @@ class _Name(NamedTuple):
             text = f"{last[2]} {last[1]}{last[3]}"
         first = _ARTICLE_FIRST.match(text)
         text = text[first.end() :] if first else text
-        plain = _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold())
-        words = _PUNCTUATION.sub(" ", plain.translate(_PLAIN_LETTERS)).split()
+        words = plain(text).split()
         if len(words) > 1:  # Rocky II is Rocky 2, but Nine and 9 are two films
-            words = [_NUMERALS.get(word, word) for word in words]
+            words = [NUMERALS.get(word, word) for word in words]
         return cls(first[1].lower() if first else "", "".join(words) or text)
 
 
 class TitleIndex:
     """Finds items by id, or by title despite articles, case, accents, other names and typos."""
 
-    def __init__(self, catalogue: Catalogue) -> None:
-        self._catalogue = catalogue
+    def __init__(self, catalogue: Catalogue, counts: Callable[[], Array] | None = None) -> None:
+        """`counts` gives how well known each item is, which orders a search."""
+        self._catalogue, self._counts = catalogue, counts
+
+    @cached_property
+    def words(self) -> WordIndex:
+        counts = self._counts() if self._counts else np.zeros(len(self._catalogue), np.int64)
+        return WordIndex(self._catalogue, counts)
 
     def resolve(self, text: str) -> Match:
         """The item with the id `text`, or else with that title."""
@@ -196,22 +197,15 @@ class TitleIndex:
             return bool(year == self._catalogue.years[item])
         if article and article not in articles:  # The Suicide Squad is not Suicide Squad
             return False
-        keys = self._keys[bisect_left(self._keys, key) : bisect_left(self._keys, key + _LAST)]
+        keys = self._keys[bisect_left(self._keys, key) : bisect_left(self._keys, key + LAST_LETTER)]
         longer = (other for it in keys for other in self._by_name[it] if other != item)
         return all(_Name.of(_SUBTITLE.split(self._titles[other])[0]).key != key for other in longer)
 
     def _advice(self, title: str, year: int) -> str:
-        from rapidfuzz import fuzz, process
-
         last = int(self._catalogue.years.max(initial=0))
         if year > last > 0:
             return f"The catalogue ends in {last}, so leave it out."
-        key = _Name.of(title).key
-        holding = [other for other in self._keys if len(key) > 3 and key in other]
-        holding.sort(key=lambda other: (not other.startswith(key), len(other)))
-        alike = process.extract(key, self._keys, scorer=fuzz.ratio, score_cutoff=75, limit=3)
-        keys = [*holding, *(other for other, _, _ in alike)]
-        if items := list(dict.fromkeys(item for other in keys for item in self._by_name[other])):
+        if items := self.words.search(title, _LISTED):
             return f"If it is one of these, give that title or id:{self.listing(items)}"
         ending = f" The catalogue ends in {last}." if last else ""
         return f"Check the spelling, or give its id.{ending}"
@@ -251,6 +245,22 @@ class TitleIndex:
         for item, title in enumerate(self._catalogue.titles.tolist()):
             items[title.partition(" (")[0]].append(item)
         return dict(items)
+
+
+def readable(title: str) -> str:
+    """Return a title as people write it: "The Matrix (1999)" for "Matrix, The (1999)".
+
+    Only "The" is moved in a title with no year, since "Vitamin, A" is no film.
+    """
+    is_dated = _split_year(title)[1] > 0
+
+    def moved(found: re.Match[str]) -> str:
+        name, article = found.groups()
+        if article == "The" or (is_dated and not name.startswith(f"{article},")):
+            return f"{article}{' ' * article.isalpha()}{name}"
+        return found[0]
+
+    return _INVERTED.sub(moved, title)
 
 
 def _spaced(text: str) -> str:

@@ -122,6 +122,13 @@ def _add_routes(app: FastAPI, live: LiveModel, metrics: Metrics) -> None:
             await _run(len(query.item) * (query.offset + query.top), _neighbours, model, query)
         )
 
+    @app.get("/v1/search", response_model=schemas.SearchResults)
+    async def search(query: Annotated[schemas.SearchQuery, Query()]) -> Response:
+        """The titles that match some words or their beginnings, the best known first."""
+        model = live.current.model
+        found = await run_in_threadpool(model.search, query.text, top=query.top)
+        return reply({"model": model.name, "items": [vars(it) for it in found]})
+
     @app.get("/v1/audience", response_model=schemas.Audience)
     async def audience(query: Annotated[schemas.AudienceQuery, Query()]) -> Response:
         """The users most likely to take an item soon, or any of several. It needs the token."""

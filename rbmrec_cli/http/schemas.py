@@ -26,9 +26,16 @@ from rbmrec_cli.recommend.options import (
     AudienceOptions,
     Filters,
     ListOptions,
+    SearchOptions,
     TopOptions,
 )
-from rbmrec_cli.recommend.results import AudienceMember, Neighbour, Recommendation, SourcedNeighbour
+from rbmrec_cli.recommend.results import (
+    AudienceMember,
+    Neighbour,
+    Recommendation,
+    SearchResult,
+    SourcedNeighbour,
+)
 
 MAX_EXPLAINED = 50  # the most places that `explain` gives reasons for
 MAX_AUDIENCE = 100_000  # users
@@ -123,6 +130,11 @@ _ListFields: Any = create_model("ListFields", __base__=Input, **_fields(ListOpti
 
 class SimilarQuery(_TopFields):
     item: list[Id] = Field(min_length=1, max_length=MAX_SIMILAR)
+
+
+class SearchQuery(Input):
+    text: str = Field(max_length=1000, description="Words of a title, or an id.")
+    top: int = Field(SearchOptions.top, ge=1, le=_MAXIMA["top"])
 
 
 class AudienceQuery(Input):
@@ -262,6 +274,11 @@ class Neighbours(BaseModel):
     title: str | None = None
     reason: str | None = Field(None, description="Why an item has no neighbours at all.")
     similar: list[SourcedNeighbour | Neighbour]
+
+
+class SearchResults(BaseModel):
+    model: str
+    items: list[SearchResult]
 
 
 class Audience(BaseModel):

@@ -12,9 +12,10 @@ import numpy as np
 
 from rbmrec_cli.data.csr import Array
 from rbmrec_cli.data.dataset import Dataset
-from rbmrec_cli.data.matching import NoSuchTitleError, TitleIndex
+from rbmrec_cli.data.matching import NoSuchTitleError, TitleIndex, readable
 from rbmrec_cli.data.texts import UNKNOWN
 from rbmrec_cli.errors import Note, RbmrecError, UsageError
+from rbmrec_cli.recommend.results import SearchResult
 
 _HOW_TO_RATE = 'Give ratings as {"Heat": 4.5}, [("Heat", 4.5)], or ["Heat"] for what was seen.'
 _EARLIEST = 1e8  # Unix seconds. A smaller number is no date, but a year or a second rating
@@ -83,8 +84,9 @@ class Lookup:
         if index != UNKNOWN:
             text = catalogue.ids[index]
         index, note = self.titles.resolve(text)
-        if note or text.strip() not in (catalogue.label(index), catalogue.ids[index]):
-            self._note(note or f'Took "{text}" as {catalogue.label(index)}.')
+        label = catalogue.label(index)
+        if note or text.strip() not in (label, readable(label), catalogue.ids[index]):
+            self._note(note or f'Took "{text}" as {label}.')
         return index
 
     def items(self, texts: Sequence[str]) -> Array:
@@ -104,9 +106,22 @@ class Lookup:
                     self._note(note)
         return indices
 
+    def search(self, text: str, top: int) -> list[SearchResult]:
+        """The titles that match `text`, the best known first."""
+        catalogue, index = self._catalogue, self.titles.words
+        return [
+            SearchResult(
+                catalogue.ids[item],
+                catalogue.label(item),
+                tuple(filter(None, catalogue.genres[item].split("|"))),
+                int(index.counts[item]),
+            )
+            for item in index.search(text, top)
+        ]
+
     @cached_property
     def titles(self) -> TitleIndex:
-        return TitleIndex(self._catalogue)
+        return TitleIndex(self._catalogue, lambda: self._dataset.ratings.column_counts)
 
 
 def several(values: Any) -> list[Any]:

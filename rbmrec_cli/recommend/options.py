@@ -189,6 +189,14 @@ class AudienceOptions(Options, kw_only=False):
     exclude_owners: bool = option(False, "Leave out those who have had one of the items.")
 
 
+class SearchOptions(Options, kw_only=False):
+    text: Id = option(
+        None, "Words of a title, or an id.", argument=True, required=True, metavar="TEXT"
+    )
+    _: KW_ONLY
+    top: int = option(10, "How many titles.", min=1)
+
+
 class InspectOptions(Options):
     member: str | None = option(None, "Whose units to show.", shown="the RBM that ranks")
     top: int = option(5, "How many titles on each side of a unit.", min=1)

@@ -100,6 +100,16 @@ class AudienceMember:
     score: float
 
 
+@dataclass(frozen=True)
+class SearchResult:
+    """An item whose title matches a search."""
+
+    item: str
+    title: str
+    genres: tuple[str, ...]
+    ratings: int  # its interactions, rated or not
+
+
 class ResultList(list[Result]):
     """A list of dataclasses of one `kind`, which can turn into a DataFrame."""
 
