@@ -73,7 +73,7 @@ class WordIndex:
         begun = whole | np.array([self._has_prefix([] if it.isdecimal() else [it]) for it in words])
         if not len(found := np.flatnonzero(begun.all(0))):
             return self._by_id(text) or self._best_known(self._nearest(words, begun), top)
-        in_full = whole.all(0)[found] & (self._lengths[found] <= sum(map(_is_counted, words)))
+        in_full = whole[:, found].all(0) & (self._lengths[found] <= sum(map(_is_counted, words)))
         chosen = self._best_known(found[in_full], top)
         chosen += self._best_known(found[~in_full], top - len(chosen))
         return self._best_known(np.array(chosen), top)
