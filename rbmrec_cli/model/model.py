@@ -53,7 +53,8 @@ class Model:
 
     @cached_property
     def rankers(self) -> dict[str, Ranker]:
-        return {name: it for name, it in self.members.items() if isinstance(it, Ranker)}
+        members = self.members.items()
+        return {name: it for name, it in members if isinstance(it, Ranker) and it.ranks}
 
     def with_new_items(self, observed: Observed, ops: MatrixOps) -> "Model":
         members = {name: it.with_new_items(observed, ops) for name, it in self.members.items()}

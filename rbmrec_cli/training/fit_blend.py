@@ -18,6 +18,7 @@ from rbmrec_cli.model.model import SHORTLIST, ModelScorer
 from rbmrec_cli.model.observed import Observed
 from rbmrec_cli.model.query import Query
 from rbmrec_cli.model.scorer import Users, blocks
+from rbmrec_cli.model.settings import Settings
 from rbmrec_cli.model.terms import TERMS
 from rbmrec_cli.training.fit_ranking import fit_ranking
 from rbmrec_cli.training.fit_ratings import fit_rating_weights
@@ -36,10 +37,11 @@ _COMMONEST_SHARE = 0.25  # of the lists, on which one item may stand
 _WELL_KNOWN = slice(100, 900, 5)  # places by popularity
 
 
-def default_blend(members: Sequence[str], terms: Sequence[str], observed: Observed) -> Blend:
-    """Return the blend of these members and terms before any fitting."""
-    raters = [kind for kind in map(KINDS.__getitem__, members) if issubclass(kind, Rater)]
-    rankers = [name for name in members if issubclass(KINDS[name], Ranker)]
+def default_blend(settings: Settings, terms: Sequence[str], observed: Observed) -> Blend:
+    """Return the blend of the members and terms before any fitting."""
+    kinds = [KINDS[name] for name in settings.members]
+    raters = [kind for kind in kinds if issubclass(kind, Rater)]
+    rankers = [it.name for it in kinds if issubclass(it, Ranker) and it.will_rank(settings)]
     blend = Blend(
         {kind.name: kind.share / sum(it.share for it in raters) for kind in raters},
         {kind.name: kind.popularity_slope if len(raters) > 1 else 0.0 for kind in raters},

@@ -1,7 +1,7 @@
 """The one trainer. Its members advance in step, and each keeps its own best epoch."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -89,7 +89,7 @@ class Trainer:
         self.learners = backend.each(self.settings.members, self._learner)
         self.evaluator = Evaluator.of(dataset, Part.VALID, config.valid_users)
         self._bound: dict[str, Member] = {}
-        self._empty = _empty_model(self.settings.members, observed).bind(observed, self.ops)
+        self._empty = _empty_model(self.settings, observed).bind(observed, self.ops)
         self.validation = Validation(self.evaluator, self._empty, backend)
 
     def epochs(self) -> Iterator[Checkpoint]:
@@ -267,12 +267,12 @@ def _training_part(dataset: Dataset, config: Config) -> Observed:
     )
 
 
-def _empty_model(members: Sequence[str], observed: Observed) -> Model:
+def _empty_model(settings: Settings, observed: Observed) -> Model:
     """All of a model but its members."""
-    kinds = [KINDS[name] for name in members]
+    kinds = [KINDS[name] for name in settings.members]
     wanted = {term for kind in kinds if issubclass(kind, Ranker) for term in kind.terms}
     terms = {n: term for n, kind in TERMS.items() if n in wanted and (term := kind.of(observed))}
-    blend = default_blend(members, list(terms), observed)
+    blend = default_blend(settings, list(terms), observed)
     rating_terms = {
         n: it for n, kind in RATING_TERMS.items() if observed.units and (it := kind.of(observed))
     }

@@ -48,10 +48,11 @@ class Validation:
 
     def loss(self, member: Member) -> float | None:
         """Of one member alone, if validation has anything to judge it by."""
+        if isinstance(member, Rater):
+            truth = self.evaluator.rated
+            return rmse(self._predicted(member).ratings, truth) if truth.size else None
         if isinstance(member, Ranker) and len(self.evaluator.users):
             return -(mean_ndcg(self._lists(member).items, self._chosen) or 0)
-        if isinstance(member, Rater) and self.evaluator.rated.size:
-            return rmse(self._predicted(member).ratings, self.evaluator.rated)
         return None
 
     def scores(self, scorer: ModelScorer, *, fit_blend: bool) -> EpochScores:

@@ -108,7 +108,9 @@ def test_an_update_keeps_the_memory_and_the_fixed_biases_of_an_older_model(fashi
 def test_the_rerankers_counts_and_cosines_are_those_of_the_dense_matrices(shop):
     observed = Observed.of(shop("time"))
     events, x, width = observed.events, observed.feature_weights, observed.n_items
-    model = Model({}, {}, default_blend([], [], observed), observed.scale, None, (0, 0))
+    model = Model(
+        {}, {}, default_blend(Config(members=()), [], observed), observed.scale, None, (0, 0)
+    )
     query = model.bind(observed, MatrixOps()).query(Users.of(events, np.arange(3)))
     pairs = CsrMatrix.from_coo(
         *np.divmod(np.arange(3 * width), width), np.ones(3 * width), (3, width)

@@ -142,7 +142,7 @@ class Tiny:
 
     def served(self, histories):
         """The member, and its query of some histories on the day of the last interaction."""
-        blend = default_blend(["next"], [], self.observed)
+        blend = default_blend(Config.of(members="next"), [], self.observed)
         model = Model({"next": Next(self.weights, self.constants)}, {}, blend, None, None, (0, 0))
         scorer = model.bind(replace(self.observed, held_back=True), MatrixOps())
         users = replace(Users.new(histories), query_time=self.observed.events.times[-1:])

@@ -113,6 +113,16 @@ class Ranker(Member):
     terms: ClassVar[tuple[str, ...]] = ()  # the visible biases that come with it
     uses_order: ClassVar[bool] = False  # else recency only weighs its inputs
 
+    @classmethod
+    def will_rank(cls, settings: Settings) -> bool:
+        """Return whether this kind ranks in a model with these settings."""
+        return True
+
+    @property
+    def ranks(self) -> bool:
+        """What `will_rank` said when this member was trained."""
+        return True
+
     @abstractmethod
     def logits(self, query: Query) -> Logits:
         """Return the log odds that each user chooses each item."""

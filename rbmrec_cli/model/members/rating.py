@@ -2,6 +2,9 @@
 
 p(h_j | v)     = σ(c_j + s Σ_i ψ(v_i) · W_ij)               over the rated columns i
 p(v_i = k | h) ∝ prior_i[k] exp(b_ik + φ(k) · W_i (h − ½))
+
+They model how a column is rated, given that it is, and so say nothing of which items a user would
+choose. In a model with no other ranker, a linear readout of the hidden units says that.
 """
 
 import math
@@ -13,14 +16,17 @@ import numpy as np
 
 from rbmrec_cli.data.csr import Array, CsrMatrix
 from rbmrec_cli.data.texts import UNKNOWN
-from rbmrec_cli.model.blend import MemberPrediction
+from rbmrec_cli.model.blend import Blend, MemberPrediction
+from rbmrec_cli.model.imputation import times
+from rbmrec_cli.model.logits import Logits
 from rbmrec_cli.model.matrix_ops import MatrixOps
 from rbmrec_cli.model.members import sgd
-from rbmrec_cli.model.members.base import Rater
+from rbmrec_cli.model.members.base import Ranker, Rater
 from rbmrec_cli.model.observed import Observed
-from rbmrec_cli.model.problem import Problem, RatingCases, Sgd
+from rbmrec_cli.model.problem import Problem, RatingCases, Sgd, Tensors
 from rbmrec_cli.model.query import Query
 from rbmrec_cli.model.rbm import Gain, Rbm, Visibles, sigmoid
+from rbmrec_cli.model.scorer import Users
 from rbmrec_cli.model.settings import Settings
 
 # Tuned on the validation parts of MovieLens 100K, 1M and latest-small, and FilmTrust.
@@ -28,9 +34,10 @@ _D_DECAY, _B_DECAY = 0.08, 0.04  # as shares of the decay on W
 _FOLD_IN_DECAY = 0.5  # the share that suits one column fitted alone
 _LONG_ROW, _SHORT_ROW = 250, 180  # beyond these, rows take a lower learning rate and less decay
 _LEVEL_PRIOR = 4  # ratings' worth of everyone's levels in each column's first textbook biases
+_READOUT_RIDGE = 0.5  # as a multiple of a hidden unit's mean sum of squares
 
 
-class RatingRbm(Rater):
+class RatingRbm(Rater, Ranker):
     reads = ("lr", "weight_decay", "momentum", "units", "features")
 
     @classmethod
@@ -38,7 +45,22 @@ class RatingRbm(Rater):
         return True
 
     @classmethod
+    def will_rank(cls, settings: Settings) -> bool:
+        """The first member does, if all are rating RBMs. A textbook RBM stays as published."""
+        alone = {*settings.members} <= {OverUsers.name, OverItems.name}
+        return alone and settings.members[0] == cls.name and not settings.textbook
+
+    @property
+    def ranks(self) -> bool:
+        return self.constants.get("ranks", False)
+
+    @classmethod
     def problem(cls, observed: Observed, settings: Settings) -> Problem:
+        problem = cls._problem(observed, settings)
+        return replace(problem, constants=problem.constants | {"ranks": cls.will_rank(settings)})
+
+    @classmethod
+    def _problem(cls, observed: Observed, settings: Settings) -> Problem:
         units, size = observed.units, settings.batch_size
         assert units and observed.bias
         rows, priors = (
@@ -79,6 +101,21 @@ class RatingRbm(Rater):
     @cached_property
     def rbm(self) -> Rbm:
         return Rbm.of(self.weights, self.constants)
+
+    def bind(self, observed: Observed, ops: MatrixOps) -> Self:
+        return self._with_readout(observed, ops)
+
+    def _with_readout(self, observed: Observed, ops: MatrixOps) -> Self:
+        if not self.ranks:
+            return self
+        users = Users.of(observed.pairs, np.flatnonzero(observed.pairs.lengths))
+        facts = observed.scale, observed.units, observed.bias
+        hidden = self.user_activations(Query(users, Blend({}, {}, 0, {}), *facts, False, ops))
+        return replace(self, bound=self.bound | readout(hidden, users.histories, ops))
+
+    def logits(self, query: Query) -> Logits:
+        b, w = (np.asarray(self.bound[name]) for name in ("readout_b", "readout_w"))
+        return Logits(b, ((self.user_activations(query) - np.float32(0.5), w),))
 
     def _drawn(self, centred: Array, rng: np.random.Generator | None) -> Array:
         if rng is None:
@@ -143,7 +180,7 @@ class OverItems(RatingRbm):
 
     def bind(self, observed: Observed, ops: MatrixOps) -> Self:
         hidden = self.rbm.hidden(observed.item_visibles, ops)
-        return replace(self, bound={"hidden": hidden[:, None]})
+        return replace(self, bound={"hidden": hidden[:, None]})._with_readout(observed, ops)
 
     def predict(
         self, query: Query, pairs: CsrMatrix, rng: np.random.Generator | None = None
@@ -174,6 +211,22 @@ class OverItems(RatingRbm):
             return w, b
 
         return query.once(self.name, self, columns)
+
+
+def readout(hidden: Array, chosen: CsrMatrix, ops: MatrixOps) -> Tensors:
+    """Fit which items each user has chosen to their hidden activations, by ridge regression.
+
+    The predictions are divided by the share of users who have a typical interaction's item. Then
+    they move about as log odds do, whatever the density.
+    """
+    mean, shares = hidden.mean(0), chosen.column_counts / chosen.n_rows
+    centred = hidden - mean
+    gram = (centred.T @ centred).astype(float)
+    gram += (_READOUT_RIDGE * gram.diagonal().mean() + 1e-6) * np.eye(len(gram))
+    sums = times(chosen.with_values(np.ones(chosen.size)).transposed(), centred, ops)
+    w, typical = sums @ np.linalg.inv(gram), shares @ shares / shares.sum()
+    b = shares - w @ (mean - 0.5)
+    return {"readout_w": (w / typical).astype("f4"), "readout_b": (b / typical).astype("f4")}
 
 
 def fold_in(visibles: Visibles, new: Array, item_hidden: Array, decay: float) -> Array:
