@@ -72,7 +72,7 @@ def _measure(bench: Bench, data: str, name: str) -> Row:
     elif name == "ease":
         row = ease.alone(bench, data)
     else:
-        fitted = next(methods.fit(name, dataset, Part.TEST, FitOptions()))
+        fitted = methods.fit(name, dataset, Part.TEST, FitOptions())
         metrics = Evaluator.of(dataset, Part.TEST).evaluate(fitted.scorer).metrics
         row = headline(metrics) | {"seconds": fitted.seconds}
     return row | {"split": dataset.fingerprint}

@@ -75,7 +75,7 @@ def rows(bench: Bench) -> Rows:
     def scorer(data: str, name: str) -> Scorer:
         others = _others(bench.dataset(data))
         if name != "rbmrec":
-            return next(methods.fit(name, others, Part.TEST, FitOptions())).scorer
+            return methods.fit(name, others, Part.TEST, FitOptions()).scorer
         bench.home.datasets.save(others)
         return bench.scorer(bench.train(others.name))
 

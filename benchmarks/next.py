@@ -110,7 +110,7 @@ def _from_ids(measure: Callable[[Bench, Task], Row]) -> Callable[[Bench, Task], 
 
 def _baseline(name: str, bench: Bench, task: Task) -> Row:
     options = FitOptions(include_rated=task.include_rated)
-    fitted = next(methods.fit(name, bench.dataset(task.data), Part.TEST, options))
+    fitted = methods.fit(name, bench.dataset(task.data), Part.TEST, options)
     return _tested(bench, task, fitted.scorer) | {"settings": fitted.settings}
 
 

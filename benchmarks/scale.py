@@ -100,7 +100,7 @@ def _quality(bench: Bench, data: str, name: str) -> Row:
     elif name == "truth":
         scorer = Oracle.of(sets.generated(data, shrink=bench.shrink), dataset)
     else:
-        scorer = next(methods.fit(name, dataset, Part.TEST, FitOptions())).scorer
+        scorer = methods.fit(name, dataset, Part.TEST, FitOptions()).scorer
     return headline(Evaluator.of(dataset, Part.TEST, _SAMPLE).evaluate(scorer).metrics) | facts
 
 

@@ -27,11 +27,12 @@ Learn = Callable[[CsrMatrix], Iterator[Scorer]]
 @dataclass(frozen=True)
 class FitOptions:
     value: float | None = None  # of constant
-    factors: tuple[int, ...] = (16,)  # of mf, which gives a row for each
+    factors: int = 16  # of mf
     epochs: int | None = None  # exactly this many; else until validation stalls
     seed: int = 0
     device: str = "cpu"
     include_rated: bool = False  # whether settings are chosen for lists that may hold repeats
+    settings: Settings | None = None  # those that a search has chosen already
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,8 +55,10 @@ def tuned(
     dataset: Dataset,
     part: Part,
     options: FitOptions,
+    *,
+    by_rmse: bool = False,
 ) -> tuple[Scorer, Settings]:
-    """Choose a ranking baseline's settings by validation nDCG, and return its scorer and them.
+    """Choose a baseline's settings by validation nDCG, and return its scorer and them.
 
     Args:
         builder: Does the work on some ratings that no setting affects, and returns a function from
@@ -64,15 +67,17 @@ def tuned(
         dataset: The split data.
         part: The part to be scored. The scorer is fitted on what comes before it.
         options: The baseline's options.
+        by_rmse: Whether to choose by RMSE instead.
     """
     evaluator = Evaluator.of(
         dataset, Part.VALID, _SEARCH_USERS, include_rated=options.include_rated
     )
-    if not evaluator.relevant.size:
-        settings = {name: own.default for name, own in ranges.items()}
+    if options.settings or not (evaluator.rated if by_rmse else evaluator.relevant).size:
+        settings = options.settings or {name: own.default for name, own in ranges.items()}
         return builder(dataset.before(part))(settings), settings
     build = builder(dataset.part(Part.TRAIN))
-    settings = climb(lambda it: _ndcg(evaluator, build(it)), ranges)
+    judge = (lambda *it: -_rmse(*it)) if by_rmse else _ndcg
+    settings = climb(lambda it: judge(evaluator, build(it)), ranges)
     if part != Part.VALID:
         del build  # its memory is needed
         build = builder(dataset.before(part))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from rbmrec_cli.baselines.fitting import Range, Settings
 from rbmrec_cli.data.csr import Array, CsrMatrix
@@ -56,18 +57,16 @@ def tie_break(inputs: CsrMatrix) -> Array:
 
 def product(left: CsrMatrix, right: CsrMatrix) -> Array:
     """Return left @ right as a dense array."""
-    return (_as_scipy(left) @ _as_scipy(right)).astype(np.float32).toarray()
+    return (as_scipy(left) @ as_scipy(right)).astype(np.float32).toarray()
 
 
 def sparse_product(left: CsrMatrix, right: CsrMatrix) -> CsrMatrix:
     """Return left @ right, with each row in order of column."""
-    found = (_as_scipy(left) @ _as_scipy(right)).sorted_indices()
+    found = (as_scipy(left) @ as_scipy(right)).sorted_indices()
     indptr, indices = found.indptr.astype(np.int64), found.indices.astype(np.int32)
     return CsrMatrix(indptr, indices, found.data.astype(np.float32), right.n_columns)
 
 
-def _as_scipy(matrix: CsrMatrix) -> Any:
-    from scipy.sparse import csr_array  # here, since it would slow the start of every command
-
+def as_scipy(matrix: CsrMatrix) -> Any:
     arrays = matrix.values.astype(float), matrix.indices, matrix.indptr
     return csr_array(arrays, (matrix.n_rows, matrix.n_columns))

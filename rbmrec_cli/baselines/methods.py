@@ -1,14 +1,14 @@
 """The baselines by name: each is set on validation, and fitted on the ratings before a part."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from rbmrec_cli.baselines import counts, ease, neighbours
+from rbmrec_cli.baselines import als, counts, ease, neighbours
 from rbmrec_cli.baselines.fitting import FitOptions, Fitted, best_epoch
 from rbmrec_cli.baselines.histories import is_sequential
 from rbmrec_cli.baselines.simple import (
@@ -24,10 +24,8 @@ from rbmrec_cli.errors import RbmrecError, UsageError
 from rbmrec_cli.model.bias import Bias
 
 _SIMPLE = ("constant", "user-mean", "item-mean", "bias", "popular")
-# The largest sets on which a method takes a few seconds, search and all.
-_QUICK_EASE_ITEMS, _QUICK_EASE_USERS = 2000, 20_000
-_QUICK_INTERACTIONS, _QUICK_CELLS = 2_000_000, 1e9  # cells are users × items
-_QUICK_KNN_PAIRS, _QUICK_KNN_ITEMS = 2e7, 20_000  # pairs within each history
+# Pairs of items within each history: those that item-knn counts in a moment, and in some minutes.
+_FEW_PAIRS, _MOST_PAIRS = 2e7, 5e9
 
 
 class Need(NamedTuple):
@@ -40,10 +38,16 @@ class Need(NamedTuple):
 class Method(NamedTuple):
     fit: Callable[[Dataset, Part, FitOptions], Fitted]
     need: Need | None = None
+    searches: bool = False  # whether it takes `FitOptions.settings`, in place of its own search
+    counts: bool = False  # whether a default model takes these same counts from all of its input
+
+    @property
+    def rates(self) -> bool:
+        return self.need is _RATINGS
 
 
-def fit(method: str, dataset: Dataset, part: Part, options: FitOptions) -> Iterator[Fitted]:
-    """Fit a baseline, and yield its result, or one for each number of factors of `mf`.
+def fit(method: str, dataset: Dataset, part: Part, options: FitOptions) -> Fitted:
+    """Fit a baseline.
 
     Args:
         method: A name in `METHODS`.
@@ -52,12 +56,9 @@ def fit(method: str, dataset: Dataset, part: Part, options: FitOptions) -> Itera
         options: The baseline's options.
     """
     check(method, dataset)
-    if method != "mf" or len(options.factors) == 1:
-        return map(partial(_timed, method, dataset, part), [options])
-    return (
-        replace(_timed(method, dataset, part, replace(options, factors=(n,))), name=f"mf-{n}")
-        for n in options.factors
-    )
+    started = time.perf_counter()
+    fitted = METHODS[method].fit(dataset, part, options)
+    return replace(fitted, seconds=time.perf_counter() - started)
 
 
 def check(method: str, dataset: Dataset) -> None:
@@ -79,26 +80,21 @@ def simple(dataset: Dataset) -> list[str]:
     return [method for method in _SIMPLE if applies(method, dataset)]
 
 
-def quick(dataset: Dataset, *, include_rated: bool = False) -> list[str]:
-    """Return the simple methods, and the strongest for this split that take a few seconds."""
-    ratings, n_items = dataset.ratings, len(dataset.catalogue) - dataset.new_items
-    countable = ratings.size <= _QUICK_INTERACTIONS and ratings.n_rows * n_items <= _QUICK_CELLS
-    invertible = n_items <= _QUICK_EASE_ITEMS and ratings.n_rows <= _QUICK_EASE_USERS
-    sparse = np.square(ratings.lengths).sum() <= _QUICK_KNN_PAIRS and n_items <= _QUICK_KNN_ITEMS
-    if dataset.split_method == "new-items":
-        wanted = {"content": countable}
-    elif is_sequential(dataset):
-        wanted = {"trending": countable, "transitions": countable, "ease": invertible}
-    else:
-        wanted = {"ease": invertible, "item-knn": countable and sparse and not invertible}
-    wanted["favourites"] = countable and include_rated
+def contenders(dataset: Dataset, *, include_rated: bool = False) -> list[str]:
+    """Return the methods that may be the strongest on this split, the likeliest last."""
+    is_cold, is_later = dataset.split_method == "new-items", is_sequential(dataset)
+    invertible = len(dataset.catalogue) - dataset.new_items <= ease.TOP_ITEMS
+    pairs = np.square(dataset.ratings.lengths).sum()
+    wanted = {
+        "als": not is_cold,
+        "trending": is_later,
+        "transitions": is_later,
+        "item-knn": not is_cold and pairs <= (_FEW_PAIRS if invertible else _MOST_PAIRS),
+        "ease" if invertible else "ease-top": not is_cold,
+        "content": is_cold,
+        "favourites": include_rated,
+    }
     return simple(dataset) + [it for it in wanted if wanted[it] and applies(it, dataset)]
-
-
-def _timed(method: str, dataset: Dataset, part: Part, options: FitOptions) -> Fitted:
-    started = time.perf_counter()
-    fitted = METHODS[method].fit(dataset, part, options)
-    return replace(fitted, seconds=time.perf_counter() - started)
 
 
 def _constant(dataset: Dataset, part: Part, options: FitOptions) -> Fitted:
@@ -130,7 +126,7 @@ def _popular(dataset: Dataset, part: Part, options: FitOptions) -> Fitted:
 def _mf(dataset: Dataset, part: Part, options: FitOptions) -> Fitted:
     from rbmrec_cli.baselines.factors import learn_mf
 
-    (factors,) = options.factors
+    factors = options.factors
     learn = partial(learn_mf, factors=factors, seed=options.seed, device=options.device)
     best = best_epoch(learn, dataset, part, options.epochs)
     return Fitted("mf", best.scorer, {"factors": factors, "epochs": best.epochs}, curve=best.curve)
@@ -154,17 +150,19 @@ _FEATURES = Need(
 )
 
 METHODS = {
-    "constant": Method(_constant, _RATINGS),
-    "user-mean": Method(_user_mean, _RATINGS),
-    "item-mean": Method(_item_mean, _RATINGS),
-    "bias": Method(_bias, _RATINGS),
-    "popular": Method(_popular),
+    "constant": Method(_constant, _RATINGS, counts=True),
+    "user-mean": Method(_user_mean, _RATINGS, counts=True),
+    "item-mean": Method(_item_mean, _RATINGS, counts=True),
+    "bias": Method(_bias, _RATINGS, counts=True),
+    "popular": Method(_popular, counts=True),
+    "als": Method(als.fit, _RATINGS, searches=True),
     "mf": Method(_mf, _RATINGS),
     "autoencoder": Method(_autoencoder, _RATINGS),
-    "ease": Method(ease.fit),
-    "item-knn": Method(neighbours.fit_item_knn),
-    "trending": Method(counts.fit_trending, _DATES),
-    "transitions": Method(counts.fit_transitions, _ORDER),
-    "favourites": Method(counts.fit_favourites, _REPEATS),
-    "content": Method(neighbours.fit_content, _FEATURES),
+    "ease": Method(ease.fit, searches=True),
+    "ease-top": Method(partial(ease.fit, most_items=ease.TOP_ITEMS), searches=True),
+    "item-knn": Method(neighbours.fit_item_knn, searches=True),
+    "trending": Method(counts.fit_trending, _DATES, searches=True, counts=True),
+    "transitions": Method(counts.fit_transitions, _ORDER, searches=True, counts=True),
+    "favourites": Method(counts.fit_favourites, _REPEATS, searches=True, counts=True),
+    "content": Method(neighbours.fit_content, _FEATURES, searches=True),
 }

@@ -11,9 +11,27 @@ from rbmrec_cli.jobs.options import BaselineOptions, CrossvalOptions, EvaluateOp
 
 
 def evaluate(options: EvaluateOptions, output: Output) -> None:
-    """Score a model on held-out ratings, beside the simple baselines.
+    """Score a model on held-out data, beside the strongest baselines.
 
-    --test is read with the flags that `prepare` had, unless others are given.
+    Each baseline is chosen on validation, and fitted once for a split. The verdict is unclear
+    where the 95% interval of the difference includes 0. --test is read with the flags that
+    `prepare` had, unless others are given.
+
+    \b
+    Predicted ratings, where lower is better:
+      rmse, mse, mae  the root mean squared, mean squared and mean error
+      like_error      the share put on the wrong side of the scale's middle
+    \b
+    Lists of N items, against what each user liked, where higher is better:
+      ndcg@N          1 if those lead the list, less the lower they stand
+      recall@N        the share of them that is listed
+      precision@N     the share of the list that is among them
+      map@N, mrr@N    the mean precision at each hit; 1 / the first hit's rank
+      hit_rate@N      the share of users with any hit
+    \b
+    Lists too, where neither way is better:
+      coverage@N      the share of the items that are on some list
+      novelty@N       how little known the listed items are, in bits
 
     \b
     Examples:
@@ -35,21 +53,20 @@ def evaluate(options: EvaluateOptions, output: Output) -> None:
 
 def tables(document: Row) -> Iterator[Any]:
     """The metrics, and their paired differences if there are any."""
-    from rbmrec_cli.evaluation.metrics import as_loss
-    from rbmrec_cli.jobs.evaluate import ALWAYS_LIKE
+    from rbmrec_cli.jobs.evaluate import ALWAYS_LIKE, verdict
 
-    metrics, rows = document["metrics"], []
+    metrics, rows = {n: it for n, it in document["metrics"].items() if it is not None}, []
     for name, value in metrics.items():
-        if value is not None:
-            best = document["baselines"].get(name, {})
-            own = {"metric": name, "model": value, "95% interval": _span(document, name, "")}
-            rows.append(own | {"baseline": best.get("value"), "which": best.get("name")})
-            if name == "like_error" and "sampled_loss" in metrics and best["name"] != ALWAYS_LIKE:
-                always = {"baseline": document["always_like"][name], "which": ALWAYS_LIKE}
-                rows.append(dict.fromkeys(own, "") | always)
+        best = document["baselines"].get(name, {})
+        own = {"metric": name, "model": value, "95% interval": _span(document, name, "")}
+        own |= {"baseline": best.get("value"), "which": best.get("name")}
+        rows.append(own | {"model is": best.get("verdict")})
+        if name == "like_error" and "sampled_loss" in metrics:
+            always = {"baseline": document["always_like"][name], "which": ALWAYS_LIKE}
+            rows.append(dict.fromkeys(rows[-1], "") | always)
     part = "later interactions" if document["split"] == "later" else f"the {document['split']} part"
-    title = "{model} on {part} of {data}: {ratings:,} ratings".format(part=part, **document)
-    yield terminal.table(rows, title=title)
+    title = "{model} on {part} of {data}: {ratings:,} held out".format(part=part, **document)
+    yield terminal.table(rows, title=title, legend=f"{terminal.better(metrics)} See --help.")
     if against := document.get("against"):
         rows = [
             {
@@ -57,12 +74,13 @@ def tables(document: Row) -> Iterator[Any]:
                 "other": against["metrics"][name],
                 "difference": f"{difference:+.4f}",
                 "95% interval": _span(against, name, "+"),
-                "verdict": "better" if max(ends) < 0 else "worse" if min(ends) > 0 else "unclear",
+                "model is": verdict(name, against["intervals"][name]),
             }
             for name, difference in against["differences"].items()
-            for ends in [[as_loss(name, end) for end in against["intervals"][name]]]
         ]
-        yield terminal.table(rows, title=f"{document['model']} against {against['model']}")
+        legend = "difference: the model's less the other's. Unclear: its interval includes 0."
+        title = f"{document['model']} against {against['model']}"
+        yield terminal.table(rows, title=title, legend=legend)
 
 
 def _breakdowns(document: Row) -> Iterator[Any]:
@@ -78,7 +96,9 @@ def _breakdowns(document: Row) -> Iterator[Any]:
         ]
         columns = [name for name in shown if any(row.get(name) is not None for row in rows)]
         if len(rows) > 1:
-            yield terminal.table(rows, [span, size, *columns], title)
+            legend = terminal.better(name for name in columns if name != shown[-1])
+            legend += " list_share: of all places." * (shown[-1] in columns)
+            yield terminal.table(rows, [span, size, *columns], title, legend)
 
 
 def _span(result: Row, metric: str, sign: str) -> str | None:
@@ -89,12 +109,14 @@ def _span(result: Row, metric: str, sign: str) -> str | None:
 def baseline(options: BaselineOptions, plot: Plot, output: Output) -> None:
     """Score simpler methods by the evaluator that `eval` uses.
 
-    Where no METHOD is named, the default model is scored beside them.
+    Where no METHOD is named, the default model is scored beside them. They learn from the same
+    interactions as the models, and their scores are cached.
 
     \b
     Examples:
       rbmrec baseline
-      rbmrec baseline bias ease mf --factors 1,3,5 --model best --plot scores.png
+      rbmrec baseline bias mf --factors 1,3,5 --model best
+      rbmrec baseline --model best --model classic --plot scores.png
     """
     from rbmrec_cli.jobs import baseline as job
 
@@ -110,8 +132,11 @@ def _comparison_table(document: Row) -> Any:
         {"method": result["name"], **result["metrics"], "seconds": f"{result['seconds']:.1f}"}
         for result in document["results"]
     ]
-    columns = ["method", *_headline_metrics(document["top"], rows), "seconds"]
-    return terminal.table(rows, columns, "The {split} part of {data}".format(**document))
+    shown, title = _headline_metrics(document["top"], rows), "The {split} part of {data}"
+    if document["split"] == "test" and not document["baselines_learnt_validation"]:
+        title += ", by weights that have not learnt validation"
+    columns, legend = ["method", *shown, "seconds"], terminal.better(shown)
+    return terminal.table(rows, columns, title.format(**document), legend)
 
 
 def crossval(options: CrossvalOptions, output: Output) -> None:
@@ -137,7 +162,8 @@ def _folds_table(document: Row) -> Any:
     ]
     runs = len(document["folds"]) // len(summary)
     kind = "rolling windows" if document["method"] == "rolling" else "folds"
-    return terminal.table(rows, title=f"{document['data']}: mean ± sd over {runs} {kind}")
+    title = f"{document['data']}: mean ± sd over {runs} {kind}"
+    return terminal.table(rows, title=title, legend=terminal.better(shown))
 
 
 def _spread(mean: float | None, sd: float | None) -> str | None:

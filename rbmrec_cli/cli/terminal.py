@@ -89,8 +89,13 @@ def cell(value: Any) -> str:
     return f"{value:,}" if isinstance(value, int) else printable(str(value))
 
 
-def table(rows: Iterable[Row], columns: Sequence[str] | None = None, title: str = "") -> "Table":
-    """A table in which figures align right and stay whole, and other text folds to fit."""
+def table(
+    rows: Iterable[Row], columns: Sequence[str] | None = None, title: str = "", legend: str = ""
+) -> "Table":
+    """A table in which figures align right and stay whole, and other text folds to fit.
+
+    The `legend` is one line below it, which says how to read it.
+    """
     from rich import box
     from rich.table import Table
     from rich.text import Text
@@ -101,6 +106,8 @@ def table(rows: Iterable[Row], columns: Sequence[str] | None = None, title: str 
     result = Table(
         title=Text(printable(title), "bold") if title else None,
         title_justify="left",
+        caption=Text(printable(legend), "dim", overflow="ignore", no_wrap=True) if legend else None,
+        caption_justify="left",
         min_width=len(title) or None,
         box=box.SIMPLE_HEAD,
         show_edge=False,
@@ -121,9 +128,27 @@ def table(rows: Iterable[Row], columns: Sequence[str] | None = None, title: str 
     return result
 
 
-def facts(pairs: Row, title: str = "") -> "Table":
+def better(metrics: Iterable[str]) -> str:
+    """A legend that says which way some metrics are better. Of many it names the first and last."""
+    from rbmrec_cli.evaluation.metrics import as_loss, is_judged
+
+    ways: dict[str, list[str]] = {"lower": [], "higher": []}
+    for name in filter(is_judged, dict.fromkeys(it.partition("@")[0] for it in metrics)):
+        ways["lower" if as_loss(name, 1) > 0 else "higher"].append(name)
+    said = [
+        f"{way} for " + (f"{names[0]} to {names[-1]}" if len(names) > 2 else " and ".join(names))
+        for way, names in ways.items()
+        if names
+    ]
+    return (
+        (", ".join(said).replace(" for ", " is better for ", 1) + ".").capitalize() if said else ""
+    )
+
+
+def facts(pairs: Row, title: str = "", legend: str = "") -> "Table":
     """A table of names and their values."""
-    result = table([{"name": name, "value": value} for name, value in pairs.items()], title=title)
+    rows = [{"name": name, "value": value} for name, value in pairs.items()]
+    result = table(rows, title=title, legend=legend)
     result.show_header = False
     return result
 

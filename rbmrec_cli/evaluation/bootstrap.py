@@ -1,44 +1,43 @@
 """95% intervals, by drawing users with replacement."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from rbmrec_cli.data.csr import Array
 from rbmrec_cli.evaluation.evaluator import Scores
-from rbmrec_cli.evaluation.metrics import PerUser
 
 Interval = list[float]
+Draws = dict[str, Array]  # each metric's value in each draw of the users
 _DRAWS = 1000
 _UNITS = 20_000  # more users than this are drawn in groups, which leaves the spread as it is
+_DRAWS_AT_ONCE = 50
 
 
-def intervals(scores: Scores) -> dict[str, Interval]:
-    names = [name for name in scores.per_user if scores.metrics[name] is not None]
-    draws = _resampled([scores.per_user[name] for name in names])
-    return {name: _middle(values) for name, values in zip(names, draws, strict=True)}
-
-
-def differences(ours: Scores, theirs: Scores) -> dict[str, Interval]:
-    """Intervals of ours − theirs. Each draw takes the same users on both sides."""
-    names = [n for n in ours.per_user if None not in (ours.metrics[n], theirs.metrics.get(n))]
-    draws = _resampled([scores.per_user[name] for name in names for scores in (ours, theirs)])
-    return {name: _middle(draws[2 * n] - draws[2 * n + 1]) for n, name in enumerate(names)}
-
-
-def _resampled(per_user: Sequence[PerUser]) -> list[Array]:
-    if not per_user:
-        return []
-    groups = np.arange(len(per_user[0].sums)) % _UNITS
-    terms = np.array([np.bincount(groups, part) for t in per_user for part in (t.sums, t.counts)])
+def draws(scores: Scores) -> Draws:
+    """Resample each metric that has a value. The same users always give the same draws."""
+    metrics = {name: it for name, it in scores.per_user.items() if scores.metrics[name] is not None}
+    if not metrics:
+        return {}
+    parts = [part for it in metrics.values() for part in (it.sums, it.counts)]
+    terms = np.array([np.bincount(np.arange(len(it)) % _UNITS, it) for it in parts])
     rng, size = np.random.default_rng(0), terms.shape[1]
-    picks = (np.bincount(rng.integers(size, size=size), minlength=size) for _ in range(_DRAWS))
-    totals = np.array([terms @ times for times in picks]).T
-    return [
-        (sums[counts > 0] / counts[counts > 0]) ** metric.power
-        for metric, sums, counts in zip(per_user, totals[0::2], totals[1::2], strict=True)
-    ]
+    totals = np.hstack([terms @ _times_drawn(rng, size).T for _ in range(_DRAWS // _DRAWS_AT_ONCE)])
+    return {
+        name: (sums / np.where(counts > 0, counts, np.nan)) ** metrics[name].power
+        for name, sums, counts in zip(metrics, totals[0::2], totals[1::2], strict=True)
+    }
 
 
-def _middle(values: Array) -> Interval:
-    return np.percentile(values, [2.5, 97.5]).tolist()
+def intervals(drawn: Draws) -> dict[str, Interval]:
+    return {name: np.nanpercentile(it, [2.5, 97.5]).tolist() for name, it in drawn.items()}
+
+
+def differences(ours: Draws, theirs: Draws) -> dict[str, Interval]:
+    """Intervals of ours − theirs. Each draw takes the same users on both sides."""
+    return intervals({name: it - theirs[name] for name, it in ours.items() if name in theirs})
+
+
+def _times_drawn(rng: np.random.Generator, size: int) -> Array:
+    """Return how often each unit is taken in each of some draws, as (draws, size)."""
+    picks = rng.integers(size, size=(_DRAWS_AT_ONCE, size))
+    picks += size * np.arange(_DRAWS_AT_ONCE)[:, None]
+    return np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape).astype(float)

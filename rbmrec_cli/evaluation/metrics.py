@@ -39,6 +39,11 @@ def default_metric(results: Iterable[Mapping[str, float | None]]) -> str:
     return "rmse" if any(own["rmse"] is not None for own in results) else "ndcg@10"
 
 
+def is_judged(metric: str) -> bool:
+    """Whether one value is better than another. A random list has the most coverage and novelty."""
+    return not metric.startswith(("coverage", "novelty"))
+
+
 def as_loss(metric: str, value: float | None) -> float:
     """A key that sorts the best value first, and a missing one last."""
     if value is None:

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rbmrec_cli.baselines import methods
-from rbmrec_cli.baselines.fitting import FitOptions
 from rbmrec_cli.data.csr import Array
 from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.errors import Note, Progress, RbmrecError, no_progress
@@ -19,6 +18,7 @@ from rbmrec_cli.jobs.datasets import open_dataset
 from rbmrec_cli.jobs.holdout import Holdout
 from rbmrec_cli.jobs.later import split_by
 from rbmrec_cli.jobs.options import CrossvalOptions, ListMetricOptions
+from rbmrec_cli.jobs.rivals import Rivals
 from rbmrec_cli.jobs.train import fit
 from rbmrec_cli.model.settings import Settings
 from rbmrec_cli.training.config import Config
@@ -132,13 +132,9 @@ def _scores(
     with compute.backend(note) as backend:
         model = fit(part.dataset, config, backend, name=MODEL)
         found = [(MODEL, part.run_model(model).scores.metrics)]
-    seed, include_rated = config.seed % 2**32, part.include_rated
-    options = FitOptions(seed=seed, device=backend.device, include_rated=include_rated)
+    rivals, seed = Rivals(part, model, backend.device), config.seed % 2**32
     with compute.limited():
-        fits = (
-            it for name in baselines for it in methods.fit(name, part.dataset, part.part, options)
-        )
-        return found + [(it.name, part.run(it.scorer).scores.metrics) for it in fits]
+        return found + [(name, rivals.result(name, seed=seed).metrics) for name in baselines]
 
 
 def _summary(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:

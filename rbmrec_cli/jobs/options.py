@@ -256,6 +256,10 @@ def _distinct(values: Sequence[Any]) -> tuple[Any, ...]:
     return tuple(dict.fromkeys(values))
 
 
+def _listed(value: Any) -> tuple[Any, ...]:
+    return _distinct(value if isinstance(value, list | tuple) else [value])
+
+
 class ListMetricOptions(Options):
     """How lists are scored."""
 
@@ -313,16 +317,22 @@ class BaselineOptions(HoldoutOptions, ComputeOptions, Noted, kw_only=False):
     data: Data = data_option()
     methods: Sequence[str] = option(
         (),
-        "constant, user-mean, item-mean, bias, popular, mf, autoencoder, ease, item-knn, trending, "
-        "transitions, favourites or content.",
+        "constant, user-mean, item-mean, bias, popular, als, mf, autoencoder, ease, ease-top, "
+        "item-knn, trending, transitions, favourites or content.",
         parse=_distinct,
-        shown="the quick ones",
+        shown="those that eval chooses among",
         argument=True,
         repeat=True,
         metavar="METHOD",
     )
     _: KW_ONLY
-    model: Model = option(None, "Add this model's row.", metavar="NAME|PATH")
+    model: "Model | Sequence[Model]" = option(
+        None,
+        "Add this model's row. Repeat it for more.",
+        parse=_listed,
+        metavar="NAME|PATH",
+        repeat=True,
+    )
     value: float | None = option(
         None, "Of constant.", metavar="STARS", shown="3.5 in 5, else the mean"
     )

@@ -1,5 +1,6 @@
 """Prepared datasets: their tensors, and the folder that holds them."""
 
+import shutil
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -184,6 +185,15 @@ class Datasets(Folder):
         sweep(self.root)
         header, tensors = dataset_header(dataset), dataset_tensors(dataset)
         write_file(self.path(dataset.name), self.kind, header, tensors)
+        shutil.rmtree(self.scores_folder(dataset.name), ignore_errors=True)
+
+    def remove(self, name: str) -> int:
+        shutil.rmtree(self.scores_folder(name), ignore_errors=True)
+        return super().remove(name)
+
+    def scores_folder(self, name: str) -> Path:
+        """Where the baselines' scores on a dataset are cached."""
+        return self.path(name).with_suffix(".baselines")
 
     def load(self, name: str) -> Dataset:
         file = self.open(name)

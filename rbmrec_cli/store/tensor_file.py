@@ -26,6 +26,7 @@ _REMEDIES = {
     "run": "start the run again",
     "update": "run the update again",
     "index": "delete it",
+    "scores": "delete it",
 }
 
 

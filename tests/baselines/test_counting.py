@@ -48,9 +48,7 @@ def shop(split):
 
 
 def scorer(name, dataset, include_rated=False):
-    return next(
-        methods.fit(name, dataset, Part.TEST, FitOptions(include_rated=include_rated))
-    ).scorer
+    return methods.fit(name, dataset, Part.TEST, FitOptions(include_rated=include_rated)).scorer
 
 
 def ndcg(name, split, include_rated=False):
@@ -83,7 +81,7 @@ def all_scores(scorer, users):
 def test_each_finds_what_was_planted_for_it(name, split, include_rated):
     lead = 1.3 if name == "content" else 2.5  # the few new items leave little room for a lead
     assert ndcg(name, split, include_rated) > lead * ndcg("popular", split, include_rated)
-    assert name in methods.quick(shop(split), include_rated=include_rated) or name == "item-knn"
+    assert name in methods.contenders(shop(split), include_rated=include_rated)
 
 
 @pytest.mark.parametrize("include_rated", [False, True])

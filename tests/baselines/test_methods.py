@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from rbmrec_cli.baselines import fitting
-from rbmrec_cli.baselines.methods import METHODS, FitOptions, fit, quick, simple
+from rbmrec_cli.baselines.methods import METHODS, FitOptions, contenders, fit, simple
 from rbmrec_cli.baselines.simple import Constant
 from rbmrec_cli.data.build import dataset_of
 from rbmrec_cli.data.catalogue import Catalogue
@@ -27,14 +27,13 @@ def dataset():
 
 
 def fitted(method, dataset, part=Part.TEST, **options):
-    (row,) = fit(method, dataset, part, FitOptions(**options))
-    return row
+    return fit(method, dataset, part, FitOptions(**options))
 
 
 def is_plausible(method, found):
     """On `dataset` a constant has an RMSE of up to 0.94, and a random order an nDCG near 0.13."""
     if found["rmse"] is not None:
-        return 0.8 < found["rmse"] < (0.87 if method in ("bias", "mf") else 0.96)
+        return 0.75 < found["rmse"] < (0.87 if method in ("bias", "als", "mf") else 0.96)
     return found["ndcg@10"] > (0.16 if method == "transitions" else 0.27)
 
 
@@ -58,9 +57,8 @@ def test_the_constant_suits_the_scale_unless_it_is_given(dataset):
     assert fitted("constant", tens).settings == {"value": pytest.approx(2 * stars.mean())}
 
 
-def test_each_number_of_factors_has_a_row(dataset):
-    rows = list(fit("mf", dataset, Part.VALID, FitOptions(factors=(1, 3), epochs=1)))
-    assert [(row.name, row.scorer.items.shape[1]) for row in rows] == [("mf-1", 1), ("mf-3", 3)]
+def test_mf_has_the_factors_asked_for(dataset):
+    assert fitted("mf", dataset, Part.VALID, factors=3, epochs=1).scorer.items.shape[1] == 3
 
 
 @pytest.mark.parametrize("method", ["mf", "autoencoder"])
@@ -120,7 +118,7 @@ def test_the_baselines_hold_on_any_scale(levels):
 
 def test_implicit_data_has_the_rankers_only():
     clicks = dataset_of("clicks", *synthetic(100, 50, 1500, stars=False))
-    assert (simple(clicks), quick(clicks)) == (["popular"], ["popular", "ease"])
+    assert (simple(clicks), contenders(clicks)) == (["popular"], ["popular", "item-knn", "ease"])
     with pytest.raises(RbmrecError, match="Use popular or ease"):
         fit("mf", clicks, Part.TEST, FitOptions())
 

@@ -23,7 +23,7 @@ def log():
 
 
 def bias_rmse(fold):
-    bias = next(methods.fit("bias", fold, Part.TEST, methods.FitOptions())).scorer
+    bias = methods.fit("bias", fold, Part.TEST, methods.FitOptions()).scorer
     return Evaluator.of(fold, Part.TEST).evaluate(bias).metrics["rmse"]
 
 

@@ -21,13 +21,13 @@ def test_eval_binds_the_model_to_the_ratings_before_the_split(cli, trained, club
     assert evaluator.evaluate(stored.scorer).metrics["rmse"] != pytest.approx(honest["rmse"])
 
 
-def test_eval_shows_intervals_and_the_best_simple_baseline(cli, trained):
+def test_eval_shows_intervals_and_the_strongest_baseline(cli, trained):
     report = cli.json("eval", "--top", 5)
     for name in ("rmse", "ndcg@5"):
         assert report["intervals"][name][0] < report["metrics"][name] < report["intervals"][name][1]
-    bias = cli.json("baseline", "bias")["results"][0]["metrics"]["rmse"]
-    assert report["baselines"]["rmse"] == {"name": "bias", "value": bias}
-    assert report["baselines"]["ndcg@5"]["name"] == "ease"
+    als = cli.json("baseline", "als")["results"][0]["metrics"]["rmse"]
+    assert report["baselines"]["rmse"].items() > {"name": "als", "value": als}.items()
+    assert report["baselines"]["ndcg@5"]["name"] in ("ease", "item-knn")
     assert "95% interval" in cli("eval").stdout
 
 
@@ -132,10 +132,10 @@ def test_a_model_of_another_set_is_refused(cli, trained, club):
     assert "not on club" in cli.error("baseline", "--data", "club", "--model", other)
 
 
-def test_bare_baseline_runs_the_quick_ones_and_the_current_model(cli, trained):
+def test_bare_baseline_runs_the_contenders_and_the_current_model(cli, trained):
     results = cli.json("baseline")["results"]
-    expected = ["constant", "user-mean", "item-mean", "bias", "popular", "ease", "first"]
-    assert [row["name"] for row in results] == expected
+    expected = ["constant", "user-mean", "item-mean", "bias", "popular", "als", "item-knn", "ease"]
+    assert [row["name"] for row in results] == [*expected, "first"]
     assert results[-1]["metrics"] == cli.json("eval")["metrics"]
 
 

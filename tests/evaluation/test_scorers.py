@@ -27,9 +27,10 @@ MODELS = {
 }
 # The others need dates, repeats or features: see tests/baselines/test_counting.py.
 BASELINES = [it for it in METHODS if it not in ("trending", "transitions", "favourites", "content")]
+BASELINES.remove("ease-top")  # which is `ease`, on so few items
 SCORERS = [*BASELINES, *MODELS]
 RATERS = [name for name in SCORERS if name not in ("popular", "ease", "item-knn", "rbm-choice")]
-RANKERS = [name for name in SCORERS if name not in ("constant", "user-mean")]
+RANKERS = [name for name in SCORERS if name not in ("constant", "user-mean", "als")]
 # Each scorer, and the simpler one that it must beat.
 RATES_BETTER = {
     "user-mean": "constant",
@@ -37,14 +38,16 @@ RATES_BETTER = {
     "bias": "item-mean",
     "rbm-binary": "constant",
     "rbm-softmax": "item-mean",
-    **dict.fromkeys(["mf", "autoencoder", "rbm", "rbm-fast", "rbm-users", "rbm-items"], "bias"),
+    **dict.fromkeys(
+        ["als", "mf", "autoencoder", "rbm", "rbm-fast", "rbm-users", "rbm-items"], "bias"
+    ),
 }
 CHOOSERS = ["ease", "item-knn", "rbm", "rbm-fast", "rbm-choice"]
 
 
 def build(name, dataset, epochs=None):
     if name in METHODS:
-        return next(fit(name, dataset, Part.TEST, FitOptions(epochs=epochs or 20))).scorer
+        return fit(name, dataset, Part.TEST, FitOptions(epochs=epochs or 20)).scorer
     config = replace(MODELS[name], epochs=epochs) if epochs else MODELS[name]
     return train(dataset, config).model.scorer(dataset, Part.TEST)
 

@@ -37,6 +37,7 @@ BREAKS = (  # patterns
     r"prepare --split default",  # it follows the data
     r"models prune --keep 1 --json \.removed\[\]",  # that was the default model
     r"^ (48|67|69): .*\.choice is gone",  # short dated histories no longer get that member
+    r"\.baselines\.(coverage|novelty)@",  # neither has a best
 )
 QUICK = "--hidden 8 --epochs 2"
 # In order, in one home. Those that end in --json or csv have their fields recorded.

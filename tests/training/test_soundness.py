@@ -37,9 +37,7 @@ def scores(dataset, scorer):
 
 
 def bias_scores(dataset):
-    return scores(
-        dataset, next(methods.fit("bias", dataset, Part.TEST, methods.FitOptions())).scorer
-    )
+    return scores(dataset, methods.fit("bias", dataset, Part.TEST, methods.FitOptions()).scorer)
 
 
 def test_a_sound_model_passes_untouched(club, model):

@@ -30,7 +30,7 @@ def weights(trained):
 
 def scores(dataset, model=None, method=None):
     if method:
-        scorer = next(methods.fit(method, dataset, Part.TEST, methods.FitOptions())).scorer
+        scorer = methods.fit(method, dataset, Part.TEST, methods.FitOptions()).scorer
     else:
         scorer = model.scorer(dataset, Part.TEST)
     return Evaluator.of(dataset, Part.TEST).evaluate(scorer).metrics
