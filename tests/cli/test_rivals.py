@@ -1,6 +1,5 @@
 """The baselines beside a model: which they are, what they learn from, and their cache."""
 
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -172,9 +171,9 @@ def test_the_cache_follows_update_forget_and_prepare(cli, home, tmp_path):
     seen = [check()]
     cli("update", file("more.csv", rows[1::2]))
     seen.append(check())
-    copy = shutil.copy(home / "models/first.safetensors", tmp_path)
+    loaded = rbmrec_cli.load("first")
     cli("forget", *(f"u{n}" for n in range(9)))
-    cli("eval", "--model", copy)  # which still holds them
+    rbmrec_cli.evaluate(loaded)  # which still holds them
     assert not cached(home)
     seen.append(check())
     cli("prepare", tmp_path / "log.csv", "--seed", 1, "--force")

@@ -183,8 +183,8 @@ def test_a_chain_of_updates_predicts_ratings_nearly_as_retraining_does(tastes):
         model = model.update(rows, force=True)
     afresh = rater_of(log)
     for some in (test[test.user < 90], test[test.user >= 90]):
-        retrained = rbmrec_cli.evaluate(afresh, test=some)
-        best, bias = retrained.metrics["rmse"], retrained.document["baselines"]["rmse"]["value"]
+        retrained = rbmrec_cli.evaluate(afresh, test=some, against="bias")
+        best, bias = retrained.metrics["rmse"], retrained.document["against"]["metrics"]["rmse"]
         assert bias - best > 0.15
         assert rbmrec_cli.evaluate(model, test=some).metrics["rmse"] < best + 0.25 * (bias - best)
     assert "most of this model's interactions" in notes[-1]
