@@ -12,6 +12,9 @@ from rbmrec_cli.model.units import Units
 
 Tensors = dict[str, Array]  # a member's weights, by name
 LONGEST_SHIFT = 3.0  # in one round: see `ChoiceCases`
+NOT_STARTED = (
+    2  # a persistent chain is kept as its hidden units: 0, 1, or this before its first step
+)
 EMPTY = 1e-6  # added to the next RBM's n, so that an empty history gives d = c
 
 
@@ -93,6 +96,7 @@ class Sgd:
     hidden_learning_rate: float  # for c, which does not decay
     momentum: float
     halving: float = math.inf  # epochs after which every learning rate has halved, on its way to 0
+    persistent: bool = False  # PCD: a row's chain starts where it last stopped, and not at the data
 
     def lr_factor(self, epochs_done: int) -> float:
         return 1 / (1 + epochs_done / self.halving)

@@ -37,6 +37,9 @@ class Settings(Options):
     k: int = option(
         1, "Gibbs steps in contrastive divergence.", min=1, max=_MOST_STEPS, metavar="K"
     )
+    method: Literal["cd", "pcd"] = option(
+        "cd", "Start each Gibbs chain at the data (cd), or where it last stopped (pcd)."
+    )
     k_schedule: Sequence[int] = option(
         (), "Values of k to take in turn, such as 1,3,5.", min=1, max=_MOST_STEPS
     )

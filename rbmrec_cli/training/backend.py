@@ -31,7 +31,7 @@ class Engine(Protocol):
         """A copy, in NumPy."""
 
     def velocity(self) -> Tensors | None:
-        """A copy of the momentum, if the rule has any."""
+        """A copy of what else it takes to go on: the momentum, and any persistent chains."""
 
 
 @dataclass(frozen=True)

@@ -52,6 +52,11 @@ def resolve(
     epochs are shared among the `final_passes`, each of which learns one more held-out part.
     """
     names, hidden, notes = _sized(config, observed)
+    if config.method == "pcd" and not any("method" in KINDS[name].reads for name in names):
+        raise RbmrecError(
+            f"--method pcd is for the rating and choice RBMs, and this run trains only "
+            f"{' and '.join(names)}. Leave it out, or add --members choice."
+        )
     train = observed.pairs
     if train.size < _TOO_FEW or train.size < 2 * train.n_rows:
         notes.append(

@@ -12,11 +12,20 @@ import torch
 import torch.distributed as dist
 
 from rbmrec_cli.data.csr import Array
-from rbmrec_cli.training.backend import Backend, T
+from rbmrec_cli.errors import UsageError
+from rbmrec_cli.model.problem import Cases, Rule, Sgd, Tensors
+from rbmrec_cli.training.backend import Backend, Engine, T
 
 
 @dataclass(frozen=True)
 class Processes(Backend):
+    def start(self, cases: Cases, rule: Rule, weights: Tensors, velocity: Tensors | None) -> Engine:
+        if isinstance(rule, Sgd) and rule.persistent:
+            raise UsageError(
+                "--method pcd keeps its chains in one process. Run it without torchrun."
+            )
+        return super().start(cases, rule, weights, velocity)
+
     def each(self, names: Iterable[str], task: Callable[[str], T]) -> dict[str, T]:
         """One after another, since every process must pool the same batch."""
         return {name: task(name) for name in names}

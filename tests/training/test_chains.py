@@ -1,6 +1,6 @@
 """Both engines, and the scorers' conditionals, against exact enumeration of a tiny RBM."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -113,7 +113,7 @@ class Tiny:
         w = np.einsum("v,vig,vh->igh", mass, self.x, p - self.centre)
         return np.concatenate([w.ravel(), np.tensordot(mass, self.hot, 1).ravel(), mass @ p])
 
-    def engine(self, backend, inclusion=1.0):
+    def engine(self, backend, inclusion=1.0, persistent=False, velocity=None):
         on = np.flatnonzero(self.start) if self.choice else self.columns
         starts, columns = np.arange(CHAINS + 1) * len(on), np.tile(on, CHAINS).astype("i4")
         rows = CsrMatrix(starts, columns, np.ones(len(columns), "f4"), COLUMNS)
@@ -129,11 +129,12 @@ class Tiny:
             )
         groups = self.psi.shape[2] + 1
         rule = Sgd(np.full(COLUMNS, 1 / CHAINS), np.ones(groups), np.zeros(groups), 1 / CHAINS, 0)
-        return backend.start(cases, rule, self.weights._asdict(), None)
+        rule = replace(rule, persistent=persistent)
+        return backend.start(cases, rule, self.weights._asdict(), velocity)
 
-    def statistics(self, backend, k):
+    def statistics(self, backend, k, engine=None):
         """The mean CD-k statistics, as one step of length 1 leaves them in the weights."""
-        engine = self.engine(backend)
+        engine = engine or self.engine(backend)
         for batch in engine.batches([np.arange(CHAINS)], key=7):
             engine.update(engine.chain(batch, k))
         moved = zip(Weights(**engine.weights()), self.weights, strict=True)
@@ -208,6 +209,19 @@ class TestEngines:
         exact = Tiny(kind, gain).expected_statistics(k)
         assert Tiny(kind, gain).statistics(backend, k) == pytest.approx(exact, abs=NOISE)
         assert abs(Tiny(kind).expected_statistics(k) - exact).max() > 2 * NOISE
+
+    def test_a_persistent_chain_goes_on_where_it_stopped(self, kind, backend):
+        """Its first visit is CD's, and it carries over to another engine, as on resuming."""
+        tiny = Tiny(kind)
+        engine = tiny.engine(backend, persistent=True)
+        for key in (1, 2):
+            engine.chain(next(engine.batches([np.arange(CHAINS)], key)), 2)
+            chains = engine.velocity()["chains"]
+            assert chains.mean(0) == pytest.approx(tiny.after(2 * key) @ tiny.hidden(), abs=NOISE)
+        resumed = tiny.engine(backend, persistent=True, velocity={"chains": chains})
+        exact = tiny.expected_statistics(5)
+        assert tiny.statistics(backend, 1, resumed) == pytest.approx(exact, abs=NOISE)
+        assert abs(tiny.expected_statistics(1) - exact).max() > NOISE
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

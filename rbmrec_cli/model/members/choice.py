@@ -31,7 +31,7 @@ _LONG_HISTORY = 30  # items
 
 class Choice(Ranker):
     name, similarity = "choice", 0.6
-    reads = ("choice_lr", "choice_weight_decay", "sampled_items")
+    reads = ("choice_lr", "choice_weight_decay", "sampled_items", "method")
     terms = ("repeats",)
 
     @classmethod
@@ -52,6 +52,7 @@ class Choice(Ranker):
         decays = [settings.choice_weight_decay, 0]
         chances = inclusion(rows.column_counts + 1.0, settings.sampled_items)
         rule = sgd.tuned_rule(rows, size, settings.choice_lr, _MOMENTUM, [1, 1], decays, chances)
+        rule = replace(rule, persistent=settings.method == "pcd")
         cases = ChoiceCases(rows, gain.of(rows.lengths), sgd.CENTRE, chances, _SHIFT_ROUNDS)
         b = observed.popularity[:, None]
         return sgd.problem(cases, rule, gain, b, settings.hidden, size, settings.average)

@@ -38,7 +38,7 @@ _READOUT_RIDGE = 0.5  # as a multiple of a hidden unit's mean sum of squares
 
 
 class RatingRbm(Rater, Ranker):
-    reads = ("lr", "weight_decay", "momentum", "units", "features")
+    reads = ("lr", "weight_decay", "momentum", "units", "features", "method")
 
     @classmethod
     def is_default(cls, observed: Observed) -> bool:
@@ -57,7 +57,12 @@ class RatingRbm(Rater, Ranker):
     @classmethod
     def problem(cls, observed: Observed, settings: Settings) -> Problem:
         problem = cls._problem(observed, settings)
-        return replace(problem, constants=problem.constants | {"ranks": cls.will_rank(settings)})
+        assert isinstance(problem.rule, Sgd)
+        return replace(
+            problem,
+            rule=replace(problem.rule, persistent=settings.method == "pcd"),
+            constants=problem.constants | {"ranks": cls.will_rank(settings)},
+        )
 
     @classmethod
     def _problem(cls, observed: Observed, settings: Settings) -> Problem:

@@ -48,6 +48,7 @@ def run_chains(
     sources: Array,
     factors: Array,
     ends: Array,  # out: (2B, H) p(h | v) − centre at the start and the end of each chain
+    resumed: Array,  # (B,) 1 where a persistent chain goes on, from the h at its end in `ends`
     errors: Array,  # out: (B,) Σ |v0 − vk|
     gains: Array,
     w: Array,  # (columns, H)
@@ -74,7 +75,8 @@ def run_chains(
         for step in range(k):
             for r in range(low, high):
                 branch = fork(fork(key, rows[r]), 3 * step)
-                draw_hidden(hidden, r - low, ends, 2 * r + min(step, 1), len(c), centre, branch)
+                source = 2 * r + min(step + resumed[r], 1)
+                draw_hidden(hidden, r - low, ends, source, len(c), centre, branch)
             dense_dots(cells, 0, w, active, hidden, 0)
             for r in range(low, high):
                 t, first, last = r - low, u64(indptr[rows[r]]), u64(indptr[rows[r] + 1])

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rbmrec_cli.data.csr import Array, offsets
-from rbmrec_cli.model.problem import ChoiceCases, RatingCases, Sgd, Tensors
+from rbmrec_cli.model.problem import NOT_STARTED, ChoiceCases, RatingCases, Sgd, Tensors
 from rbmrec_cli.model.rbm import Weights
 from rbmrec_cli.training.engines.numba import choice_chain, rating_chain
 from rbmrec_cli.training.engines.numba.jit import arrays_of, flat, padded_copy, shares, whole, zeros
@@ -41,7 +41,10 @@ class CpuEngine:
         self._hidden = len(weights.c)
         self._weights = Weights(padded_copy(weights.w), weights.b.copy(), weights.c.copy())
         still = weights.map(lambda array: np.broadcast_to(np.float32(0), array.shape))
-        velocity = Weights(**moving) if moving else still
+        moving = moving or {}
+        velocity = Weights(moving["w"], moving["b"], moving["c"]) if "w" in moving else still
+        shape = cases.rows.n_rows * rule.persistent, self._hidden
+        self._chains = np.full(shape, moving.get("chains", NOT_STARTED), np.uint8)
         w_velocity = padded_copy(velocity.w if rule.momentum else velocity.w[:0])
         self._velocity = Weights(w_velocity, velocity.b.copy(), velocity.c.copy())
         self._now = 0
@@ -62,10 +65,17 @@ class CpuEngine:
 
     def chain(self, rows: Array, k: int) -> Statistics:
         catch_up(self._now, rows, self._indptr, self._columns, *self._state())
+        ends, resumed = zeros(2 * len(rows), self._hidden), np.zeros(len(rows), np.int64)
+        last, centre = ends[1::2, : self._hidden], f32(self.cases.centre)
+        if self.rule.persistent:
+            last[:], resumed[:] = self._chains[rows] - centre, self._chains[rows, 0] != NOT_STARTED
         if isinstance(self.cases, RatingCases):
-            self._own = self._rating_chain(self.cases, rows, k)
+            self._own = self._rating_chain(self.cases, rows, ends, resumed, k)
         else:
-            self._own = self._choice_chain(self.cases, rows, k)
+            self._own = self._choice_chain(self.cases, rows, ends, resumed, k)
+        if self.rule.persistent:
+            rng = np.random.default_rng([int(self._key), *rows[:1], 1])
+            self._chains[rows] = rng.random(last.shape, f32) < last + centre
         return self._own
 
     def update(self, statistics: Statistics) -> None:
@@ -82,26 +92,30 @@ class CpuEngine:
         return self._unpadded(self._weights)
 
     def velocity(self) -> Tensors | None:
-        return self._unpadded(self._velocity) if self.rule.momentum else None
+        kept = self._unpadded(self._velocity) if self.rule.momentum else {}
+        return (kept | {"chains": self._chains.copy()} if self.rule.persistent else kept) or None
 
     def _unpadded(self, live: Weights) -> Tensors:
         return {"w": live.w[:, :, : self._hidden].copy(), "b": live.b.copy(), "c": live.c.copy()}
 
-    def _rating_chain(self, cases: RatingCases, rows: Array, k: int) -> Statistics:
+    def _rating_chain(
+        self, cases: RatingCases, rows: Array, ends: Array, resumed: Array, k: int
+    ) -> Statistics:
         (w, b, c), units, lengths = self._weights, cases.units, cases.rows.lengths[rows]
         starts, count = offsets(lengths), 2 * lengths.sum()
         columns, sources, levels = np.empty(count, u32), np.empty(count, u32), np.empty(count, "u1")
         factors, errors = np.empty((count, w.shape[1]), f32), np.empty(len(rows))
-        ends = zeros(2 * len(rows), self._hidden)
         rating_chain.run_chains(
             shares(starts), rows, starts, whole(int(lengths.max(initial=0))), self._indptr,
             self._columns, cases.priors, cases.levels, columns, sources, levels, factors, ends,
-            errors, cases.points, cases.gains, flat(w), b, c, units.phi, units.psi,
+            resumed, errors, cases.points, cases.gains, flat(w), b, c, units.phi, units.psi,
             units.log_prior, f32(cases.centre), k, self._key,
         )  # fmt: skip
         return Statistics(ends, columns, sources, levels, factors, errors.sum(keepdims=True))
 
-    def _choice_chain(self, cases: ChoiceCases, rows: Array, k: int) -> Statistics:
+    def _choice_chain(
+        self, cases: ChoiceCases, rows: Array, ends: Array, resumed: Array, k: int
+    ) -> Statistics:
         (w, b, c), starts = self._weights, offsets(cases.rows.lengths[rows])
         dice = np.random.default_rng([int(self._key), *rows[:1]]).random(len(b), f32)
         active = np.flatnonzero(dice < cases.inclusion).astype(u32)
@@ -113,10 +127,10 @@ class CpuEngine:
         room = bounds * (len(active) + 1) + 2 * starts[bounds]  # for all that could turn on
         columns, sources = np.empty(room[-1], u32), np.empty(room[-1], u32)
         factors, cursors = np.empty((room[-1], 1), f32), room[:-1].copy()
-        ends, errors = zeros(2 * len(rows), self._hidden), np.empty(len(rows))
+        errors = np.empty(len(rows))
         choice_chain.run_chains(
             bounds, rows, self._indptr, self._columns, self._values, active, self._places, sampled,
-            cases.inclusion, cursors, columns, sources, factors, ends, errors, cases.gains,
+            cases.inclusion, cursors, columns, sources, factors, ends, resumed, errors, cases.gains,
             flat(w), b, c, f32(cases.centre), cases.shift_rounds, k, self._key,
         )  # fmt: skip
         columns, sources, factors = (

@@ -39,6 +39,7 @@ def run_chains(
     levels: Array,
     factors: Array,
     ends: Array,  # out: (2B, H) p(h | v) − centre at the start and the end of each chain
+    resumed: Array,  # (B,) 1 where a persistent chain goes on, from the h at its end in `ends`
     errors: Array,  # out: (B,) Σ |v0 − vk|, with each level standing at ...
     points: Array,  # ... one of these
     gains: Array,
@@ -82,7 +83,8 @@ def run_chains(
 
         for step in range(k):
             hidden_key, step_key = fork(row_key, 2 * step), fork(row_key, 2 * step + 1)
-            draw_hidden(state, 1, ends, 2 * r + min(step, 1), len(c), centre, hidden_key)
+            source = 2 * r + min(step + resumed[r], 1)
+            draw_hidden(state, 1, ends, source, len(c), centre, hidden_key)
             for low in range(0, np.int64(n), _BLOCK):
                 size, start = min(u64(_BLOCK), n - u64(low)), last + u64(low)
                 for f in range(features):

@@ -1,4 +1,4 @@
-"""CD-k for the rating and choice RBMs in PyTorch: the definition that the CPU kernels must match.
+"""CD-k and PCD for the rating and choice RBMs: the definition that the CPU kernels must match.
 
 A batch is a dense block of its B rows and the M columns that it touches, so each pass is one
 matrix product.
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from rbmrec_cli.data.csr import Array
-from rbmrec_cli.model.problem import ChoiceCases, RatingCases, Sgd, Tensors
+from rbmrec_cli.model.problem import NOT_STARTED, ChoiceCases, RatingCases, Sgd, Tensors
 from rbmrec_cli.training.engines.torch.device import Statistics, unpadded
 from rbmrec_cli.training.engines.torch.steps import Batch, SteppedEngine
 from rbmrec_cli.training.engines.torch.visibles import ChoiceVisibles, RatingVisibles
@@ -40,6 +40,9 @@ class TorchEngine(SteppedEngine):
             for name, it in self.live.items()
             if rule.momentum
         }
+        shape = cases.rows.n_rows * rule.persistent, len(weights["c"])
+        chains = np.full(shape, (velocity or {}).get("chains", NOT_STARTED), np.uint8)
+        self.chains = {"chains": self.padded(chains)} if rule.persistent else {}
         self.first_rates = self.padded(rule.learning_rates[:, None] * rule.lr_scale).float()
         self.decay = self.put(rule.decay).float()
         # This epoch's: the learning rates, those times the decay, and the rate of c.
@@ -64,10 +67,14 @@ class TorchEngine(SteppedEngine):
         vk = layer.data
         psi0 = psik = layer.psi(vk)
         p0 = pk = hidden(psi0)
+        if (chains := self.chains.get("chains")) is not None:  # PCD: go on from the last h
+            pk = torch.where(chains[block.rows] == NOT_STARTED, p0, chains[block.rows])
         for _ in range(k):
             vk = layer.sample(self.bernoulli(pk) - self.centre)
             psik = layer.psi(vk)
             pk = hidden(psik)
+        if chains is not None:
+            chains.index_put_((block.rows,), self.bernoulli(pk).byte())
 
         of_w = (psi0.T @ (p0 - self.centre)).addmm_(psik.T, pk - self.centre, alpha=-1)
         sums = {"w": of_w.view_as(w), "b": layer.counts_less(vk), "c": (p0 - pk).sum(0)}
@@ -92,4 +99,4 @@ class TorchEngine(SteppedEngine):
         return unpadded(self.live)
 
     def velocity(self) -> Tensors | None:
-        return unpadded(self.moving) or None
+        return unpadded(self.moving | self.chains) or None
