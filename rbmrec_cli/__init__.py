@@ -19,8 +19,10 @@ if TYPE_CHECKING:
         crossval,
         evaluate,
         export_split,
+        fetch,
         forget,
         load,
+        models,
         prepare,
         train,
     )
@@ -39,6 +41,7 @@ if TYPE_CHECKING:
         SearchResult,
         SourcedNeighbour,
     )
+    from rbmrec_cli.recommend.trained_rbm import TrainedRbm
     from rbmrec_cli.recommender import Recommender
 
 __version__ = "3.0.0.dev0"
@@ -58,12 +61,15 @@ __all__ = [
     "ResultList",
     "SearchResult",
     "SourcedNeighbour",
+    "TrainedRbm",
     "baseline",
     "crossval",
     "evaluate",
     "export_split",
+    "fetch",
     "forget",
     "load",
+    "models",
     "prepare",
     "train",
 ]
@@ -82,6 +88,7 @@ _MODULES = {  # of the classes. The functions are in `api`
     "ResultList": "recommend.results",
     "SearchResult": "recommend.results",
     "SourcedNeighbour": "recommend.results",
+    "TrainedRbm": "recommend.trained_rbm",
 }
 
 

@@ -4,23 +4,28 @@ Each checks its keywords, calls the job that the command calls, and prints nothi
 job when it is called, so that a program that only serves a model loads no pandas and no Numba.
 """
 
+from dataclasses import KW_ONLY
 from typing import TYPE_CHECKING, Any
 
 from rbmrec_cli.data.dataset import Dataset
+from rbmrec_cli.errors import RbmrecError
 from rbmrec_cli.jobs.datasets import open_dataset
-from rbmrec_cli.jobs.models import open_model
+from rbmrec_cli.jobs.models import list_models, open_model
 from rbmrec_cli.jobs.options import (
     BaselineOptions,
     CrossvalOptions,
     Data,
     EvaluateOptions,
+    FetchOptions,
     ForgetOptions,
+    ListModelsOptions,
     LoadOptions,
     ModelChoice,
     PrepareOptions,
     TrainOptions,
 )
-from rbmrec_cli.keywords import keywords, python_errors
+from rbmrec_cli.keywords import keywords, python_errors, reword
+from rbmrec_cli.options import option
 from rbmrec_cli.recommender import Recommender
 from rbmrec_cli.store.home import Home
 
@@ -30,6 +35,30 @@ if TYPE_CHECKING:
     from rbmrec_cli.jobs.baseline import Comparison
     from rbmrec_cli.jobs.crossval import CrossValidation
     from rbmrec_cli.jobs.evaluate import Evaluation
+
+
+class _Fetch(FetchOptions, kw_only=False):
+    name: str | None = option(None, "ml-100k, ml-1m or another MovieLens set.", flag=False)
+    _: KW_ONLY
+    origin: Any = option(None, "A mirror's URL, or an archive's path.", parse=str, flag=False)
+
+
+@keywords(_Fetch)
+def fetch(options: _Fetch) -> Dataset:
+    """Download and prepare a MovieLens set, unless it is stored, and make it the default."""
+    from rbmrec_cli.jobs import fetch as job
+
+    try:
+        return job.fetch(options)
+    except RbmrecError as error:
+        error.message = reword(error.message, {"--from": "origin"}, [options.origin])
+        raise
+
+
+@keywords(ListModelsOptions)
+def models(options: ListModelsOptions) -> list[dict[str, Any]]:
+    """List the registered models with their settings and validation scores, as `models` does."""
+    return list_models(options)
 
 
 @keywords(LoadOptions)

@@ -1,6 +1,7 @@
 """A trained model at work. Python, the commands and the server all call these methods."""
 
 from collections.abc import Iterable, Iterator
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -57,6 +58,7 @@ from rbmrec_cli.recommend.results import (
 )
 from rbmrec_cli.recommend.similar import is_unknown, nearest
 from rbmrec_cli.recommend.snapshot import Snapshot
+from rbmrec_cli.recommend.trained_rbm import TrainedRbm
 from rbmrec_cli.store.home import Home
 from rbmrec_cli.store.model_file import StoredModel, write_model
 from rbmrec_cli.store.present import as_at_present
@@ -117,6 +119,26 @@ class Recommender:
 
     def __repr__(self) -> str:
         return f"<Recommender {self.name!r} of {self._dataset!r}>"
+
+    @property
+    def metrics(self) -> dict[str, float | None]:
+        """Its scores on validation, as in the JSON of `train`."""
+        return dict(self.stored.summary["metrics"])
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """The settings that it was trained with, as in the JSON of `train`."""
+        return deepcopy(self.stored.config)
+
+    @property
+    def epochs(self) -> list[dict[str, Any]]:
+        """The losses and scores of each epoch, as in the JSON of `train`."""
+        return deepcopy(self.stored.curves["epochs"])
+
+    @python_errors()
+    def rbm(self, name: str | None = None) -> TrainedRbm:
+        """Return the RBM "users", "items" or "choice", or by default the model's first."""
+        return TrainedRbm(self.stored, name, self._lookup, self._histories)
 
     @method_keywords(RecommendOptions)
     def recommend(self, options: RecommendOptions) -> ResultList[Recommendation]:

@@ -44,9 +44,10 @@ def evaluate(options: EvaluateOptions, output: Output) -> None:
 
     document = job.evaluate(options, terminal.progress).document
     head = {name: document[name] for name in ("model", "data", "split", "metrics")}
+    head |= {"likelihood": document["likelihood"]} if options.likelihood else {}
     output.report(
         document,
-        lambda: [*tables(document), *_breakdowns(document)],
+        lambda: [*tables(document), *_breakdowns(document), *_likelihood(document)],
         None if output.kind == "jsonl" else [head],
     )
 
@@ -99,6 +100,20 @@ def _breakdowns(document: Row) -> Iterator[Any]:
             legend = terminal.better(name for name in columns if name != shown[-1])
             legend += " list_share: of all places." * (shown[-1] in columns)
             yield terminal.table(rows, [span, size, *columns], title, legend)
+
+
+def _likelihood(document: Row) -> Iterator[Any]:
+    if found := document.get("likelihood"):
+        names = "pseudo_log_likelihood", "free_energy_gap", "log_likelihood"
+        rows = [
+            {"rbm": rbm, **{name: own[name] for name in names}, "±": error and f"{error:.5f}"}
+            for rbm, own in found.items()
+            for error in [own["log_likelihood_error"]]
+        ]
+        columns = [name for name in rows[0] if any(row[name] is not None for row in rows)]
+        title = "Likelihood, in nats for each held-out interaction"
+        legend = "A higher likelihood is better. The gap grows as an RBM overfits."
+        yield terminal.table(rows, columns, title, legend=legend)
 
 
 def _span(result: Row, metric: str, sign: str) -> str | None:

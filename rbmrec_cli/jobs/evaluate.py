@@ -98,7 +98,8 @@ def evaluate(options: EvaluateOptions, progress: Progress = no_progress) -> Eval
             holdout.check_current(model)
         _check_against(against, model.dataset)
         part = Holdout.of(model.dataset, model, note=note, **options.given(HoldoutOptions))
-        return Evaluation(_judged(model, Rivals(part, model, progress=progress), against))
+        added = {"likelihood": part.likelihoods(model)} if options.likelihood else {}
+        return Evaluation(_judged(model, Rivals(part, model, progress=progress), against) | added)
 
 
 def scores_beside_baselines(model: StoredModel) -> list[dict[str, Any]]:
@@ -160,6 +161,8 @@ def _on_later(
         against = later.applied_to(against)
     part = Holdout.of(later.dataset, note=note, **options.given(HoldoutOptions))
     document = _judged(later.applied_to(model), Rivals(part, model, progress=progress), against)
+    if options.likelihood:
+        document["likelihood"] = part.likelihoods(later.applied_to(model))
     return Evaluation(document | {"split": "later", "left_out": later.left_out})
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.errors import Note, RbmrecError, ignore
 from rbmrec_cli.evaluation.evaluator import TOP, Evaluator, Predictions, Scores, sampled_loss
+from rbmrec_cli.evaluation.likelihood import Likelihood, likelihoods
 from rbmrec_cli.jobs.options import Model
 from rbmrec_cli.model.scorer import Scorer
 from rbmrec_cli.store.home import Home
@@ -92,6 +93,15 @@ class Holdout:
             metrics = scores.metrics | {"sampled_loss": loss.value()}
             scores = Scores(metrics, scores.per_user | {"sampled_loss": loss})
         return Scored(predictions, scores)
+
+    def likelihoods(self, model: StoredModel) -> dict[str, Likelihood]:
+        """Return how likely each of the model's RBMs finds this part."""
+        if _has_learnt(model, self.part):
+            raise RbmrecError(
+                f"{model.name} ended by learning from the validation part, so --likelihood would "
+                "flatter it there. Use --split test, or train with --final-epochs 0."
+            )
+        return likelihoods(model.scorer_before(self.part), self.dataset, self.part)
 
     def _earlier_predictions(self, model: StoredModel) -> Predictions:
         items, ratings = model.predictions.items, model.predictions.ratings  # `forget` drops both

@@ -292,6 +292,7 @@ class EvaluateOptions(
         None, "Score another tool's user,item,predicted_rating.", metavar="FILE"
     )
     lists: "Sources" = option(None, "Score another tool's user,rank,item.", metavar="FILE")
+    likelihood: bool = option(False, "Add how likely each RBM finds the held-out part.")
 
     @property
     def is_external(self) -> bool:
@@ -301,6 +302,8 @@ class EvaluateOptions(
     def validate(self) -> None:
         reading = self.given(LogOptions).keys()
         if self.is_external:
+            if self.likelihood:
+                raise UsageError("--likelihood is of a model's RBMs. Leave it out.")
             if self.model is not None or self.test is not None or reading - {"encoding"}:
                 raise UsageError(
                     "--predictions and --lists are scored on the split of --data. Leave out "

@@ -55,7 +55,7 @@ def resolve(
     if config.method == "pcd" and not any("method" in KINDS[name].reads for name in names):
         raise RbmrecError(
             f"--method pcd is for the rating and choice RBMs, and this run trains only "
-            f"{' and '.join(names)}. Leave it out, or add --members choice."
+            f"{' and '.join(names)}. Leave it out, or name the choice RBM in --members."
         )
     train = observed.pairs
     if train.size < _TOO_FEW or train.size < 2 * train.n_rows:

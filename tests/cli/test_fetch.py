@@ -12,6 +12,7 @@ from socketserver import BaseRequestHandler, TCPServer
 
 import pytest
 
+import rbmrec_cli
 from rbmrec_cli.readers import download
 
 
@@ -166,6 +167,13 @@ def test_an_archive_at_hand_needs_its_checksum(cli, home, server, tmp_path):
     assert cli.json("fetch", "ml-1m")["users"] == 20
     assert server.asked == []
     assert cli.json("fetch", "ml-1m", "--force")["users"] == 10
+
+
+def test_python_fetches_too(server, tmp_path):
+    (path := tmp_path / "mine.zip").write_bytes(archive(20))
+    with pytest.raises(rbmrec_cli.RbmrecError, match=r"`sha256`.* `origin` another copy"):
+        rbmrec_cli.fetch("ml-1m", origin=path)
+    assert len(rbmrec_cli.fetch("ml-1m").users) == 10 and server.asked == ["/first/ml-1m.zip"]
 
 
 def test_an_unusable_archive_replaces_nothing(cli, home, tmp_path):

@@ -19,7 +19,8 @@ RATING, NEXT = {"lr", "weight_decay"}, {"next_lr", "next_dropout", "next_batch_s
 
 
 def weights(model):
-    return np.concatenate([it.ravel() for _, it in sorted(model.members["next"].weights.items())])
+    (member,) = model.members.values()
+    return np.concatenate([it.ravel() for _, it in sorted(member.weights.items())])
 
 
 @pytest.fixture
@@ -49,12 +50,15 @@ def test_the_same_seed_gives_the_same_weights_on_any_number_of_threads(shop):
     assert np.array_equal(weights(first), weights(second)) and first.blend == second.blend
 
 
-def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(prepared, monkeypatch):
+@pytest.mark.parametrize(
+    "settings", [{}, {"method": "pcd", "members": "choice"}], ids=["cd", "pcd"]
+)
+def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(prepared, monkeypatch, settings):
     """A kill leaves the run's file as it last was, with no chance to tidy up."""
     monkeypatch.setattr(workflow, "_SAVE_SECONDS", 0)
     path, saved = Home().runs.path("long"), []
     whole = rbmrec_cli.train(
-        name="long", on_epoch=lambda _: saved.append(path.read_bytes()), **SMALL
+        name="long", on_epoch=lambda _: saved.append(path.read_bytes()), **SMALL | settings
     ).stored
     Home().models.remove("long")
     path.write_bytes(saved[0])
