@@ -10,7 +10,6 @@ import numpy as np
 
 from rbmrec_cli.data.csr import Array
 from rbmrec_cli.data.erasure import present_users
-from rbmrec_cli.data.texts import UNKNOWN
 from rbmrec_cli.errors import Note, RbmrecError, UsageError, ignore
 from rbmrec_cli.jobs.options import ModelChoice, UpdateOptions
 from rbmrec_cli.keywords import method_keywords, python_errors
@@ -43,6 +42,7 @@ from rbmrec_cli.recommend.options import (
     RecommendOptions,
     SearchOptions,
     TopOptions,
+    Unknown,
     UsersOptions,
     parse_boosts,
 )
@@ -56,7 +56,7 @@ from rbmrec_cli.recommend.results import (
     SearchResult,
     SourcedNeighbour,
 )
-from rbmrec_cli.recommend.similar import is_unknown, nearest
+from rbmrec_cli.recommend.similar import neighbours
 from rbmrec_cli.recommend.snapshot import Snapshot
 from rbmrec_cli.recommend.trained_rbm import TrainedRbm
 from rbmrec_cli.store.home import Home
@@ -157,6 +157,8 @@ class Recommender:
         if options.again and not is_described:
             raise UsageError("--again lists what someone has had before, so it needs --user.")
         snapshot, user = self._snapshot(options.before), self._user_id(options.user)
+        if session and cart:
+            self.check_items([*(it[0] for it in session), *cart], options.unknown)
         lister = self._lister(snapshot, options)
         person = self._histories.person(
             snapshot, user, exports, session, options.unknown, options.returned
@@ -228,8 +230,9 @@ class Recommender:
         session, exports = ratings_in(options.ratings), several(options.exports)
         if user is None and not (session or exports):
             raise UsageError("Say whose ratings to predict: give a user, or some ratings.")
+        self.check_items([*(it[0] for it in session), *(items := ids_in(options.items))])
         person, unmatched, *_ = self._histories.person(snapshot, user, exports, session, "error")
-        indices = self._item_indices(options.items)
+        indices = self._item_indices(items)
         predicted = predict(snapshot.scorer, person, np.zeros_like(indices), indices)
         ids = [self._catalogue.ids[index] for index in indices]
         return ResultList(Prediction, predicted.results([user] * len(ids), ids), unmatched)
@@ -293,6 +296,14 @@ class Recommender:
     def check_users(self, users: Ids) -> None:
         """Raise RbmrecError unless the model knows every one of `users`."""
         self._lookup.users(ids_in(users))
+
+    @python_errors()
+    def check_items(self, items: Ids, unknown: Unknown = "error") -> None:
+        """Raise one RbmrecError for all of `items` that name several items, or none.
+
+        With `unknown="fallback"`, those that name none pass.
+        """
+        self._lookup.each(ids_in(items), unknown, quiet=True)
 
     @python_errors()
     def read_export(
@@ -371,7 +382,7 @@ class Recommender:
     def _lister(self, snapshot: Snapshot, options: ListOptions) -> Lister:
         allowed, boosts = self._allowed(snapshot, options), self._boosts(options)
         least = options.filters.min_rating if options.filters else None
-        return Lister(snapshot.scorer, self._catalogue, options, allowed, least, boosts)
+        return Lister(snapshot.scorer, self._dataset, options, allowed, least, boosts)
 
     def _allowed(self, snapshot: Snapshot, options: TopOptions) -> Array:
         """The one mask that every list asks: the standing rule, the filters and `where`."""
@@ -389,38 +400,15 @@ class Recommender:
     def _neighbours(
         self, sources: Array, options: TopOptions
     ) -> Iterator[ResultList[SourcedNeighbour]]:
-        catalogue, snapshot = self._catalogue, self._snapshot(None)
+        snapshot = self._snapshot(None)
         allowed, boosts = self._allowed(snapshot, options), self._boosts(options)
-        if options.filters and (least := options.filters.min_rating) is not None:
-            pairs = np.full(len(catalogue), UNKNOWN), np.arange(len(catalogue))  # with no user
-            allowed = allowed & (
-                predict(snapshot.scorer, snapshot.everyone, *pairs).ratings >= least
-            )
-        others, unknown, reason = np.flatnonzero(allowed), is_unknown(self._dataset, sources), None
-        if unknown.any():
-            more = int(unknown.sum()) - 1
-            reason = (
-                f"{catalogue.ids[sources[unknown][0]]!r} has no interaction and shares no feature "
-                "with an item that has any, so nothing is known to be like it."
-                + f" The same holds for {more:,} more."
-                * (more > 0)
-            )
-            self._note(reason)
-
-        def block(rows: Array) -> ResultList[SourcedNeighbour]:
-            own = sources[rows][~unknown[rows]]
-            near = nearest(snapshot.scorer, catalogue, own, others, options, boosts)
-            found = ResultList(SourcedNeighbour, near)
-            found.reason = reason
-            return found
-
-        return map(block, blocks(len(sources), len(catalogue), options.offset + options.top))
+        return neighbours(snapshot, sources, allowed, boosts, options, self._note)
 
     def _user_id(self, user: Id | None) -> str | None:
         return None if user is None else self.user_id(user)
 
     def _item_indices(self, items: Any) -> Array:
-        return np.array([self._lookup.item(text) for text in ids_in(items)], np.int64)
+        return np.array(self._lookup.each(ids_in(items)), np.int64)
 
     def _check_predicts(
         self, advice: str = "Use `rbmrec recommend`, which can rank given items with --only."

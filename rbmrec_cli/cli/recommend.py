@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -93,10 +93,14 @@ def recommend(
       rbmrec recommend --user 42 --where 'year >= 1990' --boost '2:"Drama" in genres' --offset 10
       rbmrec recommend --all --out lists.parquet
     """
+    from rbmrec_cli.recommend.lookup import ids_in
+
     users, session, explain = list(dict.fromkeys(options.user)), _session(options), options.explain
     model = _open(choice, compute)
     given = options.given(UsersOptions)
-    given["filters"] = _with_files_read(filters, model, files)
+    named = [*(title for title, _ in session), *ids_in(options.cart)]
+    check = partial(model.check_items, named, options.unknown)
+    given["filters"] = _with_files_read(filters, model, files, check)
     if users or options.everyone:
         _note_test_part(model, options)
     blocks: Iterable[list[Recommendation]]
@@ -198,7 +202,7 @@ def similar(
       rbmrec similar --all --out neighbours.parquet
     """
     model = _open(choice, compute)
-    filters = _with_files_read(filters, model, files)
+    filters = _with_files_read(filters, model, files, partial(model.check_items, options.items))
     ids = [model.item_id(text) for text in options.items]
     head = {"model": model.name}
     if len(ids) == 1:
@@ -357,6 +361,7 @@ def _read(path: Path, files: FileOptions, columns: str | None) -> Iterator[tuple
 def _paired(model: "Recommender", users: list[str], items: list[str]) -> Iterator[tuple[str, str]]:
     """A lone user goes with every item, and a lone item with every user."""
     model.check_users(users)
+    model.check_items(items)
     count, items = max(len(users), len(items)), [model.item_id(text) for text in items]
     return zip(users * (count // len(users)), items * (count // len(items)), strict=True)
 
@@ -382,16 +387,22 @@ def _open(choice: ModelChoice, compute: ComputeOptions) -> "Recommender":
     return Recommender(stored, terminal.note, Home())
 
 
-def _with_files_read(filters: Filters, model: "Recommender", files: FileOptions) -> Filters:
-    """On the command line, any text in --only and --exclude may be a file."""
+def _with_files_read(
+    filters: Filters, model: "Recommender", files: FileOptions, check: Callable[[], None]
+) -> Filters:
+    """On the command line, any text in --only and --exclude may be a file.
+
+    `check` looks up the request's other titles, so that one error names all that are not found.
+    """
+    from rbmrec_cli.data.matching import all_at_once
 
     def items(paths: Any, wished: bool) -> list[str]:
-        return [
-            it for path in paths for it in model.read_items(path, wished=wished, **files.given())
-        ]
+        read = partial(model.read_items, wished=wished, **files.given())
+        return [it for found in all_at_once(partial(read, path) for path in paths) for it in found]
 
-    only = items(filters.only, wished=True) if filters.only else None
-    return replace(filters, only=only, exclude=items(filters.exclude, wished=False))
+    steps = check, partial(items, filters.only or (), True), partial(items, filters.exclude, False)
+    _, only, exclude = all_at_once(steps)
+    return replace(filters, only=only if filters.only else None, exclude=exclude or ())
 
 
 def _exports(options: Any, model: "Recommender", files: FileOptions) -> list[Any]:

@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from rbmrec_cli.data.search import LAST_LETTER, NUMERALS, WordIndex, plain
 from rbmrec_cli.data.texts import UNKNOWN
 from rbmrec_cli.errors import RbmrecError
 
+T = TypeVar("T")
 _LISTED = 10
 _ONE_TYPO_FROM, _TWO_TYPOS_FROM = 6, 12  # letters; shorter names are a typo away from too many
 _ARTICLES = "the|a|an|le|la|les|l|el|los|las|il|der|die|das"
@@ -54,6 +55,21 @@ class AmbiguousTitleError(RbmrecError):
     def __init__(self, message: str, candidates: list[int]) -> None:
         super().__init__(message)
         self.candidates = candidates
+
+
+def all_at_once(steps: Iterable[Callable[[], T]]) -> list[T]:
+    """Return the result of each step, or raise one error for all the titles that they miss."""
+    results, errors = [], {}
+    for step in steps:
+        try:
+            results.append(step())
+        except (NoSuchTitleError, AmbiguousTitleError) as error:
+            errors[error.message] = error
+    if len(errors) > 1:
+        raise NoSuchTitleError("\n".join(errors))
+    for only in errors.values():
+        raise only
+    return results
 
 
 class _Name(NamedTuple):
@@ -205,10 +221,14 @@ class TitleIndex:
         last = int(self._catalogue.years.max(initial=0))
         if year > last > 0:
             return f"The catalogue ends in {last}, so leave it out."
-        if items := self.words.search(title, _LISTED):
-            return f"If it is one of these, give that title or id:{self.listing(items)}"
+        if candidates := self.candidates(title):
+            return f"If it is one of these, give that title or id:{candidates}"
         ending = f" The catalogue ends in {last}." if last else ""
         return f"Check the spelling, or give its id.{ending}"
+
+    def candidates(self, text: str) -> str:
+        """A line for each title that a search for `text` finds."""
+        return self.listing(self.words.search(text, _LISTED))
 
     def listing(self, items: list[int]) -> str:
         lines = [f"{self._shown(item)}, id {self._catalogue.ids[item]}" for item in items[:_LISTED]]

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rbmrec_cli.data.catalogue import Catalogue
 from rbmrec_cli.data.csr import Array, offsets
+from rbmrec_cli.data.dataset import Dataset
+from rbmrec_cli.data.matching import readable
 from rbmrec_cli.model.cart import CartScorer
 from rbmrec_cli.model.lists import Lists
 from rbmrec_cli.model.model import ModelScorer
@@ -18,11 +19,11 @@ from rbmrec_cli.recommend.similar import likeness
 _REASONS = 3
 _WORTH_SAYING = 0.1  # in log odds: the least that a term must add to be named
 _PHRASES = {
-    "repeats": "taken {times} before",
-    "links": "often taken together with or soon after {source}",
-    "trend": "taken more than usual lately",
-    "lately": "taken by many lately",
-    "together": "often taken together with {source}",
+    "repeats": "{verb} {times} before",
+    "links": "often {verb} together with or soon after {source}",
+    "trend": "{verb} more than usual lately",
+    "lately": "{verb} by many lately",
+    "together": "often {verb} together with {source}",
     "features": "has features in common with {source}",
 }
 
@@ -81,7 +82,7 @@ def _without(user: Users, positions: Array) -> Users:
 @dataclass(frozen=True, eq=False)
 class Explainer:
     scorer: ModelScorer
-    catalogue: Catalogue
+    dataset: Dataset
     include_rated: bool
 
     def explain(self, group: Sequence[Users], items: Array) -> list[Explanation]:
@@ -99,13 +100,14 @@ class Explainer:
     ) -> list[tuple[Reason, ...]]:
         """An item that comes several times is one reason, with its last rating."""
         ratings: dict[int, float] = {}
+        catalogue = self.dataset.catalogue
         for history in (member.histories for member in group):
             ratings.update(zip(history.indices.tolist(), rounded(history.values), strict=True))
         sources, gains = _by_source(found, [it.total for it in found])
 
         def reason(item: int, gain: float) -> Reason:
             rating = None if np.isnan(ratings[item]) else ratings[item]
-            return Reason(self.catalogue.ids[item], self.catalogue.label(item), rating, gain)
+            return Reason(catalogue.ids[item], catalogue.label(item), rating, gain)
 
         best = np.argsort(-gains, axis=0, kind="stable")[:_REASONS]
         return [
@@ -136,9 +138,11 @@ class Explainer:
 
         def phrase(name: str, at: int) -> str:
             count = int(np.count_nonzero(chosen == items[at]))
-            source = self.catalogue.label(int(sources[name][at])) if name in sources else ""
+            source = self.dataset.catalogue.label(int(sources[name][at])) if name in sources else ""
             times = {1: "once", 2: "twice"}.get(count, f"{count:,} times")
-            return _PHRASES[name].format(times=times, source=source)
+            return _PHRASES[name].format(
+                verb=_verb(self.dataset), times=times, source=readable(source)
+            )
 
         def named(at: int) -> list[str]:
             strongest_first = sorted(gains, key=lambda name: -gains[name][at])
@@ -162,6 +166,14 @@ class Explainer:
         weight = self.scorer.model.blend.ranking_weights(include_rated=self.include_rated)[name]
         logits = self.scorer.logits(self.scorer.query(user), {name: weight})
         return float(np.average(logits.bias.ravel(), weights=np.exp(self.scorer.popularity)))
+
+
+def _verb(dataset: Dataset) -> str:
+    """What its users do to an item. Only a log of purchases has quantities and no other events."""
+    if dataset.scale:
+        return "rated"
+    is_sales = dataset.quantities is not None and dataset.ratings.weights is None
+    return "bought" if is_sales else "chosen"
 
 
 def _by_source(found: list[Effects], gains: list[Array]) -> tuple[list[int], Array]:

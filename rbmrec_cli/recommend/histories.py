@@ -138,9 +138,9 @@ class Histories:
         if isinstance(path, str) and path != "-" and not os.path.lexists(path):
             (item,) = self._lookup.items([path])
             if item == UNKNOWN:
-                raise RbmrecError(
+                raise NoSuchTitleError(
                     f"There is no file {path}, and no one item has that id or title. "
-                    "Check the path, or add the title's year."
+                    f"Check the path, or add the title's year.{self._lookup.titles.candidates(path)}"
                 )
             return [ItemId(self._dataset.catalogue.ids[item])]
         from rbmrec_cli.readers.sources import Bundle, read_ids
@@ -180,17 +180,13 @@ class Histories:
     def _session(self, session: Session, unknown: Unknown) -> tuple[AddedHistory, list[str]]:
         """The interactions whose items are known, and the names of the rest."""
         items, values, times, skipped, scale = [], [], [], [], self._dataset.scale
-        for text, stars, seconds in session:
+        indices = self._lookup.each([text for text, _, _ in session], unknown)
+        for (text, stars, seconds), item in zip(session, indices, strict=True):
             if not math.isnan(stars):
                 self.check_rating(stars, repr(text))
-            try:
-                item = self._lookup.item(text)
-            except NoSuchTitleError:
-                if unknown == "error":
-                    raise
+            if item == UNKNOWN:
                 skipped.append(text)
-                continue
-            if scale or not stars <= 0:
+            elif scale or not stars <= 0:
                 items.append(item)
                 values.append(stars if scale else math.nan)
                 times.append(seconds)

@@ -7,8 +7,8 @@ from itertools import islice
 
 import numpy as np
 
-from rbmrec_cli.data.catalogue import Catalogue
 from rbmrec_cli.data.csr import Array, CsrMatrix
+from rbmrec_cli.data.dataset import Dataset
 from rbmrec_cli.data.texts import UNKNOWN
 from rbmrec_cli.model.lists import NOTHING, Lists
 from rbmrec_cli.model.model import SHORTLIST, ModelScorer
@@ -30,7 +30,7 @@ _FULL_DIVERSITY = 0.8  # the weight of likeness at most. The rest keeps a list r
 @dataclass(frozen=True, eq=False)
 class Lister:
     scorer: ModelScorer
-    catalogue: Catalogue
+    dataset: Dataset
     options: ListOptions
     allowed: Array  # (items,) bool
     min_rating: float | None
@@ -40,7 +40,7 @@ class Lister:
         """Return a lister that leaves out the items with these ids too, such as dislikes."""
         if not items:
             return self
-        allowed, indices = self.allowed.copy(), self.catalogue.ids.find(items)
+        allowed, indices = self.allowed.copy(), self.dataset.catalogue.ids.find(items)
         allowed[indices[indices != UNKNOWN]] = False
         return replace(self, allowed=allowed)
 
@@ -147,7 +147,7 @@ class Lister:
         """The predicted rating of each listed pair, if the model predicts any."""
         if lists.ratings is not None:
             return lists.ratings[lists.filled]
-        predicted = self.scorer.predict(users, lists.pairs(len(self.catalogue)))
+        predicted = self.scorer.predict(users, lists.pairs(len(self.dataset.catalogue)))
         return predicted.ratings if predicted else None
 
     def _all_ratings(self, user: Users, among: Array) -> Array:
@@ -162,14 +162,14 @@ class Lister:
     def _explained(
         self, found: list[Recommendation], group: Sequence[Users], items: Array
     ) -> list[Recommendation]:
-        explainer = Explainer(self.scorer, self.catalogue, self._include_rated)
+        explainer = Explainer(self.scorer, self.dataset, self._include_rated)
         explained = zip(found, explainer.explain(group, items), strict=True)
         return [replace(it, because=because, why=why) for it, (because, why) in explained]
 
     def _described(
         self, lists: Lists, ratings: Array | None, ids: Sequence[str | None], bases: list[str]
     ) -> list[list[Recommendation]]:
-        filled, catalogue = lists.filled, self.catalogue
+        filled, catalogue = lists.filled, self.dataset.catalogue
         items, scores = lists.items[filled].tolist(), rounded(lists.scores[filled])
         stars = [None] * len(items) if ratings is None else rounded(ratings)
         names = {item: (catalogue.ids[item], catalogue.label(item)) for item in set(items)}

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -12,9 +12,10 @@ import numpy as np
 
 from rbmrec_cli.data.csr import Array
 from rbmrec_cli.data.dataset import Dataset
-from rbmrec_cli.data.matching import NoSuchTitleError, TitleIndex, readable
+from rbmrec_cli.data.matching import NoSuchTitleError, TitleIndex, all_at_once, readable
 from rbmrec_cli.data.texts import UNKNOWN
-from rbmrec_cli.errors import Note, RbmrecError, UsageError
+from rbmrec_cli.errors import Note, RbmrecError, UsageError, ignore
+from rbmrec_cli.recommend.options import Unknown
 from rbmrec_cli.recommend.results import SearchResult
 
 _HOW_TO_RATE = 'Give ratings as {"Heat": 4.5}, [("Heat", 4.5)], or ["Heat"] for what was seen.'
@@ -75,18 +76,40 @@ class Lookup:
 
     def item(self, text: str) -> int:
         """The index of the item with this id, or else with this title."""
+        return self.each([text])[0]
+
+    def each(
+        self, texts: Sequence[str], unknown: Unknown = "error", *, quiet: bool = False
+    ) -> list[int]:
+        """The index of each id or title. One error names all that fit several items, or none.
+
+        With the fall-back, one that fits none is UNKNOWN. `quiet` leaves out the notes.
+        """
+        indices = self._catalogue.ids.find(texts).tolist()
+        note = ignore if quiet else self._note
+
+        def resolved(text: str, index: int) -> int:
+            try:
+                return self._resolved(text, index, note)
+            except NoSuchTitleError:
+                if unknown == "error":
+                    raise
+                return UNKNOWN
+
+        return all_at_once(partial(resolved, *it) for it in zip(texts, indices, strict=True))
+
+    def _resolved(self, text: str, by_id: int, note: Note) -> int:
         catalogue = self._catalogue
-        index = int(catalogue.ids.find([text])[0])
         if isinstance(text, ItemId):
-            if index == UNKNOWN:
+            if by_id == UNKNOWN:
                 raise NoSuchTitleError(f"{self._model} knows no item with the id {text!r}.")
-            return index
-        if index != UNKNOWN:
-            text = catalogue.ids[index]
-        index, note = self.titles.resolve(text)
+            return by_id
+        if by_id != UNKNOWN:
+            text = catalogue.ids[by_id]
+        index, guess = self.titles.resolve(text)
         label = catalogue.label(index)
-        if note or text.strip() not in (label, readable(label), catalogue.ids[index]):
-            self._note(note or f'Took "{text}" as {label}.')
+        if guess or text.strip() not in (label, readable(label), catalogue.ids[index]):
+            note(guess or f'Took "{text}" as {label}.')
         return index
 
     def items(self, texts: Sequence[str]) -> Array:

@@ -8,10 +8,15 @@ import numpy as np
 from rbmrec_cli.data.catalogue import Catalogue
 from rbmrec_cli.data.csr import Array
 from rbmrec_cli.data.dataset import Dataset
+from rbmrec_cli.data.texts import UNKNOWN
+from rbmrec_cli.errors import Note
 from rbmrec_cli.model.lists import Lists
 from rbmrec_cli.model.model import ModelScorer
+from rbmrec_cli.model.scorer import blocks
 from rbmrec_cli.recommend.options import TopOptions
-from rbmrec_cli.recommend.results import SourcedNeighbour, rounded
+from rbmrec_cli.recommend.predictions import predict
+from rbmrec_cli.recommend.results import ResultList, SourcedNeighbour, rounded
+from rbmrec_cli.recommend.snapshot import Snapshot
 
 
 def likeness(scorer: ModelScorer, items: Array, others: Array) -> Array:
@@ -22,7 +27,39 @@ def likeness(scorer: ModelScorer, items: Array, others: Array) -> Array:
     return vectors[items] @ vectors[others].T
 
 
-def is_unknown(dataset: Dataset, items: Array) -> Array:
+def neighbours(
+    snapshot: Snapshot,
+    sources: Array,
+    allowed: Array,
+    boosts: Array | None,
+    options: TopOptions,
+    note: Note,
+) -> Iterator[ResultList[SourcedNeighbour]]:
+    """Return the `allowed` items most like each of `sources`, a block of those at a time."""
+    scorer, catalogue = snapshot.scorer, snapshot.dataset.catalogue
+    if options.filters and (least := options.filters.min_rating) is not None:
+        pairs = np.full(len(catalogue), UNKNOWN), np.arange(len(catalogue))  # with no user
+        allowed = allowed & (predict(scorer, snapshot.everyone, *pairs).ratings >= least)
+    others, unknown, reason = np.flatnonzero(allowed), _is_unknown(snapshot.dataset, sources), None
+    if count := int(unknown.sum()):
+        reason = (
+            f"{catalogue.ids[sources[unknown][0]]!r} has no interaction and shares no feature "
+            "with an item that has any, so nothing is known to be like it."
+        )
+        if count > 1:
+            reason += f" The same holds for {count - 1:,} more."
+        note(reason)
+
+    def block(rows: Array) -> ResultList[SourcedNeighbour]:
+        near = _nearest(scorer, catalogue, sources[rows][~unknown[rows]], others, options, boosts)
+        found = ResultList(SourcedNeighbour, near)
+        found.reason = reason
+        return found
+
+    return map(block, blocks(len(sources), len(catalogue), options.offset + options.top))
+
+
+def _is_unknown(dataset: Dataset, items: Array) -> Array:
     """Return a mask of the `items` that have no interaction, and share no feature with another."""
     features = dataset.catalogue.features
     return dataset.is_new[items] & (features is None or features.lengths[items] == 0)
@@ -35,13 +72,13 @@ def _boosted(cosines: Array, log_factors: Array) -> Array:
     return 2 * raised / (raised + (1 - shares)) - 1
 
 
-def nearest(
+def _nearest(
     scorer: ModelScorer,
     catalogue: Catalogue,
     sources: Array,
     others: Array,
     options: TopOptions,
-    boosts: Array | None = None,
+    boosts: Array | None,
 ) -> Iterator[SourcedNeighbour]:
     """For each of `sources` in turn, the best of `others` but itself."""
     if not (len(others) and len(sources)):

@@ -95,7 +95,7 @@ def test_a_carts_reasons_are_what_its_items_add_to_the_score(model):
     both, reason = score("k9-0", "k4-1"), score("k9-0", "k4-1").because[0]
     assert reason.item == "k4-1"
     assert reason.effect == pytest.approx(both.score - score("k9-0").score, abs=1e-3)
-    assert "often taken together with k4-1" in both.why
+    assert "often chosen together with k4-1" in both.why
     (shared,) = (it for it in score("k9-0", "k4-1", "k4-3").why if "features" in it)
     assert shared[-4:] in ("k4-1", "k4-3")
     assert not any("together" in it for it in score("k9-0").why)
@@ -185,7 +185,9 @@ def test_the_commands_give_the_same(cli, model, tmp_path):
     found = cli.json("audience", "k0-2", "k1-1", *named, "--top", 3, "--exclude-owners")
     own = model.audience(["k0-2", "k1-1"], top=3, exclude_owners=True)
     assert found["audience"] == [vars(it) for it in own]
-    assert "taken together with k3-0" in cli("recommend", *named, "--cart=k3-0", "--explain").stdout
+    assert (
+        "chosen together with k3-0" in cli("recommend", *named, "--cart=k3-0", "--explain").stdout
+    )
     assert "one person's" in cli.error("recommend", *named, "--all", "--cart=k3-0", code=2)
 
 

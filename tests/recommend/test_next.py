@@ -62,14 +62,14 @@ def test_explain_names_links_the_trend_and_repeats(cli, model, tmp_path):
     session = [f"--rate={item}" for item in ("snack3", "snack3", "snack3", "item25", "item5")]
     flags = "recommend", "--model", path, *session, "--explain", "--include-rated", "--top", 60
     rows = {row["item"]: row for row in cli.json(*flags)["recommendations"]}
-    assert rows["item6"]["why"][0] == "often taken together with or soon after item5"
-    assert rows["item26"]["why"][0] == "often taken together with or soon after item25"
+    assert rows["item6"]["why"][0] == "often chosen together with or soon after item5"
+    assert rows["item26"]["why"][0] == "often chosen together with or soon after item25"
     assert rows["item6"]["because"][0]["item"] == "item5"
-    assert "taken more than usual lately" in rows["fad"]["why"]
-    assert "taken 3 times before" in rows["snack3"]["why"]
+    assert "chosen more than usual lately" in rows["fad"]["why"]
+    assert "chosen 3 times before" in rows["snack3"]["why"]
     repeated = {item for item, row in rows.items() if "before" in " ".join(row["why"])}
     assert repeated <= {"snack3", "item25", "item5"}
-    assert "taken 3 times before" in cli(*flags, "--format", "csv").stdout
+    assert "chosen 3 times before" in cli(*flags, "--format", "csv").stdout
 
 
 def test_a_stranger_gets_what_is_taken_lately_whatever_the_split(orders, model):
@@ -77,7 +77,7 @@ def test_a_stranger_gets_what_is_taken_lately_whatever_the_split(orders, model):
     assert orders.groupby("item")["user"].nunique().rank(ascending=False)["fad"] > 30
     for each in (model, shuffled):
         (best,) = each.recommend(stranger=True, top=1, explain=True)
-        assert (best.item, best.basis, best.why) == ("fad", "popular", ("taken by many lately",))
+        assert (best.item, best.basis, best.why) == ("fad", "popular", ("chosen by many lately",))
         mixed = next(each.recommend_many(["x", 7, "y"], top=1, unknown="fallback"))
         assert [(it.user, it.item) for it in mixed[::2]] == [("x", "fad"), ("y", "fad")]
         assert mixed[1] == each.recommend(7, top=1)[0]
