@@ -168,6 +168,8 @@ class Recommender:
         if person.since is not None:
             scorer = CartScorer.of(snapshot.scorer, snapshot.orders, person.since)
             lister = lister.for_cart(scorer, person.cart)
+        elif person.is_new and not options.again:
+            lister = replace(lister, scorer=snapshot.for_new_users)
         found = lists_for(lister, snapshot, person.row, [user])
         return ResultList(Recommendation, found, person.unmatched)
 

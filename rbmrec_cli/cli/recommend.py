@@ -112,13 +112,14 @@ def recommend(
             given |= {"stranger": options.stranger, "cart": options.cart}
             found = model.recommend(users[0] if users else None, **given)
         blocks, unmatched, people = [found], found.unmatched, 1
+        has_why = any(it.why is not None for it in found)
     else:
-        blocks, unmatched = model.recommend_many(users or None, **given), []
+        blocks, unmatched, has_why = model.recommend_many(users or None, **given), [], False
         people = len(users or model.stored.dataset.users)
     basis = options.stranger or options.unknown == "fallback"
     columns = _COLUMNS | ({"basis": str} if basis else {}) | ({"because": list} if explain else {})
     has_counts = model.stored.model.terms or model.stored.model.cart or options.cart
-    if explain and (has_counts or model.stored.dataset.has_dates):
+    if explain and (has_counts or has_why or model.stored.dataset.has_dates):
         columns["why"] = list
     counted = _counting(
         blocks, people, "users", options, bar=options.everyone and not output.on_screen

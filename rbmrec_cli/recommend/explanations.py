@@ -13,6 +13,7 @@ from rbmrec_cli.model.cart import CartScorer
 from rbmrec_cli.model.lists import Lists
 from rbmrec_cli.model.model import ModelScorer
 from rbmrec_cli.model.scorer import Users
+from rbmrec_cli.recommend.calibration import CalibratedScorer
 from rbmrec_cli.recommend.results import Reason, rounded
 from rbmrec_cli.recommend.similar import likeness
 
@@ -25,6 +26,7 @@ _PHRASES = {
     "lately": "{verb} by many lately",
     "together": "often {verb} together with {source}",
     "features": "has features in common with {source}",
+    "taste": "fits a taste for {source}",
 }
 
 Explanation = tuple[tuple[Reason, ...], tuple[str, ...] | None]  # `because` and `why`
@@ -91,7 +93,8 @@ class Explainer:
             return []
         found = [effects(self.scorer, it, items, include_rated=self.include_rated) for it in group]
         because = self._reasons(group, found, len(items))
-        if not (self.scorer.model.terms or isinstance(self.scorer, CartScorer)):
+        is_raised = np.any(found[0].parts.get("taste", 0))
+        if not (self.scorer.model.terms or isinstance(self.scorer, CartScorer) or is_raised):
             return [(reasons, None) for reasons in because]
         return list(zip(because, self._phrases(group, found, items), strict=True))
 
@@ -138,11 +141,9 @@ class Explainer:
 
         def phrase(name: str, at: int) -> str:
             count = int(np.count_nonzero(chosen == items[at]))
-            source = self.dataset.catalogue.label(int(sources[name][at])) if name in sources else ""
+            source = sources[name][at] if name in sources else ""
             times = {1: "once", 2: "twice"}.get(count, f"{count:,} times")
-            return _PHRASES[name].format(
-                verb=_verb(self.dataset), times=times, source=readable(source)
-            )
+            return _PHRASES[name].format(verb=_verb(self.dataset), times=times, source=source)
 
         def named(at: int) -> list[str]:
             strongest_first = sorted(gains, key=lambda name: -gains[name][at])
@@ -152,17 +153,24 @@ class Explainer:
 
     def _sources(
         self, name: str, group: Sequence[Users], found: list[Effects], items: Array
-    ) -> Array:
-        """For each of `items`, the item of the history that a term owes most to."""
-        if isinstance(self.scorer, CartScorer):  # two of a cart's items can stand in for each other
-            return self.scorer.sources(group[0], items, name)
-        sources, gains = _by_source(found, [it.by_part[name] for it in found])
-        return np.array(sources)[gains.argmax(0)] if sources else items
+    ) -> list[str]:
+        """For each of `items`, the title in the history that a term owes most to, or the taste."""
+        scorer = self.scorer
+        if name == "taste" and isinstance(scorer, CalibratedScorer):
+            return scorer.taste_names(group[0], items, include_rated=self.include_rated)
+        if isinstance(scorer, CartScorer):  # two of a cart's items can stand in for each other
+            best = scorer.sources(group[0], items, name)
+        else:
+            sources, gains = _by_source(found, [it.by_part[name] for it in found])
+            best = np.array(sources)[gains.argmax(0)] if sources else items
+        return [readable(self.dataset.catalogue.label(it)) for it in best.tolist()]
 
     def _usual(self, user: Users, name: str) -> float:
         """What a term gives an item of the usual popularity, without the user's own history."""
         if isinstance(self.scorer, CartScorer):
             return self.scorer.usual(name)
+        if name == "taste":
+            return 0.0
         weight = self.scorer.model.blend.ranking_weights(include_rated=self.include_rated)[name]
         logits = self.scorer.logits(self.scorer.query(user), {name: weight})
         return float(np.average(logits.bias.ravel(), weights=np.exp(self.scorer.popularity)))

@@ -55,6 +55,7 @@ class Person(NamedTuple):
     unmatched: list[str]  # the names that were given, and are no item's
     since: float | None = None  # where the row ends in a cart or a visit: the time of its start
     cart: Array = _NOTHING.items
+    is_new: bool = False  # whether all of the row was given, and none is in the model's data
 
 
 class Histories:
@@ -88,7 +89,8 @@ class Histories:
         unmatched = [name for file in files for name in file.unmatched] + skipped
         row = person(snapshot, index, exported, given, returned)
         is_customer = index != UNKNOWN and not exports and snapshot.scorer.model.cart is not None
-        return Person(row, unmatched, _visit_start(snapshot, row, given) if is_customer else None)
+        since = _visit_start(snapshot, row, given) if is_customer else None
+        return Person(row, unmatched, since, is_new=index == UNKNOWN)
 
     def with_cart(self, who: Person, cart: Sequence[str], unknown: Unknown) -> Person:
         """Return the person with one more order, of the ids or titles in `cart`."""
@@ -140,7 +142,8 @@ class Histories:
             if item == UNKNOWN:
                 raise NoSuchTitleError(
                     f"There is no file {path}, and no one item has that id or title. "
-                    f"Check the path, or add the title's year.{self._lookup.titles.candidates(path)}"
+                    "Check the path, or add the title's year."
+                    + self._lookup.titles.candidates(path)
                 )
             return [ItemId(self._dataset.catalogue.ids[item])]
         from rbmrec_cli.readers.sources import Bundle, read_ids

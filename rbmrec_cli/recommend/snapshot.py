@@ -19,6 +19,8 @@ from rbmrec_cli.model.scorer import Users
 from rbmrec_cli.model.terms.base import RankingTerm
 from rbmrec_cli.model.terms.trend import DAY
 from rbmrec_cli.recommend.audience import Audiences
+from rbmrec_cli.recommend.calibration import CalibratedScorer
+from rbmrec_cli.recommend.tastes import Tastes
 from rbmrec_cli.store.model_file import StoredModel
 
 _HALF_LIFE = 14 * DAY  # or longer, on quiet data: ...
@@ -79,6 +81,14 @@ class Snapshot:
         if not self.dataset.has_dates:
             return self.scorer
         return by_recent_choices(self.scorer, self.ratings, self.users(np.array([UNKNOWN])))
+
+    @cached_property
+    def for_new_users(self) -> ModelScorer:
+        """The scorer for someone known only by what they give: it follows their tastes."""
+        if self.dataset.catalogue.features is None:
+            return self.scorer
+        tastes = Tastes(self.dataset, self.scorer.popularity, self.listable)
+        return CalibratedScorer.of(self.scorer, tastes)
 
     @cached_property
     def orders(self) -> Orders:
