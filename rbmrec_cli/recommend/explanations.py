@@ -1,5 +1,6 @@
 """Why an item is on a list: take each interaction out, and see how far its score falls."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -61,7 +62,8 @@ def effects(
         listed = np.broadcast_to(items.astype(np.int32), (len(users), len(items)))
         pairs = Lists(listed, np.zeros(listed.shape, np.float32)).pairs(history.n_columns)
         found = scorer.contributions(users, pairs, include_rated=include_rated)
-        return {name: part.reshape(listed.shape) for name, part in found.items()}
+        each = {name: part.reshape(listed.shape) for name, part in found.items()}
+        return defaultdict(lambda: np.zeros(listed.shape), each)  # an empty history lacks some
 
     groups = np.array_split(tried, -(-len(tried) * history.size // _ENTRIES) or 1)
     without, whole = [parts(_without(user, group)) for group in groups if len(group)], parts(user)
