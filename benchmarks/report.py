@@ -21,6 +21,7 @@ from benchmarks import (
     short_cuts,
     speed,
     stability,
+    studying,
     textbook,
     updating,
 )
@@ -42,6 +43,7 @@ SUITES = {
     "catalogue": catalogue,
     "short-cuts": short_cuts,
     "textbook": textbook,
+    "studying": studying,
     "updating": updating,
     "gpu": gpu,
 }

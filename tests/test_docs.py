@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -106,3 +107,13 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", it).replace(" ", "-") for it in headings]
+
+
+def test_the_primer_names_code_that_exists():
+    links = re.findall(
+        r"\[`(\w+)\.(\w+)`\]\((\S+\.py)\)", (ROOT / "docs/primer.md").read_text("utf-8")
+    )
+    assert len(links) > 5
+    for owner, method, file in links:
+        module = import_module(".".join(Path(file).with_suffix("").parts[1:]))
+        assert method in vars(getattr(module, owner))

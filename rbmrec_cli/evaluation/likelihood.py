@@ -146,7 +146,7 @@ def log_likelihood(
     at, drive, states = (row.baseline, new.columns), energy.drive(row), energy.states(new)
     biases, inputs = energy.visible_bias(*at), energy.level_inputs(*at)
     merit = (states * biases).sum() + softplus(drive + np.tensordot(states, inputs, 2)).sum()
-    log_z, variance = log_partition(biases, drive, inputs, 10 + 2 * len(states), _CHAINS, rng)
+    log_z, variance = log_partition(biases, drive, inputs, 5 + len(states) // 3, _CHAINS, rng)
     return float(merit - log_z), variance
 
 
