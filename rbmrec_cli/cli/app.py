@@ -16,6 +16,7 @@ from rbmrec_cli.cli.evaluate import baseline, crossval, evaluate
 from rbmrec_cli.cli.export import export
 from rbmrec_cli.cli.forget import forget
 from rbmrec_cli.cli.inspect import inspect
+from rbmrec_cli.cli.parsing import Root
 from rbmrec_cli.cli.prepare import fetch, prepare
 from rbmrec_cli.cli.recommend import audience, predict, recommend, search, similar
 from rbmrec_cli.cli.serve import serve
@@ -27,6 +28,7 @@ from rbmrec_cli.interrupts import catch_signals
 # Plain help, because Rich's takes longer to import than all the rest.
 app = typer.Typer(
     name="rbmrec",
+    cls=Root,
     no_args_is_help=True,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,

@@ -15,6 +15,7 @@ import typer
 
 from rbmrec_cli.cli import terminal
 from rbmrec_cli.cli.compute import size_pools
+from rbmrec_cli.cli.help import section_of
 from rbmrec_cli.cli.overwriting import check_outputs
 from rbmrec_cli.cli.parsing import NOTES, Command, Group
 from rbmrec_cli.errors import RbmrecError, file_fault
@@ -112,7 +113,9 @@ def _parameter(it: Option) -> inspect.Parameter:
         declaration = typer.Argument(**shared)
     else:
         names = f"{it.flag}/--no-{str(it.flag)[2:]}" if it.negatable else it.flag
-        declaration = typer.Option(names, *it.aliases, envvar=it.envvar, **shared)
+        declaration = typer.Option(
+            names, *it.aliases, envvar=it.envvar, rich_help_panel=section_of(it), **shared
+        )
     default = inspect.Parameter.empty if it.required else False if kind is bool else None
     annotation = Annotated[list[kind] if it.repeat else kind, declaration]  # type: ignore[valid-type]
     return inspect.Parameter(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from rbmrec_cli.cli import terminal
+from rbmrec_cli.cli import epochs, terminal
 from rbmrec_cli.cli.command import group
 from rbmrec_cli.cli.output import Output
 
@@ -29,10 +29,12 @@ def list_datasets(output: Output) -> None:
     if not found:
         terminal.note("There is no dataset yet. Run `rbmrec fetch ml-1m` or `rbmrec prepare FILE`.")
     rows = [
-        {**row, "mean rating": row["mean_rating"], "size": terminal.size(row["bytes"])}
+        row
+        | {"interactions": row["ratings"], "size": terminal.size(row["bytes"])}
+        | {"mean rating": row["mean_rating"] and f"{row['mean_rating']:.2f}"}
         for row in found
     ]
-    columns = ["data", "users", "items", "ratings", "mean rating", "dated", "size", "default"]
+    columns = ["data", "users", "items", "interactions", "mean rating", "dated", "size", "default"]
     output.report({"datasets": found}, lambda: [terminal.table(rows, columns)] * bool(rows), found)
 
 
@@ -87,19 +89,23 @@ def describe(dataset: "Dataset", output: Output) -> None:
 
 def _tables(document: dict[str, Any]) -> Iterator[Any]:
     scale, lengths = document["scale"], document["ratings_per_user"]
-    facts = {name: document[name] for name in ("users", "items", "ratings")}
-    for name in ("new_items", "item_features"):
-        if document[name]:
-            facts[name.replace("_", " ")] = document[name]
+    rows_are = "ratings" if scale else "interactions"
+    facts = {"users": document["users"], "items": document["items"], rows_are: document["ratings"]}
+    if document["new_items"]:
+        facts["new items"] = f"{document['new_items']:,} more, which have only a title"
+    if document["item_features"]:
+        facts["item features"] = f"{document['item_features']:,}, from the titles and their columns"
     if scale and document["unrated"]:
         facts["seen, not rated"] = document["unrated"]
-    facts["ratings per user"] = "{min:,} to {max:,}, median {median:,g}".format(**lengths)
-    facts["density"] = f"{100 * document['density']:.3g}%"
+    facts[f"{rows_are} per user"] = "{min:,} to {max:,}, median {median:,g}".format(**lengths)
+    facts["density"] = f"{100 * document['density']:.3g}% of users × items"
     if scale:
         facts["mean rating"] = f"{document['mean_rating']:.2f}"
-        facts["scale"] = "{low:g} to {high:g}, relevant from {like_from:g}".format(**scale)
+        facts["scale"] = "{low:g} to {high:g}, of which {like_from:g} or more is liked".format(
+            **scale
+        )
     else:
-        facts["scale"] = "none: implicit feedback"
+        facts["scale"] = "none: each row is an item that was chosen"
     only_order = document["dated"] and not document["has_dates"]
     facts["dated"] = "in order, without dates" if only_order else document["dated"]
     facts["split"] = "{train:,} train, {valid:,} validation, {test:,} test".format(
@@ -122,7 +128,7 @@ def _tables(document: dict[str, Any]) -> Iterator[Any]:
     if updates := list(enumerate(document["updates"], 1)):
         rows = [
             {"update": number, "date": terminal.moment(it["finished"]), "model": it["model"]}
-            | {f"+ {name}": it["added"].get(name) for name in ("users", "items", "ratings")}
+            | epochs.added(it)
             for number, it in updates[-_UPDATES_SHOWN:]
         ]
         yield terminal.table(

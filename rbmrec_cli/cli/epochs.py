@@ -15,13 +15,17 @@ if TYPE_CHECKING:
     from rbmrec_cli.store.model_file import StoredModel
     from rbmrec_cli.training.config import Config
 
-_LIVE_ROWS = 12
+_LIVE_ROWS, _WIDTH = 12, 80
+_TERMS = {"links": "transitions"}  # by their stored names
 _LOG_SECONDS = 30  # between lines, where there is no terminal to redraw
 
 
 @contextmanager
-def shown() -> Iterator["Callbacks"]:
-    """Yield callbacks that print the notes, and show the latest epochs while they pass."""
+def shown(*, with_members: bool = False) -> Iterator["Callbacks"]:
+    """Yield callbacks that print the notes, and show the latest epochs while they pass.
+
+    With `with_members` they begin by saying which RBMs are trained.
+    """
     from rbmrec_cli.jobs.train import Callbacks
 
     latest: deque[Row] = deque(maxlen=_LIVE_ROWS)
@@ -31,6 +35,8 @@ def shown() -> Iterator["Callbacks"]:
         nonlocal show
         screen.close()
         latest.clear()
+        if with_members:
+            terminal.note(_members(config.members))
         show = screen.enter_context(_live(config.max_epochs if config.epochs else None))
 
     def on_epoch(record: Row) -> None:
@@ -43,6 +49,19 @@ def shown() -> Iterator["Callbacks"]:
 
     with ExitStack() as screen:
         yield Callbacks(terminal.note, on_epoch, on_start, on_finishing)
+
+
+def _members(names: Sequence[str]) -> str:
+    """What each RBM is for, and how to train one alone."""
+    from rbmrec_cli.model.members import KINDS
+    from rbmrec_cli.model.members.base import Rater
+
+    if len(names) == 1:
+        return f"One RBM: {names[0]}."
+    raters = [name for name in names if issubclass(KINDS[name], Rater)]
+    roles = {"ratings": raters, "lists": [name for name in names if name not in raters]}
+    told = ", ".join(f"{' and '.join(own)} for {role}" for role, own in roles.items() if own)
+    return f"{len(names)} RBMs: {told}. Just one: --members {names[0]}"
 
 
 @contextmanager
@@ -71,7 +90,7 @@ def _logger() -> Callable[[Sequence[Row]], None]:
     def log(rows: Sequence[Row]) -> None:
         nonlocal last
         if time.monotonic() - last >= _LOG_SECONDS:
-            cells = _cells(rows[-1]).items()
+            cells = [it for it in _cells(rows[-1]).items() if it[1] is not None]
             terminal.note(", ".join(f"{name} {terminal.cell(value)}" for name, value in cells))
             last = time.monotonic()
 
@@ -83,7 +102,13 @@ def table(epochs: Sequence[Row]) -> Any:
     columns = [name for name in rows[0] if any(row[name] is not None for row in rows)]
     if len({row["k"] for row in rows}) == 1:
         columns.remove("k")
-    return terminal.table(rows, columns)
+    is_wide = len("  ".join(columns)) > _WIDTH
+    heads = {name: name.replace(" ", "\n") if is_wide else name for name in columns}
+    legend = "Lower is better for loss (reconstruction error)" + " and rmse" * (
+        "valid rmse" in heads
+    )
+    legend += ", higher for ndcg." if "valid ndcg@10" in heads else "."
+    return terminal.table(({heads[it]: row[it] for it in heads} for row in rows), legend=legend)
 
 
 def _cells(epoch: Row) -> dict[str, Any]:
@@ -121,6 +146,23 @@ def scores_before(update: Row) -> dict[str, float]:
     return {name: score for name, score in scores.items() if score is not None}
 
 
+def _updates(updates: Sequence[Row]) -> Any:
+    rows = [
+        {"model": update["model"], "date": terminal.moment(update["finished"])}
+        | added(update)
+        | {name.replace(" with ", "\nwith "): it for name, it in scores_before(update).items()}
+        for update in updates
+    ]
+    legend = "Scores: of the model before, on the new rows. Lower rmse, higher ndcg is better."
+    return terminal.table(rows, title=f"Updates since {updates[0]['parent']}", legend=legend)
+
+
+def added(update: Row) -> dict[str, int | None]:
+    """The columns that say what an update brought."""
+    labels = {"users": "new\nusers", "items": "new\nitems", "ratings": "new\nrows"}
+    return {label: update["added"].get(name) for name, label in labels.items()}
+
+
 def tables(report: Row) -> Iterator[Any]:
     yield table(report["epochs"])
     if layers := [
@@ -128,27 +170,18 @@ def tables(report: Row) -> Iterator[Any]:
         for side, stack in report["stack_losses"].items()
         for number, losses in enumerate(stack, 2)
     ]:
-        yield terminal.table(layers)
+        yield terminal.table(layers, legend="loss: reconstruction error. Lower is better.")
     if report["updates"]:
-        yield terminal.table(
-            {
-                "model": update["model"],
-                "parent": update["parent"],
-                "date": terminal.moment(update["finished"]),
-                **{f"+ {name}": update["added"][name] for name in ("users", "items", "ratings")},
-                **{f"{name} before": score for name, score in scores_before(update).items()},
-            }
-            for update in report["updates"]
-        )
+        yield _updates(report["updates"])
         return
     scores = [(name, report["metrics"][name]) for name in ("rmse", "ndcg@10")]
-    ranking = report["blend"]["ranking"].items()
+    ranking = [(_TERMS.get(n, n), it) for n, it in report["blend"]["ranking"].items() if it]
     yield terminal.facts(
         {
             "model": report["model"],
             "validation": ", ".join(f"{n} {x:.4f}" for n, x in scores if x is not None) or None,
             "epochs kept": ", ".join(f"{name} {n}" for name, n in report["best_epoch"].items()),
-            "weights in lists": ", ".join(f"{name} {weight:.2f}" for name, weight in ranking),
+            "lists blend": ", ".join(f"{name} {weight:.2f}" for name, weight in ranking),
             "trained in": f"{report['seconds']:.1f} s on {report['device']}",
         }
     )

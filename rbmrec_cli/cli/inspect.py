@@ -34,6 +34,8 @@ def inspect(options: InspectOptions, choice: ModelChoice, plot: Plot, output: Ou
 
 
 def _table(unit: Row) -> Any:
+    from rbmrec_cli.data.matching import readable
+
     title = f"Unit {unit['unit']} of the {unit['member']} RBM: "
     if unit["activation"] is None:
         title += f"{unit['share']:.1%} of the differences in taste"
@@ -44,6 +46,6 @@ def _table(unit: Row) -> Any:
         for side in ("on", "off")
         for genres in [unit[f"{side}_genres"]]
     ]
-    titles = ([item["title"] for item in unit[side]] for side in ("on", "off"))
+    titles = ([readable(item["title"]) for item in unit[side]] for side in ("on", "off"))
     rows = [dict(zip(heads, pair, strict=True)) for pair in zip_longest(*titles, fillvalue="")]
     return terminal.table(rows, heads, title)

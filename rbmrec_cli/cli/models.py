@@ -10,18 +10,22 @@ from rbmrec_cli.cli.command import group
 from rbmrec_cli.cli.output import Output
 from rbmrec_cli.cli.plots import Plot
 from rbmrec_cli.cli.terminal import Row
+from rbmrec_cli.errors import RbmrecError
 from rbmrec_cli.jobs.options import ListModelsOptions, ModelChoice, PruneOptions
 
 if TYPE_CHECKING:
     from rbmrec_cli.jobs.models import Removal
 
 
-def list_models(options: ListModelsOptions, output: Output) -> None:
+def list_models(options: ListModelsOptions, plot: Plot, output: Output) -> None:
     """List the models, with their validation scores and the settings that differ.
+
+    --plot draws the scores against each of those settings.
 
     \b
     Examples:
       rbmrec models list --data ml-1m --sort rmse
+      rbmrec models list --plot sweep.png
     """
     from rbmrec_cli.jobs import models
 
@@ -31,47 +35,69 @@ def list_models(options: ListModelsOptions, output: Output) -> None:
     if runs := models.list_runs(data, terminal.note):
         terminal.note(f"Unfinished, for `train --resume` or `models rm`: {', '.join(runs)}")
     output.report({"models": found, "unfinished": runs}, lambda: _table(found, metric), found)
+    if plot.plot:
+        _plot_sweep(found, metric, plot)
 
 
-def _table(found: Sequence[Row], metric: str | None) -> Iterator[Any]:
+def _plot_sweep(found: Sequence[Row], metric: str | None, plot: Plot) -> None:
+    """Draw the models that share a split with the latest one that has scores."""
+    scored = [it for it in found if not it.get("parent") and _metrics([it], metric)]
+    if not scored:
+        raise RbmrecError("--plot needs a model with validation scores. Run `rbmrec train`.")
+    latest = max(scored, key=lambda it: it["finished"])
+    drawn = [it for it in scored if it["fingerprint"] == latest["fingerprint"]]
+    if len(drawn) < len(found):
+        terminal.note(
+            f"The picture has the {len(drawn):,} trained on the same split of {latest['data']} "
+            f"as {latest['model']}, the latest. --data chooses another set."
+        )
+    plot.sweep(drawn, _differing(drawn), [metric] if metric else _metrics(drawn))
+
+
+def _table(found: Sequence[Row], metric: str | None = None) -> Iterator[Any]:
     if not found:
         return
+    differing, metrics = _differing(found), _metrics(found, metric)
+    rows = (
+        {
+            "model": model["model"] + " *" * model["default"],
+            "data": model["data"],
+            **{
+                name: None if model.get("parent") else model["metrics"].get(name)
+                for name in metrics
+            },
+            "seconds": f"{model['seconds']:.1f}",
+            **({"settings": terminal.settings(model["config"], differing)} if differing else {}),
+        }
+        for model in found
+    )
+    legend = [
+        terminal.better(metrics),
+        "* its dataset's default" * any(it["default"] for it in found),
+    ]
+    yield terminal.table(rows, title="Scores on validation", legend=" ".join(legend).strip())
+
+
+def _metrics(found: Sequence[Row], first: str | None = None) -> list[str]:
+    names = dict.fromkeys([first or "rmse", "rmse", "ndcg@10"])
+    return [name for name in names if any(it["metrics"].get(name) is not None for it in found)]
+
+
+def _differing(found: Sequence[Row]) -> list[str]:
+    """The settings that flags have made differ. The rest follow from these."""
     configs = [model["config"] for model in found]
-    given = {"preset"}.union(*(model["given"] for model in found))  # the rest follow from these
-    differing = [
+    given = {"preset"}.union(*(model["given"] for model in found))
+    return [
         name
         for name in dict.fromkeys(name for config in configs for name in config)
         if name in given and any(config.get(name) != configs[0].get(name) for config in configs)
     ]
-    metrics = dict.fromkeys([metric or "rmse", "rmse", "ndcg@10"])
-    yield terminal.table(
-        {
-            "model": model["model"] + " *" * model["default"],
-            "data": model["data"],
-            **{name: model["metrics"].get(name) for name in metrics},
-            "seconds": f"{model['seconds']:.1f}",
-            **({"settings": _settings(model["config"], differing)} if differing else {}),
-        }
-        for model in found
-    )
-    if any(model["default"] for model in found):
-        yield "* its dataset's default"
-
-
-def _settings(config: Row, names: Sequence[str]) -> str:
-    shown = [name for name in names if config.get(name) not in (None, [], "default")]
-    return " ".join(f"{name}={_text(config[name])}" for name in shown)
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, list):
-        return ",".join(map(str, value)) or "-"
-    return f"{value:g}" if isinstance(value, float) else terminal.cell(value).replace(",", "")
 
 
 def show(
-    name: Annotated[
-        str | None, typer.Argument(metavar="NAME", help="[default: the dataset's default]")
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="NAME", help="One or several.  [default: the dataset's default]"),
     ] = None,
     data: Annotated[str | None, typer.Option(metavar="NAME", help="The dataset.")] = None,
     *,
@@ -80,23 +106,36 @@ def show(
 ) -> None:
     """Describe a model: its settings, its epochs and its validation scores.
 
+    Several models get a row each, and --plot draws their curves together.
+
     \b
     Examples:
       rbmrec models show best --plot curves.png
+      rbmrec models show best classic --plot both.png
     """
+    reports = [_report(name, data) for name in dict.fromkeys(names or [None])]
+    rows = reports if output.kind == "jsonl" else [*map(epochs.row, reports)]
+    if len(reports) == 1:
+        output.report(reports[0], lambda: _description(reports[0]), rows)
+    else:
+        output.report({"models": reports}, lambda: _table(reports), rows)
+    plot.learning(*reports, differing=_differing(reports))
+
+
+def _report(name: str | None, data: str | None) -> dict[str, Any]:
     from rbmrec_cli.jobs.models import open_model
     from rbmrec_cli.store.home import Home
 
-    choice = ModelChoice(model=name, data=data)
-    report = epochs.document(open_model(choice, terminal.note, lazy=True))
-    report["default"] = report["model"] == Home().default_model(report["data"])
+    report = epochs.document(
+        open_model(ModelChoice(model=name, data=data), terminal.note, lazy=True)
+    )
+    return report | {"default": report["model"] == Home().default_model(report["data"])}
 
-    def tables() -> Iterator[Any]:
-        yield terminal.facts({name: _text(it) for name, it in report["config"].items()}, "Settings")
-        yield from epochs.tables(report)
 
-    output.report(report, tables, None if output.kind == "jsonl" else [epochs.row(report)])
-    plot.learning(report)
+def _description(report: Row) -> Iterator[Any]:
+    settings = {name: terminal.setting(it) for name, it in report["config"].items()}
+    yield terminal.facts(settings, "Settings", "`rbmrec train --help` explains them.")
+    yield from epochs.tables(report)
 
 
 def use(name: Annotated[str, typer.Argument(metavar="NAME")], output: Output) -> None:

@@ -1,4 +1,4 @@
-"""Typer's commands and groups, changed so that no accepted flag is dropped in silence."""
+"""Typer's commands and groups, with help in sections, and no accepted flag dropped in silence."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -7,6 +7,8 @@ from typing import Any
 
 import typer
 from typer.core import TyperCommand, TyperGroup, TyperOption
+
+from rbmrec_cli.cli import help
 
 NOTES = "rbmrec.notes"  # the key in a context's `meta`, since notes wait for `--quiet`
 
@@ -17,9 +19,27 @@ class Command(TyperCommand):
         with _plain_errors():
             return super().parse_args(ctx, args)
 
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        help.write_flags(self, ctx, formatter)
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return [*help.usage(self.params)]
+
+
+class Root(TyperGroup):
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        help.write_commands(self.commands, formatter)
+        records = (it.get_help_record(ctx) for it in self.get_params(ctx))
+        with formatter.section("Options"):
+            formatter.write_dl([it for it in records if it])
+
 
 class Group(TyperGroup):
     """Hands its own flags on to its subcommand, which takes each or refuses it."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        self.format_commands(ctx, formatter)
+        help.write_flags(self, ctx, formatter)
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         _, rest, _ = self.make_parser(ctx).parse_args([*args])

@@ -1,8 +1,9 @@
-"""`--plot`: learning curves, comparisons and hidden units, as PNG or SVG."""
+"""`--plot`: learning curves, sweeps, comparisons and hidden units, as PNG or SVG."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from rbmrec_cli.cli.command import require_extra
 from rbmrec_cli.cli.terminal import Row
 from rbmrec_cli.errors import UsageError
 from rbmrec_cli.files import atomic_write, check_output
-from rbmrec_cli.options import Options, option
+from rbmrec_cli.options import Options, flag, option
 
 _STYLE: Any = {
     "text.parse_math": False,  # a $ in a name is only a $
@@ -22,6 +23,8 @@ _STYLE: Any = {
     "legend.frameon": False,
 }
 _MOST_UNITS, _MOST_TITLES, _TITLE_LETTERS = 24, 20, 40  # that one picture shows
+_MOST_SETTINGS, _MOST_LINES, _MOST_TICKS = 4, 10, 10
+_LOG_RANGE = 8  # a setting whose largest value is this many times its least has a log axis
 _CJK_FONTS = (  # for the letters that Matplotlib's own font lacks
     "Noto Sans CJK JP", "Noto Sans CJK SC", "WenQuanYi Zen Hei",
     "Hiragino Sans", "PingFang SC", "Arial Unicode MS",
@@ -39,22 +42,66 @@ class Plot(Options):
             require_extra("--plot", "plot", "matplotlib")
             check_output(self.plot)
 
-    def learning(self, report: Row) -> None:
-        """Each member's loss, and the validation scores, by epoch."""
+    def learning(self, *reports: Row, differing: Sequence[str] = ()) -> None:
+        """The losses and the validation scores of some models, by epoch.
+
+        Args:
+            reports: As in the JSON of `train`.
+            differing: The settings that label several models.
+        """
         if not self.plot:
             return
-        epochs = report["epochs"]
-        metrics = [name for name in ("rmse", "ndcg@10") if epochs[0][f"valid_{name}"] is not None]
-        title = f"{report['model']}, trained on {report['data']}"
-        with _figure(self.plot, title, 1 + len(metrics)) as (losses, *others):
-            for member in epochs[0]["losses"]:
+        panels: dict[str, list[tuple[int, str, list[float]]]] = {}  # colours, labels and values
+        scores: dict[str, list[tuple[int, str, list[float]]]] = {}
+        for number, report in enumerate(reports):
+            epochs, settings = report["epochs"], terminal.settings(report["config"], differing)
+            label = terminal.printable(report["model"] + f" ({settings})" * bool(settings))
+            for place, member in enumerate(epochs[0]["losses"]):
                 own = [epoch["losses"][member] for epoch in epochs if member in epoch["trained"]]
-                _curve(losses, own, member)
-            losses.set(title="Reconstruction error", ylim=(0, 1.05 * losses.get_ylim()[1]))
-            losses.legend()
-            for axes, name in zip(others, metrics, strict=True):
-                _curve(axes, [epoch[f"valid_{name}"] for epoch in epochs])
-                axes.set_title(f"Validation {_title(name)}")
+                if len(reports) == 1:
+                    panels.setdefault("Reconstruction error", []).append((place, member, own))
+                else:
+                    title = f"Reconstruction error of the {member} RBM"
+                    panels.setdefault(title, []).append((number, label, own))
+            for name in ("rmse", "ndcg@10"):
+                if None not in (own := [epoch[f"valid_{name}"] for epoch in epochs]):
+                    scores.setdefault(f"Validation {_title(name)}", []).append((number, label, own))
+        trained_on = ", ".join(dict.fromkeys(it["data"] for it in reports))
+        whose = reports[0]["model"] if len(reports) == 1 else f"{len(reports)} models"
+        panels |= scores
+        with _figure(self.plot, f"{whose}, trained on {trained_on}", len(panels)) as figure:
+            for axes, (title, curves) in zip(figure, panels.items(), strict=True):
+                for colour, label, values in curves:
+                    _curve(axes, values, label, colour)
+                axes.set_title(title)
+            if len(reports) == 1:
+                figure[0].set_ylim(0, 1.05 * figure[0].get_ylim()[1])
+                figure[0].legend()
+            else:
+                _shared_legend(figure)
+
+    def sweep(self, models: Sequence[Row], settings: Sequence[str], metrics: Sequence[str]) -> None:
+        """Some validation metrics against each setting that differs, or else of each model.
+
+        Args:
+            models: As in the JSON of `models list`, all of one split.
+            settings: Those that differ. A line joins the means over seeds, with the others fixed.
+            metrics: Each has a column.
+        """
+        assert self.plot
+        swept = [name for name in settings if name != "seed"] or settings
+        if len(swept) > _MOST_SETTINGS:
+            terminal.note(f"The picture leaves out {', '.join(swept[_MOST_SETTINGS:])}.")
+        cells = list(product(swept[:_MOST_SETTINGS] or [""], metrics))
+        title = f"Validation scores on {models[0]['data']}"
+        with _figure(self.plot, title, len(cells), (5.2, 3.6), len(metrics)) as panels:
+            for axes, (setting, metric) in zip(panels, cells, strict=True):
+                scored = [it for it in models if it["metrics"].get(metric) is not None]
+                if setting:
+                    _against(axes, scored, setting, [it for it in swept if it != setting], metric)
+                else:
+                    _bars(axes, {it["model"]: it["metrics"][metric] for it in scored})
+                axes.set_title(_title(metric))
 
     def comparison(self, report: Row, top: int) -> None:
         """Each method's scores, and the learning curves of those that have one."""
@@ -68,14 +115,10 @@ class Plot(Options):
         with _figure(self.plot, title, len(metrics) + bool(learners)) as panels:
             for axes, name in zip(panels, metrics, strict=False):
                 scored = [result for result in results if result["metrics"][name] is not None]
-                bars = axes.barh(range(len(scored)), [result["metrics"][name] for result in scored])
-                axes.set_yticks(range(len(scored)), [terminal.printable(r["name"]) for r in scored])
-                axes.bar_label(bars, fmt="%.3f", padding=3)
-                axes.margins(x=0.2)
-                axes.invert_yaxis()
+                _bars(axes, {it["name"]: it["metrics"][name] for it in scored}, report["models"])
                 axes.set_title(_title(name))
-            for result in learners:
-                _curve(panels[-1], result["valid_rmse_by_epoch"], result["name"])
+            for colour, result in enumerate(learners):
+                _curve(panels[-1], result["valid_rmse_by_epoch"], result["name"], colour)
                 panels[-1].set_title(f"Validation {_title('rmse')}")
                 panels[-1].legend()
 
@@ -99,13 +142,68 @@ class Plot(Options):
                 axes.set_xlabel(terminal.printable("  |  ".join(it.rstrip(": ") for it in texts)))
 
 
+def _bars(axes: Any, values: Mapping[str, float], marked: Collection[str] = ()) -> None:
+    colours = ["C1" if name in marked else "C0" for name in values]
+    bars = axes.barh(range(len(values)), list(values.values()), color=colours)
+    axes.set_yticks(range(len(values)), [*map(terminal.printable, values)])
+    axes.bar_label(bars, fmt="%.3f", padding=3)
+    axes.margins(x=0.2)
+    axes.invert_yaxis()
+
+
+def _against(
+    axes: Any, models: Sequence[Row], setting: str, others: Sequence[str], metric: str
+) -> None:
+    """A point for each model, and a line for each choice of the other settings."""
+    values = [it["config"].get(setting) for it in models]
+    is_number = all(type(it) in (int, float) for it in values)
+    ticks = sorted({*values}) if is_number else sorted({*map(terminal.setting, values)})
+    places = values if is_number else [ticks.index(terminal.setting(it)) for it in values]
+    lines: dict[str, dict[float, list[float]]] = {}
+    for model, place in zip(models, places, strict=True):
+        line = lines.setdefault(terminal.settings(model["config"], others), {})
+        line.setdefault(place, []).append(model["metrics"][metric])
+    for number, label in enumerate(sorted(lines, key=lambda it: (len(it), it))):
+        line = dict(sorted(lines[label].items()))
+        colour = f"C{number if len(lines) <= _MOST_LINES else 0}"
+        axes.plot(
+            [*line],
+            [sum(it) / len(it) for it in line.values()],
+            "-" if is_number else ":",
+            color=colour,
+        )
+        points = [(place, score) for place, scores in line.items() for score in scores]
+        axes.scatter(*zip(*points, strict=True), s=16, color=colour, label=label or "defaults")
+    if not is_number:
+        axes.set_xticks(range(len(ticks)), ticks)
+        axes.margins(x=0.2)
+    elif ticks:
+        axes.set_xscale("log" if 0 < _LOG_RANGE * ticks[0] <= ticks[-1] else "linear")
+        if len(ticks) <= _MOST_TICKS:
+            axes.set_xticks(ticks, [*map(terminal.setting, ticks)])
+            axes.minorticks_off()
+    axes.set_xlabel(flag(setting))
+    axes.grid(visible=True, alpha=0.3)
+    if 1 < len(lines) <= _MOST_LINES:
+        axes.legend(fontsize="small")
+
+
+def _shared_legend(panels: Sequence[Any]) -> None:
+    """One legend below the panels, with each label once."""
+    lines = {line.get_label(): line for axes in panels for line in axes.get_lines()}
+    columns = min(3, len(panels))
+    panels[0].figure.legend(lines.values(), lines.keys(), loc="outside lower center", ncols=columns)
+
+
 def _sides(axes: Any, on: Sequence[Row], off: Sequence[Row]) -> None:
     """A bar for each item, with its title across the axis from it."""
+    from rbmrec_cli.data.matching import readable
+
     items = [*on, *reversed(off)]
     weights = [item["weight"] for item in items]
     axes.barh(range(len(items)), weights, color=["C0"] * len(on) + ["C1"] * len(off))
     for place, item in enumerate(items):
-        title = terminal.printable(item["title"])
+        title = terminal.printable(readable(item["title"]))
         title = title if len(title) <= _TITLE_LETTERS else title[: _TITLE_LETTERS - 1] + "…"
         side = "right" if place < len(on) else "left"
         axes.text(0, place, f"  {title}  ", ha=side, va="center", fontsize="small")
@@ -142,11 +240,15 @@ def _figure(
 
 
 def _title(metric: str) -> str:
-    return "RMSE (lower is better)" if metric == "rmse" else f"nDCG{metric[4:]} (higher is better)"
+    from rbmrec_cli.evaluation.metrics import as_loss, is_judged
+
+    way = f" ({'lower' if as_loss(metric, 1) > 0 else 'higher'} is better)" * is_judged(metric)
+    return metric.replace("rmse", "RMSE").replace("ndcg", "nDCG") + way
 
 
-def _curve(axes: Any, values: Sequence[float], label: str = "") -> None:
-    axes.plot(range(1, len(values) + 1), values, label=label, marker="." * (len(values) < 60))
+def _curve(axes: Any, values: Sequence[float], label: str, colour: int) -> None:
+    marker = "." * (len(values) < 60)
+    axes.plot(range(1, len(values) + 1), values, label=label, marker=marker, color=f"C{colour}")
     axes.set_xlabel("epoch")
     axes.xaxis.get_major_locator().set_params(integer=True)
     axes.grid(visible=True, alpha=0.3)

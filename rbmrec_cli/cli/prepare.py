@@ -28,13 +28,14 @@ def fetch(options: FetchOptions, output: Output) -> None:
 
 
 def prepare(options: PrepareOptions, output: Output) -> None:
-    """Read ratings, split them and keep them as a dataset.
+    """Read ratings or orders, split them and keep them as a dataset.
 
     \b
     Examples:
+      rbmrec prepare orders.csv
       rbmrec prepare ratings.csv --titles books.csv
       rbmrec prepare orders.xlsx --implicit --min-item-ratings 5
-      rbmrec prepare exports/ --split latest --repeats --weights purchase=5,view=1
+      rbmrec prepare exports/ --weights purchase=5,view=1
       rbmrec prepare ml-1m --split latest --name ml-1m-latest
       rbmrec prepare ml-100k --fold u1 --name u1
     """

@@ -153,6 +153,19 @@ def facts(pairs: Row, title: str = "", legend: str = "") -> "Table":
     return result
 
 
+def settings(config: Row, names: Iterable[str]) -> str:
+    """Some settings as NAME=VALUE, less those that say nothing."""
+    shown = [name for name in names if config.get(name) not in (None, [], "default")]
+    return " ".join(f"{name}={setting(config[name])}" for name in shown)
+
+
+def setting(value: Any) -> str:
+    """A setting's value, as its flag takes it."""
+    if isinstance(value, list):
+        return ",".join(map(str, value)) or "-"
+    return f"{value:g}" if isinstance(value, float) else cell(value).replace(",", "")
+
+
 def line(text: str) -> Any:
     """Text that is never folded, so that it can be copied."""
     from rich.segment import Segment, Segments

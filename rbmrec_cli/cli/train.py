@@ -13,6 +13,14 @@ from rbmrec_cli.jobs.options import TrainOptions
 def train(options: TrainOptions, plot: Plot, output: Output) -> None:
     """Train a model by contrastive divergence, and register it.
 
+    A model is a blend of the RBMs that suit the data. --members trains one alone.
+
+    \b
+      users   predicts ratings from a user's row of ratings
+      items   predicts ratings from an item's column
+      choice  ranks items by what a user has chosen at all
+      next    ranks items by what a user has chosen last
+
     \b
     Examples:
       rbmrec train
@@ -24,7 +32,7 @@ def train(options: TrainOptions, plot: Plot, output: Output) -> None:
     from rbmrec_cli.jobs import train as job
     from rbmrec_cli.store.home import Home
 
-    with epochs.shown() as callbacks:
+    with epochs.shown(with_members=True) as callbacks:
         stored = job.train(options, callbacks, terminal.progress, shared=True)
     if is_follower():
         return

@@ -34,10 +34,11 @@ def tune(options: TuneOptions, output: Output) -> None:
 def _tables(document: Row, searched: list[str]) -> Iterator[Any]:
     from rbmrec_cli.jobs.tune import as_text
 
-    yield terminal.table(
+    rows = (
         {"trial": it["trial"], document["metric"]: it["value"] or it["state"]}
         | {name.replace("_", "\n"): as_text(it["settings"].get(name, "-")) for name in searched}
         for it in document["trials"]
     )
+    yield terminal.table(rows, legend=f"On validation. {terminal.better([document['metric']])}")
     yield terminal.facts({"model": document["model"], "best trial": document["best_trial"]})
     yield terminal.line(document["command"])

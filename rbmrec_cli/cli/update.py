@@ -39,7 +39,7 @@ def update(choice: ModelChoice, options: UpdateOptions, output: Output) -> None:
     path = Home().models.path(child.name)
     report = {**child.updates[-1], "data": child.dataset.name, "path": str(path)}
     report["log"] = child.dataset.log_facts()
-    output.report(report, lambda: _tables(report))
+    output.report(report, lambda: _tables(report, rated=bool(child.dataset.scale)))
     is_default = not (choice.model or choice.data or options.no_default)
     model = "" if is_default else f" --model {shlex.quote(child.name)}"
     terminal.note(f"Next: rbmrec recommend{model} --user {shlex.quote(child.dataset.example_user)}")
@@ -47,22 +47,28 @@ def update(choice: ModelChoice, options: UpdateOptions, output: Output) -> None:
 
 def _undone(report: Row) -> Any:
     count = report["undone"]["added"]["ratings"]
-    return terminal.facts({"ratings taken out": count, "default model": report["model"]})
+    return terminal.facts({"interactions taken out": count, "default model": report["model"]})
 
 
-def _tables(report: Row) -> Iterator[Any]:
-    added = {name.replace("_", " "): count for name, count in report["added"].items()}
-    scores = epochs.scores_before(report).items()
+def _tables(report: Row, *, rated: bool) -> Iterator[Any]:
+    rows_are = "ratings" if rated else "interactions"
+    added = {
+        name.replace("_", " ").replace("ratings", rows_are): count
+        for name, count in report["added"].items()
+    }
+    scores = epochs.scores_before(report)
+    before = ", ".join(f"{name} {score:.4f}" for name, score in scores.items())
     yield terminal.facts(
         {
             "model": report["model"],
             "parent": report["parent"],
             "added": ", ".join(f"{name} {count:,}" for name, count in added.items()),
-            **({"older ratings replaced": report["replaced"]} if report["replaced"] else {}),
-            "parent on the new rows": ", ".join(f"{n} {x:.4f}" for n, x in scores) or None,
-            "the dataset holds": report["log"]["ratings"],
+            **({f"older {rows_are} replaced": report["replaced"]} if report["replaced"] else {}),
+            **({"parent on the new rows": before} if before else {}),
+            "the dataset holds": f"{report['log']['ratings']:,} {rows_are}",
             "updated in": f"{report['seconds']:.1f} s",
-        }
+        },
+        legend=terminal.better(scores),
     )
     if dropped := report["dropped"]:
         yield terminal.table({"dropped": count, "why": why} for why, count in dropped.items())
