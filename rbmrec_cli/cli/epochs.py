@@ -56,11 +56,11 @@ def _members(names: Sequence[str]) -> str:
     from rbmrec_cli.model.members import KINDS
     from rbmrec_cli.model.members.base import Rater
 
-    if len(names) == 1:
-        return f"One RBM: {names[0]}."
     raters = [name for name in names if issubclass(KINDS[name], Rater)]
     roles = {"ratings": raters, "lists": [name for name in names if name not in raters]}
     told = ", ".join(f"{' and '.join(own)} for {role}" for role, own in roles.items() if own)
+    if len(names) == 1:
+        return f"One RBM: {told}."
     return f"{len(names)} RBMs: {told}. Just one: --members {names[0]}"
 
 
@@ -153,7 +153,7 @@ def _updates(updates: Sequence[Row]) -> Any:
         | {name.replace(" with ", "\nwith "): it for name, it in scores_before(update).items()}
         for update in updates
     ]
-    legend = "Scores: of the model before, on the new rows. Lower rmse, higher ndcg is better."
+    legend = "Each parent's scores on the new rows. Lower rmse and higher ndcg are better."
     return terminal.table(rows, title=f"Updates since {updates[0]['parent']}", legend=legend)
 
 
@@ -181,7 +181,7 @@ def tables(report: Row) -> Iterator[Any]:
             "model": report["model"],
             "validation": ", ".join(f"{n} {x:.4f}" for n, x in scores if x is not None) or None,
             "epochs kept": ", ".join(f"{name} {n}" for name, n in report["best_epoch"].items()),
-            "lists blend": ", ".join(f"{name} {weight:.2f}" for name, weight in ranking),
+            "weights in lists": ", ".join(f"{name} {weight:.2f}" for name, weight in ranking),
             "trained in": f"{report['seconds']:.1f} s on {report['device']}",
         }
     )

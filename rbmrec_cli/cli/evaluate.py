@@ -98,7 +98,7 @@ def _breakdowns(document: Row) -> Iterator[Any]:
         columns = [name for name in shown if any(row.get(name) is not None for row in rows)]
         if len(rows) > 1:
             legend = terminal.better(name for name in columns if name != shown[-1])
-            legend += " list_share: of all places." * (shown[-1] in columns)
+            legend += " list_share: their part of the lists" * (shown[-1] in columns)
             yield terminal.table(rows, [span, size, *columns], title, legend)
 
 

@@ -10,7 +10,17 @@ _TRAINING = "Training"
 # In order. A section takes the options of some classes, and some others by their names.
 _FLAGS = {
     _OWN: (),
-    _TRAINING: ("hidden", "k", "epochs", "lr", "batch_size", "preset", "members", "TrainOptions"),
+    _TRAINING: (
+        "hidden",
+        "k",
+        "epochs",
+        "lr",
+        "batch_size",
+        "method",
+        "preset",
+        "members",
+        "TrainOptions",
+    ),
     "When to stop": ("max_epochs", "patience", "keep", "final_epochs", "refit", "valid_users"),
     "Further settings": ("Settings",),
     "Filters": ("Filters",),

@@ -12,6 +12,8 @@ from rbmrec_cli.cli.plots import Plot
 from rbmrec_cli.cli.terminal import Row
 from rbmrec_cli.errors import RbmrecError
 from rbmrec_cli.jobs.options import ListModelsOptions, ModelChoice, PruneOptions
+from rbmrec_cli.model.settings import Settings
+from rbmrec_cli.options import declared
 
 if TYPE_CHECKING:
     from rbmrec_cli.jobs.models import Removal
@@ -57,7 +59,8 @@ def _plot_sweep(found: Sequence[Row], metric: str | None, plot: Plot) -> None:
 def _table(found: Sequence[Row], metric: str | None = None) -> Iterator[Any]:
     if not found:
         return
-    differing, metrics = _differing(found), _metrics(found, metric)
+    metrics, sets = _metrics(found, metric), {it["data"] for it in found}
+    differing = {data: _differing([it for it in found if it["data"] == data]) for data in sets}
     rows = (
         {
             "model": model["model"] + " *" * model["default"],
@@ -67,7 +70,7 @@ def _table(found: Sequence[Row], metric: str | None = None) -> Iterator[Any]:
                 for name in metrics
             },
             "seconds": f"{model['seconds']:.1f}",
-            **({"settings": terminal.settings(model["config"], differing)} if differing else {}),
+            "settings": terminal.settings(model["config"], differing[model["data"]]),
         }
         for model in found
     )
@@ -75,7 +78,8 @@ def _table(found: Sequence[Row], metric: str | None = None) -> Iterator[Any]:
         terminal.better(metrics),
         "* its dataset's default" * any(it["default"] for it in found),
     ]
-    yield terminal.table(rows, title="Scores on validation", legend=" ".join(legend).strip())
+    columns = ["model", "data", *metrics, "seconds"] + ["settings"] * any(differing.values())
+    yield terminal.table(rows, columns, "Scores on validation", " ".join(legend).strip())
 
 
 def _metrics(found: Sequence[Row], first: str | None = None) -> list[str]:
@@ -133,7 +137,14 @@ def _report(name: str | None, data: str | None) -> dict[str, Any]:
 
 
 def _description(report: Row) -> Iterator[Any]:
-    settings = {name: terminal.setting(it) for name, it in report["config"].items()}
+    """Of the settings, it leaves out those that have no flag, and those of absent RBMs."""
+    from rbmrec_cli.model.members import KINDS
+
+    config = report["config"]
+    unread = {name for kind in KINDS.values() for name in kind.reads}
+    unread -= {name for member in config["members"] for name in KINDS[member].reads}
+    shown = [name for name, it in declared(Settings).items() if it.flag and name not in unread]
+    settings = {name: terminal.setting(config[name]) for name in shown if name in config}
     yield terminal.facts(settings, "Settings", "`rbmrec train --help` explains them.")
     yield from epochs.tables(report)
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
+from textwrap import fill
 from typing import Any
 
 from rbmrec_cli.cli import terminal
@@ -24,6 +25,7 @@ _STYLE: Any = {
 }
 _MOST_UNITS, _MOST_TITLES, _TITLE_LETTERS = 24, 20, 40  # that one picture shows
 _MOST_SETTINGS, _MOST_LINES, _MOST_TICKS = 4, 10, 10
+_PANEL_LETTERS = 50  # that fit across one panel
 _LOG_RANGE = 8  # a setting whose largest value is this many times its least has a log axis
 _CJK_FONTS = (  # for the letters that Matplotlib's own font lacks
     "Noto Sans CJK JP", "Noto Sans CJK SC", "WenQuanYi Zen Hei",
@@ -89,12 +91,13 @@ class Plot(Options):
             metrics: Each has a column.
         """
         assert self.plot
-        swept = [name for name in settings if name != "seed"] or settings
+        swept = [name for name in settings if name != "seed"] or [*settings]
+        swept.sort(key=lambda name: -len({str(it["config"].get(name)) for it in models}))
         if len(swept) > _MOST_SETTINGS:
             terminal.note(f"The picture leaves out {', '.join(swept[_MOST_SETTINGS:])}.")
         cells = list(product(swept[:_MOST_SETTINGS] or [""], metrics))
         title = f"Validation scores on {models[0]['data']}"
-        with _figure(self.plot, title, len(cells), (5.2, 3.6), len(metrics)) as panels:
+        with _figure(self.plot, title, len(cells), (5.6, 3.6), len(metrics)) as panels:
             for axes, (setting, metric) in zip(panels, cells, strict=True):
                 scored = [it for it in models if it["metrics"].get(metric) is not None]
                 if setting:
@@ -102,6 +105,8 @@ class Plot(Options):
                 else:
                     _bars(axes, {it["model"]: it["metrics"][metric] for it in scored})
                 axes.set_title(_title(metric))
+                if metric == metrics[-1] and 1 < len(axes.collections) <= _MOST_LINES:
+                    axes.legend(fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5))
 
     def comparison(self, report: Row, top: int) -> None:
         """Each method's scores, and the learning curves of those that have one."""
@@ -173,25 +178,25 @@ def _against(
             color=colour,
         )
         points = [(place, score) for place, scores in line.items() for score in scores]
-        axes.scatter(*zip(*points, strict=True), s=16, color=colour, label=label or "defaults")
+        axes.scatter(
+            *zip(*points, strict=True), s=16, color=colour, label=fill(label or "defaults", 32)
+        )
     if not is_number:
         axes.set_xticks(range(len(ticks)), ticks)
         axes.margins(x=0.2)
     elif ticks:
         axes.set_xscale("log" if 0 < _LOG_RANGE * ticks[0] <= ticks[-1] else "linear")
         if len(ticks) <= _MOST_TICKS:
-            axes.set_xticks(ticks, [*map(terminal.setting, ticks)])
+            axes.set_xticks(ticks, [*map(terminal.setting, ticks)], fontsize="small")
             axes.minorticks_off()
     axes.set_xlabel(flag(setting))
     axes.grid(visible=True, alpha=0.3)
-    if 1 < len(lines) <= _MOST_LINES:
-        axes.legend(fontsize="small")
 
 
 def _shared_legend(panels: Sequence[Any]) -> None:
     """One legend below the panels, with each label once."""
     lines = {line.get_label(): line for axes in panels for line in axes.get_lines()}
-    columns = min(3, len(panels))
+    columns = max(1, _PANEL_LETTERS * min(3, len(panels)) // (8 + max(map(len, lines))))
     panels[0].figure.legend(lines.values(), lines.keys(), loc="outside lower center", ncols=columns)
 
 

@@ -1,5 +1,6 @@
 """Notes, errors, progress and tables. Users' text is never obeyed as markup or as an escape."""
 
+import os
 import re
 import shutil
 import sys
@@ -62,7 +63,7 @@ def console(*, stderr: bool = False) -> "Console":
 
 
 def shows_progress() -> bool:
-    return sys.stderr.isatty() and not state.quiet
+    return sys.stderr.isatty() and not state.quiet and os.environ.get("TERM") != "dumb"
 
 
 @contextmanager

@@ -52,17 +52,16 @@ def _undone(report: Row) -> Any:
 
 def _tables(report: Row, *, rated: bool) -> Iterator[Any]:
     rows_are = "ratings" if rated else "interactions"
-    added = {
-        name.replace("_", " ").replace("ratings", rows_are): count
-        for name, count in report["added"].items()
-    }
+    added = "{users:,} users, {items:,} items, {ratings:,} ".format(**report["added"]) + rows_are
+    if untried := report["added"].get("new_items"):
+        added += f", {untried:,} items with only a title"
     scores = epochs.scores_before(report)
     before = ", ".join(f"{name} {score:.4f}" for name, score in scores.items())
     yield terminal.facts(
         {
             "model": report["model"],
             "parent": report["parent"],
-            "added": ", ".join(f"{name} {count:,}" for name, count in added.items()),
+            "added": added,
             **({f"older {rows_are} replaced": report["replaced"]} if report["replaced"] else {}),
             **({"parent on the new rows": before} if before else {}),
             "the dataset holds": f"{report['log']['ratings']:,} {rows_are}",

@@ -97,6 +97,8 @@ def evaluate(options: EvaluateOptions, progress: Progress = no_progress) -> Eval
         if holdout.is_stored(options.model):
             holdout.check_current(model)
         _check_against(against, model.dataset)
+        if model.dataset.repeats and not options.include_rated:
+            note("Only items new to each user count. --include-rated counts repeats too.")
         part = Holdout.of(model.dataset, model, note=note, **options.given(HoldoutOptions))
         added = {"likelihood": part.likelihoods(model)} if options.likelihood else {}
         return Evaluation(_judged(model, Rivals(part, model, progress=progress), against) | added)

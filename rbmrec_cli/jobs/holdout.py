@@ -126,9 +126,11 @@ def check_unseen(model: StoredModel) -> None:
     """Refuse a model that has learnt from its test part."""
     if model.config["refit"]:
         how = "was made by `update`" if model.summary.get("parent") else "was trained with --refit"
+        trained = model.updates and f", such as {model.updates[0]['parent']}, which it came from"
         raise RbmrecError(
             f"{model.name} {how}, so it has seen the test part and cannot be scored on it. "
-            "Name another --model, or score it on later data with `eval --test FILE`."
+            f"Name another --model{trained or ''}, or score it on later data with "
+            "`eval --test FILE`."
         )
 
 

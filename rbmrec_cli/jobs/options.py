@@ -122,7 +122,7 @@ class SplitOptions(Options):
         metavar="A/B/C",
         shown="90/5/5; 97/3/0 with --test or --fold; 95/5/0 with --test-from",
     )
-    seed: int = option(0, "For splits and samples.", min=0)
+    seed: int = option(0, "The seed of splits and samples.", min=0)
     test: "Sources" = option(
         None, "Take the test part from this file.", metavar="FILE", repeat=True
     )
@@ -167,7 +167,7 @@ class PrepareOptions(
     name: str | None = option(None, "The dataset's name.", shown="the source's, less its extension")
     force: bool = option(False, "Replace a different set that has updates, models or runs.")
     like_from: float | None = option(
-        None, "The least rating that is relevant.", metavar="STARS", shown="4 of 5"
+        None, "The least rating that counts as a like.", metavar="STARS", shown="4 of 5"
     )
     repeats: bool | None = option(
         None,
@@ -195,7 +195,7 @@ class PrepareOptions(
 
 
 class TrainOptions(Naming, Settings, ComputeOptions, Noted, kw_only=False):
-    data: Data = data_option("The dataset, or a model for all its data.", "NAME|MODEL")
+    data: Data = data_option("The dataset, or a model whose data to use.", "NAME|MODEL")
     _: KW_ONLY
     resume: str | None = option(None, "Go on with an unfinished run.")
     on_epoch: Callable[[dict[str, Any]], object] = option(
@@ -266,7 +266,7 @@ class ListMetricOptions(Options):
     top: int | Sequence[int] = option(
         (10,), "The lengths of lists, such as 5,10,20.", 1, 10**9, parse=_distinct, repeat=True
     )
-    include_rated: bool = option(False, "On --repeats data, count repeats as hits.")
+    include_rated: bool = option(False, "Count repeat purchases as hits too.")
 
     def validate(self) -> None:
         if not self.top:
@@ -284,7 +284,7 @@ class EvaluateOptions(
 ):
     model: Model = _model_option()
     _: KW_ONLY
-    against: Model = option(None, "Add the paired difference from this model or baseline.")
+    against: Model = option(None, "Compare it with this model or baseline too.")
     test: "Sources" = option(
         None, "Score the model on these later interactions.", metavar="FILE", repeat=True
     )
@@ -337,15 +337,18 @@ class BaselineOptions(HoldoutOptions, ComputeOptions, Noted, kw_only=False):
         repeat=True,
     )
     value: float | None = option(
-        None, "Of constant.", metavar="STARS", shown="3.5 in 5, else the mean"
+        None,
+        "The rating that `constant` predicts.",
+        metavar="STARS",
+        shown="3.5 in 5, else the mean",
     )
     factors: int | Sequence[int] = option(
-        (16,), "Of mf, a row for each.", min=1, max=1000, parse=_distinct
+        (16,), "The numbers of factors of `mf`, a row for each.", min=1, max=1000, parse=_distinct
     )
     epochs: int | None = option(
-        None, "Of mf and autoencoder.", min=1, shown="until validation stalls"
+        None, "Epochs of `mf` and `autoencoder`.", min=1, shown="until validation stalls"
     )
-    seed: int = option(0, "Of mf and autoencoder.", min=0, max=2**32 - 1)
+    seed: int = option(0, "The seed of `mf` and `autoencoder`.", min=0, max=2**32 - 1)
 
     def validate(self) -> None:
         if not self.factors:
@@ -371,7 +374,7 @@ class CrossvalOptions(ListMetricOptions, Settings, ComputeOptions, Noted, kw_onl
 
 class TuneOptions(Naming, Settings, ComputeOptions, Noted):
     data: str | None = data_option()
-    trials: int = option(20, "Of this process.", min=1)
+    trials: int = option(20, "How many settings this process tries.", min=1)
     metric: str | None = metric_option()
     storage: str | None = option(
         None, "Keep the study here, to share it or add to it.", metavar="URL|FILE"
@@ -382,9 +385,15 @@ class TuneOptions(Naming, Settings, ComputeOptions, Noted):
 
 class ExportOptions(ModelChoice, ComputeOptions, Noted):
     what: Literal["users", "items", "split"] = option(
-        None, argument=True, required=True, metavar="users|items|split"
+        None,
+        "The hidden activations of either, or the parts as CSV files.",
+        argument=True,
+        required=True,
+        metavar="users|items|split",
     )
-    layer: int | None = option(None, "1, or higher with a --stack.", min=1, shown="the top")
+    layer: int | None = option(
+        None, "The hidden layer: 1, or higher with a --stack.", min=1, shown="the top"
+    )
     force: bool = option(False, "Replace the files of a split.")
 
     def validate(self) -> None:

@@ -46,11 +46,13 @@ class Settings(Options):
     epochs: int | None = option(
         None, "Run exactly this many epochs.", 1, _MOST_EPOCHS, shown="until validation stalls"
     )
-    max_epochs: int = _derived("Stop here even if it has not stalled.", min=1, max=_MOST_EPOCHS)
+    max_epochs: int = _derived(
+        "Stop here, even if validation still gains.", min=1, max=_MOST_EPOCHS
+    )
     effort: float = option(
         1.0, "Scales the defaults that decide how long a run takes.", above=0, max=_MOST, flag=False
     )
-    patience: int = _derived("Epochs without gain that stop a member.", min=1, max=_MOST_EPOCHS)
+    patience: int = _derived("Epochs without gain that stop an RBM.", min=1, max=_MOST_EPOCHS)
     keep: Literal["best", "last"] = option("best", "Which epoch's weights stay.")
     average: float = option(
         9.0, "Epochs in the running average of the weights.", above=0, max=_MOST, flag=False
@@ -63,10 +65,14 @@ class Settings(Options):
     )
     batch_size: int = _derived("Rows in each batch.", min=1)
 
-    lr: float = _derived("The rating RBMs' learning rate.", "from H", above=0, max=_MOST)
+    lr: float = _derived(
+        "The learning rate of the users and items RBMs.", "from --hidden", above=0, max=_MOST
+    )
     weight_decay: float = option(75.0, "The rating RBMs' weight decay.", min=0, max=_MOST)
     momentum: float = option(0.0, "The rating RBMs' momentum.", min=0, below=1)
-    choice_lr: float = _derived("The choice RBM's learning rate.", "from H", above=0, max=_MOST)
+    choice_lr: float = _derived(
+        "The choice RBM's learning rate.", "from --hidden", above=0, max=_MOST
+    )
     choice_weight_decay: float = _derived("The choice RBM's weight decay.", min=0, max=_MOST)
     next_lr: float = _derived("The next RBM's learning rate.", above=0, max=_MOST)
     next_dropout: float = _derived("The next RBM's dropout on its inputs.", min=0, below=1)
@@ -94,4 +100,4 @@ class Settings(Options):
     valid_users: int = option(10_000, "Validate on at most this many users.", min=1)
     stack: Sequence[int] = option((), "Sizes of further layers, such as 64,32.", min=1)
     refit: bool = option(False, "Keep only weights that have learnt the test part.")
-    seed: int = option(0, "For the weights and the chains.", min=0)
+    seed: int = option(0, "The seed of the weights and the chains.", min=0)

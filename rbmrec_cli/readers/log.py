@@ -69,16 +69,16 @@ def read_log(
         raise table.unclear("no row has a user", HOW_TO_NAME)
     item_ids, items = _items(cells, report)
     values = np.full(len(users), np.nan, np.float32)
-    if "rating" not in cells.columns:
-        report.note(
-            "Without ratings this is implicit feedback: each row is an item that was chosen."
-        )
-    else:
+    if "rating" in cells.columns:
         values = _ratings(cells, reading.unrated)
         if not later:
             plausibility.check_scale(
                 table, roles, cells, values, "rating" in reading.columns, report
             )
+    elif not later:
+        report.note(
+            "Without ratings this is implicit feedback: each row is an item that was chosen."
+        )
     times, has_dates = _times(cells, body.key("time"), reading, report)
     weights, kinds = _events(cells, reading.weights) if reading.weights else (None, None)
     cells.settle(report, reading.skip_bad_rows)

@@ -30,14 +30,16 @@ class LogOptions(Options):
     )  # None reads as long, and refuses what looks like another
     columns: "ColumnsFlag | None" = option(
         None,
-        "By position, as in user,item,_,rating,time; or as in user=NAME,item=NAME.",
+        "Which column is which: user,item,_,rating,time or user=NAME,item=NAME.",
         metavar="ROLES",
     )
     sep: str | None = option(
         None, "The separator, such as ';' or tab.", parse=_separator, metavar="TEXT"
     )
-    encoding: str | None = option(None, "Of the text files.", shown="utf-8")
-    date_format: str | None = option(None, "Of the dates, such as %d/%m/%Y.", metavar="FORMAT")
+    encoding: str | None = option(None, "The encoding of text files.", shown="utf-8")
+    date_format: str | None = option(
+        None, "How dates are written, such as %d/%m/%Y.", metavar="FORMAT"
+    )
     day_first: bool | None = option(
         None, "For dates such as 01/02/2023, where no other date shows the order.", flag=False
     )
@@ -47,7 +49,7 @@ class LogOptions(Options):
     implicit: bool = option(False, "Take each row as a choice, and ignore ratings.", negatable=True)
     weights: "str | Mapping[str, float] | None" = option(
         None,
-        "Of events, as in purchase=5,view=1,remove=0. Below 0 is a dislike.",
+        "What each kind of event counts, as in purchase=5,view=1,remove=0. Below 0 is a dislike.",
         metavar="KIND=N,...",
     )
     unrated: str | float | None = option(
@@ -73,7 +75,7 @@ class ReadingOptions(LogOptions):
         None, "Item ids with their titles, genres, years or tags.", metavar="FILE", repeat=True
     )
     title_columns: "ColumnsFlag | None" = option(
-        None, "Of --titles, as in item=NAME,title=NAME,tags=NAME.", metavar="ROLES"
+        None, "The columns of --titles, as in item=NAME,title=NAME,tags=NAME.", metavar="ROLES"
     )
 
     def reading_flags(self) -> dict[str, Any]:

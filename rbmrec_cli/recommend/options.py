@@ -155,7 +155,7 @@ class PersonOptions(InputOptions):
     )
     exports: "Export | Iterable[Export]" = option(
         (),
-        "Earlier ones, from an export of Letterboxd, IMDb, MovieLens or Goodreads, or a list.",
+        "Their ratings, in an export of Letterboxd, IMDb, MovieLens or Goodreads, or a list.",
         flag="--from",
         repeat=True,
         metavar="FILE",
@@ -207,5 +207,5 @@ class InspectOptions(Options):
 class FileOptions(Options):
     """How the files that name items are read."""
 
-    encoding: str = option("utf-8", "Of the text files.")
+    encoding: str = option("utf-8", "The encoding of text files.")
     show_matches: bool = option(False, "List every guess and every unmatched row.")
