@@ -1,8 +1,9 @@
 """A trained model at work. Python, the commands and the server all call these methods."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,13 +14,13 @@ from rbmrec_cli.data.erasure import present_users
 from rbmrec_cli.errors import Note, RbmrecError, UsageError, ignore
 from rbmrec_cli.jobs.options import ModelChoice, UpdateOptions
 from rbmrec_cli.keywords import method_keywords, python_errors
-from rbmrec_cli.model.cart import CartScorer
 from rbmrec_cli.model.scorer import blocks
 from rbmrec_cli.options import checked, option
+from rbmrec_cli.recommend.batches import lists_for, lists_for_people
 from rbmrec_cli.recommend.filters import ItemFilter
 from rbmrec_cli.recommend.histories import Histories
 from rbmrec_cli.recommend.inspection import HiddenUnit, hidden_units, member_named
-from rbmrec_cli.recommend.lister import Lister, lists_for
+from rbmrec_cli.recommend.lister import Lister
 from rbmrec_cli.recommend.lookup import (
     ItemId,
     Lookup,
@@ -69,10 +70,17 @@ if TYPE_CHECKING:
     from rbmrec_cli.readers.personal import Personal
 
 _ENOUGH_TO_INDEX = 100  # ids looked up at once, for `Texts` to make its dictionary
+_OF_A_PERSON = {"user", "ratings", "exports", "cart", "stranger", "returned"}
 
 
 class _Many(UsersOptions, kw_only=False):
     users: Ids | None = option(None, "Known users.", shown="all", flag=False)
+
+
+class _Each(UsersOptions, kw_only=False):
+    people: Iterable[Mapping[str, Any]] = option(
+        (), "For each, the keywords of `recommend` that say who they are.", flag=False
+    )
 
 
 class _Together(PersonOptions, UsersOptions, kw_only=False):
@@ -148,30 +156,15 @@ class Recommender:
         such pairs, or of items alone, does too; and so do triples that end in Unix seconds.
         With a `cart`, the list is of what else goes in that order.
         """
-        session, exports = ratings_in(options.ratings), several(options.exports)
-        cart, is_described = ids_in(options.cart), options.user is not None or session or exports
-        if (options.stranger and is_described) or not (options.stranger or is_described or cart):
-            raise UsageError(
-                "Say whom the list is for: give a user, ratings or a cart, or stranger=True."
-            )
-        if options.again and not is_described:
-            raise UsageError("--again lists what someone has had before, so it needs --user.")
-        snapshot, user = self._snapshot(options.before), self._user_id(options.user)
-        if session and cart:
-            self.check_items([*(it[0] for it in session), *cart], options.unknown)
-        lister = self._lister(snapshot, options)
-        person = self._histories.person(
-            snapshot, user, exports, session, options.unknown, options.returned
-        )
-        if cart:
-            person = self._histories.with_cart(person, cart, options.unknown)
-        if person.since is not None:
-            scorer = CartScorer.of(snapshot.scorer, snapshot.orders, person.since)
-            lister = lister.for_cart(scorer, person.cart)
-        elif person.is_new and not options.again:
-            lister = replace(lister, scorer=snapshot.for_new_users)
-        found = lists_for(lister, snapshot, person.row, [user])
-        return ResultList(Recommendation, found, person.unmatched)
+        return self._lists([options], options)[0]
+
+    @method_keywords(_Each)
+    def recommend_each(self, options: _Each) -> list[ResultList[Recommendation]]:
+        """Make the list that `recommend` would for each of some people, sharing the work."""
+        shared, people = options.given(UsersOptions), several(options.people)
+        if not all(isinstance(it, Mapping) and it.keys() <= _OF_A_PERSON for it in people):
+            raise UsageError(f"Give each person as a dict of {', '.join(sorted(_OF_A_PERSON))}.")
+        return self._lists([RecommendOptions.parse({**shared, **it}) for it in people], options)
 
     @method_keywords(_Many)
     def recommend_many(self, options: _Many) -> Iterator[ResultList[Recommendation]]:
@@ -187,7 +180,7 @@ class Recommender:
         def block(rows: Array) -> ResultList[Recommendation]:
             names = [ids[row] if ids else known[indices[row]] for row in rows.tolist()]
             people = snapshot.users(indices[rows])
-            return ResultList(Recommendation, lists_for(lister, snapshot, people, names))
+            return ResultList(Recommendation, chain(*lists_for(lister, snapshot, people, names)))
 
         return map(block, blocks(len(indices), len(self._catalogue), lister.size))
 
@@ -233,7 +226,7 @@ class Recommender:
         if user is None and not (session or exports):
             raise UsageError("Say whose ratings to predict: give a user, or some ratings.")
         self.check_items([*(it[0] for it in session), *(items := ids_in(options.items))])
-        person, unmatched, *_ = self._histories.person(snapshot, user, exports, session, "error")
+        person, _, unmatched, *_ = self._histories.person(snapshot, user, exports, session, "error")
         indices = self._item_indices(items)
         predicted = predict(snapshot.scorer, person, np.zeros_like(indices), indices)
         ids = [self._catalogue.ids[index] for index in indices]
@@ -371,6 +364,7 @@ class Recommender:
         self.recommend(self._dataset.users[0], ratings=[item])
         self.recommend(self._dataset.users[0])
         self.recommend(stranger=True)
+        self.recommend(ratings=[item])
         self.similar(item)
         self.search(item)
 
@@ -380,6 +374,15 @@ class Recommender:
                 replace(self.stored, dataset=self._dataset), before, self._note
             )
         return self._snapshots[before]
+
+    def _lists(
+        self, asked: list[RecommendOptions], options: UsersOptions
+    ) -> list[ResultList[Recommendation]]:
+        snapshot = self._snapshot(options.before)
+        lister = self._lister(snapshot, options)
+        people = [self._histories.described(snapshot, who) for who in asked]
+        found = zip(lists_for_people(lister, snapshot, people), people, strict=True)
+        return [ResultList(Recommendation, own, person.unmatched) for own, person in found]
 
     def _lister(self, snapshot: Snapshot, options: ListOptions) -> Lister:
         allowed, boosts = self._allowed(snapshot, options), self._boosts(options)

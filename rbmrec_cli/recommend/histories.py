@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -15,11 +16,11 @@ from rbmrec_cli.data.dataset import Dataset
 from rbmrec_cli.data.matching import NoSuchTitleError
 from rbmrec_cli.data.scale import Scale
 from rbmrec_cli.data.texts import UNKNOWN
-from rbmrec_cli.errors import Note, RbmrecError
+from rbmrec_cli.errors import Note, RbmrecError, UsageError
 from rbmrec_cli.model.orders import VISIT_GAP
 from rbmrec_cli.model.scorer import Users
-from rbmrec_cli.recommend.lookup import ItemId, Lookup, as_path, several
-from rbmrec_cli.recommend.options import Filters, Unknown
+from rbmrec_cli.recommend.lookup import ItemId, Lookup, as_id, as_path, ids_in, ratings_in, several
+from rbmrec_cli.recommend.options import Filters, RecommendOptions, Unknown
 from rbmrec_cli.recommend.snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ class AddedHistory(NamedTuple):
 
     @classmethod
     def joined(cls, parts: Sequence["AddedHistory"]) -> "AddedHistory":
-        return cls(*(np.concatenate(arrays) for arrays in zip(_NOTHING, *parts, strict=True)))
+        return cls(*map(np.concatenate, zip(*parts, strict=True))) if parts else _NOTHING
 
     def last_rated(self) -> "AddedHistory":
         """Each item once: its newest interaction with a rating, or else its newest."""
@@ -52,6 +53,7 @@ _NOTHING = AddedHistory(np.empty(0, np.int32), np.empty(0, np.float32), np.empty
 
 class Person(NamedTuple):
     row: Users
+    user: str | None  # their id, as the data spells it
     unmatched: list[str]  # the names that were given, and are no item's
     since: float | None = None  # where the row ends in a cart or a visit: the time of its start
     cart: Array = _NOTHING.items
@@ -64,6 +66,23 @@ class Histories:
     def __init__(self, dataset: Dataset, lookup: Lookup, note: Note) -> None:
         self._dataset, self._lookup, self._note = dataset, lookup, note
 
+    def described(self, snapshot: Snapshot, who: RecommendOptions) -> Person:
+        """Return the person whom the options of `Recommender.recommend` describe."""
+        session, exports, cart = ratings_in(who.ratings), several(who.exports), ids_in(who.cart)
+        unknown = who.unknown
+        is_described = who.user is not None or session or exports
+        if (who.stranger and is_described) or not (who.stranger or is_described or cart):
+            raise UsageError(
+                "Say whom the list is for: give a user, ratings or a cart, or stranger=True."
+            )
+        if who.again and not is_described:
+            raise UsageError("--again lists what someone has had before, so it needs --user.")
+        if session and cart:  # so that one error names the unmatched titles of both
+            self._lookup.each([*(it[0] for it in session), *cart], unknown, quiet=True)
+        user = None if who.user is None else as_id(who.user)
+        found = self.person(snapshot, user, exports, session, unknown, who.returned)
+        return self._with_cart(found, cart, unknown) if cart else found
+
     def person(
         self,
         snapshot: Snapshot,
@@ -74,9 +93,10 @@ class Histories:
         returned: Sequence[int] = (),
     ) -> Person:
         """One row with all three. A known customer's session ends in a visit to the shop."""
-        index = UNKNOWN if user is None else self.users([user], unknown)[0]
+        index = UNKNOWN if user is None else int(self.users([user], unknown)[0])
+        user = user if index == UNKNOWN else self._dataset.users[index]
         if not (exports or session or returned):
-            return Person(snapshot.users(np.array([index])), [])
+            return Person(snapshot.user(index), user, [])
         files = [it if hasattr(it, "unmatched") else self.read_export(it) for it in exports]
         exported = AddedHistory.joined(
             [AddedHistory(file.items, file.values, file.times) for file in files]
@@ -90,9 +110,9 @@ class Histories:
         row = person(snapshot, index, exported, given, returned)
         is_customer = index != UNKNOWN and not exports and snapshot.scorer.model.cart is not None
         since = _visit_start(snapshot, row, given) if is_customer else None
-        return Person(row, unmatched, since, is_new=index == UNKNOWN)
+        return Person(row, user, unmatched, since, is_new=index == UNKNOWN)
 
-    def with_cart(self, who: Person, cart: Sequence[str], unknown: Unknown) -> Person:
+    def _with_cart(self, who: Person, cart: Sequence[str], unknown: Unknown) -> Person:
         """Return the person with one more order, of the ids or titles in `cart`."""
         given, skipped = self._session([(it, math.nan, math.nan) for it in cart], unknown)
         who = who._replace(unmatched=who.unmatched + skipped)
@@ -105,7 +125,7 @@ class Histories:
         emphasis = who.row.emphasis
         emphasis = None if emphasis is None else np.append(emphasis, np.ones(len(items), "f4"))
         row = replace(who.row, histories=_joined(own, added), emphasis=emphasis)
-        return Person(row, who.unmatched, since, items)
+        return Person(row, who.user, who.unmatched, since, items)
 
     def users(self, ids: Sequence[str], unknown: Unknown) -> Array:
         """The index of each. With the fall-back, that of an unknown one is UNKNOWN."""
@@ -218,9 +238,9 @@ def given_emphasis(histories: CsrMatrix, scale: Scale | None) -> Array:
     """
     if scale is None:
         return np.ones(histories.size, np.float32)
-    marks = np.maximum.accumulate([scale.low, min(scale.middle, scale.like_from), scale.like_from])
-    liking = np.nan_to_num(np.interp(histories.values, marks, [-1, 0.5, 1]), nan=1)
-    share = _FEW / (_FEW + np.repeat(histories.lengths, histories.lengths))
+    marks = [*accumulate([scale.low, min(scale.middle, scale.like_from), scale.like_from], max)]
+    liking = np.fmin(np.interp(histories.values, marks, [-1, 0.5, 1]), 1)  # 1 without a rating
+    share = _FEW / (_FEW + histories.lengths.repeat(histories.lengths))
     return (1 - share * (1 - liking)).astype(np.float32)
 
 
@@ -235,7 +255,7 @@ def person(
 
     Unless the data keeps repeats, an item that is given takes the place of its earlier one.
     """
-    user = snapshot.users(np.array([index]))
+    user = snapshot.user(index)
     if returned:
         kept = ~np.isin(np.arange(user.histories.size), returned)
         user = replace(user, histories=user.histories.where(kept))
@@ -243,13 +263,15 @@ def person(
         return user
     own, model = user.histories, snapshot.scorer.model
     added = _in_order(exported, session, _now(snapshot, user), snapshot)
-    if not snapshot.dataset.repeats:
+    if not snapshot.dataset.repeats and len({*added.indices.tolist()}) < added.size:
         added = added.distinct()
-        own = own.where(~np.isin(own.indices, added.indices))
-    both = _joined(own, added)
+    both, emphasis = added, given_emphasis(added, model.scale)
+    if own.size:
+        if not snapshot.dataset.repeats:
+            own = own.where(~np.isin(own.indices, added.indices, kind="table"))
+        both, emphasis = _joined(own, added), np.append(model.blend.recency(own), emphasis)
     assert both.times is not None
-    emphasis = np.append(model.blend.recency(own), given_emphasis(added, model.scale))
-    order = np.argsort(both.times, kind="stable")
+    order = both.times.argsort(kind="stable")
     return Users(
         np.array([UNKNOWN]), both.gather(both.indptr, order), emphasis[order], user.query_time
     )
@@ -257,9 +279,11 @@ def person(
 
 def _joined(own: CsrMatrix, added: CsrMatrix) -> CsrMatrix:
     assert added.times is not None
-    weights = None if own.weights is None else np.append(own.weights, np.ones(added.size, "f4"))
-    times = np.append(np.arange(-own.size, 0) if own.times is None else own.times, added.times)
-    items, values = np.append(own.indices, added.indices), np.append(own.values, added.values)
+    ones = np.ones(added.size, np.float32)
+    weights = None if own.weights is None else np.concatenate([own.weights, ones])
+    times = np.arange(-own.size, 0) if own.times is None else own.times
+    pairs = (own.indices, added.indices), (own.values, added.values), (times, added.times)
+    items, values, times = map(np.concatenate, pairs)
     return CsrMatrix(np.array([0, len(items)]), items, values, own.n_columns, times, weights)
 
 
@@ -279,15 +303,15 @@ def _in_order(
     exported: AddedHistory, session: AddedHistory, now: float, snapshot: Snapshot
 ) -> CsrMatrix:
     """One row with times: the exports, and then the session."""
-    times = _export_times(exported.times, now, snapshot.dataset.has_dates)
-    order = np.argsort(times, kind="stable")
-    steps = _session_times(session.times, times.max(initial=now), snapshot.dataset.has_dates)
-    items = np.append(exported.items[order], session.items).astype(np.int32)
-    values = np.append(exported.values[order], session.values).astype(np.float32)
-    n_items = snapshot.ratings.n_columns
-    return CsrMatrix(
-        np.array([0, len(items)]), items, values, n_items, np.append(times[order], steps)
-    )
+    has_dates, given = snapshot.dataset.has_dates, []
+    if len(exported.items):
+        times = _export_times(exported.times, now, has_dates)
+        order = np.argsort(times, kind="stable")
+        given.append(AddedHistory(exported.items[order], exported.values[order], times[order]))
+        now = times.max(initial=now)
+    given.append(session._replace(times=_session_times(session.times, now, has_dates)))
+    items, values, times = AddedHistory.joined(given)
+    return CsrMatrix(np.array([0, len(items)]), items, values, snapshot.ratings.n_columns, times)
 
 
 def _session_times(dates: Array, now: float, real: bool) -> Array:

@@ -7,7 +7,7 @@ from itertools import islice
 
 import numpy as np
 
-from rbmrec_cli.data.csr import Array, CsrMatrix
+from rbmrec_cli.data.csr import Array, CsrMatrix, offsets
 from rbmrec_cli.data.dataset import Dataset
 from rbmrec_cli.data.texts import UNKNOWN
 from rbmrec_cli.model.lists import NOTHING, Lists
@@ -18,13 +18,20 @@ from rbmrec_cli.recommend.options import ListOptions
 from rbmrec_cli.recommend.pages import page
 from rbmrec_cli.recommend.results import DIGITS, Recommendation, rounded
 from rbmrec_cli.recommend.similar import likeness
-from rbmrec_cli.recommend.snapshot import Snapshot
 
 _FULL_NOVELTY = 0.9  # the share of popularity taken off at most. The rest still breaks ties
 _LEAST_TRIED = 50  # items whose rating is predicted for `min_rating`, before all of them are
 _POOL_PER_PLACE, _LEAST_POOL = 5, 100
 _MOST_REORDERED = 1000  # the likeness of every two of them is held at once
 _FULL_DIVERSITY = 0.8  # the weight of likeness at most. The rest keeps a list relevant
+
+
+@dataclass(frozen=True, eq=False)
+class _NotInCarts(Candidates):
+    carts: CsrMatrix | None = None
+
+    def skipped(self, users: Users) -> CsrMatrix:
+        return super().skipped(users) if self.carts is None else self.carts
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +42,7 @@ class Lister:
     allowed: Array  # (items,) bool
     min_rating: float | None
     boosts: Array | None = None  # (items,) float32, added to the scores
+    carts: CsrMatrix | None = None  # a row for each user, of items that are not listed
 
     def without(self, items: Sequence[str]) -> "Lister":
         """Return a lister that leaves out the items with these ids too, such as dislikes."""
@@ -44,12 +52,16 @@ class Lister:
         allowed[indices[indices != UNKNOWN]] = False
         return replace(self, allowed=allowed)
 
-    def for_cart(self, scorer: ModelScorer, cart: Array) -> "Lister":
-        """Return a lister by a cart's `scorer`. Any item in `cart` lets earlier purchases in."""
-        allowed, include_rated = self.allowed.copy(), self.options.include_rated or len(cart) > 0
-        allowed[cart] = False
-        options = replace(self.options, include_rated=include_rated)
-        return replace(self, scorer=scorer, allowed=allowed, options=options)
+    def for_carts(self, scorer: ModelScorer, carts: Sequence[Array]) -> "Lister":
+        """Return a lister by `scorer`, for a row with each cart. Carts let earlier purchases in.
+
+        They are empty for customers who have only a visit.
+        """
+        if not len(items := np.concatenate(carts)):
+            return replace(self, scorer=scorer)
+        indptr = offsets(np.array([len(cart) for cart in carts]))
+        rows = CsrMatrix(indptr, items, np.zeros(len(items), np.float32), len(self.allowed))
+        return replace(self, scorer=scorer, carts=rows)
 
     def lists(self, users: Users, ids: Sequence[str | None]) -> list[list[Recommendation]]:
         """A list for each user."""
@@ -94,11 +106,11 @@ class Lister:
 
     @property
     def _include_rated(self) -> bool:
-        return self.options.include_rated or self.options.again
+        return self.options.include_rated or self.options.again or self.carts is not None
 
     @cached_property
     def _candidates(self) -> Candidates:
-        candidates = Candidates(_offsets(self.allowed), self._include_rated)
+        candidates = _NotInCarts(_offsets(self.allowed), self._include_rated, self.carts)
         if self.boosts is not None:
             candidates = replace(candidates, offsets=candidates.added_to(self.boosts))
         if not self.options.novelty:
@@ -138,8 +150,8 @@ class Lister:
         for row in np.flatnonzero(tried.filled[:, -1] & ~best.filled[:, -1]):
             user = users.take(np.array([row]))
             passes = _reaches(self._all_ratings(user, self.allowed), least)
-            offsets = self._candidates.added_to(np.where(passes, 0, -np.inf).astype(np.float32))
-            own = rank(user, size, replace(self._candidates, offsets=offsets))
+            added = self._candidates.added_to(np.where(passes, 0, -np.inf).astype(np.float32))
+            own = rank(user, size, replace(self._candidates, offsets=added))
             best.items[row], best.scores[row] = own.items[0], own.scores[0]
         return best
 
@@ -183,43 +195,6 @@ class Lister:
         ]
 
 
-def lists_for(
-    lister: Lister, snapshot: Snapshot, users: Users, ids: Sequence[str | None]
-) -> list[Recommendation]:
-    """One list after another. A user who has dislikes is ranked alone."""
-    dislikes = snapshot.dataset.dislikes
-    if not dislikes or not any(disliked := dislikes.of_users([it or "" for it in ids])):
-        return [found for own in _each(lister, snapshot, users, ids) for found in own]
-
-    def lists(own: Lister, rows: list[int]) -> list[list[Recommendation]]:
-        return _each(own, snapshot, users.take(np.array(rows)), [ids[row] for row in rows])
-
-    rest = [row for row, items in enumerate(disliked) if not items]
-    others = iter(lists(lister, rest) if rest else ())
-    return [
-        found
-        for row, items in enumerate(disliked)
-        for found in (lists(lister.without(items), [row])[0] if items else next(others))
-    ]
-
-
-def _each(
-    lister: Lister, snapshot: Snapshot, users: Users, ids: Sequence[str | None]
-) -> list[list[Recommendation]]:
-    """A list for each user. Anonymous visitors all get the same, from a scorer of their own."""
-    is_anonymous = (users.indices == UNKNOWN) & (users.histories.lengths == 0)
-    if not is_anonymous.any():
-        return lister.lists(users, ids)
-    visitor, others = users.take(np.flatnonzero(is_anonymous)[:1]), np.flatnonzero(~is_anonymous)
-    (common,) = replace(lister, scorer=snapshot.for_anonymous).lists(visitor, [None])
-    names = [ids[at] for at in others.tolist()]
-    own = iter(lister.lists(users.take(others), names) if names else ())
-    return [
-        [replace(found, user=user) for found in common] if anonymous else next(own)
-        for user, anonymous in zip(ids, is_anonymous, strict=True)
-    ]
-
-
 def _offsets(allowed: Array) -> Array | None:
     """0 for an allowed item and −∞ for another, by its bits: `where` would cost half a list."""
     if allowed.all():
@@ -230,6 +205,7 @@ def _offsets(allowed: Array) -> Array | None:
 def best_of_own(scorer: ModelScorer, users: Users, top: int, candidates: Candidates) -> Lists:
     """Return each user's `top` candidates among the items of their own history."""
     own = users.histories.distinct()
+    own = own.where(~np.isin(own.keys, candidates.skipped(users).keys))
     parts = scorer.contributions(users, own, include_rated=True)
     scores = sum(parts.values(), np.zeros(own.size, np.float32))
     if candidates.offsets is not None:

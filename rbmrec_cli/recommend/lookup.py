@@ -86,6 +86,8 @@ class Lookup:
         With the fall-back, one that fits none is UNKNOWN. `quiet` leaves out the notes.
         """
         indices = self._catalogue.ids.find(texts).tolist()
+        if UNKNOWN not in indices and all(isinstance(text, ItemId) for text in texts):
+            return indices
         note = ignore if quiet else self._note
 
         def resolved(text: str, index: int) -> int:

@@ -75,12 +75,19 @@ class Snapshot:
         histories = found.histories.gather(offsets(lengths), np.arange(found.histories.size))
         return Users(indices, histories, query_time=query_time)
 
+    def user(self, index: int) -> Users:
+        return self._visitor if index == UNKNOWN else self.everyone.take(np.array([index]))
+
+    @cached_property
+    def _visitor(self) -> Users:
+        return self.users(np.array([UNKNOWN]))
+
     @cached_property
     def for_anonymous(self) -> ModelScorer:
         """The scorer for someone with no history: where there are dates, what is liked lately."""
         if not self.dataset.has_dates:
             return self.scorer
-        return by_recent_choices(self.scorer, self.ratings, self.users(np.array([UNKNOWN])))
+        return by_recent_choices(self.scorer, self.ratings, self._visitor)
 
     @cached_property
     def for_new_users(self) -> ModelScorer:
