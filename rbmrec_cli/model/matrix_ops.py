@@ -1,13 +1,15 @@
 """The matrix operations of scoring, in NumPy. Each engine overrides them with faster ones."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
-from rbmrec_cli.data.csr import Array, CsrMatrix
+from rbmrec_cli.data.csr import Array, CsrMatrix, offsets, stable_order
 from rbmrec_cli.model.lists import Lists, top_n
 
 _CHUNK = 256  # table rows gathered at once: few enough to stay in cache
+_BLOCK_PAIRS = 1 << 20  # of entries, which are summed at once
 FEW_ROWS = 32  # are multiplied one by one, so that a row's rounding is the same in any company
 
 
@@ -46,3 +48,32 @@ class MatrixOps:
         for part in sparse:
             scores[part.rows, part.indices] += part.values
         return top_n(scores, top)
+
+    def window_sums(
+        self, rows: CsrMatrix, sources: Array, targets: Array, by_gap: Array, kept: int
+    ) -> CsrMatrix:
+        """(columns, columns): Σ sources[a] · targets[b] · by_gap[reach + b − a], but no diagonal.
+
+        The sum is over the entries a and b of one row that are within reach of each other. Each
+        row of the result keeps the sums that are greater than its first one beyond `kept`.
+        """
+        columns, ages, width = rows.indices, rows.ages, rows.n_columns
+        places, gaps = rows.lengths[rows.rows] - 1 - ages, np.arange(len(by_gap)) - len(by_gap) // 2
+        by_column, starts, blocks = stable_order(columns), offsets(rows.column_counts), []
+        cuts = np.searchsorted(starts, np.arange(0, rows.size, _BLOCK_PAIRS // len(gaps)))
+        for first, last in pairwise(np.unique([0, *cuts, width]).tolist()):
+            own = by_column[starts[first] : starts[last]]
+            at, gap = ((gaps <= ages[own, None]) & (gaps >= -places[own, None])).nonzero()
+            a, b = own[at], own[at] + gaps[gap]
+            weights = sources[a] * targets[b] * by_gap[gap] * (columns[a] != columns[b])
+            sums = CsrMatrix.summed(columns[a] - first, columns[b], weights, (last - first, width))
+            blocks.append(_greatest(sums, kept))
+        return CsrMatrix.stacked(blocks)
+
+
+def _greatest(sums: CsrMatrix, kept: int) -> CsrMatrix:
+    rows, bits = sums.rows, sums.values.view(np.int32)  # positive floats sort as their bits do
+    rising = np.sort(rows.astype(np.int64) << 32 | bits).astype(np.int32)
+    long, bounds = np.flatnonzero(sums.lengths > kept), np.zeros(sums.n_rows, np.int32)
+    bounds[long] = rising[sums.indptr[long + 1] - kept - 1]
+    return sums.where(bits > bounds[rows])

@@ -33,7 +33,7 @@ class Observed:
     has_dates: bool = False
     repeats: bool = False  # whether a pair may come several times
     held_back: bool = False  # whether later parts are held out, and so may be scored
-    unlearnt: Array | None = None  # (events,) bool, in a final pass: those that training held out
+    unlearnt: Array | None = None  # (events,) bool, those that the weights have yet to learn
 
     @classmethod
     def of(

@@ -1,5 +1,6 @@
 """The one trainer. Its members advance in step, and each keeps its own best epoch."""
 
+import math
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -31,6 +32,8 @@ from rbmrec_cli.training.validation import Validation
 
 STORED_TOP = 50  # places kept of each validation list
 _GAIN = 2e-4  # the share by which a validation loss must fall to count as still falling
+_NOISE_USERS = 10  # over the users of validation: the share of a ranker's nDCG that is noise
+_FINAL_AVERAGE = 1.5  # epochs. A longer one would hold a ranker back from the newest data
 
 
 @dataclass(frozen=True)
@@ -104,9 +107,7 @@ class Trainer:
             scores = self.validation.scores(scorer, fit_blend=not self.config.textbook)
             scores = self.backend.agreed(scores)
             for name in active:
-                learners[name].progress = self._judged(
-                    learners[name].progress, scores.losses.get(name)
-                )
+                learners[name].progress = self._judged(name, scores.losses.get(name))
 
             members = {name: it.progress for name, it in learners.items()}
             losses = {name: progress.loss for name, progress in members.items()}
@@ -187,12 +188,19 @@ class Trainer:
         schedule = self.config.k_schedule or (self.config.k,)
         return schedule[(epoch - 1) * len(schedule) // self.settings.max_epochs]
 
-    def _judged(self, progress: Progress, loss: float | None) -> Progress:
-        """Keep the epoch if it is the best so far, and stop the member if it has stalled."""
-        config, best = self.config, progress.best
-        better = loss is None or best is None or loss < best
-        gaining = loss is None or best is None or loss < best - _GAIN * abs(best)
-        if better or config.keep == "last":
+    def _judged(self, name: str, loss: float | None) -> Progress:
+        """Keep the epoch if it is as good as the best so far, and stop a member that has stalled.
+
+        The newest data has few users, so there a ranker's small gains and losses are only noise.
+        """
+        config, progress, noise = self.config, self.learners[name].progress, 0.0
+        if self.observed.split_method == "time" and not issubclass(KINDS[name], Rater):
+            noise = _NOISE_USERS / max(_NOISE_USERS, len(self.evaluator.users))
+        best, change = progress.best, -math.inf
+        if loss is not None and best is not None:
+            change = (loss - best) / (abs(best) + 1e-12)
+        better, gaining = change < 0, change < -max(_GAIN, noise)
+        if change < noise or config.keep == "last":
             progress = replace(progress, kept=progress.average, kept_epoch=progress.epoch)
         stalled = 0 if gaining or self._k(progress.epoch) != config.k else progress.stalled + 1
         done = progress.epoch == config.max_epochs or (
@@ -244,6 +252,8 @@ def continued(
 
     def member(name: str) -> Member:
         problem = model.members[name].continued_problem(observed, settings)
+        if observed.sequential and name in model.rankers:
+            problem = replace(problem, average=min(problem.average, _FINAL_AVERAGE))
         progress = Progress.at(problem.start(np.random.default_rng(seed)), epochs[name])
         own = learner(name, problem, seed, backend, progress)
         for _ in range(settings.final_epochs):

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 from rbmrec_cli.data.csr import CsrMatrix, offsets
+from rbmrec_cli.model import matrix_ops
 from rbmrec_cli.model.terms import transitions
 from rbmrec_cli.model.terms.repeats import own_counts
 from rbmrec_cli.model.terms.trend import DAY, RecentCounts, best_half_life
+from rbmrec_cli.training.engines.numba.matrix_ops import NumbaMatrixOps
 
 ITEMS = 30
 
@@ -27,9 +29,9 @@ def dense(ratings):
     return matrix
 
 
-@pytest.mark.parametrize("block", [50, 10_000])
-def test_transitions_follow_their_definition(events, monkeypatch, block):
-    monkeypatch.setattr(transitions, "_BLOCK_INTERACTIONS", block)
+@pytest.mark.parametrize(("ops", "block"), [(None, 50), (None, 10_000), (NumbaMatrixOps(), 1)])
+def test_transitions_follow_their_definition(events, monkeypatch, ops, block):
+    monkeypatch.setattr(matrix_ops, "_BLOCK_PAIRS", 31 * block)
     after = np.zeros((ITEMS, ITEMS))
     for span in events.spans():
         row = events.indices[span]
@@ -38,11 +40,12 @@ def test_transitions_follow_their_definition(events, monkeypatch, block):
                 after[item, later] += (item != later) * 0.8**gap * len(row) ** -0.25
     counts = events.column_counts + 5.0
     expected = (after + 0.5 * after.T) * np.outer(counts**-0.6, counts**-0.3)
-    assert dense(transitions.count_transitions(events)) == pytest.approx(expected, rel=1e-5)
+    assert dense(transitions.count_transitions(events, ops)) == pytest.approx(expected, rel=1e-5)
 
-    monkeypatch.setattr(transitions, "_KEPT", 5)
     kept = expected >= np.sort(expected)[:, -5:-4]
-    assert dense(transitions.count_transitions(events)) == pytest.approx(expected * kept, rel=1e-5)
+    assert dense(transitions.count_transitions(events, ops, kept=5)) == pytest.approx(
+        expected * kept, rel=1e-5
+    )
 
 
 def test_a_baskets_entries_share_its_places():

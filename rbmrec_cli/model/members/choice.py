@@ -17,7 +17,7 @@ from rbmrec_cli.model.matrix_ops import MatrixOps
 from rbmrec_cli.model.members import sgd
 from rbmrec_cli.model.members.base import Ranker
 from rbmrec_cli.model.observed import Observed
-from rbmrec_cli.model.problem import ChoiceCases, Problem, inclusion
+from rbmrec_cli.model.problem import ChoiceCases, Problem, Tensors, inclusion
 from rbmrec_cli.model.query import Query
 from rbmrec_cli.model.rbm import Gain, Rbm, Visibles
 from rbmrec_cli.model.settings import Settings
@@ -56,6 +56,24 @@ class Choice(Ranker):
         cases = ChoiceCases(rows, gain.of(rows.lengths), sgd.CENTRE, chances, _SHIFT_ROUNDS)
         b = observed.popularity[:, None]
         return sgd.problem(cases, rule, gain, b, settings.hidden, size, settings.average)
+
+    def continued_problem(self, observed: Observed, settings: Settings) -> Problem:
+        """Each b first moves as far as the unlearnt interactions have moved its item's popularity.
+
+        A few epochs could not raise a new item from the bias of one that nobody has chosen.
+        """
+        problem = super().continued_problem(observed, settings)
+        if observed.unlearnt is None:
+            return problem
+        earlier = replace(observed, events=observed.events.where(~observed.unlearnt))
+
+        def start(rng: np.random.Generator) -> Tensors:
+            weights = problem.start(rng)
+            moved = weights["b"][:, 0] + observed.popularity - earlier.popularity
+            b = np.where(earlier.pairs.column_counts, moved, observed.popularity)
+            return weights | {"b": b[:, None]}
+
+        return replace(problem, start=start)
 
     @cached_property
     def rbm(self) -> Rbm:

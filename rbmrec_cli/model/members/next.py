@@ -50,7 +50,7 @@ _EMPHASIS_SLOPE, _MOST_EMPHASIS = 60, 3  # on unlearnt interactions, by their sh
 class Next(Ranker):
     name, similarity = "next", 0.6
     reads = ("next_lr", "next_dropout", "next_hidden", "next_batch_size", "sampled_items")
-    terms, uses_order = ("links", "trend", "repeats"), True
+    terms, uses_order = ("links", "cooccurrence", "trend", "repeats"), True
 
     @classmethod
     def is_default(cls, observed: Observed) -> bool:

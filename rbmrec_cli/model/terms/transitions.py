@@ -1,12 +1,11 @@
-"""Transitions from item to item: how often one came soon after the other."""
+"""Counts from item to item: how often one came soon after the other, or anywhere near it."""
 
 from dataclasses import replace
-from itertools import pairwise
 from typing import Self
 
 import numpy as np
 
-from rbmrec_cli.data.csr import Array, CsrMatrix, offsets, stable_order
+from rbmrec_cli.data.csr import Array, CsrMatrix
 from rbmrec_cli.model.logits import Logits
 from rbmrec_cli.model.matrix_ops import MatrixOps
 from rbmrec_cli.model.observed import Observed
@@ -14,13 +13,9 @@ from rbmrec_cli.model.query import Query
 from rbmrec_cli.model.terms.base import RankingTerm, arsinh_logits, as_tensors, from_tensors
 
 # Tuned on the validation parts of Amazon Beauty, MovieLens 1M and Online Retail.
-_LENGTH_POWER = -0.25  # of the history that a transition was seen in
-_SOURCE_POWER, _TARGET_POWER, _COUNT_OFFSET = -0.6, -0.3, 5
-_KEPT = 200  # transitions from each item
+_COUNT_OFFSET = 5
 _WINDOW = 50  # the newest interactions of a history, whose transitions are followed ...
 _FAINTEST = 1e-3  # ... if they weigh this much
-
-_BLOCK_INTERACTIONS = 1 << 16  # whose transitions are counted at once
 
 
 class Transitions(RankingTerm):
@@ -37,7 +32,7 @@ class Transitions(RankingTerm):
         return cls({"counting": counting, "decay": 0.3, "unit": 0.03}) if observed.ordered else None
 
     def bind(self, observed: Observed, ops: MatrixOps) -> Self:
-        transitions = count_transitions(observed.events, **self.constants["counting"])
+        transitions = count_transitions(observed.events, ops, **self.constants["counting"])
         return replace(self, bound=as_tensors(transitions))
 
     def logits(self, query: Query) -> Logits:
@@ -51,39 +46,51 @@ class Transitions(RankingTerm):
         return query.once(self.name, self, work)
 
 
+class Cooccurrence(Transitions):
+    """The same in either direction, further apart, and from more of the history."""
+
+    name, weight = "cooccurrence", 0.3
+
+    @classmethod
+    def of(cls, observed: Observed) -> Self | None:
+        counting = {"reach": 30, "gap_decay": 1, "backwards": 1, "powers": [-0.5] * 3, "kept": 100}
+        return cls({"counting": counting, "decay": 0.8, "unit": 0.03}) if observed.ordered else None
+
+
 def count_transitions(
-    events: CsrMatrix, reach: int = 15, gap_decay: float = 0.8, backwards: float = 0.5
+    events: CsrMatrix,
+    ops: MatrixOps | None = None,
+    reach: int = 15,
+    gap_decay: float = 0.8,
+    backwards: float = 0.5,
+    powers: tuple[float, float, float] = (-0.25, -0.6, -0.3),
+    kept: int = 200,
 ) -> CsrMatrix:
     """Count the strongest transitions from each item, as items × items.
 
     Args:
         events: The histories, each in order of time.
+        ops: The matrix operations to count with.
         reach: How many places apart two items may be.
         gap_decay: The factor for each place between them.
         backwards: The factor for an item that comes earlier, and not later.
+        powers: Those of the history's length, of the first item's count and of the second's.
+        kept: The most transitions from one item.
     """
-    counts, items, ages = events.column_counts, events.indices, events.ages
-    lengths = np.repeat(events.lengths, events.lengths)
-    strengths = events.strengths
-    sources = strengths * lengths**_LENGTH_POWER * (counts[items] + _COUNT_OFFSET) ** _SOURCE_POWER
-    targets = strengths * (counts[items] + _COUNT_OFFSET) ** _TARGET_POWER
-    gaps = np.r_[-reach:0, 1 : reach + 1]
-    by_gap = gap_decay ** (abs(gaps) - 1) * np.where(gaps < 0, backwards, 1)
-
-    by_item, starts, blocks = stable_order(items), offsets(counts), []
-    cuts = np.searchsorted(starts, np.arange(_BLOCK_INTERACTIONS, events.size, _BLOCK_INTERACTIONS))
-    for first, last in pairwise(np.unique([0, *cuts, events.n_columns]).tolist()):
-        own = by_item[starts[first] : starts[last]]
-        inside = (gaps <= ages[own, None]) & (gaps > (ages[own] - lengths[own])[:, None])
-        rows, places = inside.nonzero()
-        source, target = own[rows], own[rows] + gaps[places]
-        weights = sources[source] * targets[target] * by_gap[places]
-        weights[items[source] == items[target]] = 0
-        shape = last - first, events.n_columns
-        blocks.append(
-            _strongest(CsrMatrix.summed(items[source] - first, items[target], weights, shape))
+    items, strengths, counts = events.indices, events.strengths, events.column_counts
+    of_length, of_source, of_target = (
+        (sizes**power).astype(np.float32)
+        for sizes, power in zip(
+            (events.lengths.clip(1), counts + _COUNT_OFFSET, counts + _COUNT_OFFSET),
+            map(float, powers),
+            strict=True,
         )
-    return CsrMatrix.stacked(blocks)
+    )
+    sources = strengths * of_length.repeat(events.lengths) * of_source[items]
+    gaps = np.arange(-reach, reach + 1)
+    by_gap = float(gap_decay) ** (abs(gaps) - 1) * np.where(gaps < 0, backwards, 1)
+    targets = strengths * of_target[items]
+    return (ops or MatrixOps()).window_sums(events, sources, targets, by_gap, kept)
 
 
 def follow_transitions(
@@ -103,16 +110,3 @@ def follow_transitions(
     )
     shape = histories.n_rows, histories.n_columns
     return CsrMatrix.summed(users, followed.indices, factors * followed.values, shape)
-
-
-def _strongest(transitions: CsrMatrix) -> CsrMatrix:
-    """The transitions of each row that are stronger than its first one beyond `_KEPT`."""
-    rows, bits = (
-        transitions.rows,
-        transitions.values.view(np.int32),
-    )  # positive floats sort as their bits do
-    rising = np.sort(rows.astype(np.int64) << 32 | bits).astype(np.int32)
-    long = np.flatnonzero(transitions.lengths > _KEPT)
-    bounds = np.zeros(transitions.n_rows, np.int32)
-    bounds[long] = rising[transitions.indptr[long + 1] - _KEPT - 1]
-    return transitions.where(bits > bounds[rows])

@@ -19,9 +19,12 @@ from rbmrec_cli.training.engines.numba.jit import (
 from rbmrec_cli.training.engines.numba.linear import TILE, add_rows, dense_dots, dots
 from rbmrec_cli.training.engines.numba.simd import LANES, bits_above, load, lowest_bit, u64
 from rbmrec_cli.training.engines.numba.threads import spread, this_call
+from rbmrec_cli.training.engines.numba.window_sums import window_sums
 
 
 class NumbaMatrixOps(MatrixOps):
+    window_sums = staticmethod(window_sums)
+
     def row_sums(self, rows: CsrMatrix, factors: Array, table: Array) -> Array:
         out, factors = zeros(rows.n_rows, table.shape[2]), np.require(factors, "f4", ["C", "W"])
         _row_sums(shares(rows.indptr), *arrays_of(rows), factors, flat(padded(table)), out)
