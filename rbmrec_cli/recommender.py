@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rbmrec_cli.data.csr import Array
+from rbmrec_cli.data.dataset import Dataset
 from rbmrec_cli.data.erasure import present_users
 from rbmrec_cli.errors import Note, RbmrecError, UsageError, ignore
 from rbmrec_cli.jobs.options import ModelChoice, UpdateOptions
@@ -147,6 +148,11 @@ class Recommender:
     def rbm(self, name: str | None = None) -> TrainedRbm:
         """Return the RBM "users", "items" or "choice", or by default the model's first."""
         return TrainedRbm(self.stored, name, self._lookup, self._histories)
+
+    @property
+    def dataset(self) -> Dataset:
+        """The model's data, with the catalogue and the rule that its lists go by."""
+        return self._dataset
 
     @method_keywords(RecommendOptions)
     def recommend(self, options: RecommendOptions) -> ResultList[Recommendation]:

@@ -4,7 +4,6 @@ import re
 import unicodedata
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
@@ -43,11 +42,10 @@ class Personal:
 
 
 def read_personal(
-    path: Path, catalogue: Catalogue, scale: Scale | None, encoding: str = "utf-8"
+    bundle: Bundle, catalogue: Catalogue, scale: Scale | None, encoding: str = "utf-8"
 ) -> Personal:
     """Read what someone has seen: each row that matches an item."""
     notes: list[str] = []
-    bundle = Bundle.at(path)
     rows = ExportReader(catalogue, scale, encoding, ReadReport(notes.append)).rows(bundle)
     if not rows:
         raise RbmrecError(f"{bundle.name} lists only wishes or dislikes. --only would rank them.")

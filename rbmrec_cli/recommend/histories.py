@@ -142,9 +142,10 @@ class Histories:
     ) -> "Personal":
         """See `Recommender.read_export`."""
         from rbmrec_cli.readers.personal import read_personal
+        from rbmrec_cli.readers.sources import Bundle
 
-        dataset, path = self._dataset, as_path(path)
-        found = read_personal(path, dataset.catalogue, dataset.scale, encoding)
+        dataset, bundle = self._dataset, Bundle.at(as_path(path))
+        found = read_personal(bundle, dataset.catalogue, dataset.scale, encoding)
         self._report(found, show_matches)
         return found
 

@@ -54,7 +54,7 @@ def ids(items):
 
 
 def read(path, catalogue=LINKED, scale=HALVES):
-    found = read_personal(path, catalogue, scale)
+    found = read_personal(Bundle.at(path), catalogue, scale)
     items, values, _ = AddedHistory(found.items, found.values, found.times).last_rated()
     values = [None if math.isnan(value) else value for value in values.tolist()]
     stars = dict(zip((catalogue.ids[item] for item in items), values, strict=True))
@@ -113,7 +113,7 @@ def test_the_whole_letterboxd_export(write, tmp_path, packed):
     if packed:
         path = Path(shutil.make_archive(tmp_path / "export", "zip", tmp_path / "all"))
     assert read(path)[0] == {"2571": 5, "47": 4.5, "1941": None, "4973": None}
-    found = read_personal(path, LINKED, HALVES)
+    found = read_personal(Bundle.at(path), LINKED, HALVES)
     assert ids(found.items[found.times.argsort()]) == ["47", "2571", "1941", "4973"]
     seen, named = (read_mentions(Bundle.at(path), LINKED, "utf-8", wished=it) for it in (0, 1))
     assert {*ids(named.items)} - {*ids(seen.items)} == {"1411"}
@@ -217,7 +217,8 @@ def test_a_number_that_ends_a_title_is_no_rating(write, text, expected):
 
 def test_the_notes_are_few_and_the_details_whole(write):
     rows = [f"Nothing {n},1990,3\nThe Matrix,2000,4\nHamlet,,2\n" for n in range(20)]
-    found = read_personal(write("title,year,rating\n" + "".join(rows)), LINKED, HALVES)
+    path = write("title,year,rating\n" + "".join(rows))
+    found = read_personal(Bundle.at(path), LINKED, HALVES)
     assert len(found.notes) == 5 and len(found.details) == 60 and found.abridged
 
 
