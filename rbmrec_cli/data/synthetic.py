@@ -13,8 +13,33 @@ GENRES = (
     "Action", "Comedy", "Crime", "Drama", "Fantasy", "Horror",
     "Musical", "Mystery", "Romance", "Sci-Fi", "Thriller", "Western",
 )  # fmt: skip
-_MOODS = ("Amber", "Broken", "Distant", "Golden", "Hollow", "Midnight", "Silent")
-_PLACES = ("Bridge", "Canyon", "Garden", "Harbour", "Island", "Orchard", "Station")
+# For each genre, six forms of a title and seven words to put in them.
+_TITLES = (
+    ("Operation {}|Escape from {}|{} Down|The {} Strike|Target: {}|Last Exit to {}",
+     "Vantage|Black Ridge|Cobalt|Sector Nine|Talon|Redline|Kestrel"),
+    ("Too Many {}|Meet the {}|My Summer with the {}|Accidental {}|Don't Tell the {}|{} on Holiday",
+     "Uncles|Neighbours|Dentists|Llamas|In-Laws|Interns|Bridesmaids"),
+    ("The {} Job|Kings of {}|{} Confidential|Blood Money in {}|The {} Racket|A Fixer from {}",
+     "Marseille|Dockside|Palermo|Tangier|Soho|Macau|Fulton Street"),
+    ("The Weight of {}|A Year of {}|What Remains of {}|{} and Ashes|Ordinary {}|After the {}",
+     "Silence|Rain|Harvest|Salt|Promises|Snow|Letters"),
+    ("The {} Throne|Heir of the {}|The Last {}|Song of the {}|The {}'s Apprentice|{} Gate",
+     "Wyvern|Moonsmith|Griffin|Frost Queen|Oracle|Raven King|Enchanter"),
+    ("Don't Open the {}|It Lives in the {}|The {} Whispers|Curse of the {}|Beneath the {}|Dead {}",
+     "Cellar|Attic|Crypt|Well|Nursery|Chapel|Mill"),
+    ("{} Serenade|Dancing in {}|Sing, {}!|The {} Follies|A Tune for {}|{} Swing",
+     "Havana|Broadway|Rio|Harlem|Montmartre|Memphis|Seville"),
+    ("The {} Riddle|Death at {}|The Vanishing at {}|Who Left {}?|The {} Alibi|Nine Keys to {}",
+     "Thornfield|Marlow Hall|Gull Point|Ashcombe|Larch House|Fenwick|Harrow End"),
+    ("A Kiss in {}|Meet Me in {}|{}, with Love|One Night in {}|Two Hearts in {}|Always {}",
+     "Lisbon|April|Verona|Kyoto|September|Capri|Vienna"),
+    ("Signal from {}|{} Station|The {} Paradox|Beyond {}|Androids of {}|Orbiting {}",
+     "Europa|Vega|Titan|Proxima|Ceres|Andromeda|Tau Ceti"),
+    ("The Silent {}|{} Zero|Hunt for the {}|The Ninth {}|Trust No {}|Shadow of the {}",
+     "Witness|Courier|Defector|Informant|Hostage|Passenger|Envoy"),
+    ("Showdown at {}|The Road to {}|Sheriff of {}|Dust over {}|Six Guns for {}|{} Riders",
+     "Dry Creek|Red Mesa|Coyote Pass|Laredo|Fort Mercy|Bitter Wells|Sonora"),
+)  # fmt: skip
 
 _BLOCK = 1 << 20  # ratings made at once
 _ROUNDS = 8  # of drawing again, to make up for repeated pairs
@@ -58,15 +83,16 @@ def synthetic(
 
 
 def demo_dataset(seed: int = 0) -> Dataset:
-    """A small film club, whose made-up titles show their genre."""
+    """A small film club, whose made-up titles suit their genre."""
     count = 500
     genres = [GENRES[genre] for genre in genre_of(np.arange(count))]
     years = np.random.default_rng(seed).integers(1960, 2021, count).tolist()
-    names = list(product(_PLACES, _MOODS, GENRES))[:count]
-    titles = [
-        f"The {mood} {place} {genre} ({year})"
-        for (place, mood, genre), year in zip(names, years, strict=True)
+    by_genre = [
+        [form.format(word) for form, word in product(forms.split("|"), words.split("|"))]
+        for forms, words in _TITLES
     ]
+    names = [name for names in zip(*by_genre, strict=True) for name in names]
+    titles = [f"{name} ({year})" for name, year in zip(names, years, strict=False)]
     catalogue = Catalogue.of([str(index + 1) for index in range(count)], titles, genres, years)
     columns = synthetic(1500, count, 80_000, seed=seed)
     return dataset_of("synthetic", *columns, seed=seed, catalogue=catalogue)

@@ -26,7 +26,8 @@ def test_popularity_has_a_long_tail():
     assert np.sort(np.bincount(items))[-200:].sum() > len(items) / 2
 
 
-def test_the_demos_titles_are_distinct_and_show_their_genre():
+def test_the_demos_titles_are_distinct_and_suit_their_genre():
     titles = demo_dataset().catalogue.titles.tolist()
     assert len(set(titles)) == len(titles)
-    assert all(GENRES[genre_of(index)] in title for index, title in enumerate(titles))
+    western = [index for index, title in enumerate(titles) if title.startswith("Sheriff of")]
+    assert {GENRES[genre_of(index)] for index in western} == {"Western"}
