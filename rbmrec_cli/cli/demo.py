@@ -35,6 +35,7 @@ def demo(options: ComputeOptions, output: Output) -> None:
 
     output.report({**rated, "next": ordered}, tables, rated["recommendations"])
     terminal.note("Next, on real ratings: rbmrec fetch ml-1m, or rbmrec prepare FILE")
+    terminal.note("To try the films' model on a page in your browser: rbmrec serve --demo")
 
 
 def _report(example: "Example", top: int) -> Row:

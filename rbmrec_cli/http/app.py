@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,11 +18,12 @@ from rbmrec_cli import __version__
 from rbmrec_cli.data.matching import NoSuchTitleError
 from rbmrec_cli.data.received import Event
 from rbmrec_cli.errors import DamagedFileError, RbmrecError
-from rbmrec_cli.http import schemas
+from rbmrec_cli.http import facts, reports, schemas
 from rbmrec_cli.http.lists import SMALL_JOB, ListReply, Lists
 from rbmrec_cli.http.live_model import LiveModel
 from rbmrec_cli.http.middleware import USERS, Measure, Metrics, RequireLoopback, RequireToken
-from rbmrec_cli.http.routing import JSON, Route, reply
+from rbmrec_cli.http.page import page_routes
+from rbmrec_cli.http.routing import JSON, Route, read_body, reply
 from rbmrec_cli.http.schemas import (
     EventsBody,
     PredictBody,
@@ -33,6 +35,7 @@ from rbmrec_cli.jobs.forget import forget
 from rbmrec_cli.jobs.options import ForgetOptions
 from rbmrec_cli.keywords import http_message
 from rbmrec_cli.recommend.options import TopOptions
+from rbmrec_cli.recommend.received import recent
 from rbmrec_cli.recommender import Recommender
 
 _STATUSES = {NoSuchTitleError: 404, DamagedFileError: 503}
@@ -69,7 +72,9 @@ def create_app(
     )
     app.router.route_class = Route
     _add_routes(app, live, metrics)
+    _add_describing_routes(app, live, model)
     _add_writing_routes(app, live, data)
+    app.router.routes += page_routes()
     document = app.openapi()  # FastAPI keeps this very dictionary
     for route in app.routes:  # only now, so that the document lists no route twice
         if isinstance(route, Route) and route.methods == {"GET"}:
@@ -83,7 +88,7 @@ def create_app(
         document["security"] = [{"token": []}]
     else:
         app.add_middleware(RequireLoopback)
-    app.add_middleware(Measure, metrics=metrics, routes={*document["paths"], "/openapi.json"})
+    app.add_middleware(Measure, metrics=metrics, routes={*document["paths"], "/openapi.json", "/"})
     return app
 
 
@@ -158,6 +163,51 @@ def _add_routes(app: FastAPI, live: LiveModel, metrics: Metrics) -> None:
         return Response(text, media_type=CONTENT_TYPE_LATEST)
 
 
+def _add_describing_routes(app: FastAPI, live: LiveModel, source: str | None) -> None:
+    scores = reports.Report(partial(reports.scores, source=source))
+    tastes = reports.Report(reports.tastes)
+    reading = asyncio.Lock()  # one export at a time, so that they cannot take all the threads
+
+    @app.get("/v1/model")
+    async def about_model() -> Response:
+        """The model's sizes and epochs, the kind of its data, and the catalogue's columns."""
+        return reply(await run_in_threadpool(facts.model_facts, live.current.model))
+
+    @app.get("/v1/scores")
+    async def model_scores() -> Response:
+        """The model's scores on the test part, each beside the baseline to beat."""
+        return reply(await scores.of(live.current.model))
+
+    @app.get("/v1/tastes")
+    async def model_tastes() -> Response:
+        """The hidden units that tell users apart most: `rbmrec inspect`."""
+        return reply(await tastes.of(live.current.model))
+
+    @app.get("/v1/items", response_model=schemas.Items)
+    async def items(query: Annotated[schemas.ItemsQuery, Query()]) -> Response:
+        """What the catalogue says of some items."""
+        model = live.current.model
+        found = await run_in_threadpool(facts.item_facts, model.dataset, query.item)
+        return reply({"model": model.name, "items": found})
+
+    @app.get("/v1/history", response_model=schemas.History)
+    async def history(query: Annotated[schemas.HistoryQuery, Query()]) -> Response:
+        """A user's newest interactions, with their received events. It needs the token."""
+        lists, last_event = await live.lists_for(query.user)
+        events = live.events.of_user(query.user, lists.received) if last_event else []
+        user = lists.model.user_id(query.user)
+        news = recent(lists.rules, user, events)
+        found = await run_in_threadpool(facts.history, lists.model.dataset, user, news, query.top)
+        return reply({"model": lists.model.name} | found, headers={"Cache-Control": "no-store"})
+
+    @app.post("/v1/match", response_model=schemas.Matched)
+    async def match(request: Request) -> Response:
+        """The body is one person's export, as for `recommend --from`. Nothing of it is kept."""
+        model, content = live.current.model, await read_body(request, schemas.MAX_UPLOAD_BYTES)
+        async with reading:
+            return reply(await run_in_threadpool(_matched, model, bytes(content)))
+
+
 def _add_writing_routes(app: FastAPI, live: LiveModel, data: str) -> None:
     forgetting = asyncio.Lock()  # each may wait for an update, and must not take all the threads
 
@@ -191,6 +241,12 @@ def _neighbours(model: Recommender, query: SimilarQuery) -> dict[str, Any]:
         head = {"model": model.name}
         reason, rows = blocks[0].reason, [vars(it) for block in blocks for it in block]
     return head | ({"reason": reason} if reason else {}) | {"similar": rows}
+
+
+def _matched(model: Recommender, content: bytes) -> dict[str, Any]:
+    from rbmrec_cli.http.uploads import matched  # which loads the readers, and Arrow
+
+    return {"model": model.name} | matched(model.dataset, content)
 
 
 async def _refused(request: Request, error: HTTPException) -> Response:

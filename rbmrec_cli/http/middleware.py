@@ -16,11 +16,12 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from rbmrec_cli.http.page import FILES
 from rbmrec_cli.http.routing import reply
 
 USERS = "/v1/users/"
-TOKEN_ONLY = ("/v1/events", USERS, "/v1/audience")  # they write, or name users
-_OPEN_ROUTE = "/healthz"
+TOKEN_ONLY = ("/v1/events", USERS, "/v1/audience", "/v1/history")  # they write, or name users
+_OPEN_ROUTES = {"/healthz", *FILES}
 _GAUGES = {  # by their fields in /healthz
     "behind": "1 if the default model is another than the one served.",
     "model_age_seconds": "Since the served model was trained or updated.",
@@ -69,14 +70,18 @@ def _names_loopback(header: bytes) -> bool:
 
 
 class RequireToken:
-    """Refuses a request that lacks the bearer token, on every route but /healthz."""
+    """Refuses a request that lacks the bearer token, on every route but /healthz and the page."""
 
     def __init__(self, app: ASGIApp, token: str) -> None:
         self._app, self._digest = app, _digest(token.encode(errors="surrogateescape"))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app = self._app
-        if scope["type"] == "http" and scope["path"] != _OPEN_ROUTE and not self._admits(scope):
+        if (
+            scope["type"] == "http"
+            and scope["path"] not in _OPEN_ROUTES
+            and not self._admits(scope)
+        ):
             error = {"error": "Send the server's token, as Authorization: Bearer TOKEN."}
             app = reply(error, 401, {"WWW-Authenticate": "Bearer"})
         await app(scope, receive, send)

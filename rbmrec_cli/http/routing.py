@@ -31,7 +31,7 @@ class Route(APIRoute):
                 if schema := hints.get("query"):
                     arguments["query"] = schema.model_validate(_query_fields(request, schema))
                 if schema := hints.get("body"):
-                    arguments["body"] = schema.model_validate_json(await _body(request))
+                    arguments["body"] = schema.model_validate_json(await read_body(request))
             except ValidationError as error:
                 raise HTTPException(422, _first_fault(error)) from None
             return await self.endpoint(**arguments)
@@ -66,24 +66,24 @@ def _list_fields(schema: type[BaseModel]) -> set[str]:
     return {name for name in fields if any(it.get("type") == "array" for it in kinds[name])}
 
 
-async def _body(request: Request) -> bytearray:
-    """The body, whatever its Content-Type."""
+async def read_body(request: Request, limit: int = MAX_BODY_BYTES) -> bytearray:
+    """Return the body, whatever its Content-Type, if it has at most `limit` bytes."""
     if request.scope["query_string"]:
         raise HTTPException(422, "A POST takes its fields in the body, and no query.")
-    _check_size(int(request.headers.get("content-length", 0)))
+    _check_size(int(request.headers.get("content-length", 0)), limit)
     content = bytearray()
     try:
         async for chunk in request.stream():
             content += chunk
-            _check_size(len(content))
+            _check_size(len(content), limit)
     except ClientDisconnect:
         raise HTTPException(400, "The body was cut short.") from None
     return content
 
 
-def _check_size(size: int) -> None:
-    if size > MAX_BODY_BYTES:
-        raise HTTPException(413, f"The body is over the limit of {MAX_BODY_BYTES:,} bytes.")
+def _check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise HTTPException(413, f"The body is over the limit of {limit:,} bytes.")
 
 
 def _first_fault(error: ValidationError) -> str:

@@ -42,6 +42,7 @@ MAX_AUDIENCE = 100_000  # users
 MAX_CART = 1000
 MAX_EVENTS = 1000  # in one request
 MAX_HISTORY = 5000
+MAX_UPLOAD_BYTES = 4 << 20  # of an export, as it is sent and unpacked
 MAX_PAIRS = 10_000
 MAX_SIMILAR = 100  # items in one request
 _EARLIEST = 1e8  # Unix seconds. A smaller number is no date, but a position or a year
@@ -137,8 +138,16 @@ class SearchQuery(Input):
     top: int = Field(SearchOptions.top, ge=1, le=_MAXIMA["top"])
 
 
-class AudienceQuery(Input):
+class ItemsQuery(Input):
     item: list[Id] = Field(min_length=1, max_length=MAX_SIMILAR)
+
+
+class HistoryQuery(Input):
+    user: Id
+    top: int = Field(20, ge=1, le=_MAXIMA["top"], description="How many of the newest.")
+
+
+class AudienceQuery(ItemsQuery):
     top: int = Field(AudienceOptions.top, ge=1, le=MAX_AUDIENCE)
     exclude_owners: bool = False
 
@@ -284,6 +293,42 @@ class SearchResults(BaseModel):
 class Audience(BaseModel):
     model: str
     audience: list[AudienceMember]
+
+
+class ItemFacts(BaseModel):
+    item: str
+    title: str
+    genres: list[str]
+    ratings: int = Field(description="Its interactions, rated or not.")
+    year: int | None
+    columns: dict[str, float | bool | str | list[str]]
+
+
+class Items(BaseModel):
+    model: str
+    items: list[ItemFacts | None] = Field(description="In the order given. Null is an unknown id.")
+
+
+class PastInteraction(BaseModel):
+    item: str
+    title: str
+    rating: float | None
+    time: float | None = Field(description="Unix seconds. Null without dates.")
+    waiting: bool = Field(description="Whether it is a received event, which awaits an update.")
+
+
+class History(BaseModel):
+    model: str
+    user: str
+    interactions: int = Field(description="In all. 0 for an unknown user.")
+    history: list[PastInteraction] = Field(description="The newest first.")
+
+
+class Matched(BaseModel):
+    model: str
+    history: list[Interaction] = Field(description="Oldest first, as /v1/recommend takes it.")
+    unmatched: list[str]
+    notes: list[str]
 
 
 class PredictedPair(BaseModel):

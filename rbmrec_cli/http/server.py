@@ -5,6 +5,7 @@ import json
 import logging
 import multiprocessing
 import os
+import re
 import shutil
 import signal
 import socket
@@ -49,8 +50,13 @@ def resolve(choice: ModelChoice, note: Note) -> tuple[str | None, str]:
     return stored.name if choice.model == "best" else str(choice.model), stored.dataset.name
 
 
-def serve(model: str | None, data: str, *, host: str, port: int, workers: int, quiet: bool) -> None:
-    """Serve until SIGTERM or Ctrl-C. `model` and `data` are as for `create_app`."""
+def serve(
+    model: str | None, data: str, *, host: str, port: int, workers: int, note: Note | None
+) -> None:
+    """Serve until SIGTERM or Ctrl-C. `model` and `data` are as for `create_app`.
+
+    `note` is told the page's address. Without it, only warnings are logged.
+    """
     if not _token() and not is_loopback(host):
         raise RbmrecError(
             f"On {host or 'every address'}, anyone in reach could read every user's history. "
@@ -69,9 +75,10 @@ def serve(model: str | None, data: str, *, host: str, port: int, workers: int, q
         ws="none",
         access_log=False,  # a query holds users' ids
         proxy_headers=False,
-        log_level="warning" if quiet else "info",
+        log_level="info" if note else "warning",
         timeout_graceful_shutdown=_GRACE_SECONDS,
     )
+    logging.getLogger("uvicorn.error").filters = [partial(_tell_address, note)] if note else []
     try:
         if workers == 1:
             run(partial(_app, model, data), factory=True)
@@ -85,6 +92,14 @@ def serve(model: str | None, data: str, *, host: str, port: int, workers: int, q
                 raise RbmrecError(f"A worker did not start. {cause}")
     except SystemExit as error:
         raise RbmrecError("The server did not start. The lines above say why.") from error
+
+
+def _tell_address(note: Note, record: logging.LogRecord) -> bool:
+    """uvicorn's log alone says when it listens, and which port it took for 0."""
+    if found := re.match(r"Uvicorn running on (\S+)", record.getMessage()):
+        address = re.sub(r"//(0\.0\.0\.0|\[::\])?:", "//localhost:", found[1])
+        note(f"Open the page at {address}/")
+    return True
 
 
 def worker_app() -> FastAPI:

@@ -204,9 +204,9 @@ def test_a_missing_extra_says_what_to_install(cli, monkeypatch, tmp_path):
 def test_the_demo_stores_nothing(cli, home):
     result = cli("demo", "--json")
     report = json.loads(result.stdout)
-    assert "synthetic" in result.stderr
+    assert "synthetic" in result.stderr and result.stderr.endswith("rbmrec serve --demo\n")
     assert report["eval"]["metrics"]["rmse"] < report["eval"]["baselines"]["rmse"]["value"]
-    assert sum("Action" in row["title"] for row in report["recommendations"]) >= 5
+    assert sum(int(row["item"]) % 12 == 1 for row in report["recommendations"]) >= 5  # Action
     scores, first = report["next"]["eval"], report["next"]["recommendations"][0]
     assert scores["metrics"]["ndcg@10"] > scores["baselines"]["ndcg@10"]["value"]
     assert first["title"].endswith("Part 3")

@@ -9,6 +9,7 @@ import signal
 import socket
 import threading
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from unittest.mock import patch
 
 import httpx
@@ -32,7 +33,7 @@ class Running:
             assert line, self.log
 
     def client(self):
-        url = re.search(r"http://127\.0\.0\.1:\d+", self.log)[0]
+        url = re.search(r"Open the page at (http://127\.0\.0\.1:\d+)/", self.log)[1]
         return httpx.Client(base_url=url, trust_env=False, verify=False, timeout=60)
 
     def end(self):
@@ -111,6 +112,19 @@ def test_workers_that_cannot_load_the_model_end_the_server(start, trained):
         assert running.end() == 1
     assert re.search(r"A worker did not start\..*is\s+damaged", running.log, re.S), running.log
     assert "Traceback" not in running.log
+
+
+def test_the_demo_is_served_from_a_home_that_ends_with_it(cli, home, serving):
+    def run(*_, **__):
+        homes.append(os.environ["RBMREC_HOME"])
+        with serving("demo", data="synthetic") as http:
+            assert http.get("/v1/search?text=sheriff").json()["items"][0]["genres"] == ["Western"]
+
+    homes = []
+    with patch.object(uvicorn, "run", run), patch.object(signal, "signal"):
+        cli("serve", "--demo", "--port", 0)
+    assert not home.exists() and not Path(homes[0]).exists()
+    assert "--data" in cli.error("serve", "--demo", "--data", "club", code=2)
 
 
 def test_workers_that_are_killed_as_they_load_are_not_replaced_for_ever(monkeypatch, tmp_path):
