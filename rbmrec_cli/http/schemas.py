@@ -324,9 +324,14 @@ class History(BaseModel):
     history: list[PastInteraction] = Field(description="The newest first.")
 
 
+class MatchedItem(BaseModel):
+    item: str
+    rating: float | None
+
+
 class Matched(BaseModel):
     model: str
-    history: list[Interaction] = Field(description="Oldest first, as /v1/recommend takes it.")
+    history: list[MatchedItem] = Field(description="Oldest first, as /v1/recommend takes it.")
     unmatched: list[str]
     notes: list[str]
 

@@ -29,7 +29,12 @@ def scores(model: str, finished: float) -> dict[str, Any]:
         stored = models.load(model)
         if stored.summary["finished"] != finished:
             raise RbmrecError("The model's file has been replaced. Start the server again.")
-        if stored.updates and (ancestor := stored.updates[0]["parent"]) in models:
+        if stored.updates:
+            if (ancestor := stored.updates[0]["parent"]) not in models:
+                raise RbmrecError(
+                    f"An update has learnt the test part, and {ancestor}, which it came from, is "
+                    "no longer kept. The next `rbmrec train` brings the scores back."
+                )
             stored = models.load(ancestor)
         return {"model": stored.name, "scores": scores_beside_baselines(stored), "reason": None}
     except RbmrecError as error:
