@@ -46,10 +46,11 @@ class CalibratedScorer(ModelScorer):
         lists = self.plain.rank(users, top, candidates)
         if not (raised := self.raised(users, include_rated=candidates.include_rated)):
             return lists
-        items, scores = lists.items.copy(), lists.scores.copy()
+        items, scores, skipped = lists.items.copy(), lists.scores.copy(), candidates.skipped(users)
         for row, own in raised.items():
             more = np.array([*own])
             higher = np.array([it.score for it in own.values()], np.float32)
+            higher[np.isin(more, skipped.indices[slice(*skipped.indptr[row : row + 2])])] = -np.inf
             if candidates.offsets is not None:
                 higher += candidates.offsets[more]
             rest = np.where(np.isin(items[row], more), -np.inf, scores[row])

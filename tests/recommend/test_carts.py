@@ -233,3 +233,30 @@ def test_a_vast_order_costs_no_more_than_its_lines():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert np.flatnonzero(shares).tolist() == [0, 7] and peak < 100 * size
+
+
+@pytest.mark.parametrize("options", [{}, {"offset": 5, "where": "stock > 0"}, {"explain": True}])
+def test_people_of_every_kind_get_together_what_they_get_alone(model, options):
+    people = [
+        {"user": "u2"},
+        {"cart": ["k3-0"]},
+        {"user": "u1", "cart": ["k5-0"]},  # who dislikes a part of that kit
+        {"user": "u3", "cart": ["k4-1", "k2-2"]},
+        {"user": "u5", "cart": ["k6-1"]},
+        {"user": "u4", "ratings": ["k8-0", "k8-1"]},
+        {"user": "u6", "ratings": [("k9-0", None, START + 300 * DAY), "nothing"]},
+        {"ratings": ["k2-0", "k2-1"]},
+        {"ratings": ["k6-0"]},
+        {"ratings": ["k6-0"], "cart": ["k1-0", "k1-1"]},
+        {"cart": ["k3-0", "k9-2"]},
+        {"stranger": True},
+        {"user": "nobody"},
+        {"user": "u1"},
+    ]
+    options = options | {"top": 5, "unknown": "fallback"}
+    alone, together = (
+        [model.recommend(**it, **options) for it in people],
+        model.recommend_each(people, **options),
+    )
+    assert together == alone and all(alone)
+    assert [it.unmatched for it in together] == [it.unmatched for it in alone]
