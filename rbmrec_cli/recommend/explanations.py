@@ -23,7 +23,7 @@ _WORTH_SAYING = 0.1  # in log odds: the least that a term must add to be named
 _PHRASES = {
     "repeats": "{verb} {times} before",
     "links": "often {verb} together with or soon after {source}",
-    "cooccurrence": "often {verb} by those who {verb} {source}",
+    "cooccurrence": "often {verb} by the same people as {source}",
     "trend": "{verb} more than usual lately",
     "lately": "{verb} by many lately",
     "together": "often {verb} together with {source}",

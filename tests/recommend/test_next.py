@@ -36,7 +36,12 @@ def model(orders):
 def with_every_term(model):
     """Validation may give a term no weight, and then there is nothing to explain."""
     scorer = model.stored.scorer
-    weights = scorer.model.blend.ranking | {"links": 1.0, "trend": 1.0, "repeats": 0.3}
+    weights = scorer.model.blend.ranking | {
+        "links": 1.0,
+        "cooccurrence": 0.0,
+        "trend": 1.0,
+        "repeats": 0.3,
+    }
     blend = replace(scorer.model.blend, ranking=weights, repeat_ranking=None)
     return rbmrec_cli.Recommender(replace(model.stored, scorer=scorer.with_blend(blend)))
 

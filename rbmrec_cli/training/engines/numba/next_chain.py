@@ -1,11 +1,11 @@
-"""The next RBM's chain. A thread takes some whole users: along their histories, and back."""
+"""The next RBM's chain: along each history, CD-k for each case, and back along the histories."""
 
 import numpy as np
 
 from rbmrec_cli.data.csr import Array
 from rbmrec_cli.model.problem import EMPTY
 from rbmrec_cli.training.engines.numba.jit import helper, inline, kernel
-from rbmrec_cli.training.engines.numba.linear import add_product, dot, mix
+from rbmrec_cli.training.engines.numba.linear import add_product, clear, dot, mix
 from rbmrec_cli.training.engines.numba.sampling import exp, fork, uniform
 from rbmrec_cli.training.engines.numba.simd import (
     LANES,
@@ -20,62 +20,37 @@ from rbmrec_cli.training.engines.numba.simd import (
 from rbmrec_cli.training.engines.numba.threads import spread, this_call
 
 RULED_OUT = -1e4  # a logit
-_CASES = 96  # whose logits stay in the second-level cache
+_CASES = 84  # whose logits stay in the second-level cache
 
 
 @kernel
-def run_chains(
+def condition(
     thread: int,
     threads: int,
     bounds: Array,  # the batch's users, shared out among the threads
     starts: Array,  # (users + 1,) into the arrays of cases
     entries: Array,  # (B,) each case's place in the training matrix, which keys its dropout
     items: Array,  # (B,) its item, ...
-    slots: Array,  # ... and that item's row of `w`
-    amounts: Array,  # (B,) its weight as an input ...
-    importance: Array,  # ... and as a case
+    slots: Array,  # ... that item's row of `w` ...
+    amounts: Array,  # ... and its weight as an input
     w: Array,  # (M, H): the C candidates, and then the batch's other items
-    own_biases: Array,  # (B,) b(t) of each case's item
-    across: Array,  # (H, C): the candidates' rows of `w`, transposed
-    bias_logits: Array,  # (1, C): their b, less the log of their chance to be drawn
-    logs: Array,  # (P · len(α), C): their log recent counts before each period
-    alpha: Array,
-    periods: Array,  # (B,)
     u: Array,  # (items, H)
     units: Array,  # (3, H): c, g and λ
-    damping: f32,
     dropout: f32,
     input_dropout: f32,
-    repeats: bool,
-    k: int,
     key: np.uint64,
-    q: Array,  # out: (B, C) −q of each candidate, times the case's importance, as are all below
-    ends: Array,  # out: (B, H) p(h | v) − ½ at the end of the chain, and not times importance
-    targets: Array,  # out: (B, H) the statistic of the true item's W ...
-    misses: Array,  # out: (B,) ... and of its b: 1 − q
-    of_logs: Array,  # out: (B, len(α)) the candidates' part of the statistic of α
-    inputs: Array,  # out: (B, H) the statistic of W + U, from the later cases conditioned on it
-    sums: Array,  # out: (users · 2, H) the statistics of c and g
-    scratch: Array,  # (3, B, H)
+    inputs: Array,  # out: (B, H) the factor on each element of a case's item as an input
+    past: Array,  # out: (B, H) n^−½ Σ λ^age (W + U), over the history before each case
+    scales: Array,  # out: (B, H) n^−½
+    drives: Array,  # out: (B, H) d
 ) -> None:
     if spread(thread, threads, this_call()):
         return
-    first, last = bounds[thread], bounds[thread + 1]
-    past, scales, drives = scratch[0], scratch[1], scratch[2]
     state = np.empty((2, w.shape[1]), np.float32)  # Σ λ^age (W + U), and n
-    open_logits = np.empty_like(bias_logits)
-    for user in range(first, last):
-        for j in range(0, w.shape[1], LANES):
-            store(state, 0, j, splat(0))
-            store(state, 1, j, splat(0))
-        _copy(open_logits, 0, bias_logits, 0)
+    for user in range(bounds[thread], bounds[thread + 1]):
+        clear(state, 0)
+        clear(state, 1)
         for t in range(starts[user], starts[user + 1]):
-            _copy(q, t, open_logits, 0)
-            for m in range(len(alpha)):
-                mix(q, t, f32(1), logs, periods[t] * len(alpha) + m, alpha[m])
-            if slots[t] < q.shape[1]:  # the true item has a place of its own in the softmax
-                q[t, slots[t]] = RULED_OUT
-                open_logits[0, slots[t]] += f32(RULED_OUT) * f32(not repeats)
             amount = _dropped(inputs[t], amounts[t], dropout, input_dropout, fork(key, entries[t]))
             for j in range(0, w.shape[1], LANES):
                 history, n, decay = load(state, 0, j), load(state, 1, j), load(units, 2, j)
@@ -87,26 +62,95 @@ def run_chains(
                 store(state, 0, j, decay * history + load(inputs, t, j) * row)
                 store(state, 1, j, decay * n + amount)
 
-    for low in range(starts[first], starts[last], _CASES):
-        at = slice(low, min(low + _CASES, starts[last]))
-        _chains(
-            drives[at], slots[at], importance[at], w, own_biases[at], across, damping, k, q[at],
-            ends[at], targets[at], misses[at],
-        )  # fmt: skip
-        for t in range(at.start, at.stop):
-            for m in range(len(alpha)):
-                of_logs[t, m] = dot(q, t, logs, periods[t] * len(alpha) + m)
 
-    for user in range(first, last):
-        for j in range(0, w.shape[1], LANES):
-            later = of_c = of_g = splat(0)
-            for t in range(starts[user + 1] - 1, starts[user] - 1, -1):
-                store(inputs, t, j, load(inputs, t, j) * later)
-                change = load(drives, t, j)
-                of_c, of_g = of_c + change, of_g + change * load(past, t, j)
-                later = load(units, 2, j) * later + load(units, 1, j) * load(scales, t, j) * change
-            store(sums, 2 * user, j, of_c)
-            store(sums, 2 * user + 1, j, of_g)
+@kernel
+def run_chains(
+    thread: int,
+    threads: int,
+    firsts: Array,  # (B,) the case from which on the items are ruled out for each
+    slots: Array,
+    importance: Array,  # (B,) the factor on each case's statistics
+    w: Array,
+    own_biases: Array,  # (B,) b(t) of each case's item
+    across: Array,  # (H, C): the candidates' rows of `w`, transposed
+    bias_logits: Array,  # (1, C): their b, less the log of their chance to be drawn
+    logs: Array,  # (P · len(α), C): their log recent counts before each period
+    alpha: Array,
+    periods: Array,  # (B,)
+    damping: f32,
+    k: int,
+    drives: Array,  # d comes in, and Δd goes out
+    targets: Array,  # out: (B, H) the statistic of the true item's W ...
+    misses: Array,  # out: (B,) ... and of its b: 1 − q
+    of_logs: Array,  # out: (B, len(α)) the candidates' part of the statistic of α
+    of_w: Array,  # out: (groups · C, H) their statistics of W from each group of cases ...
+    of_b: Array,  # out: (groups, C) ... and of b
+) -> None:
+    """A thread takes whole groups, so that no sum depends on the number of threads."""
+    if spread(thread, threads, this_call()):
+        return
+    groups, count = of_b.shape
+    all_q, all_ends = np.empty((_CASES, count), f32), np.empty((_CASES, w.shape[1]), f32)
+    allowed = np.empty_like(bias_logits)
+    for group in range(thread * groups // threads, (thread + 1) * groups // threads):
+        first, last = group * len(slots) // groups, (group + 1) * len(slots) // groups
+        sums, seen = of_w[group * count : (group + 1) * count], -1
+        clear(of_b, group)
+        for row in range(count):
+            clear(sums, row)
+        for low in range(first, last, _CASES):
+            at = slice(low, min(low + _CASES, last))
+            q, ends = all_q[: at.stop - low], all_ends[: at.stop - low]
+            for t in range(low, at.stop):
+                if seen <= firsts[t]:
+                    _copy(allowed, 0, bias_logits, 0)
+                # The history is ruled out, and the true item has a place of its own in the softmax.
+                for earlier in range(max(seen, firsts[t]), t + 1):
+                    if slots[earlier] < count:
+                        allowed[0, slots[earlier]] = RULED_OUT
+                seen = t
+                _copy(q, t - low, allowed, 0)
+                for m in range(len(alpha)):
+                    mix(q, t - low, f32(1), logs, periods[t] * len(alpha) + m, alpha[m])
+            _chains(
+                drives[at], slots[at], importance[at], w, own_biases[at], across, damping, k, q,
+                ends, targets[at], misses[at],
+            )  # fmt: skip
+            add_product(sums, q.T, ends)
+            for t in range(low, at.stop):
+                mix(of_b, group, f32(1), q, t - low, f32(1))
+                for m in range(len(alpha)):
+                    of_logs[t, m] = dot(q, t - low, logs, periods[t] * len(alpha) + m)
+
+
+@kernel
+def flow_back(
+    thread: int,
+    threads: int,
+    bounds: Array,  # these five are as `condition` has them
+    starts: Array,
+    units: Array,
+    past: Array,
+    scales: Array,
+    changes: Array,  # (B, H) Δd
+    inputs: Array,  # becomes the statistic of W + U, from the later cases conditioned on each
+    sums: Array,  # out: (users · 2, H) the statistics of c and g
+) -> None:
+    if spread(thread, threads, this_call()):
+        return
+    later = np.empty((1, units.shape[1]), np.float32)
+    for user in range(bounds[thread], bounds[thread + 1]):
+        clear(later, 0)
+        for t in range(starts[user + 1] - 1, starts[user] - 1, -1):
+            for j in range(0, units.shape[1], LANES):
+                change, flow = load(changes, t, j), load(later, 0, j)
+                store(inputs, t, j, load(inputs, t, j) * flow)
+                store(sums, 2 * user, j, load(sums, 2 * user, j) + change)
+                store(
+                    sums, 2 * user + 1, j, load(sums, 2 * user + 1, j) + change * load(past, t, j)
+                )
+                added = load(units, 1, j) * load(scales, t, j) * change
+                store(later, 0, j, load(units, 2, j) * flow + added)
 
 
 @inline
@@ -124,7 +168,10 @@ def _chains(
     drives: Array, slots: Array, importance: Array, w: Array, own_biases: Array, across: Array,
     damping: f32, k: int, q: Array, ends: Array, targets: Array, misses: Array,
 ) -> None:  # fmt: skip
-    """CD-k for some cases. `q` comes in as their bias logits, and d goes out as Δd."""
+    """CD-k for some cases. d goes out as Δd, and `ends` as the last p(h | v) − ½.
+
+    `q` comes in as their bias logits, and goes out as −q times their importance.
+    """
     bias_logits, first = np.empty_like(q), np.empty_like(ends)
     visible = np.empty_like(ends)  # Σ q W
     for t in range(len(q)):

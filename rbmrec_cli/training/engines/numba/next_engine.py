@@ -9,15 +9,15 @@ from rbmrec_cli.data.csr import Array, CsrMatrix, offsets
 from rbmrec_cli.data.ordering import hashed
 from rbmrec_cli.model.periods import DECAYS, OFFSET
 from rbmrec_cli.model.problem import Adagrad, NextCases, Tensors
-from rbmrec_cli.training.engines.numba import next_rows
+from rbmrec_cli.training.engines.numba import next_chain, next_rows
 from rbmrec_cli.training.engines.numba.jit import padded_copy, shares, whole, zeros
 from rbmrec_cli.training.engines.numba.linear import TILE
 from rbmrec_cli.training.engines.numba.matrix_ops import NumbaMatrixOps
-from rbmrec_cli.training.engines.numba.next_chain import RULED_OUT, run_chains
 from rbmrec_cli.training.engines.numba.side_by_side import between_batches
 from rbmrec_cli.training.engines.numba.simd import f32
 
 _TABLES = ("own", "u", "t")
+_GROUPS, _LEAST_GROUP = 8, 128  # a batch's cases are shared among the threads in groups
 
 
 class Batch(NamedTuple):
@@ -84,7 +84,7 @@ class CpuNextEngine:
         scales, length = np.empty(len(touched), f32), f32(cases.length)
         next_rows.compose(touched, kept, weights["own"], weights["t"], *self._x, length, w, scales)
 
-        bias_logits = np.full((1, count), RULED_OUT, f32)
+        bias_logits = np.full((1, count), next_chain.RULED_OUT, f32)
         bias_logits[0, : len(candidates)] = b[: len(candidates)] - np.log(
             cases.inclusion[candidates]
         )
@@ -92,20 +92,26 @@ class CpuNextEngine:
         own_biases = b[slots] + np.einsum("nm,m->n", own_logs, weights["alpha"])
         of_logs = np.empty_like(own_logs)
         units = padded_copy(np.array([weights["c"], weights["g"], cases.decays]), TILE)
-        q, arrays = self._arrays(len(entries), count, w.shape[1])
-        (ends, targets, inputs), misses = arrays[:3], np.empty(len(entries), f32)
-        sums = zeros(2 * (len(starts) - 1), w.shape[1])
-        run_chains(
-            shares(starts), starts, entries, items, slots, cases.rows.values[entries],
-            cases.importance[entries], w, own_biases, padded_copy(w[:count].T), bias_logits,
-            logs, weights["alpha"], cases.periods[entries], weights["u"], units,
-            f32(cases.damping), f32(cases.dropout), f32(cases.input_dropout), cases.repeats, k,
-            self._key, q, ends, targets, misses, of_logs, inputs, sums, arrays[3:],
+        groups = _GROUPS if len(entries) > _GROUPS * _LEAST_GROUP else 2
+        of_w, arrays = self._arrays(len(entries), groups * count, w.shape[1])
+        (inputs, past, norms, drives, targets), misses = arrays, np.empty(len(entries), f32)
+        sums, by_group = zeros(2 * (len(starts) - 1), w.shape[1]), zeros(groups, count)
+        users = shares(starts), starts
+        firsts = np.arange(len(entries)) if cases.repeats else starts[:-1].repeat(np.diff(starts))
+        next_chain.condition(
+            *users, entries, items, slots, cases.rows.values[entries], w, weights["u"], units,
+            f32(cases.dropout), f32(cases.input_dropout), self._key, inputs, past, norms, drives,
         )  # fmt: skip
-        next_rows.collect(slots, q, ends, targets, inputs, w, scales, length, of_rows, of_u)
+        next_chain.run_chains(
+            firsts, slots, cases.importance[entries], w, own_biases, padded_copy(w[:count].T),
+            bias_logits, logs, weights["alpha"], cases.periods[entries], f32(cases.damping), k,
+            drives, targets, misses, of_logs, of_w, by_group,
+        )  # fmt: skip
+        next_chain.flow_back(*users, units, past, norms, drives, inputs, sums)
+        next_rows.collect(count, slots, of_w, targets, inputs, w, scales, length, of_rows, of_u)
 
         of_b = np.bincount(slots, misses, len(touched)).astype(f32)
-        of_b[:count] += q.sum(0)
+        of_b[:count] += by_group.sum(0)
         real = np.r_[: len(candidates), count : len(touched)]
         own, every = real[kept[real] > 0], np.arange(self._hidden)
         tensors = {
@@ -166,13 +172,13 @@ class CpuNextEngine:
         next_rows.running_counts(candidates, *self._counts, DECAYS, f32(OFFSET), self._table)
         return np.log(self._table, out=self._table)
 
-    def _arrays(self, cases: int, count: int, width: int) -> tuple[Array, Array]:
-        """Room for (B, C) and (6, B, H), which is reused: fresh pages would cost as much again."""
-        sizes = cases * count, 6 * cases * width
+    def _arrays(self, cases: int, rows: int, width: int) -> tuple[Array, Array]:
+        """Room for (rows, H) and (5, B, H), which is reused: fresh pages would cost as much."""
+        sizes = rows * width, 5 * cases * width
         if len(self._memory) < sum(sizes):
             self._memory = zeros(sum(sizes) * 5 // 4)
-        q, rest = self._memory[: sizes[0]], self._memory[sizes[0] : sum(sizes)]
-        return q.reshape(cases, count), rest.reshape(6, cases, width)
+        first, rest = self._memory[: sizes[0]], self._memory[sizes[0] : sum(sizes)]
+        return first.reshape(rows, width), rest.reshape(5, cases, width)
 
     def _of_features(self, touched: Array, real: Array, of_rows: Array) -> tuple[Array, Array]:
         if not self.cases.item_features.size:

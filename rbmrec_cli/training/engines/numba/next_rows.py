@@ -4,7 +4,7 @@ import numpy as np
 
 from rbmrec_cli.data.csr import Array
 from rbmrec_cli.training.engines.numba.jit import kernel
-from rbmrec_cli.training.engines.numba.linear import add_product, add_rows, dot, mix
+from rbmrec_cli.training.engines.numba.linear import add_rows, dot, mix
 from rbmrec_cli.training.engines.numba.simd import LANES, f32, load, splat, store, u64
 from rbmrec_cli.training.engines.numba.threads import spread, this_call
 
@@ -69,9 +69,9 @@ def running_counts(
 def collect(
     thread: int,
     threads: int,
-    slots: Array,  # these five are as `run_chains` has them
-    q: Array,
-    ends: Array,
+    count: int,  # C
+    slots: Array,  # these four are as `next_chain` has them
+    of_w: Array,
     targets: Array,
     inputs: Array,
     w: Array,  # and these as `compose` has them
@@ -83,10 +83,12 @@ def collect(
     """A thread has its share of the candidates, and its share of the other items."""
     if spread(thread, threads, this_call()):
         return
-    count, others = q.shape[1], len(w) - q.shape[1]
+    others = len(w) - count
     low, high = thread * count // threads, (thread + 1) * count // threads
     first, last = count + thread * others // threads, count + (thread + 1) * others // threads
-    add_product(of_rows[low:high], q[:, low:high].T, ends)
+    for slot in range(low, high):
+        for row in range(slot, len(of_w), count):
+            mix(of_rows, slot, f32(1), of_w, row, f32(1))
     for case in range(len(slots)):
         if low <= slots[case] < high or first <= slots[case] < last:
             mix(of_rows, slots[case], f32(1), targets, case, f32(1))
