@@ -63,15 +63,17 @@ def _solved(ratings: CsrMatrix, columns: Array, penalty: float) -> Array:
 
     The factors' penalty grows with the root of the row's length.
     """
-    inputs = np.column_stack([np.ones(len(columns)), columns[:, 1:]])
+    inputs = np.column_stack([np.ones(len(columns)), columns[:, 1:]]).astype(np.float32)
     upper, diagonal = np.triu_indices(1 + _FACTORS), np.arange(1 + _FACTORS)
     products, found = inputs[:, upper[0]] * inputs[:, upper[1]], []
     for rows in np.array_split(np.arange(ratings.n_rows), ratings.n_rows // _BLOCK_ROWS + 1):
-        own, grams = ratings.take(rows), np.empty((len(rows), 1 + _FACTORS, 1 + _FACTORS))
-        sums = as_scipy(own.with_values(np.ones(own.size))) @ products
+        own = ratings if len(rows) == ratings.n_rows else ratings.take(rows)
+        grams = np.empty((len(rows), 1 + _FACTORS, 1 + _FACTORS))
+        sums = as_scipy(own.with_values(np.ones(own.size, np.float32)), np.float32) @ products
         grams[:, upper[0], upper[1]] = grams[:, upper[1], upper[0]] = sums
         factor_penalties = penalty * np.sqrt(own.lengths + 25)[:, None]
         grams[:, diagonal, diagonal] += np.where(diagonal, factor_penalties, _BIAS_PENALTY)
-        targets = as_scipy(own.with_values(own.values - columns[own.indices, 0])) @ inputs
+        residuals = own.with_values(own.values - columns[:, 0][own.indices])
+        targets = as_scipy(residuals, np.float32) @ inputs
         found.append(np.linalg.solve(grams, targets[..., None])[..., 0])
     return np.vstack(found)

@@ -11,6 +11,7 @@ from rbmrec_cli.baselines.fitting import Build, FitOptions, Fitted, Range, tuned
 from rbmrec_cli.baselines.histories import (
     RECENCY_RANGES,
     Recency,
+    as_scipy,
     choices,
     is_sequential,
     product,
@@ -20,12 +21,12 @@ from rbmrec_cli.data.csr import Array, CsrMatrix
 from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.errors import RbmrecError
 from rbmrec_cli.model.lists import Lists
-from rbmrec_cli.model.matrix_ops import MatrixOps
 from rbmrec_cli.model.scorer import UNRATED, Candidates, Scorer, Users, blocks
 
 TOP_ITEMS = 6000  # that `ease-top` keeps. Their matrix takes seconds to invert
 _BYTES_PER_CELL = 28  # of the item matrix, at the peak of the search
 _SPARSE_COST = 1000  # of adding up one pair of interactions, in cells of a dense product
+_STRIP = 64  # columns of the weights that stay in cache, while many users are scored on them
 _ASSUMED_MEMORY = 16e9  # where the system does not say
 _DOUBLINGS = range(-6, 7)  # of the default penalty, which are tried
 
@@ -44,9 +45,9 @@ class Ease(Scorer):
             inputs = self.recency.weighted(histories)
         else:
             inputs = histories.with_values(users.emphasis)
-        inputs = _among(inputs, self.items)
-        found = MatrixOps().row_sums(inputs, inputs.values[:, None], self.weights[:, None])
-        scores[:, self.items] += found
+        rows, count = as_scipy(_among(inputs, self.items), np.float32), len(self.items)
+        strips = np.array_split(self.weights, 1 + count // _STRIP * (rows.nnz > count), axis=1)
+        scores[:, self.items] += np.hstack([rows @ strip for strip in strips])
         return scores
 
     def rank(self, users: Users, top: int, candidates: Candidates = UNRATED) -> Lists:
@@ -106,7 +107,7 @@ def fit(dataset: Dataset, part: Part, options: FitOptions, most_items: int | Non
 
 
 def _builder(device: str, most_items: int | None, inputs: CsrMatrix) -> Build:
-    solve = lru_cache(2)(Gram(inputs, device, most_items).solve)
+    solve = lru_cache(1)(Gram(inputs, device, most_items).solve)
     return lambda settings: replace(solve(settings["lambda"]), recency=Recency.of(settings))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -75,13 +75,28 @@ def tuned(
     if options.settings or not (evaluator.rated if by_rmse else evaluator.relevant).size:
         settings = options.settings or {name: own.default for name, own in ranges.items()}
         return builder(dataset.before(part))(settings), settings
-    build = builder(dataset.part(Part.TRAIN))
     judge = (lambda *it: -_rmse(*it)) if by_rmse else _ndcg
-    settings = climb(lambda it: judge(evaluator, build(it)), ranges)
-    if part != Part.VALID:
-        del build  # its memory is needed
-        build = builder(dataset.before(part))
-    return build(settings), settings
+    scorer, settings = _best(builder(dataset.part(Part.TRAIN)), partial(judge, evaluator), ranges)
+    if part == Part.VALID:
+        return scorer, settings
+    del scorer  # its memory is needed
+    return builder(dataset.before(part))(settings), settings
+
+
+def _best(
+    build: Build, judge: Callable[[Scorer], float], ranges: Mapping[str, Range]
+) -> tuple[Scorer, Settings]:
+    """Climb, and keep the best scorer, so that it need not be built again."""
+    best: list[tuple[float, Scorer, Settings]] = []
+
+    def score(settings: Settings) -> float:
+        found = judge(scorer := build(settings))
+        if not best or found > best[0][0]:
+            best[:] = [(found, scorer, settings)]
+        return found
+
+    climb(score, ranges)
+    return best[0][1:]
 
 
 def climb(score: Callable[[Settings], float], ranges: Mapping[str, Range]) -> Settings:

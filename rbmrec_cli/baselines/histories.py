@@ -67,6 +67,6 @@ def sparse_product(left: CsrMatrix, right: CsrMatrix) -> CsrMatrix:
     return CsrMatrix(indptr, indices, found.data.astype(np.float32), right.n_columns)
 
 
-def as_scipy(matrix: CsrMatrix) -> Any:
-    arrays = matrix.values.astype(float), matrix.indices, matrix.indptr
+def as_scipy(matrix: CsrMatrix, dtype: type = float) -> Any:
+    arrays = matrix.values.astype(dtype), matrix.indices, matrix.indptr
     return csr_array(arrays, (matrix.n_rows, matrix.n_columns))
