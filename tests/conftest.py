@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import shutil
@@ -38,6 +39,12 @@ settings.register_profile(
 settings.load_profile("seeded")
 numba.set_num_threads(1)
 typer.testing._get_command = cache(typer.main.get_command)  # else each call builds every command
+gc.set_threshold(100_000)  # as the executable does
+os.fsync = os.fstat  # no test cuts the power. Those that start a process still wait for the disk
+
+
+def pytest_collection_finish():
+    gc.freeze()  # else each collection searches every library's objects
 
 
 def pytest_runtest_setup(item):
