@@ -87,10 +87,11 @@ def recommend(
     Examples:
       rbmrec recommend --user 42 --top 10
       rbmrec recommend --rate "the matrix=5" --rate "Titanic (1997)=1" --explain
-      rbmrec recommend --from letterboxd.zip --only watchlist.csv --not-genre Horror
+      rbmrec recommend --from letterboxd.zip --only watchlist.csv --genre Drama
       rbmrec recommend --user 42 --cart "Toy Story" --cart "Heat (1995)"
       rbmrec recommend --together --from ana.csv --from ben.csv
-      rbmrec recommend --user 42 --where 'year >= 1990' --boost '2:"Drama" in genres' --offset 10
+      rbmrec recommend --user 42 --where 'year >= 1990' --offset 10
+      rbmrec recommend --user 42 --boost '2:"Drama" in genres'
       rbmrec recommend --all --out lists.parquet
     """
     from rbmrec_cli.recommend.lookup import ids_in
@@ -101,7 +102,7 @@ def recommend(
     named = [*(title for title, _ in session), *ids_in(options.cart)]
     check = partial(model.check_items, named, options.unknown)
     given["filters"] = _with_files_read(filters, model, files, check)
-    if users or options.everyone:
+    if options.everyone:
         _note_test_part(model, options)
     blocks: Iterable[list[Recommendation]]
     if options.together or options.stranger or session or options.exports or options.cart:
@@ -330,7 +331,7 @@ def predict(
     else:
         pairs = _read(path, files, options.columns) if path else _paired(model, users, items)
         predictions = model.predict(pairs, before=options.before)
-    if path or users:
+    if path:
         _note_test_part(model, options)
     _note_bases(Counter(prediction.basis for prediction in predictions))
     fields: dict[str, type] = {"user": str, "item": str, "predicted_rating": float, "basis": str}
@@ -429,12 +430,10 @@ def _rating(text: str) -> tuple[str, float | None]:
 
 
 def _note_test_part(model: "Recommender", options: PersonOptions) -> None:
-    """Warn whoever might score known users' results on the test part."""
+    """Warn whoever makes enough results to score them on the test part."""
     if options.before is None and model.stored.dataset.split_sizes()["test"]:
         honest = "" if model.stored.config["refit"] else " For that, add --before test."
-        terminal.note(
-            f"The model has seen the test part, as input, so do not score this on it.{honest}"
-        )
+        terminal.note(f"The model has seen the test part, so do not score this on it.{honest}")
 
 
 def _counting(

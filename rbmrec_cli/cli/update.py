@@ -52,7 +52,12 @@ def _undone(report: Row) -> Any:
 
 def _tables(report: Row, *, rated: bool) -> Iterator[Any]:
     rows_are = "ratings" if rated else "interactions"
-    added = "{users:,} users, {items:,} items, {ratings:,} ".format(**report["added"]) + rows_are
+    counts = {"users": "user", "items": "item", "ratings": rows_are[:-1]}
+    added = ", ".join(
+        f"{n:,} {noun}{'s' * (n != 1)}"
+        for it, noun in counts.items()
+        for n in [report["added"][it]]
+    )
     if untried := report["added"].get("new_items"):
         added += f", {untried:,} items with only a title"
     scores = epochs.scores_before(report)

@@ -31,7 +31,8 @@ def test_each_job_imports_no_more_than_it_needs(trained):
 
 def test_version_and_examples_in_every_help(cli):
     assert cli("--version").stdout == f"rbmrec {__version__}\n"
-    names = re.findall(r"^  (\S+)", cli("-h").stdout.partition("Commands:\n")[2], re.M)
+    groups = cli("-h").stdout.partition("Start here:")[2].partition("Options:")[0]
+    names = re.findall(r"^  (\S+)", groups, re.M)
     assert {"train", "models"} < {*names}
     for name in names:
         assert f"rbmrec {name}" in cli(name, "-h").stdout.partition("Examples:")[2]

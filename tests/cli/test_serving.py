@@ -210,11 +210,13 @@ def test_the_fall_back_for_unknown_users_and_items(cli, trained):
     )
 
 
-def test_a_note_says_when_the_test_part_is_input(cli, trained):
-    for command in (["recommend"], ["predict", "--item", 1]):
-        assert "--before test" in cli(*command, "--user", 5).stderr
-        assert "test part" not in cli(*command, "--user", 5, "--before", "test").stderr
-        assert "flatters" in cli(*command, "--user", 5, "--before", "valid").stderr
+def test_a_note_says_when_the_test_part_is_input(cli, trained, tmp_path):
+    (pairs := tmp_path / "pairs.csv").write_text("user,item\n5,1\n")
+    for command in (["recommend", "--all", "--top", 1, "--json"], ["predict", pairs]):
+        assert "--before test" in cli(*command).stderr
+        assert "test part" not in cli(*command, "--before", "test").stderr
+        assert "flatters" in cli(*command, "--before", "valid").stderr
+    assert "test part" not in cli("predict", "--item", 1, "--user", 5).stderr
 
 
 def test_predict_for_someone_new(cli, trained):

@@ -92,7 +92,7 @@ def test_a_setting_that_no_member_reads_is_noted(series):
 def test_the_reports_and_the_exports(cli, prepared):
     printed = cli("train", "--hidden", 8, "--epochs", 2, "--stack", 3).stdout
     for text in (printed, cli("models", "show").stdout):
-        assert "next loss" in text and "links" in text and "rmse" not in text
+        assert "next loss" in text and "transitions" in text and "rmse" not in text
     for side, count in (("users", 400), ("items", 120)):
         for layer, width in ((1, 8), (2, 3)):
             rows = cli.json("export", side, "--layer", layer)[side]

@@ -1,3 +1,4 @@
+import math
 from dataclasses import replace
 from unittest.mock import patch
 
@@ -140,13 +141,17 @@ def test_defaults_follow_the_scale(rescale):
 
 @pytest.mark.parametrize("shape", [(3000, 3000, 7000), (40, 3000, 8000), (4000, 20, 9000)])
 def test_where_there_is_nothing_to_learn_it_falls_back_on_the_baselines(shape):
+    """Over 40 users a lead in nDCG varies by 0.01 from draw to draw, so four draws are pooled."""
     users, items, _ = synthetic(*shape)
-    rng = np.random.default_rng(0)
-    pairs = np.unique(np.stack([users, rng.permutation(items)]), axis=1)
-    dataset = dataset_of("noise", *pairs, rng.integers(1, 6, pairs.shape[1]), ratios=(70, 15, 15))
-    ours = scores(dataset, train(dataset, Config()).model)
-    assert ours["rmse"] < 1.003 * scores(dataset, method="bias")["rmse"]
-    assert ours["ndcg@10"] > scores(dataset, method="popular")["ndcg@10"] - 0.01
+    leads = []
+    for rng in map(np.random.default_rng, range(math.ceil(160 / shape[0]))):
+        pairs = np.unique(np.stack([users, rng.permutation(items)]), axis=1)
+        stars = rng.integers(1, 6, pairs.shape[1])
+        dataset = dataset_of("noise", *pairs, stars, ratios=(70, 15, 15))
+        ours = scores(dataset, train(dataset, Config()).model)
+        assert ours["rmse"] < 1.003 * scores(dataset, method="bias")["rmse"]
+        leads.append(ours["ndcg@10"] - scores(dataset, method="popular")["ndcg@10"])
+    assert np.mean(leads) > -0.01
 
 
 @pytest.mark.parametrize("drifts", [True, False])
