@@ -26,6 +26,7 @@ from rbmrec_cli.cli.app import app
 from rbmrec_cli.data.build import dataset_of
 from rbmrec_cli.data.catalogue import Catalogue
 from rbmrec_cli.data.synthetic import GENRES, series_catalogue, series_dataset, synthetic, viewings
+from rbmrec_cli.store import scores
 from rbmrec_cli.store.home import Home
 
 settings.register_profile(
@@ -171,8 +172,13 @@ def extend():
     return grow
 
 
+_CLUB_SCORES = {}
+
+
 @pytest.fixture
-def prepared_club(home, club):
+def prepared_club(home, club, monkeypatch):
+    """Its tests share their baselines' scores, as the runs of a sweep do. A key holds the data."""
+    monkeypatch.setattr(scores, "_IN_MEMORY", SimpleNamespace(setdefault=lambda *_: _CLUB_SCORES))
     Home().datasets.save(club)
     Home().datasets.make_default("club")
     return club
@@ -191,6 +197,15 @@ def trained(home, prepared_club, _model_file):
     """The club, and a default model of it named "first". Gives the model's path."""
     (home / "models").mkdir()
     return Path(shutil.copy(_model_file, home / "models"))
+
+
+@pytest.fixture
+def small_demo(monkeypatch):
+    """The demo, with few users."""
+    monkeypatch.setattr(
+        "rbmrec_cli.data.synthetic.synthetic", lambda *_, **__: synthetic(100, 500, 8000)
+    )
+    monkeypatch.setattr("rbmrec_cli.jobs.demo.series_dataset", lambda: series_dataset(100, 12))
 
 
 @pytest.fixture(scope="session")

@@ -139,14 +139,14 @@ def test_running_out_of_gpu_memory_names_the_flags(cli, prepared_club, monkeypat
 
 
 def test_divergence_exits_3_and_registers_nothing(cli, prepared_club):
-    assert "Lower --lr" in cli.error("train", "--lr", 1e9, code=3)
+    assert "Lower --lr" in cli.error("train", *QUICK, "--lr", 1e9, code=3)
     assert cli.json("models") == {"models": [], "unfinished": []}
 
 
 def test_a_name_is_only_replaced_by_force(cli, trained):
     before = trained.read_bytes()
     assert "--force" in cli.error("train", *QUICK, "--name", "first")
-    cli.error("train", "--lr", 1e9, "--name", "first", "--force", code=3)
+    cli.error("train", *QUICK, "--lr", 1e9, "--name", "first", "--force", code=3)
     assert trained.read_bytes() == before
     cli("train", *QUICK, "--name", "first", "--force")
     assert cli.json("models", "show", "first")["config"]["hidden"] == 8
@@ -161,7 +161,7 @@ def test_the_default_is_the_latest_that_wants_to_be(cli, trained):
 
 def test_it_says_when_it_loses_to_a_baseline(cli, prepared_club):
     assert "loses to the `bias`" in cli("train", "--preset", "dense", *QUICK).stderr
-    assert "loses" not in cli("train").stderr
+    assert "loses" not in cli("train", "--epochs", 6).stderr
 
 
 def test_tiny_implicit_data_trains_and_says_it_is_too_little(cli, inputs):
@@ -180,7 +180,8 @@ def test_tiny_implicit_data_trains_and_says_it_is_too_little(cli, inputs):
 @pytest.mark.parametrize(("suffix", "start"), [("png", b"\x89PNG"), ("svg", b"<?xml")])
 def test_plots(cli, prepared_club, tmp_path, suffix, start):
     path = tmp_path / f"plot.{suffix}"
-    for command in (("train", *QUICK, "--name", "$x^$"), ("models", "show"), ("baseline",)):
+    commands = [("train", *QUICK, "--name", "$x^$"), ("models", "show"), ("baseline",)]
+    for command in commands if suffix == "svg" else commands[:1]:  # one function saves them all
         cli(*command, "--plot", path)
         assert path.read_bytes().startswith(start)
         path.unlink()

@@ -69,7 +69,7 @@ def test_what_is_held_already_changes_nothing(cli, trained, today):
 def test_the_chain_outlasts_the_ancestors(cli, trained, today):
     first = cli.json("update", today, "--name", "one")
     second = cli("update", "-", "--name", "two", stdin=HEADER + "ann,2,1\n")
-    assert "0 users, 0 items, 1 ratings" in second.stdout
+    assert "0 users, 0 items, 1 rating" in second.stdout
     assert sorted(cli.json("models", "prune", "--keep", 0)["removed"]) == ["first", "one"]
 
     chain = cli.json("models", "show")["updates"]

@@ -114,7 +114,7 @@ def test_workers_that_cannot_load_the_model_end_the_server(start, trained):
     assert "Traceback" not in running.log
 
 
-def test_the_demo_is_served_from_a_home_that_ends_with_it(cli, home, serving):
+def test_the_demo_is_served_from_a_home_that_ends_with_it(cli, home, serving, small_demo):
     def run(*_, **__):
         homes.append(os.environ["RBMREC_HOME"])
         with serving("demo", data="synthetic") as http:

@@ -350,6 +350,7 @@ def released():
 DESCRIPTIONS = flags, session, routes, python, results
 
 
+@pytest.mark.usefixtures("small_demo")
 @pytest.mark.parametrize("describe", DESCRIPTIONS)
 def test_nothing_is_removed_or_changed(released, describe, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
