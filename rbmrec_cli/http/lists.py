@@ -12,7 +12,6 @@ from rbmrec_cli.data.received import Event
 from rbmrec_cli.http.routing import as_json
 from rbmrec_cli.http.schemas import Interaction, RecommendQuery
 from rbmrec_cli.jobs.events import rules_of
-from rbmrec_cli.model.matrix_ops import FEW_ROWS
 from rbmrec_cli.recommend.options import ListOptions
 from rbmrec_cli.recommend.received import Recent, recent
 from rbmrec_cli.recommend.results import Recommendation, ResultList
@@ -20,6 +19,7 @@ from rbmrec_cli.recommender import Recommender
 
 # Up to this many interactions, places or pairs, a thread costs more time than it frees.
 SMALL_JOB = 100
+_MOST_BATCHED = 32  # other requests wait for a batch
 _CACHE_BYTES = 8 << 20
 _OVERHEAD_BYTES = 400  # what Python adds to a query and its reply
 
@@ -114,7 +114,7 @@ class Lists:
         """A batch shares most of a list's cost. It never waits for more requests to come."""
         key = query.model_dump_json(exclude={"user", "cart", "history"}), [*person] == ["user"]
         batch = self._batches.get(key)
-        if batch is None or len(batch.people) == FEW_ROWS:
+        if batch is None or len(batch.people) == _MOST_BATCHED:
             batch = self._batches[key] = _Batch(query)
             asyncio.get_running_loop().call_soon(self._finish, key, batch)
         position = len(batch.people)

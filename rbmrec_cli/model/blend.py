@@ -55,7 +55,8 @@ class Blend:
     def likes(self, predictions: Mapping[str, MemberPrediction]) -> Array:
         """P(like), as the raters' weighted mean."""
         weights = np.array([self.rating_weights[n] + _LEAST_LIKELY for n in predictions], "f4")
-        return weights / weights.sum() @ np.array([own.likes for own in predictions.values()])
+        likes = np.array([own.likes for own in predictions.values()])
+        return ((weights / weights.sum())[:, None] * likes).sum(0)
 
     def weighs_repeats(self, *, include_rated: bool) -> bool:
         """Whether such a list has the weights that were fitted for repeats."""

@@ -69,17 +69,18 @@ class CartScorer(ModelScorer):
     def rank(self, users: Users, top: int, candidates: Candidates = UNRATED) -> Lists:
         evidence, network = self.evidence(users), self.model.cart
         size = max(SHORTLIST, 2 * top) if network else top
-        shortlist = self.best(self.query(users), evidence.logits, size, candidates)
-        if not network:
-            return shortlist
-        inputs = self.inputs(evidence, shortlist.pairs(len(self.popularity)))
-        scores = shortlist.scores + shortlist.spread(network(inputs))
+        shortlist = self.best(self.query(users), evidence.logits, size, candidates).by_item()
+        pairs = shortlist.pairs(len(self.popularity))
+        parts = self._parts(evidence, pairs).values()
+        scores = shortlist.scores + shortlist.spread(sum(parts, candidates.offsets_at(pairs)))
         return Lists.ranked(shortlist.items, scores, top)
 
     def contributions(
         self, users: Users, pairs: CsrMatrix, *, include_rated: bool = False
     ) -> dict[str, Array]:
-        evidence = self.evidence(users, among=pairs.column_counts > 0)
+        return self._parts(self.evidence(users, among=pairs.column_counts > 0), pairs)
+
+    def _parts(self, evidence: Evidence, pairs: CsrMatrix) -> dict[str, Array]:
         inputs, network = self.inputs(evidence, pairs), self.model.cart
         parts = {name: WEIGHTS[name] * inputs[:, n] for n, name in enumerate(WEIGHTS)}
         return parts | ({"reranker": network(inputs)} if network else {})

@@ -43,6 +43,11 @@ class Lists:
     def filled(self) -> Array:
         return self.items != NOTHING
 
+    def by_item(self) -> "Lists":
+        """The same items in the order of their indices, with scores of 0."""
+        items = np.sort(self.items.view(np.uint32), axis=1).view(np.int32)  # NOTHING comes last
+        return Lists(items, np.where(items == NOTHING, -np.inf, 0).astype(np.float32))
+
     def pairs(self, width: int) -> CsrMatrix:
         """The listed pairs, with their scores as values."""
         filled = self.filled

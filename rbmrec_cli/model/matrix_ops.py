@@ -10,7 +10,6 @@ from rbmrec_cli.model.lists import Lists, top_n
 
 _CHUNK = 256  # table rows gathered at once: few enough to stay in cache
 _BLOCK_PAIRS = 1 << 20  # of entries, which are summed at once
-FEW_ROWS = 32  # are multiplied one by one, so that a row's rounding is the same in any company
 
 
 class MatrixOps:
@@ -35,8 +34,7 @@ class MatrixOps:
         return out
 
     def dense(self, vectors: Array, table: Array) -> Array:
-        if len(vectors) <= FEW_ROWS:
-            return (vectors[:, None] @ np.asarray(table).T)[:, 0]
+        """(rows, columns). Unlike that of `pair_dots`, its rounding depends on the other rows."""
         return vectors @ np.asarray(table).T
 
     def best(

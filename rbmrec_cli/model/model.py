@@ -114,26 +114,19 @@ class ModelScorer(Scorer):
         query, blend = self.query(users), self.model.blend
         include_rated = candidates.include_rated
         uses_likes = bool(self.model.raters) and blend.like_power > 0
-        network = self._network(include_rated)
-        reorders = uses_likes or network is not None
+        reorders = uses_likes or self._network(include_rated) is not None
         logits = self.logits(query, blend.ranking_weights(include_rated=include_rated))
         if query.novelties.any():
-            logits += self._novelty(query)
-        shortlist = self.best(
-            query, logits, max(SHORTLIST, 2 * top) if reorders else top, candidates
-        )
-        if not reorders:
-            return shortlist
+            logits += Logits(-query.novelties[:, None] * self._anonymous_scores)
+        size = max(SHORTLIST, 2 * top) if reorders else top
+        shortlist = self.best(query, logits, size, candidates).by_item()
+        # Scored again pair by pair, so that a user's scores are the same in any batch.
         pairs = shortlist.pairs(len(self.popularity))
-        predictions = self._shared_predictions(query, pairs) if uses_likes else {}
-        likes = shortlist.spread(blend.likes(predictions)) if uses_likes else None
-        scores = blend.scores(shortlist.scores, likes)
-        if network:
-            parts = self.blend_parts(query, pairs, include_rated=include_rated)
-            inputs = self.reranker_inputs(query, pairs, parts, include_rated=include_rated)
-            scores = scores + shortlist.spread(network(inputs))
+        parts = self._contributions(query, pairs, include_rated).values()
+        scores = shortlist.scores + shortlist.spread(sum(parts, candidates.offsets_at(pairs)))
         if self.model.rating_terms or not uses_likes:  # then the ratings would not come free
             return Lists.ranked(shortlist.items, scores, top)
+        predictions = self._shared_predictions(query, pairs)
         ratings = shortlist.spread(self.blended(query, pairs, predictions).ratings)
         return Lists.ranked(shortlist.items, scores, top, ratings)
 
@@ -148,13 +141,17 @@ class ModelScorer(Scorer):
         self, users: Users, pairs: CsrMatrix, *, include_rated: bool = False
     ) -> dict[str, Array]:
         """Return what each part of the blend, the re-ranker and novelty add to each score."""
-        query = self.query(users)
+        return self._contributions(self.query(users), pairs, include_rated)
+
+    def _contributions(
+        self, query: Query, pairs: CsrMatrix, include_rated: bool
+    ) -> dict[str, Array]:
         parts = self.blend_parts(query, pairs, include_rated=include_rated)
         if network := self._network(include_rated):
             inputs = self.reranker_inputs(query, pairs, parts, include_rated=include_rated)
             parts["reranker"] = network(inputs)
         if query.novelties.any():
-            parts["novelty"] = self._novelty(query).at(pairs, self.ops)
+            parts["novelty"] = -query.novelties[pairs.rows] * self._anonymous_scores[pairs.indices]
         return parts
 
     def blend_parts(
@@ -163,7 +160,7 @@ class ModelScorer(Scorer):
         """Return what each ranker, each term and P(like) add to each pair's score."""
         blend = self.model.blend
         parts = {
-            name: self.logits(query, {name: weight}).at(pairs, self.ops)
+            name: np.float32(weight) * self._logits_at(query, pairs, name)
             for name, weight in blend.ranking_weights(include_rated=include_rated).items()
         }
         if self.model.raters and blend.like_power:
@@ -171,13 +168,30 @@ class ModelScorer(Scorer):
             parts["like"] = blend.scores(np.zeros_like(likes), likes)
         return parts
 
+    def _logits_at(self, query: Query, pairs: CsrMatrix, name: str) -> Array:
+        if name == POPULARITY:
+            return self.popularity[pairs.indices]
+        if name in self.model.terms:
+            return self.model.terms[name].logits(query).at(pairs, self.ops)
+        bias = Logits(self.model.rankers[name].logits(query).bias)
+        return bias.at(pairs, self.ops) + self._personal(query, pairs, name)
+
+    def _personal(self, query: Query, pairs: CsrMatrix, name: str) -> Array:
+        """What a ranker's hidden units add to each pair's logit."""
+
+        def work() -> Array:
+            logits = self.model.rankers[name].logits(query)
+            return replace(logits, bias=np.zeros(1, np.float32)).at(pairs, self.ops)
+
+        return query.once(f"personal {name}", pairs, work)
+
     def reranker_inputs(
         self, query: Query, pairs: CsrMatrix, parts: dict[str, Array], *, include_rated: bool
     ) -> Array:
         """Return (pairs, n): the `blend_parts`, each ranker's hidden units' part, and context."""
         assert self.model.reranker
-        rankers, no_bias = list(self.model.rankers.values()), np.zeros(1, np.float32)
-        personal = [replace(it.logits(query), bias=no_bias).at(pairs, self.ops) for it in rankers]
+        rankers = list(self.model.rankers.values())
+        personal = [self._personal(query, pairs, name) for name in self.model.rankers]
         vectors = (
             rankers[-1].item_vectors() if rankers else np.zeros((pairs.n_columns, 1), np.float32)
         )
@@ -288,9 +302,6 @@ class ModelScorer(Scorer):
 
     def best(self, query: Query, logits: Logits, size: int, candidates: Candidates) -> Lists:
         return logits.best(candidates.skipped(query.users), size, candidates.offsets, self.ops)
-
-    def _novelty(self, query: Query) -> Logits:
-        return Logits(-query.novelties[:, None] * self._anonymous_scores)
 
     @cached_property
     def _anonymous_scores(self) -> Array:

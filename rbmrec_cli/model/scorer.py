@@ -46,14 +46,17 @@ class Users:
 class Candidates:
     """Which items may be listed."""
 
-    offsets: Array | None = None  # (items,) float32, added to each score. −∞ rules an item out
+    # (items,) float32, added to each score. −∞ rules an item out. A model takes (users, items) too
+    offsets: Array | None = None
     include_rated: bool = False  # whether a user's own items may be
 
     @classmethod
     def among(cls, allowed: Array, *, include_rated: bool = False) -> "Candidates":
         """The items that a mask keeps."""
-        offsets = None if allowed.all() else np.where(allowed, 0, -np.inf).astype(np.float32)
-        return cls(offsets, include_rated)
+        if allowed.all():
+            return cls(None, include_rated)
+        bits = ~allowed * np.float32(-np.inf).view(np.uint32)  # `where` would cost half a list
+        return cls(bits.view(np.float32), include_rated)
 
     def skipped(self, users: Users) -> CsrMatrix:
         """The pairs to leave out."""
@@ -67,6 +70,11 @@ class Candidates:
     def added_to(self, scores: Array) -> Array:
         """`scores`, of every item along their last axis, with the offsets."""
         return scores if self.offsets is None else scores + self.offsets
+
+    def offsets_at(self, pairs: CsrMatrix) -> Array:
+        """The offset of each of `pairs`, which has a row for each user."""
+        offsets = np.float32(0) if self.offsets is None else self.offsets
+        return np.broadcast_to(offsets, (pairs.n_rows, pairs.n_columns))[pairs.rows, pairs.indices]
 
     def best(self, scores: Array, users: Users, top: int) -> Lists:
         """Return the top-N lists of (users, items) `scores`, which it may overwrite."""

@@ -15,7 +15,7 @@ import numpy as np
 from rbmrec_cli.data.csr import Array, CsrMatrix
 from rbmrec_cli.model.lists import NOTHING, Lists
 from rbmrec_cli.model.model import SHORTLIST, ModelScorer
-from rbmrec_cli.model.scorer import UNRATED, Candidates, Users
+from rbmrec_cli.model.scorer import UNRATED, Candidates, Users, blocks
 from rbmrec_cli.recommend.tastes import Profile, Tastes
 
 _DEPTH = SHORTLIST // 2  # the best items of a taste, which may be raised
@@ -84,21 +84,19 @@ class CalibratedScorer(ModelScorer):
         if not (profiles := self.tastes.profiles(users.histories)):
             return {}
 
-        def best(rows: list[int], mask: Array) -> dict[int, Scores]:
-            candidates = Candidates.among(mask, include_rated=include_rated)
+        # One batch has each row's best items of all (None), and those of each of its tastes.
+        asked = [(row, it) for row, profile in profiles.items() for it in (None, *profile.counts)]
+        masks = {it: self.tastes.items_with(it) for it in {feature for _, feature in asked}}
+        best: dict[tuple[int, int | None], Scores] = {}
+        for block in blocks(len(asked), len(self.popularity)):
+            rows, features = zip(*(own := asked[block[0] : block[-1] + 1]), strict=True)
+            allowed = np.array([masks[it] for it in features])
+            candidates = Candidates.among(allowed, include_rated=include_rated)
             lists = self.plain.rank(users.take(np.array(rows)), _DEPTH, candidates)
-            each = zip(rows, lists.items.tolist(), lists.scores.tolist(), strict=True)
-            return {
-                row: {it: score for it, score in zip(items, scores, strict=True) if it != NOTHING}
-                for row, items, scores in each
-            }
-
-        of_all, of_taste = best([*profiles], self.tastes.listable), {}
-        for feature in {it for profile in profiles.values() for it in profile.counts}:
-            rows = [row for row, profile in profiles.items() if feature in profile.counts]
-            of_taste[feature] = best(rows, self.tastes.items_with(feature))
+            for key, *each in zip(own, lists.items.tolist(), lists.scores.tolist(), strict=True):
+                best[key] = {it: score for it, score in zip(*each, strict=True) if it != NOTHING}
         found = {
-            row: _raised(profile, of_all[row], {it: of_taste[it][row] for it in profile.counts})
+            row: _raised(profile, best[row, None], {it: best[row, it] for it in profile.counts})
             for row, profile in profiles.items()
         }
         return {row: own for row, own in found.items() if own}

@@ -110,7 +110,8 @@ class Lister:
 
     @cached_property
     def _candidates(self) -> Candidates:
-        candidates = _NotInCarts(_offsets(self.allowed), self._include_rated, self.carts)
+        offsets = Candidates.among(self.allowed).offsets
+        candidates = _NotInCarts(offsets, self._include_rated, self.carts)
         if self.boosts is not None:
             candidates = replace(candidates, offsets=candidates.added_to(self.boosts))
         if not self.options.novelty:
@@ -193,13 +194,6 @@ class Lister:
             ]
             for user, basis, length in zip(ids, bases, filled.sum(1).tolist(), strict=True)
         ]
-
-
-def _offsets(allowed: Array) -> Array | None:
-    """0 for an allowed item and −∞ for another, by its bits: `where` would cost half a list."""
-    if allowed.all():
-        return None
-    return ((~allowed) * np.float32(-np.inf).view(np.uint32)).view(np.float32)
 
 
 def best_of_own(scorer: ModelScorer, users: Users, top: int, candidates: Candidates) -> Lists:

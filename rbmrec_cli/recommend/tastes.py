@@ -43,8 +43,10 @@ class Tastes:
         indptr, indices = np.asarray(features.indptr), np.asarray(features.indices)
         self._features = CsrMatrix(indptr, indices, indices, len(names)).where(kept[indices])
 
-    def items_with(self, feature: int) -> Array:
-        """Return a mask of the listable items that have a feature."""
+    def items_with(self, feature: int | None) -> Array:
+        """Return a mask of the listable items that have a feature, or for None of them all."""
+        if feature is None:
+            return self.listable
         places = np.flatnonzero(self._features.indices == feature)
         mask = np.zeros(len(self.listable), bool)
         mask[self._features.indptr.searchsorted(places, "right") - 1] = True
