@@ -41,7 +41,8 @@ export function pager(rows) {
 
 function reason({ because, why = [], basis }) {
   if (basis === "popular") return model.has_dates ? "Popular lately" : "Popular with everyone";
-  if (model.has_orders && why.length) return capital(why[0]);
+  const personal = why.find((it) => !it.endsWith(" lately")); // a trend is the same for everyone
+  if (model.has_orders && personal) return capital(personal);
   const sources = because
     .slice(0, 2)
     .map((it, at) => [at > 0 && " and ", h("b", { dir: "auto" }, titleParts(it)[0])]);
