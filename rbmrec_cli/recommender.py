@@ -12,6 +12,7 @@ import numpy as np
 from rbmrec_cli.data.csr import Array
 from rbmrec_cli.data.dataset import Dataset
 from rbmrec_cli.data.erasure import present_users
+from rbmrec_cli.data.texts import UNKNOWN
 from rbmrec_cli.errors import Note, RbmrecError, UsageError, ignore
 from rbmrec_cli.jobs.options import ModelChoice, UpdateOptions
 from rbmrec_cli.keywords import method_keywords, python_errors
@@ -49,6 +50,7 @@ from rbmrec_cli.recommend.options import (
     parse_boosts,
 )
 from rbmrec_cli.recommend.predictions import predict
+from rbmrec_cli.recommend.pruning import pruned
 from rbmrec_cli.recommend.results import (
     AudienceMember,
     Neighbour,
@@ -70,6 +72,7 @@ if TYPE_CHECKING:
 
     from rbmrec_cli.readers.personal import Personal
 
+MANY_USERS = 50_000  # whose lists repay compiled kernels, and a trial of pruning
 _ENOUGH_TO_INDEX = 100  # ids looked up at once, for `Texts` to make its dictionary
 _OF_A_PERSON = {"user", "ratings", "exports", "cart", "stranger", "returned"}
 
@@ -182,13 +185,22 @@ class Recommender:
         else:
             ids = self._lookup.user_ids(ids_in(options.users))
             indices = self._histories.users(ids, options.unknown)
+        width = len(self._catalogue)  # the scores that are held for each user
+        if len(indices) >= MANY_USERS and lister.scorer.ops.device == "cpu":
+            from rbmrec_cli.training.engines.numba.bulk_ops import BulkMatrixOps
+
+            lister = replace(lister, scorer=replace(lister.scorer, ops=BulkMatrixOps()))
+            if options.before is None and (  # else each user has biases of their own
+                quick := pruned(lister, snapshot, indices[indices != UNKNOWN], self._note)
+            ):
+                lister, width = quick, 0
 
         def block(rows: Array) -> ResultList[Recommendation]:
             names = [ids[row] if ids else known[indices[row]] for row in rows.tolist()]
             people = snapshot.users(indices[rows])
             return ResultList(Recommendation, chain(*lists_for(lister, snapshot, people, names)))
 
-        return map(block, blocks(len(indices), len(self._catalogue), lister.size))
+        return map(block, blocks(len(indices), width, lister.size))
 
     @method_keywords(_Together)
     def recommend_together(self, options: _Together) -> ResultList[Recommendation]:

@@ -1,6 +1,7 @@
 """A sparse matrix of ratings."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 _LONG_RUN = 32  # keys that rise for this long are quicker to merge than to sort afresh
+_GROUP = 256  # entries, whose vectors stay in cache
 _DENSE = 8  # cells for each value, below which adding up in place is quicker than sorting
 
 
@@ -137,6 +139,17 @@ class CsrMatrix:
         """The entries of each row."""
         return [slice(start, stop) for start, stop in pairwise(self.indptr.tolist())]
 
+    def by_length(self) -> Iterator[tuple[Array, Array]]:
+        """Yield a few rows of one length at a time, and their entries as (rows, length)."""
+        groups = defaultdict(list)
+        for row, length in enumerate(self.lengths.tolist()):
+            groups[length].append(row)
+        for length, own in groups.items():
+            step = max(1, _GROUP // max(1, length))
+            for first in range(0, len(own), step):
+                rows = np.array(own[first : first + step])
+                yield rows, self.indptr[rows, None] + np.arange(length)
+
     def row_sums(self, per_entry: Array) -> Array:
         sums, filled = np.zeros(self.n_rows), self.lengths.nonzero()[0]
         sums[filled] = np.add.reduceat(per_entry, self.indptr[filled], dtype=float)
@@ -144,6 +157,14 @@ class CsrMatrix:
 
     def column_sums(self, per_entry: Array) -> Array:
         return np.bincount(self.indices, per_entry, self.n_columns).astype(float, copy=False)
+
+    def picked_from(self, dense: Array) -> Array:
+        """The value at each entry of an array that broadcasts to this matrix's shape."""
+        if dense.size == 1:
+            return np.full(self.size, dense.item(), dense.dtype)
+        if dense.ndim == 1:
+            return dense.take(self.indices)
+        return np.broadcast_to(dense, (self.n_rows, self.n_columns))[self.rows, self.indices]
 
     def with_values(self, values: Array) -> "CsrMatrix":
         return replace(self, values=values.astype(np.float32, copy=False))

@@ -13,6 +13,7 @@ from starlette.requests import ClientDisconnect
 
 JSON = "application/json"
 MAX_BODY_BYTES = 1 << 20
+_ENCODER = json.JSONEncoder(allow_nan=False, check_circular=False)
 
 
 class Route(APIRoute):
@@ -45,7 +46,7 @@ def reply(document: Any, status: int = 200, headers: Mapping[str, str] | None = 
 
 def as_json(document: Any) -> bytes:
     """Encode `document` as the commands print it."""
-    return json.dumps(document, allow_nan=False).encode()
+    return _ENCODER.encode(document).encode()
 
 
 def _query_fields(request: Request, schema: type[BaseModel]) -> dict[str, Any]:

@@ -184,6 +184,6 @@ def _last_items(cart: Array) -> tuple[int, ...]:
 def _sparse(values: Array, cart: Array) -> CsrMatrix:
     """One row, of the values that are not 0. An item is no evidence for itself."""
     values[cart] = 0
-    items = np.flatnonzero(values)
+    items = np.flatnonzero(values != 0)
     row = offsets(np.array([len(items)]))
     return CsrMatrix(row, items.astype(np.int32), values[items].astype(np.float32), len(values))

@@ -30,17 +30,11 @@ class Logits:
 
     def at(self, pairs: CsrMatrix, ops: MatrixOps) -> Array:
         """Return the score of each of `pairs`, which has a row for each user."""
-        scores = np.broadcast_to(self.bias, (pairs.n_rows, pairs.n_columns))[
-            pairs.rows, pairs.indices
-        ]
+        scores = pairs.picked_from(self.bias)
         for vectors, table in self.dots:
             scores += ops.pair_dots(pairs, vectors[:, None], table[:, None], 1)[:, 0]
         for part in self.sparse:
-            keys, wanted = np.append(part.keys, -1), pairs.keys
-            places = np.searchsorted(keys[:-1], wanted)
-            scores += np.where(
-                keys[places] == wanted, np.append(part.values, np.float32(0))[places], 0
-            )
+            scores += ops.values_at(part, pairs)
         return scores
 
     def best(self, skip: CsrMatrix, top: int, offsets: Array | None, ops: MatrixOps) -> Lists:

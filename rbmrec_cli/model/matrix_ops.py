@@ -9,10 +9,13 @@ from rbmrec_cli.data.csr import Array, CsrMatrix, offsets, stable_order
 from rbmrec_cli.model.lists import Lists, top_n
 
 _CHUNK = 256  # table rows gathered at once: few enough to stay in cache
+_SEARCH_CELLS = 64  # of a dense matrix, which cost about as much as one binary search
 _BLOCK_PAIRS = 1 << 20  # of entries, which are summed at once
 
 
 class MatrixOps:
+    device = "cpu"
+
     def row_sums(self, rows: CsrMatrix, factors: Array, table: Array) -> Array:
         """(rows, H): the sum of factors[entry, g] · table[column, g] over each row's entries."""
         if table.shape[2] == 1:  # a product with a vector needs no loop over the rows
@@ -46,6 +49,28 @@ class MatrixOps:
         for part in sparse:
             scores[part.rows, part.indices] += part.values
         return top_n(scores, top)
+
+    def sparse_product(self, left: CsrMatrix, right: CsrMatrix) -> CsrMatrix:
+        """left @ right, with each pair once and in order. The operands' pairs need not be so."""
+        taken = right.take(left.indices)
+        rows, factors = (it.repeat(taken.lengths) for it in (left.rows, left.values))
+        shape = left.n_rows, right.n_columns
+        return CsrMatrix.summed(rows, taken.indices, factors * taken.values, shape)
+
+    def values_at(self, matrix: CsrMatrix, pairs: CsrMatrix) -> Array:
+        """The value of each of `pairs`, or 0, in a matrix that has each pair once and in order."""
+        if not matrix.size:
+            return np.zeros(pairs.size, np.float32)
+        keys, wanted = matrix.keys, pairs.keys
+        if (cells := matrix.n_rows * matrix.n_columns) < _SEARCH_CELLS * pairs.size:
+            dense = np.zeros(cells, np.float32)
+            dense[keys] = matrix.values
+            return dense.take(wanted)
+        places = keys[:-1].searchsorted(wanted)
+        return np.where(keys[places] == wanted, matrix.values[places], 0)
+
+    def searchsorted(self, keys: Array, wanted: Array) -> Array:
+        return keys.searchsorted(wanted)
 
     def window_sums(
         self, rows: CsrMatrix, sources: Array, targets: Array, by_gap: Array, kept: int

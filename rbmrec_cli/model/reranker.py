@@ -6,12 +6,12 @@ so it is one more part of a score, whatever else is on the list.
 """
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from rbmrec_cli.data.csr import Array, CsrMatrix
-from rbmrec_cli.model.logits import Logits
 from rbmrec_cli.model.observed import Observed
 from rbmrec_cli.model.periods import moment_of
 from rbmrec_cli.model.problem import Tensors
@@ -21,6 +21,7 @@ from rbmrec_cli.model.terms.base import as_tensors, from_tensors
 # An item is compared with the last, the recent and nearly all items of a history.
 _DECAYS = (0.1, 0.7, 0.97)  # for each newer interaction
 _ANY_FEATURE = 2**31  # a width that no catalogue's features pass
+_TILE = 96  # pairs: a multiple of the rows that any BLAS takes at once
 _WINDOW = 128  # the newest interactions that are compared
 
 
@@ -36,9 +37,12 @@ class Network(NamedTuple):
     centre: Array  # (n,) ... and then have this taken off
 
     def __call__(self, inputs: Array) -> Array:
-        # Not by BLAS, so that a pair's rounding is the same in any company.
-        x = inputs.clip(self.low, self.high) - self.centre
-        units = np.tanh(np.einsum("pn,nu->pu", x, self.hidden) + self.bias)
+        # BLAS gets products of one shape, so that a pair's rounding is the same in any company.
+        count, width = inputs.shape
+        tiles = np.zeros((-(-count // _TILE), _TILE, width), np.float32)
+        x = inputs.clip(self.low, self.high, tiles.reshape(-1, width)[:count])
+        x -= self.centre
+        units = np.tanh((tiles @ self.hidden).reshape(-1, len(self.bias))[:count] + self.bias)
         return np.einsum("pu,u->p", units, self.output) + np.einsum("pn,n->p", x, self.linear)
 
 
@@ -79,24 +83,27 @@ class Reranker:
         mean_popularity = events.row_sums(popularity[events.indices]) / events.lengths.clip(1)
         of_users = np.column_stack([np.log1p(events.lengths), mean_popularity])[rows]
         of_pairs = _comparisons(query, pairs, vectors, repeats)
-        of_pairs += self._after_the_last(events, pairs, popularity)
+        of_pairs += self._after_the_last(query, pairs, popularity)
         of_pairs.append(_feature_cosines(query, pairs, from_tensors(self.bound, _ANY_FEATURE)))
         return np.column_stack([of_items, of_users, *of_pairs]).astype(np.float32)
 
-    def _after_the_last(
-        self, events: CsrMatrix, pairs: CsrMatrix, popularity: Array
-    ) -> list[Array]:
+    def _after_the_last(self, query: Query, pairs: CsrMatrix, popularity: Array) -> list[Array]:
         """How often an item came right after a history's last two, or right before its last.
 
         The last one's popularity says how much such a count means.
         """
         successions, width = np.asarray(self.bound["successions"]), np.int64(pairs.n_columns)
+        events, search = query.events, partial(query.ops.searchsorted, successions)
         items, ends, rows = np.append(events.indices, -1), events.indptr[1:], pairs.rows
         last, second = (items[np.where(events.lengths >= n, ends - n, -1)][rows] for n in (1, 2))
 
         def count(first: Array, then: Array) -> Array:
             keys = np.where((first < 0) | (then < 0), -1, first * width + then)
-            return np.log1p(successions.searchsorted(keys + 1) - successions.searchsorted(keys))
+            firsts, counts = search(keys), np.zeros(len(keys))
+            if len(successions):  # few are met at all
+                met = np.flatnonzero(successions.take(firsts, mode="clip") == keys)
+                counts[met] = np.log1p(search(keys[met] + 1) - firsts[met])
+            return counts
 
         own = pairs.indices
         known = np.where(last < 0, 0, popularity[last])
@@ -114,15 +121,13 @@ def _feature_cosines(query: Query, pairs: CsrMatrix, x: CsrMatrix) -> Array:
     if not x.size:
         return np.zeros(pairs.size, np.float32)
     chosen, asked = query.pairs, x.take(pairs.indices)
-    had, shape = x.take(chosen.indices), (len(query), x.n_columns)
+    had = x.take(chosen.indices)
+    width = 1 + int(max(it.indices.max(initial=0) for it in (had, asked)))  # to sum in place
+    shape = len(query), width
     sums = CsrMatrix.summed(chosen.rows.repeat(had.lengths), had.indices, had.values, shape)
-    by_user = replace(asked, indptr=asked.indptr[pairs.indptr])
-    dots = asked.row_sums(asked.values * _values_at(sums, by_user, query))
+    by_user = replace(asked, indptr=asked.indptr[pairs.indptr], n_columns=width)
+    dots = asked.row_sums(asked.values * query.ops.values_at(sums, by_user))
     return dots / np.sqrt(sums.row_sums(sums.values**2) + 1e-12)[pairs.rows]
-
-
-def _values_at(matrix: CsrMatrix, pairs: CsrMatrix, query: Query) -> Array:
-    return Logits(np.zeros(1, np.float32), sparse=(matrix,)).at(pairs, query.ops)
 
 
 def _comparisons(query: Query, pairs: CsrMatrix, vectors: Array, repeats: bool) -> list[Array]:
@@ -130,12 +135,13 @@ def _comparisons(query: Query, pairs: CsrMatrix, vectors: Array, repeats: bool) 
     is_recent, ops, found = query.events.basket_ages[0] < _WINDOW, query.ops, []
     recent, amounts = query.events.where(is_recent), query.amounts[is_recent]
     (newest, sizes), rows = recent.basket_ages, recent.rows
-    for decay in _DECAYS:
+    means = np.empty((len(query), len(_DECAYS), vectors.shape[1]), np.float32)
+    for at, decay in enumerate(_DECAYS):
         shares = decay**newest * (1 - decay**sizes) / sizes  # a basket's places, shared evenly
         shares = (amounts * shares / recent.row_sums(shares)[rows]).astype(np.float32)
-        means = ops.row_sums(recent, shares[:, None], vectors[:, None])
-        found.append(ops.pair_dots(pairs, means[:, None], vectors[:, None], 1)[:, 0])
+        means[:, at] = ops.row_sums(recent, shares[:, None], vectors[:, None])
         if repeats:
             own = CsrMatrix.summed(rows, recent.indices, shares, (len(query), pairs.n_columns))
-            found.append(np.sqrt(_values_at(own, pairs, query).clip(0)))
-    return found
+            found.append(np.sqrt(ops.values_at(own, pairs).clip(0)))
+    likeness = [*ops.pair_dots(pairs, means, vectors[:, None], len(_DECAYS)).T]
+    return [it for both in zip(likeness, found, strict=True) for it in both] if found else likeness

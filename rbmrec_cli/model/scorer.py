@@ -73,8 +73,7 @@ class Candidates:
 
     def offsets_at(self, pairs: CsrMatrix) -> Array:
         """The offset of each of `pairs`, which has a row for each user."""
-        offsets = np.float32(0) if self.offsets is None else self.offsets
-        return np.broadcast_to(offsets, (pairs.n_rows, pairs.n_columns))[pairs.rows, pairs.indices]
+        return pairs.picked_from(np.zeros(1, np.float32) if self.offsets is None else self.offsets)
 
     def best(self, scores: Array, users: Users, top: int) -> Lists:
         """Return the top-N lists of (users, items) `scores`, which it may overwrite."""

@@ -63,9 +63,12 @@ class Lister:
         rows = CsrMatrix(indptr, items, np.zeros(len(items), np.float32), len(self.allowed))
         return replace(self, scorer=scorer, carts=rows)
 
+    def ranked(self, users: Users) -> Lists:
+        return self.page(partial(self._best, users))
+
     def lists(self, users: Users, ids: Sequence[str | None]) -> list[list[Recommendation]]:
         """A list for each user."""
-        lists = self.page(partial(self._best, users))
+        lists = self.ranked(users)
         bases = ["history" if length else "popular" for length in users.histories.lengths.tolist()]
         found = self._described(lists, self._ratings(users, lists), ids, bases)
         if not self.options.explain:

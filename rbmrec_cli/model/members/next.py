@@ -19,7 +19,7 @@ from typing import Self
 
 import numpy as np
 
-from rbmrec_cli.data.csr import Array
+from rbmrec_cli.data.csr import Array, CsrMatrix
 from rbmrec_cli.model.imputation import imputed, times
 from rbmrec_cli.model.logits import Logits
 from rbmrec_cli.model.matrix_ops import MatrixOps
@@ -164,12 +164,14 @@ class Next(Ranker):
         newest, sizes = events.basket_ages
         amounts = (query.amounts / sizes).astype(np.float32)
         first, last = newest.clip(max=_WINDOW), (newest + sizes).clip(max=_WINDOW)
-        starts = events.indptr[:-1] + events.row_sums(newest >= _WINDOW).astype(np.int64)
+        places = CsrMatrix(events.indptr, np.arange(events.size), amounts, 0)
+        recent = places.where(newest < _WINDOW)
         past, n = np.zeros((2, events.n_rows, w.shape[1]), np.float32)
-        for row, at in enumerate(map(slice, starts.tolist(), events.indptr[1:].tolist())):
+        for rows, entries in recent.by_length():
+            at, own = recent.indices[entries], recent.values[entries][:, None]
             memory, items = self._totals[last[at]] - self._totals[first[at]], events.indices[at]
-            n[row] = np.abs(amounts[at]) @ memory
-            past[row] = amounts[at] @ (memory * (w[items] + u[items]))
+            n[rows] = (np.abs(own) @ memory)[:, 0]
+            past[rows] = (own @ (memory * (w[items] + u[items])))[:, 0]
         return sigmoid(self.weights["c"] + self.weights["g"] * past / np.sqrt(n + EMPTY))
 
     def item_vectors(self) -> Array:

@@ -246,16 +246,13 @@ def fold_in(visibles: Visibles, new: Array, item_hidden: Array, decay: float) ->
         decay: The ridge penalty.
     """
     rows, n_statistics = visibles.rows, max(1, visibles.factors.shape[1] - 1)
-    columns, spans = (
-        np.zeros((len(new), n_statistics, item_hidden.shape[2]), np.float32),
-        rows.spans(),
-    )
-    for column, row in zip(columns, new, strict=True):
-        h = item_hidden[rows.indices[spans[row]]][:, 0].astype(float)
-        psi = visibles.factors[spans[row], :n_statistics]
-        ridge = decay * np.eye(min(h.shape))
-        if len(h) < h.shape[1]:
-            column[:] = (h.T @ np.linalg.solve(h @ h.T + ridge, psi)).T
+    columns = np.zeros((len(new), n_statistics, item_hidden.shape[2]), np.float32)
+    own, factors = rows.take(new), visibles.factors[rows.positions(new), :n_statistics]
+    for at, entries in own.by_length():
+        h, psi = item_hidden[own.indices[entries]][:, :, 0].astype(float), factors[entries]
+        ridge = decay * np.eye(min(h.shape[1:]))
+        if h.shape[1] < h.shape[2]:
+            columns[at] = np.linalg.solve(h @ h.mT + ridge, psi).mT @ h
         else:
-            column[:] = np.linalg.solve(h.T @ h + ridge, h.T @ psi).T
+            columns[at] = np.linalg.solve(h.mT @ h + ridge, h.mT @ psi).mT
     return columns

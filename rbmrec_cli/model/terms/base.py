@@ -63,4 +63,4 @@ def from_tensors(tensors: Tensors, n_columns: int) -> CsrMatrix:
 def arsinh_logits(pairs: CsrMatrix, values: Array) -> Logits:
     """Return logits that are linear in `values` near 0, and logarithmic beyond 1."""
     sparse = pairs.with_values(np.arcsinh(values))
-    return Logits(np.zeros(pairs.n_columns, np.float32), sparse=(sparse,))
+    return Logits(np.zeros(1, np.float32), sparse=(sparse,))

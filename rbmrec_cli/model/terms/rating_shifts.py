@@ -51,12 +51,13 @@ class FeatureBias(RatingTerm):
         x, residuals = from_tensors(self.bound, _ANY_FEATURE), query.residuals
         had, scored = x.take(residuals.indices), x.take(pairs.indices)
         # Both sums go through (user, feature), so their cost follows the interactions.
-        keys, places = np.unique(_keys(residuals, had), return_inverse=True)
-        wanted, keys = _keys(pairs, scored), np.append(keys, np.iinfo(keys.dtype).max)
-        found = np.searchsorted(keys, wanted)
-        shared = scored.values * (keys[found] == wanted)
+        width = 1 + max(it.indices.max(initial=0) for it in (had, scored))
+        keys = np.append(_keys(residuals, had, width), _keys(pairs, scored, width))
+        if (cells := len(query) * int(width)) > _DENSE * len(keys):
+            cells, keys = len(keys), np.unique(keys, return_inverse=True)[1]
+        places, found = np.split(keys, [had.size])
         total, weight = (
-            scored.row_sums(shared * np.bincount(places, values, len(keys))[found])
+            scored.row_sums(scored.values * np.bincount(places, values, cells)[found])
             for values in (had.values * residuals.values.repeat(had.lengths), had.values)
         )
         return (total / (weight + self.constants["shrink"])).astype(np.float32)
@@ -84,8 +85,9 @@ class Drift(RatingTerm):
 
 
 _ANY_FEATURE = 2**31  # a width that no catalogue's features pass
+_DENSE = 32  # cells for each value, below which adding up in place is quicker than sorting
 
 
-def _keys(pairs: CsrMatrix, features: CsrMatrix) -> Array:
+def _keys(pairs: CsrMatrix, features: CsrMatrix, width: int) -> Array:
     """A number for the user and feature of each entry of `features`, which has a row per pair."""
-    return pairs.rows.repeat(features.lengths) * np.int64(_ANY_FEATURE) + features.indices
+    return pairs.rows.repeat(features.lengths) * np.int64(width) + features.indices

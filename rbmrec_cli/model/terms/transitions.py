@@ -39,7 +39,7 @@ class Transitions(RankingTerm):
         def work() -> Logits:
             transitions = from_tensors(self.bound, query.events.n_columns)
             sums = follow_transitions(
-                transitions, query.events, query.amounts, self.constants["decay"], 0
+                transitions, query.events, query.amounts, self.constants["decay"], 0, query.ops
             )
             return arsinh_logits(sums, sums.values / self.constants["unit"])
 
@@ -94,7 +94,12 @@ def count_transitions(
 
 
 def follow_transitions(
-    transitions: CsrMatrix, histories: CsrMatrix, amounts: Array, decay: float, floor: float
+    transitions: CsrMatrix,
+    histories: CsrMatrix,
+    amounts: Array,
+    decay: float,
+    floor: float,
+    ops: MatrixOps | None = None,
 ) -> CsrMatrix:
     """Sum the transitions from each history's newest items, as users × items.
 
@@ -103,10 +108,6 @@ def follow_transitions(
     """
     newest, size = histories.basket_ages
     recency = decay**newest * (1 - decay**size) / (size * (1 - decay)) + floor
-    recent = np.flatnonzero((newest < _WINDOW) & (recency > _FAINTEST))
-    followed = transitions.take(histories.indices[recent])
-    users, factors = (
-        np.repeat(it[recent], followed.lengths) for it in (histories.rows, amounts * recency)
-    )
-    shape = histories.n_rows, histories.n_columns
-    return CsrMatrix.summed(users, followed.indices, factors * followed.values, shape)
+    weighted = CsrMatrix(histories.indptr, histories.indices, amounts * recency, transitions.n_rows)
+    recent = weighted.where((newest < _WINDOW) & (recency > _FAINTEST))
+    return (ops or MatrixOps()).sparse_product(recent, transitions)

@@ -1,0 +1,75 @@
+"""A short cut for very many lists: the RBMs score only a pool of each user's likely items.
+
+It is taken only where a sample of the users gets the same lists with it as without.
+"""
+
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rbmrec_cli.data.csr import Array
+from rbmrec_cli.errors import Note
+from rbmrec_cli.model.lists import Lists
+from rbmrec_cli.model.logits import Logits
+from rbmrec_cli.model.model import SHORTLIST, ModelScorer
+from rbmrec_cli.model.query import Query
+from rbmrec_cli.model.scorer import Candidates, blocks
+from rbmrec_cli.recommend.lister import Lister
+from rbmrec_cli.recommend.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from rbmrec_cli.training.engines.numba.bulk_ops import BulkMatrixOps
+
+_SAMPLE, _MOST_CHANGED = 2000, 12  # users: then 99% of all lists are the same, at 95% confidence
+_MULTIPLES = (1, 4, 16, 64)  # of a shortlist's length, that are tried in turn
+_MOST_SHARE = 1 / 16  # of the items: for more, one product with all of them is quicker
+
+
+@dataclass(frozen=True, eq=False)
+class PrunedScorer(ModelScorer):
+    """A shortlist comes from the items of the sparse terms, and those with the highest biases."""
+
+    ops: "BulkMatrixOps"
+    plain: ModelScorer
+    multiple: int  # of the shortlist's length: how many are taken for their biases
+
+    @classmethod
+    def of(cls, scorer: ModelScorer, multiple: int) -> "PrunedScorer":
+        own = {it.name: getattr(scorer, it.name) for it in fields(ModelScorer)}
+        return cls(**own, plain=scorer, multiple=multiple)
+
+    @cached_property
+    def item_vectors(self) -> Array:
+        return self.plain.item_vectors
+
+    def best(self, query: Query, logits: Logits, size: int, candidates: Candidates) -> Lists:
+        skip = candidates.skipped(query.users)
+        sparse = *logits.sparse, skip.with_values(np.full(skip.size, -np.inf))
+        logits = Logits(candidates.added_to(logits.bias), logits.dots, sparse)
+        return self.ops.best_of_pool(logits, self.multiple * max(size, SHORTLIST), size)
+
+
+def pruned(lister: Lister, snapshot: Snapshot, indices: Array, note: Note) -> Lister | None:
+    """Return the quickest lister that is faithful for some known users, if pruning makes one."""
+    width, length = len(lister.allowed), max(SHORTLIST, 2 * lister.size)
+    multiples = [it for it in _MULTIPLES if it * length <= _MOST_SHARE * width]
+    if not multiples or len(indices) < _SAMPLE:
+        return None
+    sample = np.random.default_rng(0).choice(indices, _SAMPLE, replace=False)
+
+    def items(own: Lister) -> Array:
+        groups = (snapshot.users(sample[rows]) for rows in blocks(_SAMPLE, width, lister.size))
+        return Lists.joined(map(own.ranked, groups)).items
+
+    exact = items(lister)
+    for multiple in multiples:
+        quick = replace(lister, scorer=PrunedScorer.of(lister.scorer, multiple))
+        if (changed := np.count_nonzero((items(quick) != exact).any(1))) <= _MOST_CHANGED:
+            note(
+                "To save time, the RBMs score only each user's likely items. "
+                f"That changed {changed} of a sample of {_SAMPLE:,} lists."
+            )
+            return quick
+    return None
