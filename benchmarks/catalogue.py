@@ -1,4 +1,4 @@
-"""What a filter adds to a list's cost, and how long a change of stock takes, at 200,000 items."""
+"""At 200,000 items: what a filter adds to a list's cost, a change of stock, and a search."""
 
 import time
 from collections.abc import Callable
@@ -10,8 +10,10 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.bench import RBMREC, Bench, Rows
-from benchmarks.markdown import amount, beside, grid
+from benchmarks.markdown import amount, beside, grid, table
 from benchmarks.results import Results, Row
+from rbmrec_cli.data.catalogue import Catalogue
+from rbmrec_cli.data.search import WordIndex
 from rbmrec_cli.recommender import Recommender
 
 _ITEMS, _HIDDEN, _LISTS = 200_000, 64, 100
@@ -32,10 +34,40 @@ _CASES: dict[str, tuple[str, Callable[[int], dict[str, Any]]]] = {
     ),
     "boost": ("`--boost '2:price > P'`", lambda n: {"boost": (2, f"price > {30 + n / 100}")}),
 }
+_TYPED = 300
+_SEARCHES: dict[str, tuple[str, Callable[[str], str]]] = {
+    "letter": ("Its first letter", lambda it: it[0]),
+    "half": ("Its first half", lambda it: it[: len(it) // 2]),
+    "whole": ("All of it", lambda it: it),
+    "typo": ("All of it, with two letters swapped", lambda it: it[0] + it[2] + it[1] + it[3:]),
+}
 
 
 def rows(bench: Bench) -> Rows:
     yield "200k", partial(_measure, bench)
+    yield "search", partial(_search, bench)
+
+
+def _search(bench: Bench) -> Row:
+    """The CPU time of searches among titles of made-up words, whose counts follow Zipf's law."""
+    count, rng = _ITEMS // (100 if bench.shrink else 1), np.random.default_rng(0)
+    syllables = [first + vowel for first in "bcdfghklmnprstvw" for vowel in "aeiou"]
+    words = ["".join(it[: 2 + at % 3]) for at, it in enumerate(rng.choice(syllables, (count, 4)))]
+    drawn = (len(words) ** rng.random((count, 6))).astype(int).tolist()
+    names = [" ".join(words[it] for it in own[: 1 + at % 6]) for at, own in enumerate(drawn)]
+    titles = [f"{it}{', The' * (at % 5 == 0)} ({1920 + at % 105})" for at, it in enumerate(names)]
+    catalogue = Catalogue.of([str(it) for it in range(count)], titles)
+    started = time.thread_time()
+    index = WordIndex(catalogue, rng.zipf(2, count))
+    figures = {"index": time.thread_time() - started}
+    for case, (_, typed) in _SEARCHES.items():
+        seconds = []
+        for name in rng.choice(np.array(names, object), _TYPED):
+            started = time.thread_time()
+            index.search(typed(name), 10)
+            seconds.append(time.thread_time() - started)
+        figures |= {f"{case}/{it}": float(np.percentile(seconds, it)) for it in (50, 99)}
+    return figures
 
 
 def _measure(bench: Bench) -> Row:
@@ -88,4 +120,11 @@ def tables(got: Results) -> dict[str, str]:
         return beside(amount(1000 * seconds, " ms"), amount(seconds / plain, "×"))
 
     cases, kinds = ({name: it[0] for name, it in group.items()} for group in (_CASES, _MODELS))
-    return {"catalogue": grid("CPU time of a list", cases, kinds, cell)}
+    searches = [
+        [label, *(amount(1000 * got("search", f"{case}/{it}"), " ms") for it in (50, 99))]
+        for case, (label, _) in _SEARCHES.items()
+    ]
+    return {
+        "catalogue": grid("CPU time of a list", cases, kinds, cell),
+        "search": table(["Typed, of a title", "Median", "99th percentile"], searches),
+    }

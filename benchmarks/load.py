@@ -23,16 +23,22 @@ class Server:
     port: int
 
     def rate(self, requests: Iterator[bytes], count: int, connections: int) -> float:
-        """Requests a second. Each connection sends its next when it has had its reply."""
-        waiting, replies = islice(requests, count), {}
+        """Requests a second."""
+        return self.load(requests, count, connections)[0]
+
+    def load(
+        self, requests: Iterator[bytes], count: int, connections: int
+    ) -> tuple[float, list[float]]:
+        """Requests a second, and the seconds of each. A connection sends its next at its reply."""
+        waiting, replies, sent, seconds = iter([*islice(requests, count)]), {}, {}, []
         with ExitStack() as stack:
             selector = stack.enter_context(selectors.DefaultSelector())
             started = time.perf_counter()
             for request in islice(waiting, connections):
                 line = stack.enter_context(socket.create_connection(("127.0.0.1", self.port)))
                 selector.register(line, selectors.EVENT_READ, line)
+                replies[line], sent[line] = b"", time.perf_counter()
                 line.sendall(request)
-                replies[line] = b""
             while replies:
                 for line in (key.data for key, _ in selector.select()):
                     if not (received := line.recv(1 << 16)):
@@ -40,13 +46,14 @@ class Server:
                     replies[line] += received
                     if not _is_whole(replies[line]):
                         continue
+                    seconds.append(time.perf_counter() - sent[line])
                     if request := next(waiting, None):
+                        replies[line], sent[line] = b"", time.perf_counter()
                         line.sendall(request)
-                        replies[line] = b""
                     else:
                         selector.unregister(line)
                         del replies[line]
-            return count / (time.perf_counter() - started)
+            return count / (time.perf_counter() - started), seconds
 
     def megabytes(self) -> float:
         """Of it and its workers, with each shared page divided among its processes. Linux alone."""

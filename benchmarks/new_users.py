@@ -6,7 +6,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from benchmarks.bench import NDCG, Bench, Rows, headline
+from benchmarks.bench import NDCG, Bench, Rows, Run, headline
 from benchmarks.markdown import amount, count, score, table
 from benchmarks.results import Results, Row
 from rbmrec_cli.baselines import methods
@@ -19,8 +19,11 @@ from rbmrec_cli.evaluation.evaluator import Evaluator
 from rbmrec_cli.model.lists import Lists
 from rbmrec_cli.model.model import ModelScorer
 from rbmrec_cli.model.scorer import UNRATED, Candidates, PredictedRatings, Scorer, Users
+from rbmrec_cli.recommend.calibration import CalibratedScorer
 from rbmrec_cli.recommend.histories import given_emphasis
 from rbmrec_cli.recommend.lookup import ItemId
+from rbmrec_cli.recommend.snapshot import Snapshot
+from rbmrec_cli.recommend.tastes import Tastes
 from rbmrec_cli.recommender import Recommender
 
 _EVERY = 10  # one user in this many is left out of training
@@ -28,6 +31,12 @@ _GIVEN = {"5": 5, "20": 20, "all": None}
 _FILMS = {"ml-1m-1": "ML-1M", "ml-latest-small": "ml-latest-small"}
 _RANKS = slice(100, 900, 4)  # by count, of the 200 films that each start a list
 _FEW, _DRAWS = (1, 5), 10
+_WITH_FEATURES = {
+    "ml-1m-features": "ML-1M",
+    "ml-latest-small-features": "ml-latest-small",
+    "ml-1m-dated": "Half of ML-1M, `--split latest`",
+}
+_SMALL_GENRE, _FAMOUS, _LIKED, _SOME = 0.05, 20, 4, (5, 20)  # the first is a share of the films
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,11 +82,9 @@ def rows(bench: Bench) -> Rows:
 
     @cache
     def scorer(data: str, name: str) -> Scorer:
-        others = _others(bench.dataset(data))
         if name != "rbmrec":
-            return methods.fit(name, others, Part.TEST, FitOptions()).scorer
-        bench.home.datasets.save(others)
-        return bench.scorer(bench.train(others.name))
+            return methods.fit(name, _others(bench.dataset(data)), Part.TEST, FitOptions()).scorer
+        return bench.scorer(_of_others(bench, data))
 
     def scores(data: str, scorer: Scorer, given: int | None, seed: int = 0) -> Row:
         own = evaluator(data)
@@ -98,6 +105,15 @@ def rows(bench: Bench) -> Rows:
             for name, own in {"on": ours, "off": _uncorrected(ours)}.items()
         }
 
+    def calibrated(data: str) -> Row:
+        plain, others = scorer(data, "rbmrec"), _others(bench.dataset(data))
+        ours = CalibratedScorer.of(plain, Tastes(others, plain.popularity, others.listable))
+        return {
+            f"{given} {name}": np.mean([scores(data, own, given, it)[NDCG] for it in range(_DRAWS)])
+            for given in _SOME
+            for name, own in {"on": ours, "off": plain}.items()
+        }
+
     for label, given in _GIVEN.items():
         for name in ("rbmrec", "bias", "popular"):
             yield f"{label}/{name}", partial(measure, name, given)
@@ -105,6 +121,42 @@ def rows(bench: Bench) -> Rows:
     for data in _FILMS:
         yield f"{data}/bland", partial(_bland, bench, data)
         yield f"{data}/kept", partial(kept, data)
+    for data in _WITH_FEATURES:
+        yield f"{data}/genres", lambda data=data: _genres(bench, _of_others(bench, data))
+        yield f"{data}/calibrated", partial(calibrated, data)
+
+
+def _of_others(bench: Bench, data: str) -> Run:
+    """A model that is trained without the new users."""
+    if (name := f"{data}-others") not in bench.home.datasets:
+        bench.home.datasets.save(_others(bench.dataset(data)))
+    return bench.train(name)
+
+
+def _genres(bench: Bench, run: Run) -> Row:
+    """The share of a list in a small genre, from four of that genre's films with most likes."""
+    stored, rng = bench.home.models.load(run.model), np.random.default_rng(0)
+    dataset, ratings = stored.dataset, stored.dataset.ratings
+    genres = [{*it.split("|")} for it in dataset.catalogue.genres.tolist()]
+    by_likes = np.argsort(-ratings.column_sums(ratings.values >= 4), kind="stable").tolist()
+    counts = Counter(genre for own in genres for genre in own - {"", "(no genres listed)"})
+    small = sorted(it for it, n in counts.items() if 2 * _FAMOUS <= n <= _SMALL_GENRE * len(genres))
+    snapshot = Snapshot.whole(stored)
+    scorers = {"on": snapshot.for_new_users, "off": stored.scorer}
+    shares: dict[str, list[float]] = {name: [] for name in scorers}
+    for genre in small:
+        famous = [it for it in by_likes if genre in genres[it]][:_FAMOUS]
+        liked = np.concatenate([rng.choice(famous, _LIKED, replace=False) for _ in range(_DRAWS)])
+        rows = np.arange(_DRAWS).repeat(_LIKED)
+        given = CsrMatrix.from_coo(rows, liked, np.full(len(rows), 5), (_DRAWS, len(genres)))
+        given = replace(given, times=snapshot.end + 1 + np.arange(len(rows)) % _LIKED)
+        users = replace(Users.new(given), emphasis=given_emphasis(given, dataset.scale))
+        for name, scorer in scorers.items():
+            lists = scorer.rank(users, 10, Candidates.among(dataset.listable)).items.tolist()
+            shares[name] += [np.mean([genre in genres[it] for it in own]) for own in lists]
+    figures = {name: float(np.mean(own)) for name, own in shares.items()}
+    halves = {f"half {it}": float(np.mean(np.array(own) >= 0.5)) for it, own in shares.items()}
+    return figures | halves | {"genres": len(small)}
 
 
 def _others(dataset: Dataset) -> Dataset:
@@ -158,7 +210,19 @@ def tables(got: Results) -> dict[str, str]:
     ]
     header = ["Set", "Most lists with one film", "Uncorrected"]
     header += [f"nDCG@10 kept, from {given}" for given in _FEW]
+    tastes = [
+        [
+            label,
+            *(amount(100 * got(f"{data}/genres", it), "%") for it in ("on", "off", "half on")),
+            *(amount(got(own, f"{n} on") / got(own, f"{n} off"), "×") for n in _SOME),
+        ]
+        for data, label in _WITH_FEATURES.items()
+        if (own := f"{data}/calibrated")
+    ]
+    of_tastes = ["Set", "Places in the genre", "Uncalibrated", "Lists with half or more"]
+    of_tastes += [f"nDCG@10 kept, from {given}" for given in _SOME]
     return {
+        "tastes": table(of_tastes, tastes),
         "new-users": table(["Users", "RMSE", "`bias`", "nDCG@10", "`popular`"], lines),
         "variety": table(header, variety),
     }

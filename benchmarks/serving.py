@@ -19,15 +19,16 @@ from benchmarks.results import Results, Row
 from rbmrec_cli.data.dataset import Dataset
 from rbmrec_cli.recommender import Recommender
 
-_SETS = {"ml-1m-1": "ML-1M", "ml-1m-dated": "Half of ML-1M, `--split latest`"}
+_SETS = {"ml-1m-1": "ML-1M", "ml-1m-dated": "Half of ML-1M, `--split latest`", "retail": "Retail"}
 _EMPTY = ("-m", "uvicorn", "benchmarks.empty_route:app", "--no-access-log", "--no-proxy-headers")
 _CONNECTIONS, _ROUNDS, _SESSION_LENGTH, _WORKERS = 32, 5, 5, 4
-_RETURNING = 100
+_RETURNING, _CART_SIZE = 100, 3
 _LOADS = {  # who asks, and on how many connections
     f"Known users, {_CONNECTIONS} connections": ("known", _CONNECTIONS),
     "Known users, 1 connection": ("known", 1),
     f"The same {_RETURNING} users again, 1 connection": ("returning", 1),
     f"Sessions of {_SESSION_LENGTH}, {_CONNECTIONS} connections": ("session", _CONNECTIONS),
+    f"Customers' carts of {_CART_SIZE}, {_CONNECTIONS} connections": ("cart", _CONNECTIONS),
 }
 _EVENT_LOADS = {  # events in a request, and connections
     "One in a request, 1 connection": (1, 1),
@@ -62,13 +63,17 @@ def _http(bench: Bench, name: str) -> Row:
     row, count = {}, 100 if bench.shrink else 2000
     with _serving(bench, name) as ours, running(_EMPTY, bench.environment) as empty:
         for kind, connections in _LOADS.values():
+            if kind == "cart" and bench.dataset(name).scale:
+                continue
             turns = (ours, _requests(bench.dataset(name), kind)), (empty, repeat(request("/")))
-            rates = [
-                [server.rate(requests, count, connections) for server, requests in turns]
+            loads = [
+                [server.load(requests, count, connections) for server, requests in turns]
                 for _ in range(_ROUNDS)
             ]
-            for side, own in zip((kind, f"{kind}-empty"), zip(*rates, strict=True), strict=True):
-                row[f"{side}/{connections}"] = statistics.median(own)
+            for side, own in zip((kind, f"{kind}-empty"), zip(*loads, strict=True), strict=True):
+                rates, seconds = zip(*own, strict=True)
+                row[f"{side}/{connections}"] = statistics.median(rates)
+                row[f"{side}/{connections}/p99"] = float(np.percentile(seconds, 99))
     return row
 
 
@@ -134,6 +139,10 @@ def _requests(dataset: Dataset, kind: str) -> Iterator[bytes]:
         if kind == "session":
             history = [items[at] for at in rng.integers(len(items), size=_SESSION_LENGTH)]
             yield request("/v1/recommend", json.dumps({"history": history}))
+        elif kind == "cart":
+            cart = [items[at] for at in rng.choice(dataset.ratings.indices, _CART_SIZE)]
+            user = users[rng.integers(len(users))]
+            yield request("/v1/recommend", json.dumps({"user": user, "cart": cart}))
         elif kind == "unknown":
             yield request(f"/v1/recommend?user=new-{rng.random()}", fresh=False)
         else:
@@ -145,7 +154,8 @@ def _requests(dataset: Dataset, kind: str) -> Iterator[bytes]:
 def tables(got: Results) -> dict[str, str]:
     def speed(name: str, kind: str, connections: int) -> list[str]:
         ours, empty = (got(f"{name}/http", f"{it}/{connections}") for it in (kind, f"{kind}-empty"))
-        return [amount(ours), amount(empty), amount(ours / empty)]
+        slowest = amount(1000 * got(f"{name}/http", f"{kind}/{connections}/p99"), " ms")
+        return [amount(ours), amount(empty), amount(ours / empty), slowest]
 
     def events(size: int, connections: int) -> list[str]:
         ours, empty = (got("events", f"{it}/{size}/{connections}") for it in ("events", "empty"))
@@ -166,7 +176,9 @@ def tables(got: Results) -> dict[str, str]:
     }
     return {
         "serving-api": table(["Model", "One list"], lists),
-        "serving-http": table(["Model and load", "Requests/s", "Empty route", "Ratio"], loads),
+        "serving-http": table(
+            ["Model and load", "Requests/s", "Empty route", "Ratio", "99th percentile"], loads
+        ),
         "serving-events": table(
             ["Events", "Events/s", "Empty route", "Ratio"],
             [[load, *events(*shape)] for load, shape in _EVENT_LOADS.items()],

@@ -29,6 +29,8 @@ REAL: dict[str, list[object]] = {
     "u1": [Path("ml-100k.zip"), "--fold", "u1", *_NO_FEATURES],
     "u1-whole": [Path("ml-100k.zip"), "--fold", "u1", "--ratios", "100/0/0"],
     "ml-latest-small": [Path("ml-latest-small.zip"), *_NO_FEATURES],
+    "ml-1m-features": [Path("ml-1m.zip")],
+    "ml-latest-small-features": [Path("ml-latest-small.zip")],
     "filmtrust": [Path("filmtrust.txt")],
     "lastfm": [Path("lastfm-2k.zip"), "--implicit", "--min-item-ratings", 5],
     "lastfm-whole": [Path("lastfm-2k.zip"), "--implicit"],

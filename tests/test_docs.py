@@ -46,6 +46,10 @@ def stand_ins(cli, tmp_path):
             "u1.base": lines(ratings[ratings.index % 5 > 0], "\t"),
             "u1.test": lines(ratings[::5], "\t"),
         },
+        "ml-latest-small": {
+            "ratings.csv": ratings.to_csv(index=False),
+            "movies.csv": films.to_csv(index=False),
+        },
         "ml-20m": {"ratings.csv": ratings.to_csv(index=False)},
     }
     for name, members in archives.items():
