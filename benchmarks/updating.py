@@ -65,12 +65,13 @@ def _movielens(bench: Bench) -> Row:
     log = log.drop(test.index)
     first = round(_FIRST_SHARE * len(log))
     train = partial(rbmrec_cli.train, refit=True, device="cpu")
+    prepare = partial(rbmrec_cli.prepare, split="random")  # as the rows that are scored lie
 
-    updated, updating = train(rbmrec_cli.prepare(log[:first])), 0.0
+    updated, updating = train(prepare(log[:first])), 0.0
     for batch in np.array_split(np.arange(first, len(log)), _BATCHES):
         updated, seconds = _timed(partial(updated.update, log.iloc[batch], device="cpu"), bench)
         updating += seconds / _BATCHES
-    retrained, retraining = _timed(partial(train, rbmrec_cli.prepare(log)), bench)
+    retrained, retraining = _timed(partial(train, prepare(log)), bench)
     return {"updated/seconds": updating, "retrained/seconds": retraining} | {
         f"{name}/{metric}": metrics[metric]
         for name, model in (("retrained", retrained), ("updated", updated))

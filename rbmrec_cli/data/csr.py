@@ -199,6 +199,26 @@ class CsrMatrix:
         lengths = self.indptr[rows + 1] - first
         return self.gather(offsets(lengths), ranges(first, lengths))
 
+    def only(self, rows: Array) -> "CsrMatrix":
+        """The entries of some rising `rows`, in a matrix of the same shape."""
+        lengths = np.zeros_like(self.lengths)
+        lengths[rows] = self.lengths[rows]
+        return self.gather(offsets(lengths), self.positions(rows))
+
+    def with_rows(self, mask: Array, other: "CsrMatrix") -> "CsrMatrix":
+        """With the rows of a mask from `other`, which has no others, but may be taller."""
+        lengths = np.pad(self.lengths, (0, other.n_rows - self.n_rows))
+        stays, lengths = (~mask).repeat(lengths), np.where(mask, other.lengths, lengths)
+        is_other = mask.repeat(lengths)
+
+        def merged(own: Array, others: Array) -> Array:
+            both = np.empty(len(is_other), own.dtype)
+            both[is_other], both[~is_other] = others, own[stays]
+            return both
+
+        indices, values = merged(self.indices, other.indices), merged(self.values, other.values)
+        return CsrMatrix(offsets(lengths), indices, values, other.n_columns)
+
     def gather(self, indptr: Array, entries: Array) -> "CsrMatrix":
         """A matrix with the rows `indptr`, of the entries that a mask or some positions pick."""
         times, weights = (None if it is None else it[entries] for it in (self.times, self.weights))

@@ -13,12 +13,16 @@ from rbmrec_cli.data.dislikes import without_dislikes
 from rbmrec_cli.data.interactions import Interactions, ReadReport
 from rbmrec_cli.data.texts import UNKNOWN, Texts
 from rbmrec_cli.errors import Note, RbmrecError, UsageError
+from rbmrec_cli.evaluation.evaluator import Evaluator, Metrics
 from rbmrec_cli.jobs.export import SplitTable
+from rbmrec_cli.model.rbm import sigmoid
 from rbmrec_cli.store.model_file import StoredModel
 
 if TYPE_CHECKING:
     from rbmrec_cli.jobs.sources import Sources
     from rbmrec_cli.readers.formats import Tabular
+
+_SCORED_USERS = 1000  # at most, before an update
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +74,42 @@ class Later:
         return self.dataset.part(Part.TEST).size
 
 
+def scores_before(model: StoredModel, newer: CsrMatrix) -> tuple[Metrics | None, Metrics | None]:
+    """Those of `eval --test` on `newer`, for some of its users: plain, and with `--include-rated`.
+
+    Only their histories are read, unless the model must be bound to the data without its test part.
+    """
+    dataset, scorer = model.dataset, model.scorer
+    known = newer.where(np.isin(newer.indices, np.flatnonzero(dataset.listable), kind="table"))
+    users = np.flatnonzero(known.lengths[: len(dataset.users)])
+    count = min(len(users), model.config["valid_users"] or _SCORED_USERS, _SCORED_USERS)
+    users = users[np.arange(count) * len(users) // max(1, count)]
+    later = Later.of(replace(model, dataset=_only(dataset, users)), newer.only(users))
+    if not later.size:
+        return None, None
+    if later.from_test_part:
+        later = Later.of(model, newer.only(users))
+        evaluator = Evaluator.of(later.dataset, Part.TEST)
+        scorer = model.model.scorer(later.dataset, Part.TEST)
+    else:
+        counts = np.rint((len(dataset.users) + 1) * sigmoid(scorer.popularity.astype(float)) - 0.5)
+        shares = counts.clip(1).astype(float) / np.count_nonzero(dataset.ratings.lengths)
+        evaluator = replace(Evaluator.of(later.dataset, Part.TEST), shares=shares)
+
+    def scores(include_rated: bool) -> Metrics:
+        candidates = replace(evaluator.candidates, include_rated=include_rated)
+        return replace(evaluator, candidates=candidates).evaluate(scorer).metrics
+
+    return scores(False), scores(True) if dataset.repeats else None
+
+
+def _only(dataset: Dataset, users: Array) -> Dataset:
+    at = dataset.ratings.positions(users)
+    fold_in = None if dataset.fold_in is None else dataset.fold_in[at]
+    ratings = dataset.ratings.only(users)
+    return replace(dataset, ratings=ratings, parts=dataset.parts[at], fold_in=fold_in)
+
+
 def split_by(dataset: Dataset, method: str) -> Dataset:
     """The dataset, saying that its parts were made by `method`."""
     split = dataset.origin["split"] | {"method": method}
@@ -78,7 +118,7 @@ def split_by(dataset: Dataset, method: str) -> Dataset:
 
 def _held(newer: CsrMatrix, among: CsrMatrix, dataset: Dataset) -> Array:
     """Which of their pairs are in `among`. Where repeats are kept, a newer event is not."""
-    keys = newer.keys
+    keys, among = newer.keys, among.only(np.flatnonzero(newer.lengths))
     held = np.isin(keys, among.keys)
     if dataset.repeats and newer.times is not None and among.times is not None:
         newest = among.distinct()

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from rbmrec_cli.data.csr import Array
-from rbmrec_cli.data.dataset import Dataset, Part
+from rbmrec_cli.data.dataset import Dataset
 from rbmrec_cli.data.growth import HELD
 from rbmrec_cli.data.revision import Revision, difference, revised
 from rbmrec_cli.errors import (
@@ -22,9 +22,9 @@ from rbmrec_cli.errors import (
     ignore,
     no_progress,
 )
-from rbmrec_cli.evaluation.evaluator import Evaluator, Metrics, Predictions
+from rbmrec_cli.evaluation.evaluator import Predictions
 from rbmrec_cli.jobs.events import with_events
-from rbmrec_cli.jobs.later import Later
+from rbmrec_cli.jobs.later import scores_before
 from rbmrec_cli.jobs.models import open_model, register, weakness_of
 from rbmrec_cli.jobs.new_rows import NewRows
 from rbmrec_cli.jobs.options import ModelChoice, UpdateOptions
@@ -187,7 +187,7 @@ class Start:
         dataset, is_new = revised(parent.dataset, revisions)
         if rows and revision and len(rows.events) and not revision.changes_interactions:
             note(f"There is no interaction that {dataset.name} does not hold already.")
-        before, before_with_repeats = _scores_before(parent, dataset, is_new)
+        before, before_with_repeats = scores_before(parent, dataset.ratings.where(is_new))
         has_new_items = len(dataset.catalogue) > len(parent.dataset.catalogue)
         learns = has_new_items or any(it.changes_interactions for it in revisions)
         child = _learnt(parent, dataset, is_new, backend, note) if learns else parent
@@ -246,37 +246,18 @@ def _added(old: Dataset, new: Dataset, revision: Revision | None) -> dict[str, i
     }
 
 
-def _scores_before(
-    parent: StoredModel, dataset: Dataset, is_new: Array
-) -> tuple[Metrics | None, Metrics | None]:
-    """Those of `eval --test` on the new interactions: as it is, and with `--include-rated`."""
-    later = Later.of(parent, dataset.ratings.where(is_new))
-    if not later.size:
-        return None, None
-    scorer = (
-        parent.model.scorer(later.dataset, Part.TEST) if later.from_test_part else parent.scorer
-    )
-
-    def scores(include_rated: bool) -> Metrics:
-        limit = parent.config["valid_users"]
-        evaluator = Evaluator.of(later.dataset, Part.TEST, limit, include_rated=include_rated)
-        return evaluator.evaluate(scorer).metrics
-
-    return scores(False), scores(True) if parent.dataset.repeats else None
-
-
 def _learnt(
     parent: StoredModel, dataset: Dataset, is_new: Array, open_backend: OpenBackend, note: Note
 ) -> StoredModel:
     """Whatever was held out from the parent to the end is as new to it as what was added."""
-    observed, config = parent.model.observed(dataset), Config.from_json(parent.config)
-    is_new = is_new | (dataset.parts > parent.learnt)
+    is_new, config = is_new | (dataset.parts > parent.learnt), Config.from_json(parent.config)
+    observed = replace(parent.model.observed(dataset), unlearnt=is_new)
     settings, _ = defaults.resolve(config, observed)
     epochs = {name: n + settings.final_epochs for name, n in parent.summary["best_epoch"].items()}
     seed = config.seed + 1 + len(parent.updates)
     with open_backend() as backend:
         model, notes = updated(parent.model, observed, is_new, settings, epochs, seed, backend)
-        scorer = model.bind(observed, backend.ops())
+        scorer = model.bind(observed, backend.ops(), parent.dataset.ratings.column_counts)
     for message in notes:
         note(message)
     summary = parent.summary | {

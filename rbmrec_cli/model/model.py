@@ -84,12 +84,22 @@ class Model:
         model = self if before is None else self.tested or self
         return model.bind(self.observed(dataset, before), ops or MatrixOps())
 
-    def bind(self, observed: Observed, ops: MatrixOps) -> "ModelScorer":
-        """Return a scorer that knows `observed` and no other data."""
+    def bind(
+        self, observed: Observed, ops: MatrixOps, counts: Array | None = None
+    ) -> "ModelScorer":
+        """Return a scorer that knows `observed` and no other data.
+
+        With `counts`, those of the items in the earlier log that it is bound to, a term may keep
+        what has hardly changed since.
+        """
+        terms = {
+            name: it.bind(observed, ops) if counts is None else it.rebind(observed, ops, counts)
+            for name, it in self.terms.items()
+        }
         bound = replace(
             self,
             members={name: it.bind(observed, ops) for name, it in self.members.items()},
-            terms={name: it.bind(observed, ops) for name, it in self.terms.items()},
+            terms=terms,
             rating_terms={n: it.bind(observed, ops) for n, it in self.rating_terms.items()},
             reranker=self.reranker and self.reranker.bind(observed),
         )

@@ -34,6 +34,7 @@ class Periods:
     starts: Array  # (P,) the time at which each period begins
     of_events: Array  # (interactions,) the period of each
     counts: CsrMatrix  # items × periods
+    by_period: CsrMatrix  # its transpose
 
     @classmethod
     def of(cls, events: CsrMatrix, times: Array) -> "Periods":
@@ -41,7 +42,8 @@ class Periods:
         starts = np.unique(np.sort(times)[np.arange(_PERIODS) * len(times) // _PERIODS])
         periods = (np.searchsorted(starts, times, side="right") - 1).astype(np.int32)
         strengths, shape = events.strengths * (len(starts) > 1), (events.n_columns, len(starts))
-        return cls(starts, periods, CsrMatrix.summed(events.indices, periods, strengths, shape))
+        counts = CsrMatrix.summed(events.indices, periods, strengths, shape)
+        return cls(starts, periods, counts, counts.transposed())
 
     def own_logs(self, items: Array) -> Array:
         """Return (interactions, M): the logs of each one's item, before its own period."""
@@ -63,7 +65,7 @@ class Periods:
 
     def _running_counts(self) -> Iterator[Array]:
         """Yield (M, items), the offset plus the counts before each period and then after all."""
-        by_period, decays = self.counts.transposed(), DECAYS[:, None]
+        by_period, decays = self.by_period, DECAYS[:, None]
         counts = np.full((len(DECAYS), self.counts.n_rows), OFFSET, np.float32)
         for span in by_period.spans():
             yield counts

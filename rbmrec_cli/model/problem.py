@@ -3,11 +3,13 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from rbmrec_cli.data.csr import Array, CsrMatrix
+from rbmrec_cli.model.periods import Periods
 from rbmrec_cli.model.units import Units
 
 Tensors = dict[str, Array]  # a member's weights, by name
@@ -50,9 +52,7 @@ class NextCases:
 
     rows: CsrMatrix  # the values weigh each interaction as input ...
     importance: Array  # (interactions,) ... and these as a case
-    periods: Array  # (interactions,) the period of each ...
-    own_logs: Array  # (interactions, M) ... and its item's log recent counts before that period
-    period_counts: CsrMatrix  # items × periods, from which a batch works out its candidates' logs
+    timeline: Periods  # of these interactions, with the counts of all
     item_features: CsrMatrix  # items × features: x
     decays: Array  # (H,) λ
     damping: float  # s
@@ -63,10 +63,29 @@ class NextCases:
     input_dropout: float = 0.0  # ... a whole input, ...
     own_dropout: float = 0.0  # ... and an item's own weights for a batch, as if it were new
 
-    def where(self, keep: Array) -> "NextCases":
-        """Return the interactions that a mask keeps. The counts stay those of all."""
-        arrays = {name: getattr(self, name)[keep] for name in ("importance", "periods", "own_logs")}
-        return replace(self, rows=self.rows.where(keep), **arrays)
+    @property
+    def periods(self) -> Array:
+        """(interactions,): the period of each."""
+        return self.timeline.of_events
+
+    @cached_property
+    def own_logs(self) -> Array:
+        """(interactions, M): the log recent counts of each one's item, before its period."""
+        return self.timeline.own_logs(self.rows.indices)
+
+    @property
+    def period_counts(self) -> CsrMatrix:
+        """Items × periods, from which a batch works out its candidates' logs."""
+        return self.timeline.counts
+
+    def gather(self, indptr: Array, entries: Array) -> "NextCases":
+        """Return some interactions, as `CsrMatrix.gather` does. The counts stay those of all."""
+        return replace(
+            self,
+            rows=self.rows.gather(indptr, entries),
+            importance=self.importance[entries],
+            timeline=replace(self.timeline, of_events=self.periods[entries]),
+        )
 
     def shuffled(self, rng: np.random.Generator) -> Array:
         """The interactions in order of time, and in a new order within each basket."""

@@ -112,8 +112,13 @@ class Reranker:
 
 def _successions(events: CsrMatrix) -> Array:
     """A sorted key for each time that one item came right after another, in a later basket."""
-    later = np.setdiff1d(events.baskets, events.indptr)
-    return np.sort(events.indices[later - 1] * np.int64(events.n_columns) + events.indices[later])
+    follows = np.zeros(events.size + 1, bool)
+    follows[events.baskets], follows[events.indptr] = True, False
+    keys = events.indices[:-1] * np.int64(events.n_columns)
+    keys += events.indices[1:]
+    keys = keys[follows[1:-1]]
+    keys.sort()
+    return keys
 
 
 def _feature_cosines(query: Query, pairs: CsrMatrix, x: CsrMatrix) -> Array:

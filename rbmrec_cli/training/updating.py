@@ -1,25 +1,40 @@
 """Incremental training: a few passes over the new interactions, with old ones replayed."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from rbmrec_cli.data.csr import Array
-from rbmrec_cli.model.members.base import Member
+from rbmrec_cli.data.csr import Array, offsets, ranges
+from rbmrec_cli.model.members.base import Member, Ranker, Rater
 from rbmrec_cli.model.model import Model
 from rbmrec_cli.model.observed import Observed
-from rbmrec_cli.model.problem import Adagrad, NextCases, Problem, Rule
+from rbmrec_cli.model.problem import Adagrad, NextCases, Problem, Sgd
 from rbmrec_cli.model.settings import Settings
 from rbmrec_cli.training import soundness
 from rbmrec_cli.training.backend import Backend
 from rbmrec_cli.training.learner import Learner, Progress
 
-# Tuned on Online Retail before its last eight weeks, and on a tenth of MovieLens 100K.
-_PASSES = 3
-_REPLAY = 2.0  # old interactions in each pass, for each new one
-_LR_SHARE = 0.5  # as a share of the learning rate that training ended with
+# Tuned on Online Retail before its last eight weeks, and on other tenths of MovieLens 100K than
+# the benchmark's.
 _CONTEXT = 64  # interactions of history kept before a user's first new one
+_CHEAP = 200_000  # interactions, which any update may learn from. A large one makes fewer passes
+
+
+class Schedule(NamedTuple):
+    """How much a member learns in an update."""
+
+    passes: int = 3  # over each new interaction
+    replay: float = 6  # old interactions in all, for each new one
+    lr_share: float = 0.5  # of the learning rate that training ended with
+    decay_share: float = 1.0
+    company: float = 75  # the most old ones, for each new one, that are learnt for sharing its row
+
+
+# Where the whole of a history counts, and not its end, the choice RBM needs a fair sample of all
+# users. Its steps are so noisy that a few large ones lose as much as they learn.
+_THOROUGH = Schedule(passes=6, replay=50, lr_share=0.35, decay_share=0.7, company=0)
 
 _REMEDY = "Train afresh on the model's data, with `rbmrec train --data MODEL`."
 
@@ -47,91 +62,107 @@ def updated(
         backend: Where to train.
     """
     ops, rng = backend.ops(), np.random.default_rng(seed)
-    passes, grown, learnt = _PASSES if is_new.any() else 0, {}, {}
+    grown, learnt = {}, {}
     for name, member in model.members.items():
         problem = member.continued_problem(observed, settings)
-        problem = replace(problem, rule=_slower(problem.rule), average=1)
-        grown[name] = type(member)(problem.start(rng), problem.constants)
+        grown[name] = learnt[name] = type(member)(problem.start(rng), problem.constants)
+        if not is_new.any():
+            continue
+        owners = observed.events.rows if member.rows == "users" else observed.events.indices
+        part, passes = _part(problem, owners, is_new, _schedule(member, observed), rng)
         progress = Progress.at(grown[name].weights, epochs[name])
-        new = _NewInteractions.of(member, problem, observed, is_new)
-        for _ in range(passes):
-            part, rows = new.with_replay(rng)
-            learner = Learner(name, part, seed, backend, progress, _REMEDY)
+        learner = Learner(name, replace(part, average=1), seed, backend, progress, _REMEDY)
+        for rows in passes:
             learner.learn(settings.k, rows)
-            progress = learner.progress
-        learnt[name] = type(member)(progress.weights, problem.constants)
+        learnt[name] = type(member)(learner.progress.weights, problem.constants)
     model = replace(model, members=learnt, tested=None).with_new_items(observed, ops)
-    if settings.textbook or not passes:
+    if settings.textbook or not is_new.any():
         return model, []
     return soundness.checked(model, grown, observed, ops)
 
 
-@dataclass(frozen=True, eq=False)
-class _NewInteractions:
-    """The new interactions, and the rows of one member that they fall in."""
-
-    problem: Problem
-    is_new: Array  # (interactions,) bool, in the users' histories
-    touched: Array  # (rows,) bool: the member's rows that have one
-
-    @classmethod
-    def of(
-        cls, member: Member, problem: Problem, observed: Observed, is_new: Array
-    ) -> "_NewInteractions":
-        owners = observed.events.rows if member.rows == "users" else observed.events.indices
-        return cls(
-            problem, is_new, np.bincount(owners[is_new], None, problem.cases.rows.n_rows) > 0
-        )
-
-    def with_replay(self, rng: np.random.Generator) -> tuple[Problem, Array]:
-        """The problem of one pass, and its rows: those touched, and a sample of the others."""
-        problem, lengths = self.problem, self.problem.cases.rows.lengths
-        others = rng.permutation(np.flatnonzero(~self.touched & (lengths > 0)))
-        wanted = _REPLAY * np.count_nonzero(self.is_new)
-        replayed = others[: np.searchsorted(np.cumsum(lengths[others]), wanted) + 1]
-        rows = np.append(np.flatnonzero(self.touched & (lengths > 0)), replayed)
-        if isinstance(problem.cases, NextCases):
-            return replace(problem, cases=self._cases(problem.cases, replayed)), rows
-        return _with_fair_decay(problem, rows), rows
-
-    def _cases(self, cases: NextCases, replayed: Array) -> NextCases:
-        """Keep a touched row's older interactions as history alone, and not as cases.
-
-        Else a regular customer's whole history would be learnt again with every order.
-        """
-        histories, is_case = cases.rows, self.is_new.copy()
-        is_case[histories.positions(replayed)] = True
-        rows, at = histories.rows, np.flatnonzero(is_case)
-        first = np.full(histories.n_rows, histories.size + _CONTEXT)
-        np.minimum.at(first, rows[at], at)
-        kept = np.arange(histories.size) >= first[rows] - _CONTEXT
-        return replace(cases, importance=cases.importance * is_case).where(kept)
+def _schedule(member: Member, observed: Observed) -> Schedule:
+    is_choice = isinstance(member, Ranker) and not (isinstance(member, Rater) or member.uses_order)
+    return _THOROUGH if is_choice and not observed.sequential else Schedule()
 
 
-def _slower(rule: Rule) -> Rule:
-    if isinstance(rule, Adagrad):
-        return replace(
-            rule, learning_rates={name: _LR_SHARE * lr for name, lr in rule.learning_rates.items()}
-        )
-    return replace(
-        rule,
-        learning_rates=_LR_SHARE * rule.learning_rates,
-        hidden_learning_rate=_LR_SHARE * rule.hidden_learning_rate,
-    )
+def _part(
+    problem: Problem, owners: Array, is_new: Array, schedule: Schedule, rng: np.random.Generator
+) -> tuple[Problem, list[Array]]:
+    """The problem of an update, and the rows of each of its epochs.
 
-
-def _with_fair_decay(problem: Problem, rows: Array) -> Problem:
-    """Scale the decay, so that an interaction of `rows` gets as much as in an epoch.
-
-    Touched rows are longer than most, and a small update fills no batch. Over a long chain of
-    updates, a decay by the batch would let the first overfit and the second wear the weights away.
+    `owners` has the member's row for each interaction.
     """
-    if isinstance(problem.rule, Adagrad):
-        return problem
+    cases, rule = problem.cases, problem.rule
+    if isinstance(cases, NextCases):
+        assert isinstance(rule, Adagrad)
+        rates = {name: schedule.lr_share * lr for name, lr in rule.learning_rates.items()}
+        cases, passes = _next_passes(cases, is_new, schedule, rng)
+        return replace(problem, cases=cases, rule=replace(rule, learning_rates=rates)), passes
+    assert isinstance(rule, Sgd)
+    rows = _drawn_rows(cases.rows.lengths, owners[is_new], schedule, rng)
+    rule = replace(
+        rule,
+        learning_rates=schedule.lr_share * rule.learning_rates,
+        hidden_learning_rate=schedule.lr_share * rule.hidden_learning_rate,
+        decay=schedule.decay_share * _batch_share(problem, rows) * rule.decay,
+    )
+    return replace(problem, rule=rule), [rows]
+
+
+def _drawn_rows(
+    lengths: Array, owners: Array, schedule: Schedule, rng: np.random.Generator
+) -> Array:
+    """Rows, with repeats: those with new interactions in each pass, and any others by chance.
+
+    Where that would cost too much, a row is drawn less often, down to its share of new ones.
+    `owners` has the row of each new interaction.
+    """
+    shares = (np.bincount(owners, minlength=len(lengths)) / lengths.clip(1)).clip(max=1)
+    if schedule.company:
+        allowed = max(_CHEAP, schedule.company * len(owners)) / schedule.passes
+        shares = np.maximum(shares, (shares > 0) * min(1, allowed / max(1, lengths @ (shares > 0))))
+    replay = min(schedule.passes, schedule.replay * len(owners) / max(1, lengths.sum()))
+    wanted = (schedule.passes * shares + replay) * (lengths > 0)
+    return np.arange(len(lengths)).repeat((wanted + rng.random(len(lengths))).astype(int))
+
+
+def _batch_share(problem: Problem, rows: Array) -> float:
+    """The interactions in a batch of `rows`, over those in a batch of an epoch.
+
+    The decay is scaled by it. Else a chain of small updates, which fill no batch, would wear the
+    weights away.
+    """
     lengths = problem.cases.rows.lengths
 
     def per_batch(rows: Array) -> float:
-        return lengths[rows].sum() / -(-len(rows) // problem.batch_size)
+        return lengths[rows].sum() / max(1, -(-len(rows) // problem.batch_size))
 
-    share = per_batch(rows) / per_batch(np.flatnonzero(lengths))
-    return replace(problem, rule=replace(problem.rule, decay=share * problem.rule.decay))
+    return per_batch(rows) / max(1, per_batch(np.flatnonzero(lengths)))
+
+
+def _next_passes(
+    cases: NextCases, is_new: Array, schedule: Schedule, rng: np.random.Generator
+) -> tuple[NextCases, list[Array]]:
+    """The cases of an update, and each pass's rows: those touched, and a sample of the others.
+
+    A touched row's older interactions are history alone, and not cases. Else a regular customer's
+    whole history would be learnt again with every order.
+    """
+    histories, new = cases.rows, np.flatnonzero(is_new)
+    starts, lengths = histories.indptr[:-1].copy(), histories.lengths
+    touched, firsts = np.unique(histories.indptr.searchsorted(new, "right") - 1, return_index=True)
+    is_used = np.zeros(histories.n_rows, bool)
+    is_used[touched] = True
+    others = rng.permutation(np.flatnonzero(~is_used & (lengths > 0)))
+    starts[touched] = np.maximum(starts[touched], new[firsts] - _CONTEXT)
+    passes = min(schedule.passes, -(-_CHEAP // (histories.indptr[1:] - starts)[touched].sum()))
+    wanted = schedule.replay / schedule.passes * len(new)
+    size = np.searchsorted(np.cumsum(lengths[others]), wanted) + 1
+    replayed = np.resize(others, (passes, min(size, len(others))))
+    is_case = is_new.copy()
+    is_used[replayed] = is_case[histories.positions(replayed.ravel())] = True
+    lengths = (histories.indptr[1:] - starts) * is_used
+    cases = cases.gather(offsets(lengths), entries := ranges(starts, lengths))
+    cases = replace(cases, importance=cases.rows.values * is_case[entries])  # with no emphasis
+    return cases, [np.append(touched, it) for it in replayed]

@@ -13,8 +13,11 @@ import rbmrec_cli
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.data.synthetic import viewings
 from rbmrec_cli.jobs import update as workflow
+from rbmrec_cli.model.terms import transitions
+from rbmrec_cli.model.terms.base import from_tensors
 from rbmrec_cli.store.home import Home
 from rbmrec_cli.training import updating
+from rbmrec_cli.training.backend import Backend
 from rbmrec_cli.training.learner import Learner
 
 FORMAT_1 = Path(__file__).parents[1] / "store" / "format-1" / "model.safetensors"
@@ -191,6 +194,26 @@ def test_a_chain_of_updates_predicts_ratings_nearly_as_retraining_does(tastes):
     assert "most of this model's interactions" in notes[-1]
 
 
+def test_a_large_log_is_counted_again_for_the_items_that_have_grown(monkeypatch):
+    monkeypatch.setattr(transitions, "_LARGE_LOG", 0)
+    log = pd.DataFrame(dict(zip(("user", "item", "time"), viewings(400, 6), strict=True)))
+    data = rbmrec_cli.prepare(log[log.user >= 15], implicit=True, split="leave-one-out")
+    parent = rbmrec_cli.train(data, members="next", hidden=8, epochs=1, refit=True).stored
+    more = pd.concat([log[log.user < 15], log[-2:].assign(item=["x", "y"], time=2e9)])
+    child = rbmrec_cli.Recommender(parent).update(more, force=True).stored
+
+    def rows(model):
+        links = from_tensors(model.terms["links"].bound, 0)
+        return [dict(zip(links.indices[at], links.values[at], strict=True)) for at in links.spans()]
+
+    old, kept = [*rows(parent.model), None, None], rows(child.model)
+    exact = rows(child.model.scorer(child.dataset, ops=Backend().ops()).model)
+    before, now = (it.dataset.ratings.column_counts for it in (parent, child))
+    stale = [item for item, row in enumerate(kept) if row != exact[item]]
+    assert 0 < len(stale) < len(old) - 2
+    assert all(kept[it] == old[it] and now[it] + 1 < 1.1 * (before[it] + 1) for it in stale)
+
+
 def test_the_next_rbm_learns_new_series_and_keeps_the_old():
     log = pd.DataFrame(dict(zip(("user", "item", "time"), viewings(500, 12), strict=True)))
     # Without dates, since with them a series that nobody watches any more is rightly listed less.
@@ -221,14 +244,16 @@ def test_a_long_history_is_not_learnt_again_with_every_order(monkeypatch):
     log = pd.DataFrame({"user": users, "item": items, "time": 10**9 + np.arange(3200)})
     data = rbmrec_cli.prepare(log, repeats=True, split="latest")
     model, passes = rbmrec_cli.train(data, members="next", hidden=8, epochs=1, refit=True), []
-    monkeypatch.setattr(Learner, "learn", lambda self, k, rows: passes.append(self.problem.cases))
+    monkeypatch.setattr(
+        Learner, "learn", lambda self, k, rows: passes.append((self.problem.cases, rows))
+    )
     again = log[:3].assign(time=11 * 10**8 + np.arange(3))
     report = model.update(again).stored.updates[-1]
-    for cases in passes:
+    for cases, rows in passes:
         own = cases.importance[cases.rows.spans()[0]]
         assert own.tolist() == [0] * updating._CONTEXT + [1] * 3
-        assert cases.importance.sum() == 3 + 10  # two whole histories of five
-    assert len(passes) == updating._PASSES
+        assert cases.importance[cases.rows.positions(rows)].sum() == 3 + 10  # two whole histories
+    assert len(passes) == updating.Schedule().passes
     assert report["before"]["ndcg@10"] is None
     expected = rbmrec_cli.evaluate(model, test=again, include_rated=True).metrics
     assert report["before_with_repeats"] == pytest.approx(expected)

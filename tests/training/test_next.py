@@ -197,6 +197,9 @@ def test_the_kernels_learn_what_the_definition_does(backend, k, features, repeat
         assert not start.size or abs(ours[name] - start).max() > 2e-3, name
     other = tiny.learnt(NUMBA, 4 - k, batches, **cases)
     assert abs(flat(ours) - flat(other)).max() > 2e-3
+    cases["importance"] = np.resize(np.float32([0, 2, 0, 0, 1]), tiny.cases.rows.size)
+    ours, theirs = (flat(tiny.learnt(it, k, batches, **cases)) for it in (NUMBA, backend))
+    assert ours == pytest.approx(theirs, abs=1e-3)
 
 
 @pytest.mark.parametrize("backend", TORCHES)

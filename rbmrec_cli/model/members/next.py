@@ -72,9 +72,7 @@ class Next(Ranker):
         cases = NextCases(
             events.with_values(events.strengths),
             events.strengths * _emphasis(observed),
-            periods.of_events,
-            periods.own_logs(events.indices),
-            periods.counts,
+            periods,
             x,
             _decays(half_lives, hidden),
             _DAMPING,

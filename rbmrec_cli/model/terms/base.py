@@ -33,6 +33,10 @@ class Term(ABC):
     def bind(self, observed: Observed, ops: MatrixOps) -> Self:
         return self
 
+    def rebind(self, observed: Observed, ops: MatrixOps, counts: Array) -> Self:
+        """As `bind`, for a term that is bound to an earlier log, whose items had these `counts`."""
+        return self.bind(observed, ops)
+
 
 class RankingTerm(Term):
     """A term that adds to each item's score, as a visible bias does."""

@@ -16,6 +16,7 @@ from rbmrec_cli.model.terms.base import RankingTerm, arsinh_logits, as_tensors, 
 _COUNT_OFFSET = 5
 _WINDOW = 50  # the newest interactions of a history, whose transitions are followed ...
 _FAINTEST = 1e-3  # ... if they weigh this much
+_LARGE_LOG, _GROWTH = 1_000_000, 1.1  # see `rebind`
 
 
 class Transitions(RankingTerm):
@@ -34,6 +35,20 @@ class Transitions(RankingTerm):
     def bind(self, observed: Observed, ops: MatrixOps) -> Self:
         transitions = count_transitions(observed.events, ops, **self.constants["counting"])
         return replace(self, bound=as_tensors(transitions))
+
+    def rebind(self, observed: Observed, ops: MatrixOps, counts: Array) -> Self:
+        """In a large log, an item's row is counted again as its count passes each power of 1.1.
+
+        So no row lacks a tenth of its interactions, and a new one costs about ten old ones.
+        """
+        events = observed.events
+        if events.size <= _LARGE_LOG:
+            return self.bind(observed, ops)
+        counts = np.pad(counts, (0, events.n_columns - len(counts)))
+        before, now = (np.log1p(it) // np.log(_GROWTH) for it in (counts, events.column_counts))
+        fresh = count_transitions(events, ops, **self.constants["counting"], only=before != now)
+        held = from_tensors(self.bound, events.n_columns)
+        return replace(self, bound=as_tensors(held.with_rows(before != now, fresh)))
 
     def logits(self, query: Query) -> Logits:
         def work() -> Logits:
@@ -65,6 +80,7 @@ def count_transitions(
     backwards: float = 0.5,
     powers: tuple[float, float, float] = (-0.25, -0.6, -0.3),
     kept: int = 200,
+    only: Array | bool = True,
 ) -> CsrMatrix:
     """Count the strongest transitions from each item, as items × items.
 
@@ -76,6 +92,7 @@ def count_transitions(
         backwards: The factor for an item that comes earlier, and not later.
         powers: Those of the history's length, of the first item's count and of the second's.
         kept: The most transitions from one item.
+        only: A mask of the items whose rows to fill.
     """
     items, strengths, counts = events.indices, events.strengths, events.column_counts
     of_length, of_source, of_target = (
@@ -86,10 +103,10 @@ def count_transitions(
             strict=True,
         )
     )
-    sources = strengths * of_length.repeat(events.lengths) * of_source[items]
+    sources = strengths * of_length.repeat(events.lengths) * (of_source * only).take(items)
     gaps = np.arange(-reach, reach + 1)
     by_gap = float(gap_decay) ** (abs(gaps) - 1) * np.where(gaps < 0, backwards, 1)
-    targets = strengths * of_target[items]
+    targets = strengths * of_target.take(items)
     return (ops or MatrixOps()).window_sums(events, sources, targets, by_gap, kept)
 
 

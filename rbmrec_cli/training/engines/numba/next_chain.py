@@ -67,7 +67,9 @@ def condition(
 def run_chains(
     thread: int,
     threads: int,
-    firsts: Array,  # (B,) the case from which on the items are ruled out for each
+    histories: Array,  # the slots of all the batch's interactions, of which B are cases
+    firsts: Array,  # (B,) the place among those from which on the items are ruled out for each, ...
+    places: Array,  # ... and its own
     slots: Array,
     importance: Array,  # (B,) the factor on each case's statistics
     w: Array,
@@ -105,10 +107,10 @@ def run_chains(
                 if seen <= firsts[t]:
                     _copy(allowed, 0, bias_logits, 0)
                 # The history is ruled out, and the true item has a place of its own in the softmax.
-                for earlier in range(max(seen, firsts[t]), t + 1):
-                    if slots[earlier] < count:
-                        allowed[0, slots[earlier]] = RULED_OUT
-                seen = t
+                for earlier in range(max(seen, firsts[t]), places[t] + 1):
+                    if histories[earlier] < count:
+                        allowed[0, histories[earlier]] = RULED_OUT
+                seen = places[t]
                 _copy(q, t - low, allowed, 0)
                 for m in range(len(alpha)):
                     mix(q, t - low, f32(1), logs, periods[t] * len(alpha) + m, alpha[m])

@@ -88,29 +88,36 @@ class CpuNextEngine:
         bias_logits[0, : len(candidates)] = b[: len(candidates)] - np.log(
             cases.inclusion[candidates]
         )
-        logs, own_logs = self._logs(candidates, count), cases.own_logs[entries]
-        own_biases = b[slots] + np.einsum("nm,m->n", own_logs, weights["alpha"])
+        places = np.flatnonzero(cases.importance[entries])  # the others are history alone
+        learnt, own_slots = entries[places], slots[places]
+        logs, own_logs = self._logs(candidates, count), cases.own_logs[learnt]
+        own_biases = b[own_slots] + np.einsum("nm,m->n", own_logs, weights["alpha"])
         of_logs = np.empty_like(own_logs)
         units = padded_copy(np.array([weights["c"], weights["g"], cases.decays]), TILE)
-        groups = _GROUPS if len(entries) > _GROUPS * _LEAST_GROUP else 2
+        groups = _GROUPS if len(places) > _GROUPS * _LEAST_GROUP else 2
         of_w, arrays = self._arrays(len(entries), groups * count, w.shape[1])
-        (inputs, past, norms, drives, targets), misses = arrays, np.empty(len(entries), f32)
+        (inputs, past, norms, drives, targets), misses = arrays, np.empty(len(places), f32)
         sums, by_group = zeros(2 * (len(starts) - 1), w.shape[1]), zeros(groups, count)
         users = shares(starts), starts
-        firsts = np.arange(len(entries)) if cases.repeats else starts[:-1].repeat(np.diff(starts))
+        firsts = places if cases.repeats else starts[:-1].repeat(np.diff(starts))[places]
         next_chain.condition(
             *users, entries, items, slots, cases.rows.values[entries], w, weights["u"], units,
             f32(cases.dropout), f32(cases.input_dropout), self._key, inputs, past, norms, drives,
         )  # fmt: skip
+        changes = drives if len(places) == len(entries) else drives[places]
         next_chain.run_chains(
-            firsts, slots, cases.importance[entries], w, own_biases, padded_copy(w[:count].T),
-            bias_logits, logs, weights["alpha"], cases.periods[entries], f32(cases.damping), k,
-            drives, targets, misses, of_logs, of_w, by_group,
+            slots, firsts, places, own_slots, cases.importance[learnt], w, own_biases,
+            padded_copy(w[:count].T), bias_logits, logs, weights["alpha"], cases.periods[learnt],
+            f32(cases.damping), k, changes, targets, misses, of_logs, of_w, by_group,
         )  # fmt: skip
+        if changes is not drives:
+            drives[:], drives[places] = 0, changes
         next_chain.flow_back(*users, units, past, norms, drives, inputs, sums)
-        next_rows.collect(count, slots, of_w, targets, inputs, w, scales, length, of_rows, of_u)
+        next_rows.collect(
+            count, own_slots, targets, slots, inputs, of_w, w, scales, length, of_rows, of_u
+        )
 
-        of_b = np.bincount(slots, misses, len(touched)).astype(f32)
+        of_b = np.bincount(own_slots, misses, len(touched)).astype(f32)
         of_b[:count] += by_group.sum(0)
         real = np.r_[: len(candidates), count : len(touched)]
         own, every = real[kept[real] > 0], np.arange(self._hidden)

@@ -70,10 +70,11 @@ def collect(
     thread: int,
     threads: int,
     count: int,  # C
-    slots: Array,  # these four are as `next_chain` has them
-    of_w: Array,
+    slots: Array,  # these five are as `next_chain` has them
     targets: Array,
+    histories: Array,
     inputs: Array,
+    of_w: Array,
     w: Array,  # and these as `compose` has them
     scales: Array,
     length: f32,
@@ -92,7 +93,9 @@ def collect(
     for case in range(len(slots)):
         if low <= slots[case] < high or first <= slots[case] < last:
             mix(of_rows, slots[case], f32(1), targets, case, f32(1))
-            mix(of_u, slots[case], f32(1), inputs, case, f32(1))
+    for place in range(len(histories)):
+        if low <= histories[place] < high or first <= histories[place] < last:
+            mix(of_u, histories[place], f32(1), inputs, place, f32(1))
     for slot in range(len(w)):
         if low <= slot < high or first <= slot < last:
             mix(of_rows, slot, f32(1), of_u, slot, f32(1))

@@ -11,13 +11,15 @@ def window_sums(
     rows: CsrMatrix, sources: Array, targets: Array, by_gap: Array, kept: int
 ) -> CsrMatrix:
     """As `MatrixOps.window_sums`, but a row's columns are in no order."""
-    counts, width = rows.column_counts, rows.n_columns
+    entries, width = np.flatnonzero(sources), rows.n_columns
+    own = rows.indices[entries]
+    counts, entries = np.bincount(own, minlength=width), entries[stable_order(own)]
     starts, room = offsets(counts), offsets(np.minimum(kept, counts * len(by_gap)))
     columns, values = np.empty(room[-1], np.int32), np.empty(room[-1], np.float32)
     lengths = np.zeros(width, np.int64)
     _add_up(
-        shares(starts), starts, stable_order(rows.indices), rows.rows, *arrays_of(rows), sources,
-        targets, by_gap, room, lengths, columns, values,
+        shares(starts), starts, entries, rows.rows[entries], *arrays_of(rows), sources, targets,
+        by_gap, room, lengths, columns, values,
     )  # fmt: skip
     filled = ranges(room[:-1], lengths)
     return CsrMatrix(offsets(lengths), columns[filled], values[filled], width)
@@ -29,8 +31,8 @@ def _add_up(
     threads: int,
     bounds: Array,  # the columns, shared out among the threads
     starts: Array,  # (columns + 1,) into ...
-    entries: Array,  # ... the entries in order of column
-    owners: Array,  # (entries,) the row of each
+    entries: Array,  # ... the entries whose source is not 0, in order of column
+    owners: Array,  # the row of each of those
     indptr: Array,
     indices: Array,
     sources: Array,
@@ -50,7 +52,7 @@ def _add_up(
         count, sums[column] = 0, 1  # so that it is never met
         for n in range(starts[column], starts[column + 1]):
             a = entries[n]
-            first, last = indptr[owners[a]], indptr[owners[a] + 1]
+            first, last = indptr[owners[n]], indptr[owners[n] + 1]
             for b in range(max(first, a - reach), min(last, a + reach + 1)):
                 other = met[count] = indices[b]
                 weight = sources[a] * targets[b] * by_gap[reach + b - a]
