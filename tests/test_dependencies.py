@@ -47,3 +47,9 @@ def test_the_tests_declare_what_they_import():
 def test_each_library_has_one_floor():
     assert [it for it in FOR_USERS if not re.fullmatch(r"[\w-]+>=[\d.]+", it)] == []
     assert {*FOR_USERS} <= {*PROJECT["dependencies"], *EXTRAS["dev"]}
+
+
+def test_the_floors_leave_out_the_releases_that_are_known_to_fail():
+    """Under `--workers`, uvicorn 0.30 adds 40 ms to a request. `serve` fails on pydantic 2.8."""
+    floors = {name: [*map(int, at.split("."))] for name, at in (it.split(">=") for it in FOR_USERS)}
+    assert floors["uvicorn"] >= [0, 58] and floors["pydantic"] >= [2, 9]

@@ -37,7 +37,9 @@ def shown(*, with_members: bool = False) -> Iterator["Callbacks"]:
         latest.clear()
         if with_members:
             terminal.note(_members(config.members))
-        show = screen.enter_context(_live(config.max_epochs if config.epochs else None))
+        show = screen.enter_context(
+            _live(config.max_epochs if config.epochs else None, config.method)
+        )
 
     def on_epoch(record: Row) -> None:
         latest.append(record)
@@ -60,12 +62,12 @@ def _members(names: Sequence[str]) -> str:
     roles = {"ratings": raters, "lists": [name for name in names if name not in raters]}
     told = ", ".join(f"{' and '.join(own)} for {role}" for role, own in roles.items() if own)
     if len(names) == 1:
-        return f"One RBM: {told}."
+        return f"One RBM: {told}{' and lists' * bool(raters)}."
     return f"{len(names)} RBMs: {told}. Just one: --members {names[0]}"
 
 
 @contextmanager
-def _live(total: int | None) -> Iterator[Callable[[Sequence[Row]], None]]:
+def _live(total: int | None, method: str) -> Iterator[Callable[[Sequence[Row]], None]]:
     """Yield `show(latest epochs)`."""
     if not terminal.shows_progress():
         yield _logger()
@@ -81,7 +83,7 @@ def _live(total: int | None) -> Iterator[Callable[[Sequence[Row]], None]]:
 
     console = terminal.console(stderr=True)
     with Live(status(0), console=console, transient=True, redirect_stdout=False) as screen:
-        yield lambda rows: screen.update(Group(table(rows), status(rows[-1]["epoch"])))
+        yield lambda rows: screen.update(Group(table(rows, method), status(rows[-1]["epoch"])))
 
 
 def _logger() -> Callable[[Sequence[Row]], None]:
@@ -97,16 +99,15 @@ def _logger() -> Callable[[Sequence[Row]], None]:
     return log
 
 
-def table(epochs: Sequence[Row]) -> Any:
+def table(epochs: Sequence[Row], method: str = "cd") -> Any:
     rows = [_cells(epoch) for epoch in epochs]
     columns = [name for name in rows[0] if any(row[name] is not None for row in rows)]
     if len({row["k"] for row in rows}) == 1:
         columns.remove("k")
     is_wide = len("  ".join(columns)) > _WIDTH
     heads = {name: name.replace(" ", "\n") if is_wide else name for name in columns}
-    legend = "Lower is better for loss (reconstruction error)" + " and rmse" * (
-        "valid rmse" in heads
-    )
+    loss = "distance to the chains" if method == "pcd" else "reconstruction error"
+    legend = f"Lower is better for loss ({loss})" + " and rmse" * ("valid rmse" in heads)
     legend += ", higher for ndcg." if "valid ndcg@10" in heads else "."
     return terminal.table(({heads[it]: row[it] for it in heads} for row in rows), legend=legend)
 
@@ -164,7 +165,7 @@ def added(update: Row) -> dict[str, int | None]:
 
 
 def tables(report: Row) -> Iterator[Any]:
-    yield table(report["epochs"])
+    yield table(report["epochs"], report["config"].get("method", "cd"))
     if layers := [
         {"features of": side, "layer": number, "first loss": losses[0], "last loss": losses[-1]}
         for side, stack in report["stack_losses"].items()
@@ -183,5 +184,6 @@ def tables(report: Row) -> Iterator[Any]:
             "epochs kept": ", ".join(f"{name} {n}" for name, n in report["best_epoch"].items()),
             "weights in lists": ", ".join(f"{name} {weight:.2f}" for name, weight in ranking),
             "trained in": f"{report['seconds']:.1f} s on {report['device']}",
-        }
+        },
+        legend="validation: of the finished blend. weights: of each part in a list's score.",
     )

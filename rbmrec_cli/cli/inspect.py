@@ -48,4 +48,4 @@ def _table(unit: Row) -> Any:
     ]
     titles = ([readable(item["title"]) for item in unit[side]] for side in ("on", "off"))
     rows = [dict(zip(heads, pair, strict=True)) for pair in zip_longest(*titles, fillvalue="")]
-    return terminal.table(rows, heads, title)
+    return terminal.table(rows, heads, title, "The items with the strongest weights come first.")

@@ -162,13 +162,14 @@ def _against(
     """A point for each model, and a line for each choice of the other settings."""
     values = [it["config"].get(setting) for it in models]
     is_number = all(type(it) in (int, float) for it in values)
-    ticks = sorted({*values}) if is_number else sorted({*map(terminal.setting, values)})
-    places = values if is_number else [ticks.index(terminal.setting(it)) for it in values]
+    names = ["default" if it in (None, []) else terminal.setting(it) for it in values]
+    ticks: list[Any] = sorted({*values}) if is_number else sorted({*names}, key=_shortest_first)
+    places = values if is_number else [*map(ticks.index, names)]
     lines: dict[str, dict[float, list[float]]] = {}
     for model, place in zip(models, places, strict=True):
         line = lines.setdefault(terminal.settings(model["config"], others), {})
         line.setdefault(place, []).append(model["metrics"][metric])
-    for number, label in enumerate(sorted(lines, key=lambda it: (len(it), it))):
+    for number, label in enumerate(sorted(lines, key=_shortest_first)):
         line = dict(sorted(lines[label].items()))
         colour = f"C{number if len(lines) <= _MOST_LINES else 0}"
         axes.plot(
@@ -191,6 +192,11 @@ def _against(
             axes.minorticks_off()
     axes.set_xlabel(flag(setting))
     axes.grid(visible=True, alpha=0.3)
+
+
+def _shortest_first(text: str) -> tuple[int, str]:
+    """A key that puts 5 before 10."""
+    return len(text), text
 
 
 def _shared_legend(panels: Sequence[Any]) -> None:

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from rbmrec_cli.recommender import Recommender
 
 _COLUMNS = dict(user=str, rank=int, item=str, title=str, score=float, predicted_rating=float)  # noqa: C408
+_BASIS = "basis: the model, a pair that is rated already, or an average to fall back on."
 _SCORE = "score: the log odds of being chosen{}. Compare it only within one list."
 _NEIGHBOUR_COLUMNS = {"rank": int, "item": str, "title": str, "score": float}
 _BLOCK = 100_000  # predictions
@@ -166,10 +167,12 @@ def table(rows: Sequence[Row], *, several: bool = False, title: str = "") -> Any
     return Group(listing, terminal.line(_SCORE.format(" and liked" * columns["predicted"])))
 
 
-def _titled(rows: Iterable[Row], columns: Sequence[str] | None = None, title: str = "") -> Any:
+def _titled(
+    rows: Iterable[Row], columns: Sequence[str] | None = None, title: str = "", legend: str = ""
+) -> Any:
     """A table whose items' titles are as people write them."""
     shown = ({**row, "title": _readable(row["title"])} for row in rows)
-    return terminal.table(shown, columns, title)
+    return terminal.table(shown, columns, title, legend)
 
 
 def _readable(title: str) -> str:
@@ -227,7 +230,11 @@ def similar(
         "similar",
         columns,
         ([{name: getattr(it, name) for name in columns} for it in block] for block in counted),
-        partial(_titled, title=f"Like {_readable(head['title'])}" if "title" in head else ""),
+        partial(
+            _titled,
+            title=f"Like {_readable(head['title'])}" if "title" in head else "",
+            legend="score: how alike the items are, from -1 to 1.",
+        ),
     )
 
 
@@ -250,14 +257,15 @@ def search(options: SearchFlags, choice: ModelChoice, output: Output) -> None:
     if not (found := model.search(text, top=options.top)):
         terminal.note(f"No title matches {text!r}.")
     columns = {"item": str, "title": str, "genres": list, "ratings": int}
+    count = "ratings" if model.stored.dataset.scale else "times chosen"
     output.stream(
         {"model": model.name},
         "items",
         columns,
         [[vars(it) | {"genres": list(it.genres)} for it in found]],
         lambda rows: _titled(
-            [{**row, "genres": ", ".join(row["genres"])} for row in rows],
-            [name for name in columns if name != "genres" or any(it.genres for it in found)],
+            [{**row, "genres": ", ".join(row["genres"]), count: row["ratings"]} for row in rows],
+            ["item", "title", *["genres"] * any(it.genres for it in found), count],
         ),
     )
 
@@ -276,7 +284,10 @@ def audience(options: AudienceOptions, choice: ModelChoice, output: Output) -> N
     if len(found) < options.top:
         terminal.note(f"Fewer than {options.top:,} users qualify: only {len(found):,}.")
     columns = {"rank": int, "user": str, "score": float}
-    output.stream({"model": model.name}, "audience", columns, [[vars(it) for it in found]])
+    shown = partial(
+        terminal.table, legend="score: higher is likelier. Compare it only within one list."
+    )
+    output.stream({"model": model.name}, "audience", columns, [[vars(it) for it in found]], shown)
 
 
 class PredictFlags(PersonOptions):
@@ -339,16 +350,16 @@ def predict(
         fields |= {"like": str, "probability": float}
     blocks = (predictions[start : start + _BLOCK] for start in range(0, len(predictions), _BLOCK))
     rows = ([it.as_row() for it in block] for block in blocks)
-    table = partial(_of_one_person, model) if described else terminal.table
-    output.stream(head, "predictions", fields, rows, table)
+    table: Callable[..., Any] = partial(_of_one_person, model) if described else terminal.table
+    output.stream(head, "predictions", fields, rows, partial(table, legend=_BASIS))
 
 
-def _of_one_person(model: "Recommender", rows: Sequence[Row]) -> Any:
+def _of_one_person(model: "Recommender", rows: Sequence[Row], legend: str) -> Any:
     """One person's predictions, with each item's title in place of who they are."""
     from rbmrec_cli.recommend.lookup import ItemId
 
     titled = [{**row, "title": model.title(ItemId(row["item"]))} for row in rows]
-    return _titled(titled, ["item", "title", *list(rows[0])[2:]])
+    return _titled(titled, ["item", "title", *list(rows[0])[2:]], legend=legend)
 
 
 def _read(path: Path, files: FileOptions, columns: str | None) -> Iterator[tuple[str, str]]:

@@ -111,7 +111,7 @@ class SplitOptions(Options):
         | None
     ) = option(
         None,
-        "What to hold out: random (ratings), user (at random within each user), latest (each "
+        "What to hold out: random (rows), user (at random within each user), latest (each "
         "user's newest), time (all after a date), leave-one-out (each user's last), new-users or "
         "new-items (whole ones).",
         shown="time if dated, latest if ordered, else random; random for MovieLens",
@@ -137,10 +137,10 @@ class SplitOptions(Options):
 
 
 class SubsetOptions(Options):
-    top_items: int | None = option(None, "Keep the N most rated items.", min=1)
+    top_items: int | None = option(None, "Keep the N items with the most rows.", min=1)
     sample_users: int | None = option(None, "Then keep N users, drawn by --seed.", min=1)
-    min_user_ratings: int = option(1, "Drop users with fewer ratings.", min=0)
-    min_item_ratings: int = option(1, "Drop items with fewer ratings.", min=0)
+    min_user_ratings: int = option(1, "Drop users with fewer rows.", min=0)
+    min_item_ratings: int = option(1, "Drop items with fewer rows.", min=0)
 
 
 class RuleOptions(Options):
@@ -156,7 +156,7 @@ class PrepareOptions(
 ):
     source: "Sources" = option(
         None,
-        "Ratings files (- for standard input), a folder of them, a MovieLens folder or archive, "
+        "Files of ratings or orders (- for standard input), a folder of them, a MovieLens set, "
         "or a fetched name.",
         argument=True,
         required=True,
@@ -186,7 +186,7 @@ class PrepareOptions(
         None,
         "Leave out the items that only --titles has, if there are more.",
         min=0,
-        shown="20,000, or as many as are rated",
+        shown="20,000, or as many as the rows have",
     )
 
     def validate(self) -> None:

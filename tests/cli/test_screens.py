@@ -54,6 +54,24 @@ def test_a_first_run_says_what_it_trains_and_gives_no_warning(cli, prepared_club
     assert max(len(line.rstrip()) for run in runs for line in run.stdout.splitlines()) <= 80
 
 
+def test_every_table_of_scores_ends_in_a_legend(cli, trained):
+    legends = {
+        "similar 4": "score: how alike",
+        "audience 4": "score: higher",
+        "predict --user 1 --item 4": "basis: ",
+        "predict --rate 5=5 --item 4": "basis: ",
+        "recommend --user 1": "score: ",
+        "inspect --units 1": "The items with",
+        "models show": "validation: ",
+    }
+    for command, legend in legends.items():
+        last = cli(*command.split()).stdout.splitlines()[-1].rstrip()
+        assert last.startswith(legend) and len(last) <= 80, command
+    alone = cli("train", "--members", "users", "--method", "pcd", "--hidden", 4, "--epochs", 1)
+    assert "One RBM: users for ratings and lists." in alone.stderr
+    assert "(distance to the chains)" in alone.stdout and "reconstruction" not in alone.stdout
+
+
 def test_a_legend_says_which_way_is_better_and_takes_no_side_on_novelty():
     assert terminal.better(["ndcg@5", "ndcg@10", "novelty@5"]) == "Higher is better for ndcg."
     assert terminal.better(["rmse", "mse", "mae", "map@3"]) == (
@@ -78,6 +96,7 @@ def test_purchases_are_not_called_ratings(cli, tmp_path):
     shown = [cli("prepare", tmp_path / "orders.csv")]
     cli("train", "--hidden", 4, "--epochs", 1, "--name", "first")
     shown += [cli("update", tmp_path / "more.csv"), cli("datasets", "show")]
+    assert "times chosen" in cli("search", "p3").stdout
     assert "such as first" in cli.error("eval") and "implicit" not in shown[1].stderr
     for run in [*shown, cli("update", "--undo")]:
         assert "interactions" in run.stdout and "rating" not in run.stdout
@@ -107,6 +126,14 @@ def test_a_sweep_has_a_line_through_the_means_over_seeds(panels, tmp_path):
     ]  # fmt: skip
     assert panels[0].lines[1].get_xydata().tolist() == [[1, 32], [8, 39], [64, 95]]
     assert [it.get_text() for it in panels[0].get_legend().texts] == ["k=1", "k=3"]
+
+
+def test_a_setting_that_some_models_left_blank_is_drawn_in_order(panels, tmp_path):
+    models = [
+        {"data": "d", "config": {"epochs": it}, "metrics": {"rmse": 1}} for it in (None, 10, 5)
+    ]
+    Plot(plot=tmp_path / "sweep.png").sweep(models, ["epochs"], ["rmse"])
+    assert [it.get_text() for it in panels[0].get_xticklabels()] == ["5", "10", "default"]
 
 
 def test_models_are_drawn_together(cli, trained, club, panels, tmp_path):

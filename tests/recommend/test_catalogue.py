@@ -62,6 +62,8 @@ def test_every_list_obeys_the_rule_and_the_dislikes(model, cli):
     assert block == [it for user in users for it in model.recommend(user, unknown="fallback")]
     found = cli.json("recommend", "--stranger", "--where", "price < 7", "--top", 5)
     assert {it["item"] for it in found["recommendations"]} == {"p0", "p1", "p2", "p3", "p5"}
+    found = cli.json("similar", "p0", "--where", "price < 7", "--top", 4)
+    assert {it["item"] for it in found["similar"]} == {"p1", "p2", "p3", "p5"}
 
 
 def test_an_older_model_lists_by_the_present_stock_and_undo_takes_it_back(model):

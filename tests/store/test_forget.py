@@ -79,6 +79,16 @@ def test_no_file_holds_the_id_and_the_models_answer_the_others_as_before(cli, fi
     assert rbmrec_cli.forget(ANN) == {"data": "shop", "users": 0, "entries": 0, "models": 0}
 
 
+def test_an_id_has_another_hash_in_each_home(monkeypatch, tmp_path):
+    digests = set()
+    for name in "ab":
+        monkeypatch.setenv("RBMREC_HOME", str(tmp_path / name))
+        rbmrec_cli.prepare(with_ann(Shop().orders(50)), name="shop")
+        rbmrec_cli.forget(ANN)
+        digests |= {it.digest for it in Home().log("shop").erasures().entries}
+    assert len(digests) == 2
+
+
 def test_nothing_brings_the_earlier_interactions_back(cli, files, home, tmp_path):
     def retrain():
         rbmrec_cli.train(name="again", **QUICK)
