@@ -11,7 +11,7 @@ import pytest
 
 import rbmrec_cli
 from rbmrec_cli.data.dataset import Part
-from rbmrec_cli.data.synthetic import viewings
+from rbmrec_cli.data.synthetic import synthetic, viewings
 from rbmrec_cli.jobs import update as workflow
 from rbmrec_cli.model.terms import transitions
 from rbmrec_cli.model.terms.base import from_tensors
@@ -194,12 +194,28 @@ def test_a_chain_of_updates_predicts_ratings_nearly_as_retraining_does(tastes):
     assert "most of this model's interactions" in notes[-1]
 
 
+def test_a_chain_of_updates_lists_as_well_as_retraining_does():
+    """With a few large steps on the new users, and little replay, it keeps 0.90."""
+    users, items, _ = synthetic(400, 400, 16_000, stars=False)
+    log = pd.DataFrame({"user": users, "item": items})
+    log = log.drop((test := log.sample(frac=0.2, random_state=0)).index)
+    settings = {"members": "choice", "hidden": 32, "epochs": 20, "refit": True}
+    afresh, model = (
+        rbmrec_cli.train(rbmrec_cli.prepare(it, implicit=True), **settings)
+        for it in (log, log[log.user < 200])
+    )
+    for _, rows in log[log.user >= 200].groupby(log.user % 10):
+        model = model.update(rows, force=True)
+    best, own = (rbmrec_cli.evaluate(it, test=test).metrics["ndcg@10"] for it in (afresh, model))
+    assert own > 0.97 * best
+
+
 def test_a_large_log_is_counted_again_for_the_items_that_have_grown(monkeypatch):
     monkeypatch.setattr(transitions, "_LARGE_LOG", 0)
     log = pd.DataFrame(dict(zip(("user", "item", "time"), viewings(400, 6), strict=True)))
     data = rbmrec_cli.prepare(log[log.user >= 15], implicit=True, split="leave-one-out")
     parent = rbmrec_cli.train(data, members="next", hidden=8, epochs=1, refit=True).stored
-    more = pd.concat([log[log.user < 15], log[-2:].assign(item=["x", "y"], time=2e9)])
+    more = pd.concat([log[log.user < 15], log[-2:].assign(item=[98, 99])])
     child = rbmrec_cli.Recommender(parent).update(more, force=True).stored
 
     def rows(model):
