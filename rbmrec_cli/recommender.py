@@ -196,7 +196,7 @@ class Recommender:
                 lister, width = quick, 0
 
         def block(rows: Array) -> ResultList[Recommendation]:
-            names = [ids[row] if ids else known[indices[row]] for row in rows.tolist()]
+            names = [ids[row] for row in rows.tolist()] if ids else known.take(indices[rows])
             people = snapshot.users(indices[rows])
             return ResultList(Recommendation, chain(*lists_for(lister, snapshot, people, names)))
 

@@ -56,6 +56,10 @@ class Texts:
     def __getitem__(self, index: int) -> str:
         return self._bytes[self.offsets.item(index) + 1 : self.offsets.item(index + 1)].decode()
 
+    def take(self, indices: Array) -> list[str]:
+        data, starts, stops = self._bytes, self.offsets[indices] + 1, self.offsets[indices + 1]
+        return [data[a:b].decode() for a, b in zip(starts.tolist(), stops.tolist(), strict=True)]
+
     def tolist(self) -> list[str]:
         return self._bytes.decode().split("\0")[1:-1]
 

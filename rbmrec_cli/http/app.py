@@ -79,9 +79,12 @@ def create_app(
     for route in app.routes:  # only now, so that the document lists no route twice
         if isinstance(route, Route) and route.methods == {"GET"}:
             route.methods = {"GET", "HEAD"}
-    # The busiest route also comes first as Starlette's own, which spares it FastAPI's wrappers.
-    busiest = next(it for it in app.routes if isinstance(it, Route) and it.name == "recommend")
-    app.router.routes.insert(0, PlainRoute(busiest.path, busiest.get_route_handler()))
+    # The busiest routes also come first as Starlette's own, which spares them FastAPI's wrappers.
+    app.router.routes[:0] = [
+        PlainRoute(it.path, it.get_route_handler(), methods=it.methods)
+        for it in app.routes
+        if isinstance(it, Route) and it.path == "/v1/recommend"
+    ]
     if token:
         app.add_middleware(RequireToken, token=token)
         document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}

@@ -1,6 +1,7 @@
 """Running the app under uvicorn, in this process or in several workers."""
 
 import asyncio
+import gc
 import json
 import logging
 import multiprocessing
@@ -125,6 +126,7 @@ def worker_app() -> FastAPI:
 
 def _app(model: str | None, data: str, shared: Path | None = None) -> FastAPI:
     threadpool_limits(1)  # one list is too small to share out, and the workers share the cores
+    gc.freeze()  # else each full collection walks every module, while all requests wait
     return create_app(model, data, _token(), shared)
 
 

@@ -1,6 +1,7 @@
 """The orders in a log, and what they say about which items go together."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -20,7 +21,23 @@ _SIZE_POWER = -0.5
 _PRIOR_LINES = 25  # an item with fewer lines beside it than this says little
 CHANCE, _LEAST_SHARE = 0.1, 0.07  # of an item's share of all lines, and of the mean item's
 _TREND_HALF_LIVES, _TREND_OFFSET = (14, 90), 0.3  # days
-_MOST_ORDERS, _MOST_LINES = 1000, 100_000  # that are read for one item, and for one cart
+_MOST_ORDERS, _MOST_LINES = 1000, 100_000  # that are read for one item
+_KEPT_BYTES, _ROW_BYTES = 32 << 20, 400  # the second is what Python adds to a row
+
+Row = tuple[Array | slice, Array]  # some items, or all, and their values
+
+
+class _Rows(dict[Hashable, Row]):
+    """It starts afresh when it is full."""
+
+    size = 0  # bytes
+
+    def add(self, key: Hashable, row: Row) -> None:
+        if self.size > _KEPT_BYTES:
+            self.clear()
+            self.size = 0
+        self[key] = row
+        self.size += _ROW_BYTES + sum(it.nbytes for it in row if isinstance(it, np.ndarray))
 
 
 def order_starts(events: CsrMatrix, *, has_dates: bool) -> Array:
@@ -40,6 +57,7 @@ class Orders:
     """The interactions that a model knows, by order. Each index is built when first needed."""
 
     observed: Observed
+    _rows: _Rows = field(default_factory=_Rows, init=False)
 
     @cached_property
     def starts(self) -> Array:
@@ -75,24 +93,23 @@ class Orders:
         Recent orders weigh more, and so do small ones. Each of the cart's items has one vote.
         The work is bounded, however large the orders are.
         """
-        events, (starts, weights) = self.observed.events, self._baskets
-        found, votes = [np.empty(0, np.int32)], [np.empty(0)]
+        shares = np.zeros(self.observed.n_items, np.float32)
         for item in cart.tolist():
-            own = self._of_items.indices[slice(*self._of_items.indptr[item : item + 2])]
-            own = own[np.diff(own, prepend=-1) > 0]
-            if len(own) > _MOST_ORDERS:
-                own = own[np.argpartition(-weights[own], _MOST_ORDERS)[:_MOST_ORDERS]]
-            lines = weights[own] @ (starts[own + 1] - starts[own])
-            found.append(own)
-            votes.append(weights[own] / (lines + _PRIOR_LINES) / len(cart))
-        orders, places = np.unique(np.concatenate(found), return_inverse=True)
-        shares = np.bincount(places, np.concatenate(votes))
-        best = np.argsort(-shares, kind="stable")
-        sizes = starts[orders[best] + 1] - starts[orders[best]]
+            items, own = self._kept(Orders._shares, item)
+            shares[items] += own
+        return shares / max(1, len(cart))
+
+    def _shares(self, item: int) -> Array:
+        events, (starts, weights) = self.observed.events, self._baskets
+        own = self._of_items.indices[slice(*self._of_items.indptr[item : item + 2])]
+        own = own[np.diff(own, prepend=-1) > 0]
+        own = own[np.argsort(-weights[own], kind="stable")[:_MOST_ORDERS]]
+        sizes = starts[own + 1] - starts[own]
+        votes = weights[own] / (weights[own] @ sizes + _PRIOR_LINES)
         sizes[sizes > _MOST_LINES] = 0
         sizes[sizes.cumsum() > _MOST_LINES] = 0
-        lines = events.indices[ranges(starts[orders[best]], sizes)]
-        return np.bincount(lines, shares[best].repeat(sizes), events.n_columns)
+        lines = events.indices[ranges(starts[own], sizes)]
+        return np.bincount(lines, votes.repeat(sizes), events.n_columns)
 
     @cached_property
     def chance_shares(self) -> Array:
@@ -109,12 +126,25 @@ class Orders:
 
     def likeness(self, cart: Array) -> Array:
         """Return (items,): the greatest cosine of each item's features with a cart item's."""
-        own, best = self.observed.feature_weights.take(cart), np.zeros(self.observed.n_items)
-        for span in own.spans() if own.size else ():
-            holders = self._of_features.take(own.indices[span])
-            products = holders.values * own.values[span].repeat(holders.lengths)
-            np.maximum(best, holders.column_sums(products), out=best)
+        best = np.zeros(self.observed.n_items, np.float32)
+        for item in cart.tolist() if self.observed.feature_weights.size else ():
+            items, own = self._kept(Orders._cosines, item)
+            best[items] = np.maximum(best[items], own)
         return best
+
+    def _cosines(self, item: int) -> Array:
+        own = self.observed.feature_weights.take(np.array([item]))
+        holders = self._of_features.take(own.indices)
+        return holders.column_sums(holders.values * own.values.repeat(holders.lengths))
+
+    def _kept(self, count: Callable[["Orders", int], Array], item: int) -> Row:
+        """`count(self, item)`, which is kept for other carts until the room is full."""
+        if not (row := self._rows.get((count, item))):
+            values = count(self, item).astype(np.float32)
+            items = np.flatnonzero(values != 0)
+            row = (slice(None), values) if 3 * len(items) > len(values) else (items, values[items])
+            self._rows.add((count, item), row)
+        return row
 
     @cached_property
     def _baskets(self) -> tuple[Array, Array]:

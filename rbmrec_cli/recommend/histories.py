@@ -237,7 +237,7 @@ def given_emphasis(histories: CsrMatrix, scale: Scale | None) -> Array:
     In a long history, having watched a film says much, whatever the verdict. But someone who
     names a few films and pans one wants fewer like it, so there a low rating counts against.
     """
-    if scale is None:
+    if scale is None or np.isnan(histories.values).all():
         return np.ones(histories.size, np.float32)
     marks = [*accumulate([scale.low, min(scale.middle, scale.like_from), scale.like_from], max)]
     liking = np.fmin(np.interp(histories.values, marks, [-1, 0.5, 1]), 1)  # 1 without a rating

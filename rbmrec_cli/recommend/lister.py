@@ -188,7 +188,13 @@ class Lister:
         filled, catalogue = lists.filled, self.dataset.catalogue
         items, scores = lists.items[filled].tolist(), rounded(lists.scores[filled])
         stars = [None] * len(items) if ratings is None else rounded(ratings)
-        names = {item: (catalogue.ids[item], catalogue.label(item)) for item in set(items)}
+        distinct = np.array([*{*items}], np.int64)
+        texts = zip(
+            distinct.tolist(),
+            *(it.take(distinct) for it in (catalogue.ids, catalogue.titles)),
+            strict=True,
+        )
+        names = {item: (id_, title or id_) for item, id_, title in texts}
         places, first = zip(items, scores, stars, strict=True), self.options.offset + 1
         return [
             [

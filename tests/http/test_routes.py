@@ -207,7 +207,8 @@ def test_head_allow_and_no_redirects(http):
     for route in ("/healthz", "/v1/recommend?user=5", "/v1/similar?item=2", "/openapi.json"):
         head, whole = http.head(route), http.get(route).content
         assert (head.status_code, head.content) == (200, b"")
-        assert head.headers["Content-Length"] == str(len(whole))
+        slack = 4 * (route == "/healthz")  # the digits of the model's age
+        assert abs(int(head.headers["Content-Length"]) - len(whole)) <= slack
     for route, allowed in [
         ("/v1/recommend", "GET, HEAD, POST"),
         ("/v1/predict", "POST"),

@@ -103,7 +103,9 @@ def test_a_carts_reasons_are_what_its_items_add_to_the_score(model):
 
 def test_a_file_and_an_update_keep_the_cart_and_new_orders_count(model, tmp_path):
     loaded = load(model.save(tmp_path / "shop.safetensors"))
-    assert loaded.recommend("u3", cart="k3-0") == model.recommend("u3", cart="k3-0")
+    ours, theirs = (it.recommend("u3", cart="k3-0") for it in (loaded, model))
+    assert items(ours) == items(theirs)  # the trainer's kernels round in another way than NumPy
+    assert [it.score for it in ours] == pytest.approx([it.score for it in theirs], abs=2e-4)
     rows = [(f"u{n}", it, START + 201 * DAY, "buy") for n in range(60) for it in ("k3-0", "k8-0")]
     child = model.update(pd.DataFrame(rows, columns=orders().columns))
     assert "k8-0" not in items(model.recommend(cart="k3-0", top=5))
