@@ -66,6 +66,17 @@ class CsrMatrix:
         return cls(indptr, (keys % shape[1]).astype(np.int32), sums.astype(np.float32), shape[1])
 
     @classmethod
+    def counted(cls, rows: Array, columns: Array, shape: tuple[int, int]) -> "CsrMatrix":
+        """As `summed` with values of 1, which takes only a sort."""
+        width = (np.int32 if shape[0] * shape[1] < 2**31 else np.int64)(shape[1])
+        keys = rows * width + columns
+        keys.sort()
+        bounds = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1], [len(keys) > 0]]))
+        keys, counts = keys[bounds[:-1]], np.diff(bounds).astype(np.float32)
+        indptr = np.searchsorted(keys, np.arange(shape[0] + 1, dtype=keys.dtype) * width)
+        return cls(indptr, (keys % width).astype(np.int32, copy=False), counts, shape[1])
+
+    @classmethod
     def stacked(cls, blocks: Sequence["CsrMatrix"]) -> "CsrMatrix":
         """The rows of each block in turn, without times and weights."""
         parts = zip(*((it.lengths, it.indices, it.values) for it in blocks), strict=True)
@@ -101,7 +112,9 @@ class CsrMatrix:
     @property
     def keys(self) -> Array:
         """A number for each entry that no other pair of row and column has."""
-        return self.rows * np.int64(self.n_columns) + self.indices
+        keys = (np.arange(self.n_rows, dtype=np.int64) * self.n_columns).repeat(self.lengths)
+        keys += self.indices
+        return keys
 
     @property
     def ages(self) -> Array:
@@ -171,19 +184,25 @@ class CsrMatrix:
 
     def where(self, keep: Array) -> "CsrMatrix":
         """The entries that a mask keeps, in a matrix of the same shape."""
-        return self if keep.all() else self.gather(offsets(keep)[self.indptr], keep)
+        if keep.all():
+            return self
+        if 8 * np.count_nonzero(keep) < self.size:  # then a mask is slow to read again and again
+            kept = np.flatnonzero(keep)
+            return self.gather(kept.searchsorted(self.indptr), kept)
+        return self.gather(offsets(keep)[self.indptr], keep)
 
     def rated(self) -> "CsrMatrix":
         return self.where(~np.isnan(self.values))
 
     def distinct(self) -> "CsrMatrix":
         """The newest entry of each pair, with the summed weight of all the pair's entries."""
-        order = np.argsort(keys := self.keys, kind="stable")
-        last = np.diff(keys[order], append=-1) != 0
+        order, last = np.argsort(keys := self.keys, kind="stable"), np.ones(self.size, bool)
+        keys = keys.take(order)
+        np.not_equal(keys[1:], keys[:-1], out=last[:-1])
         if last.all():
             return self
-        keep, totals = np.zeros(self.size, bool), np.zeros(self.size, np.float32)
-        keep[order[last]] = True
+        keep, totals = np.ones(self.size, bool), np.zeros(self.size, np.float32)
+        keep[order[~last]] = False
         if self.weights is None:
             return self.where(keep)
         totals[order[last]] = np.bincount(np.cumsum(last) - last, self.weights[order])

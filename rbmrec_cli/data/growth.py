@@ -22,11 +22,11 @@ from rbmrec_cli.data.events import (
     merged,
 )
 from rbmrec_cli.data.expressions import check_rule
-from rbmrec_cli.data.interactions import Interactions, ReadReport
+from rbmrec_cli.data.interactions import Interactions, ReadReport, natural
 from rbmrec_cli.data.ordering import hashed, order_by, ranks
 from rbmrec_cli.data.returns import is_return, return_keys, without_returns
 from rbmrec_cli.data.revision import Revision, changes
-from rbmrec_cli.data.texts import UNKNOWN
+from rbmrec_cli.data.texts import UNKNOWN, Texts
 from rbmrec_cli.errors import RbmrecError
 
 HELD = "events that are held already"
@@ -171,16 +171,23 @@ def _after_the_end(
 
 def numbered(dataset: Dataset, events: Interactions) -> Interactions:
     """By the dataset's indices. Ids that it lacks follow its own."""
-    events = events.renumbered()
-    user_ids, users = dataset.users.extended(events.user_ids)
-    item_ids, items = dataset.catalogue.ids.extended(events.item_ids)
-    events = replace(events, user_ids=user_ids.tolist(), item_ids=item_ids.tolist())
-    return replace(events, users=users[events.users], items=items[events.items])
+    user_ids, users = _numbered(dataset.users, events.user_ids, events.users)
+    item_ids, items = _numbered(dataset.catalogue.ids, events.item_ids, events.items)
+    return replace(events, user_ids=user_ids, item_ids=item_ids, users=users, items=items)
+
+
+def _numbered(held: Texts, ids: list[str], indices: Array) -> tuple[list[str], Array]:
+    """The held ids and then the others that are in use, in their natural order; and the indices."""
+    found = held.find(ids).astype(np.int32)
+    unknown = np.unique(indices[found[indices] == UNKNOWN]).tolist()
+    unknown.sort(key=lambda at: natural(ids[at]))
+    found[unknown] = len(held) + np.arange(len(unknown))
+    return held.tolist() + [ids[at] for at in unknown], found[indices]
 
 
 def held_pairs(dataset: Dataset, events: Interactions) -> Interactions:
     """The dataset's interactions of the pairs that `events` name."""
-    users = np.unique(events.users)
+    users = np.flatnonzero(np.bincount(events.users))
     held = dataset.interactions(users[users < len(dataset.users)])
     held = held.take(np.isin(held.pairs, events.pairs))
     return replace(held, user_ids=events.user_ids, item_ids=events.item_ids).by_pair()

@@ -144,7 +144,9 @@ def _joined_ids(pieces: Iterable[tuple[list[str], Array]]) -> tuple[list[str], A
 
 
 def _compacted(ids: list[str], indices: Array, count: int | None) -> tuple[list[str], Array]:
-    kept = np.union1d(indices, np.arange(len(ids) if count is None else count, len(ids)))
+    used = np.arange(len(ids)) >= (len(ids) if count is None else count)
+    used[indices] = True
+    kept = np.flatnonzero(used)
     return [ids[index] for index in kept.tolist()], np.searchsorted(kept, indices).astype(np.int32)
 
 

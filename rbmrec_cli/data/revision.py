@@ -42,6 +42,8 @@ class Revision:
     @property
     def replaced(self) -> int:
         """How many of the added interactions took an older one's place."""
+        if not len(self.removed):
+            return 0
 
         def places(rows: Interactions) -> Array:
             times = [float_bits(rows.times)] if self.repeats and rows.times is not None else []
@@ -186,7 +188,8 @@ def _merge_order(
     users = np.flatnonzero(touched[: held.n_rows])
     rows = Interactions.stacked([dataset.interactions(users), added])
     places = np.append(held.positions(users), held.size + np.arange(len(added)))
-    stays = ~_among(row_keys(rows), row_keys(removed))
+    stays = ~np.isin(rows.users, removed.users)
+    stays[~stays] = ~_among(row_keys(rows.take(~stays)), row_keys(removed))
     rows, places = rows.take(stays), places[stays]
     by_time = [ranks(rows.times)] if rows.times is not None and len(rows) else []
     lengths = np.append(held.lengths, np.zeros(n_users - held.n_rows, np.int64))

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from rbmrec_cli.jobs.sources import Sources
     from rbmrec_cli.readers.formats import Tabular
 
+Scores = tuple[Metrics | None, Metrics | None]
 _SCORED_USERS = 1000  # at most, before an update
 
 
@@ -74,7 +75,7 @@ class Later:
         return self.dataset.part(Part.TEST).size
 
 
-def scores_before(model: StoredModel, newer: CsrMatrix) -> tuple[Metrics | None, Metrics | None]:
+def scores_before(model: StoredModel, newer: CsrMatrix) -> Scores:
     """Those of `eval --test` on `newer`, for some of its users: plain, and with `--include-rated`.
 
     Only their histories are read, unless the model must be bound to the data without its test part.

@@ -24,11 +24,12 @@ from rbmrec_cli.errors import (
 )
 from rbmrec_cli.evaluation.evaluator import Predictions
 from rbmrec_cli.jobs.events import with_events
-from rbmrec_cli.jobs.later import scores_before
+from rbmrec_cli.jobs.later import Scores, scores_before
 from rbmrec_cli.jobs.models import open_model, register, weakness_of
 from rbmrec_cli.jobs.new_rows import NewRows
 from rbmrec_cli.jobs.options import ModelChoice, UpdateOptions
 from rbmrec_cli.jobs.sources import listed
+from rbmrec_cli.model.model import Model
 from rbmrec_cli.store.erasing import erased_model
 from rbmrec_cli.store.home import Home
 from rbmrec_cli.store.log import Default, Index, Log
@@ -187,10 +188,11 @@ class Start:
         dataset, is_new = revised(parent.dataset, revisions)
         if rows and revision and len(rows.events) and not revision.changes_interactions:
             note(f"There is no interaction that {dataset.name} does not hold already.")
-        before, before_with_repeats = scores_before(parent, dataset.ratings.where(is_new))
         has_new_items = len(dataset.catalogue) > len(parent.dataset.catalogue)
         learns = has_new_items or any(it.changes_interactions for it in revisions)
-        child = _learnt(parent, dataset, is_new, backend, note) if learns else parent
+        child, (before, before_with_repeats) = (
+            _learnt(parent, dataset, is_new, backend, note) if learns else (parent, (None, None))
+        )
         dropped = dict(rows.report.dropped) if rows else {}
         summary = child.summary | {
             "parent": parent.name,
@@ -248,16 +250,38 @@ def _added(old: Dataset, new: Dataset, revision: Revision | None) -> dict[str, i
 
 def _learnt(
     parent: StoredModel, dataset: Dataset, is_new: Array, open_backend: OpenBackend, note: Note
-) -> StoredModel:
-    """Whatever was held out from the parent to the end is as new to it as what was added."""
-    is_new, config = is_new | (dataset.parts > parent.learnt), Config.from_json(parent.config)
-    observed = replace(parent.model.observed(dataset), unlearnt=is_new)
-    settings, _ = defaults.resolve(config, observed)
-    epochs = {name: n + settings.final_epochs for name, n in parent.summary["best_epoch"].items()}
-    seed = config.seed + 1 + len(parent.updates)
+) -> tuple[StoredModel, Scores]:
+    """The parent once it has learnt the new interactions, and its scores on them before.
+
+    Whatever was held out from it to the end is as new to it as what was added.
+    """
+    unlearnt, config = is_new | (dataset.parts > parent.learnt), Config.from_json(parent.config)
+    observed = replace(parent.model.observed(dataset), unlearnt=unlearnt)
+    seed, counts = config.seed + 1 + len(parent.updates), parent.dataset.ratings.column_counts
+
+    def learn() -> tuple[Model, list[str]]:
+        settings, _ = defaults.resolve(config, observed)
+        epochs = {
+            name: n + settings.final_epochs for name, n in parent.summary["best_epoch"].items()
+        }
+        return updated(parent.model, observed, unlearnt, settings, epochs, seed, backend)
+
+    def count() -> tuple[Scores, Model]:
+        bound = replace(parent.model, members={}).bind(observed, backend.ops(), counts).model
+        return scores_before(parent, dataset.ratings.where(is_new)), bound
+
     with open_backend() as backend:
-        model, notes = updated(parent.model, observed, is_new, settings, epochs, seed, backend)
-        scorer = model.bind(observed, backend.ops(), parent.dataset.ratings.column_counts)
+        tasks: dict[str, Callable[[], Any]] = {"count": count, "learn": learn}
+        (scores, counted), (model, notes) = backend.each(tasks, lambda it: tasks[it]()).values()
+        scorer = replace(model, terms={}, rating_terms={}, reranker=None).bind(
+            observed, backend.ops()
+        )
+    model = replace(
+        scorer.model,
+        terms=counted.terms,
+        rating_terms=counted.rating_terms,
+        reranker=model.reranker and counted.reranker,
+    )
     for message in notes:
         note(message)
     summary = parent.summary | {
@@ -265,6 +289,5 @@ def _learnt(
         "metrics": dict.fromkeys(parent.summary["metrics"]),
         "device": backend.device,
     }
-    return replace(
-        parent, summary=summary, scorer=scorer, predictions=Predictions(None, None, None)
-    )
+    scorer, predictions = replace(scorer, model=model), Predictions(None, None, None)
+    return replace(parent, summary=summary, scorer=scorer, predictions=predictions), scores

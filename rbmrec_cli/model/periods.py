@@ -41,9 +41,12 @@ class Periods:
         """Divide `events` by their `times`. With only one period, nothing is counted."""
         starts = np.unique(np.sort(times)[np.arange(_PERIODS) * len(times) // _PERIODS])
         periods = (np.searchsorted(starts, times, side="right") - 1).astype(np.int32)
-        strengths, shape = events.strengths * (len(starts) > 1), (events.n_columns, len(starts))
-        counts = CsrMatrix.summed(events.indices, periods, strengths, shape)
-        return cls(starts, periods, counts, counts.transposed())
+        strengths, shape = events.strengths * (len(starts) > 1), (len(starts), events.n_columns)
+        if events.weights is None and len(starts) > 1:
+            by_period = CsrMatrix.counted(periods, events.indices, shape)
+        else:
+            by_period = CsrMatrix.summed(periods, events.indices, strengths, shape)
+        return cls(starts, periods, by_period.transposed(), by_period)
 
     def own_logs(self, items: Array) -> Array:
         """Return (interactions, M): the logs of each one's item, before its own period."""
@@ -51,7 +54,7 @@ class Periods:
         bounds = offsets(np.bincount(self.of_events))
         found = np.empty((len(items), len(DECAYS)), np.float32)
         for start, stop, counts in zip(bounds, bounds[1:], self._running_counts(), strict=False):
-            found[order[start:stop]] = counts[:, items[order[start:stop]]].T
+            found[order[start:stop]] = counts.take(items[order[start:stop]], 1).T
         return np.log(found, out=found)
 
     def recent_logs(self, *, past: bool) -> RecentLogs:
@@ -64,13 +67,18 @@ class Periods:
         return RecentLogs(self.starts[list(kept)], np.array(logs))
 
     def _running_counts(self) -> Iterator[Array]:
-        """Yield (M, items), the offset plus the counts before each period and then after all."""
+        """Yield (M, items), the offset plus the counts before each period and then after all.
+
+        It is the same array each time.
+        """
         by_period, decays = self.by_period, DECAYS[:, None]
         counts = np.full((len(DECAYS), self.counts.n_rows), OFFSET, np.float32)
         for span in by_period.spans():
             yield counts
-            counts = decays * counts + (1 - decays) * np.float32(OFFSET)
-            counts[:, by_period.indices[span]] += by_period.values[span]
+            counts *= decays
+            counts += (1 - decays) * np.float32(OFFSET)
+            for own in counts:
+                np.add.at(own, by_period.indices[span], by_period.values[span])
         yield counts
 
 

@@ -18,7 +18,8 @@ from rbmrec_cli.training.learner import Learner, Progress
 
 # Tuned on Online Retail before its last eight weeks, and on other tenths of MovieLens 100K than
 # the benchmark's.
-_CONTEXT = 64  # interactions of history kept before a user's first new one
+_CONTEXT = 64  # interactions of history kept before a user's first new one, ...
+_LEAST_CONTEXT = 8  # ... or in a large update, for each of their new ones
 _CHEAP = 200_000  # interactions, which any update may learn from. A large one makes fewer passes
 
 
@@ -97,8 +98,10 @@ def _part(
     if isinstance(cases, NextCases):
         assert isinstance(rule, Adagrad)
         rates = {name: schedule.lr_share * lr for name, lr in rule.learning_rates.items()}
-        cases, passes = _next_passes(cases, is_new, schedule, rng)
-        return replace(problem, cases=cases, rule=replace(rule, learning_rates=rates)), passes
+        part, passes = _next_passes(cases, is_new, schedule, rng)
+        shorter = max(1, cases.rows.mean_length / part.rows.mean_length)
+        problem = replace(problem, batch_size=round(shorter * problem.batch_size))
+        return replace(problem, cases=part, rule=replace(rule, learning_rates=rates)), passes
     assert isinstance(rule, Sgd)
     rows = _drawn_rows(cases.rows.lengths, owners[is_new], schedule, rng)
     rule = replace(
@@ -151,11 +154,13 @@ def _next_passes(
     """
     histories, new = cases.rows, np.flatnonzero(is_new)
     starts, lengths = histories.indptr[:-1].copy(), histories.lengths
-    touched, firsts = np.unique(histories.indptr.searchsorted(new, "right") - 1, return_index=True)
+    owners = histories.indptr.searchsorted(new, "right") - 1
+    touched, firsts, counts = np.unique(owners, return_index=True, return_counts=True)
+    context = np.minimum(_CONTEXT, np.maximum(_CHEAP // len(touched), _LEAST_CONTEXT * counts))
     is_used = np.zeros(histories.n_rows, bool)
     is_used[touched] = True
     others = rng.permutation(np.flatnonzero(~is_used & (lengths > 0)))
-    starts[touched] = np.maximum(starts[touched], new[firsts] - _CONTEXT)
+    starts[touched] = np.maximum(starts[touched], new[firsts] - context)
     passes = min(schedule.passes, -(-_CHEAP // (histories.indptr[1:] - starts)[touched].sum()))
     wanted = schedule.replay / schedule.passes * len(new)
     size = np.searchsorted(np.cumsum(lengths[others]), wanted) + 1

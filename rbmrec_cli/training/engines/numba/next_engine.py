@@ -167,7 +167,8 @@ class CpuNextEngine:
         slots, count = self._slots, whole(len(candidates), TILE)
         slots[items] = -1
         slots[candidates] = np.arange(len(candidates))
-        others = np.unique(items[slots[items] < 0])
+        others = np.sort(items[slots[items] < 0])
+        others = others[np.diff(others, prepend=-1) > 0]  # several times quicker than np.unique
         slots[others] = count + np.arange(len(others))
         return np.concatenate([np.resize(candidates, count), others]), slots[items], count
 
