@@ -29,6 +29,14 @@ def test_ml_100k(cli, real_data):
     assert scores_on_test(cli)["rmse"] <= 0.892
     neighbours = [row["title"] for row in cli.json("similar", "Star Wars", "--top", 3)["similar"]]
     assert {"Return of the Jedi (1983)", "Empire Strikes Back, The (1980)"} <= {*neighbours}
+    cli("train", "--members", "users", "--epochs", 5, "--name", "one")
+    popular, one = (
+        it["metrics"] for it in cli.json("baseline", "popular", "--model", "one")["results"]
+    )
+    assert (
+        one["ndcg@10"] > 1.4 * popular["ndcg@10"]
+        and one["coverage@10"] > 2 * popular["coverage@10"]
+    )
     cli("train", "--preset", "binary")
     report = cli.json("eval")
     assert report["always_like"]["like_error"] == pytest.approx(0.1792, abs=1e-4)
