@@ -68,5 +68,5 @@ def sparse_product(left: CsrMatrix, right: CsrMatrix) -> CsrMatrix:
 
 
 def as_scipy(matrix: CsrMatrix, dtype: type = float) -> Any:
-    arrays = matrix.values.astype(dtype), matrix.indices, matrix.indptr
-    return csr_array(arrays, (matrix.n_rows, matrix.n_columns))
+    values: Array = matrix.values.astype(dtype)
+    return csr_array((values, matrix.indices, matrix.indptr), (matrix.n_rows, matrix.n_columns))

@@ -117,7 +117,7 @@ def show(
       rbmrec models show best --plot curves.png
       rbmrec models show best classic --plot both.png
     """
-    reports = [_report(name, data) for name in dict.fromkeys(names or [None])]
+    reports = [_report(it, data) for it in dict.fromkeys(names)] if names else [_report(None, data)]
     rows = reports if output.kind == "jsonl" else [*map(epochs.row, reports)]
     if len(reports) == 1:
         output.report(reports[0], lambda: _description(reports[0]), rows)

@@ -9,6 +9,7 @@ from rbmrec_cli.training.trainer import Trainer
 
 QUICK = ("--hidden", 8, "--epochs", 2)
 OVERFIT = ("--hidden", 16, "--max-epochs", 12, "--lr", 0.1, "--weight-decay", 2, "--choice-lr", 0.2)
+OVERFIT += ("--batch-size", 60)
 
 
 def weights(name):
@@ -54,7 +55,7 @@ def test_the_table_and_the_notes(cli, prepared_club):
 @pytest.mark.parametrize(
     "flags",
     [
-        "--hidden 9", "--k 2", "--k-schedule 1,3", "--batch-size 7", "--lr 0.001", "--seed 1",
+        "--hidden 9", "--k 2", "--k-schedule 1,3", "--batch-size 50", "--lr 0.001", "--seed 1",
         "--weight-decay 1", "--momentum 0.5", "--choice-lr 0.001", "--choice-weight-decay 100",
         "--units softmax", "--units binary", "--features 2", "--members items", "--patience 1",
         "--keep last", "--final-epochs 1", "--sampled-items 20", "--valid-users 20", "--refit",
