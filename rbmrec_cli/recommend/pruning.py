@@ -16,6 +16,7 @@ from rbmrec_cli.model.logits import Logits
 from rbmrec_cli.model.model import SHORTLIST, ModelScorer
 from rbmrec_cli.model.query import Query
 from rbmrec_cli.model.scorer import Candidates, blocks
+from rbmrec_cli.recommend.clusters import Clusters
 from rbmrec_cli.recommend.lister import Lister
 from rbmrec_cli.recommend.snapshot import Snapshot
 
@@ -23,32 +24,39 @@ if TYPE_CHECKING:
     from rbmrec_cli.training.engines.numba.bulk_ops import BulkMatrixOps
 
 _SAMPLE, _MOST_CHANGED = 2000, 12  # users: then 99% of all lists are the same, at 95% confidence
-_MULTIPLES = (1, 4, 16, 64)  # of a shortlist's length, that are tried in turn
+_MULTIPLES = (6, 12, 24, 48)  # of a shortlist's length, that are tried in turn
 _MOST_SHARE = 1 / 16  # of the items: for more, one product with all of them is quicker
 
 
 @dataclass(frozen=True, eq=False)
 class PrunedScorer(ModelScorer):
-    """A shortlist comes from the items of the sparse terms, and those with the highest biases."""
+    """A user's pool: the items of their sparse terms, their best clusters, and the best biases."""
 
     ops: "BulkMatrixOps"
     plain: ModelScorer
-    multiple: int  # of the shortlist's length: how many are taken for their biases
+    multiple: int  # of the shortlist's length: how many are taken for each of the last two
+    clusters: dict[int, Clusters]  # of each ranker's items, made when first needed
 
     @classmethod
-    def of(cls, scorer: ModelScorer, multiple: int) -> "PrunedScorer":
+    def of(
+        cls, scorer: ModelScorer, multiple: int, clusters: dict[int, Clusters]
+    ) -> "PrunedScorer":
         own = {it.name: getattr(scorer, it.name) for it in fields(ModelScorer)}
-        return cls(**own, plain=scorer, multiple=multiple)
+        return cls(**own, plain=scorer, multiple=multiple, clusters=clusters)
 
     @cached_property
     def item_vectors(self) -> Array:
         return self.plain.item_vectors
 
     def best(self, query: Query, logits: Logits, size: int, candidates: Candidates) -> Lists:
-        skip = candidates.skipped(query.users)
-        sparse = *logits.sparse, skip.with_values(np.full(skip.size, -np.inf))
-        logits = Logits(candidates.added_to(logits.bias), logits.dots, sparse)
-        return self.ops.best_of_pool(logits, self.multiple * max(size, SHORTLIST), size)
+        skip, count = candidates.skipped(query.users), self.multiple * max(size, SHORTLIST)
+        sparse = [*logits.sparse, skip.with_values(np.full(skip.size, -np.inf))]
+        for at, (vectors, table) in enumerate(logits.dots):
+            if at not in self.clusters:
+                self.clusters[at] = Clusters.of(table)
+            sparse.append(self.clusters[at].near(vectors, count, self.ops))
+        logits = Logits(candidates.added_to(logits.bias), logits.dots, tuple(sparse))
+        return self.ops.best_of_pool(logits, count, size)
 
 
 def pruned(lister: Lister, snapshot: Snapshot, indices: Array, note: Note) -> Lister | None:
@@ -63,9 +71,9 @@ def pruned(lister: Lister, snapshot: Snapshot, indices: Array, note: Note) -> Li
         groups = (snapshot.users(sample[rows]) for rows in blocks(_SAMPLE, width, lister.size))
         return Lists.joined(map(own.ranked, groups)).items
 
-    exact = items(lister)
+    exact, clusters = items(lister), dict[int, Clusters]()
     for multiple in multiples:
-        quick = replace(lister, scorer=PrunedScorer.of(lister.scorer, multiple))
+        quick = replace(lister, scorer=PrunedScorer.of(lister.scorer, multiple, clusters))
         if (changed := np.count_nonzero((items(quick) != exact).any(1))) <= _MOST_CHANGED:
             note(
                 "To save time, the RBMs score only each user's likely items. "

@@ -2,11 +2,13 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from rbmrec_cli import Recommender, recommender, train
 from rbmrec_cli.data.synthetic import series_dataset
-from rbmrec_cli.recommend import pruning
+from rbmrec_cli.model.matrix_ops import MatrixOps
+from rbmrec_cli.recommend import clusters, pruning
 
 
 @pytest.fixture(scope="module")
@@ -26,6 +28,7 @@ def everyone(stored, weights, monkeypatch, **options):
         monkeypatch.setattr(pruning, name, value)
     monkeypatch.setattr(pruning, "SHORTLIST", 10)
     monkeypatch.setattr(pruning, "_MULTIPLES", (1, 4))
+    monkeypatch.setattr(clusters, "_SIZE", 5)
     many = [it for block in model.recommend_many(**options) for it in block]
     assert [(it.user, it.item) for it in many] == [(it.user, it.item) for it in plain]
     assert [it.score for it in many] == pytest.approx([it.score for it in plain], abs=2e-4)
@@ -39,4 +42,13 @@ def test_the_short_cut_is_taken_where_it_changes_no_list(stored, monkeypatch):
 
 
 def test_the_short_cut_is_refused_where_the_rbm_decides(stored, monkeypatch):
-    assert not everyone(stored, {"next": 1.0, "links": 0.01}, monkeypatch, top=10)
+    assert not everyone(stored, {"next": 1.0, "links": 0.01}, monkeypatch, top=30)
+
+
+def test_the_nearest_clusters_hold_a_planted_group():
+    rng = np.random.default_rng(0)
+    centres, groups = rng.standard_normal((20, 64), np.float32), rng.permutation(4000) % 20
+    table = centres[groups] + 0.7 * rng.standard_normal((4000, 64), np.float32)
+    near = clusters.Clusters.of(table).near(centres, 600, MatrixOps())
+    assert near.row_sums(groups[near.indices] == near.rows).mean() > 195
+    assert near.lengths.max() < 1500
