@@ -5,16 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from rbmrec_cli.data.csr import Array, CsrMatrix
+from rbmrec_cli.model.lists import top_n
 from rbmrec_cli.model.matrix_ops import MatrixOps
 
 _SIZE, _MOST_CLUSTERS = 100, 4096  # items in a cluster, on average
 _SEEDINGS = 8
+_MARK = 1e-30  # adds nothing to a score, and is not the 0 that a sparse matrix drops
 _BLOCK = 1024  # items, whose products with the centroids are held at once
 
 
 @dataclass(frozen=True, eq=False)
 class Clusters:
     centroids: Array  # (clusters, H): the mean of each one's vectors
+    labels: Array  # (items,) uint16: the cluster of each
     members: CsrMatrix  # clusters × items
 
     @classmethod
@@ -35,19 +38,14 @@ class Clusters:
     def _labelled(cls, table: Array, labels: Array) -> "Clusters":
         distinct, labels = np.unique(labels, return_inverse=True)
         shape = len(distinct), len(table)
-        members = CsrMatrix.from_coo(labels, np.arange(len(table)), np.zeros(len(table)), shape)
-        return cls(
-            np.array([table[members.indices[at]].mean(0) for at in members.spans()]), members
-        )
+        members = CsrMatrix.from_coo(labels, np.arange(len(table)), np.full(shape[1], _MARK), shape)
+        centroids = np.array([table[members.indices[at]].mean(0) for at in members.spans()])
+        return cls(centroids, labels.astype(np.uint16), members)
 
-    def near(self, vectors: Array, size: int, ops: MatrixOps) -> CsrMatrix:
-        """Return a row of zeros for each vector, at about `size` items: its best clusters'."""
-        no_bias = np.zeros(len(self.centroids), np.float32)
-        best = ops.best(vectors, self.centroids, no_bias, (), -(-size // _SIZE)).items
-        found = self.members.take(best.ravel())
-        return CsrMatrix(
-            found.indptr[:: best.shape[1]], found.indices, found.values, found.n_columns
-        )
+    def near(self, products: Array, size: int, ops: MatrixOps) -> CsrMatrix:
+        """Mark the best clusters' items, about `size` for each row of the clusters' `products`."""
+        best = top_n(products, -(-size // _SIZE)).pairs(len(self.centroids))
+        return ops.sparse_product(best.with_values(np.ones(best.size)), self.members)
 
 
 def _unit(vectors: Array) -> Array:

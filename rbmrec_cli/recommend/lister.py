@@ -108,6 +108,10 @@ class Lister:
         return self._explained(found, group, listed) if self.options.explain else found
 
     @property
+    def ranking_weights(self) -> dict[str, float]:
+        return self.scorer.model.blend.ranking_weights(include_rated=self._include_rated)
+
+    @property
     def _include_rated(self) -> bool:
         return self.options.include_rated or self.options.again or self.carts is not None
 

@@ -30,7 +30,10 @@ _MOST_SHARE = 1 / 16  # of the items: for more, one product with all of them is 
 
 @dataclass(frozen=True, eq=False)
 class PrunedScorer(ModelScorer):
-    """A user's pool: the items of their sparse terms, their best clusters, and the best biases."""
+    """A user's pool: the items of their sparse terms, their best clusters, and the best biases.
+
+    Of these, the best by their clusters' centroids are scored by their own vectors.
+    """
 
     ops: "BulkMatrixOps"
     plain: ModelScorer
@@ -51,19 +54,23 @@ class PrunedScorer(ModelScorer):
     def best(self, query: Query, logits: Logits, size: int, candidates: Candidates) -> Lists:
         skip, count = candidates.skipped(query.users), self.multiple * max(size, SHORTLIST)
         sparse = [*logits.sparse, skip.with_values(np.full(skip.size, -np.inf))]
+        guesses = []
         for at, (vectors, table) in enumerate(logits.dots):
             if at not in self.clusters:
                 self.clusters[at] = Clusters.of(table)
-            sparse.append(self.clusters[at].near(vectors, count, self.ops))
+            products = self.ops.dense(vectors, (clusters := self.clusters[at]).centroids)
+            sparse.append(clusters.near(products, count, self.ops))
+            guesses.append((products, clusters.labels))
         logits = Logits(candidates.added_to(logits.bias), logits.dots, tuple(sparse))
-        return self.ops.best_of_pool(logits, count, size)
+        return self.ops.best_of_pool(logits, guesses, count, max(size, count // 2), size)
 
 
 def pruned(lister: Lister, snapshot: Snapshot, indices: Array, note: Note) -> Lister | None:
     """Return the quickest lister that is faithful for some known users, if pruning makes one."""
     width, length = len(lister.allowed), max(SHORTLIST, 2 * lister.size)
     multiples = [it for it in _MULTIPLES if it * length <= _MOST_SHARE * width]
-    if not multiples or len(indices) < _SAMPLE:
+    uses_rbm = lister.scorer.model.rankers.keys() & lister.ranking_weights
+    if not (multiples and uses_rbm) or len(indices) < _SAMPLE:
         return None
     sample = np.random.default_rng(0).choice(indices, _SAMPLE, replace=False)
 

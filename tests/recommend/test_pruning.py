@@ -49,6 +49,7 @@ def test_the_nearest_clusters_hold_a_planted_group():
     rng = np.random.default_rng(0)
     centres, groups = rng.standard_normal((20, 64), np.float32), rng.permutation(4000) % 20
     table = centres[groups] + 0.7 * rng.standard_normal((4000, 64), np.float32)
-    near = clusters.Clusters.of(table).near(centres, 600, MatrixOps())
+    found = clusters.Clusters.of(table)
+    near = found.near(centres @ found.centroids.T, 600, MatrixOps())
     assert near.row_sums(groups[near.indices] == near.rows).mean() > 195
     assert near.lengths.max() < 1500

@@ -14,6 +14,7 @@ from rbmrec_cli.training.engines.numba.simd import f32, lowest_bit, u64
 from rbmrec_cli.training.engines.numba.threads import spread, this_call
 
 Csr = tuple[Array, Array, Array]  # indptr, indices and values
+Guess = tuple[Array, Array]  # (rows, clusters) products, and (columns,) the cluster of each
 _IN_STEP = 64  # searches, whose reads from memory then overlap
 _BISECTIONS = 24
 
@@ -58,18 +59,21 @@ class BulkMatrixOps(NumbaMatrixOps):
         _search(_frozen(keys, np.int64), _frozen(wanted, np.int64), out)
         return out.view(np.int64)
 
-    def best_of_pool(self, logits: Logits, head: int, top: int) -> Lists:
+    def best_of_pool(
+        self, logits: Logits, guesses: Sequence[Guess], head: int, kept: int, top: int
+    ) -> Lists:
         """Each row's `top` columns, in no order, of a pool that spares most of the products.
 
         The pool is the columns of its sparse parts, and the `head` others with the highest bias.
+        Only its `kept` best by the `guesses`, one for each of the products, get the real ones.
         """
         bias, n_rows = logits.bias, logits.sparse[0].n_rows
-        nothing = np.zeros((n_rows, 1), np.float32), np.zeros((len(bias), 1), np.float32)
-        vectors, tables = zip(*logits.dots or [nothing], strict=True)
+        vectors, tables = zip(*logits.dots, strict=True)
         shape, by_bias = (n_rows, min(top, len(bias))), np.argsort(-bias).astype(np.uint32)
         lists = Lists(np.full(shape, NOTHING, np.int32), np.full(shape, -np.inf, np.float32))
         _best_of_pool(
             tuple(map(padded, vectors)), tuple(padded(self._resident(it)) for it in tables),
+            tuple((_frozen(it, np.float32), _frozen(own, np.uint16)) for it, own in guesses), kept,
             _frozen(bias, np.float32), by_bias, head, tuple(map(_csr, logits.sparse)),
             lists.items, lists.scores,
         )  # fmt: skip
@@ -159,8 +163,9 @@ def _search(thread: int, threads: int, keys: Array, wanted: Array, out: Array) -
 
 @kernel
 def _best_of_pool(
-    thread: int, threads: int, vectors: tuple[Array, ...], tables: tuple[Array, ...], bias: Array,
-    by_bias: Array, head: int, sparse: tuple[Csr, ...], items: Array, best: Array,
+    thread: int, threads: int, vectors: tuple[Array, ...], tables: tuple[Array, ...],
+    guesses: tuple[Guess, ...], kept: int, bias: Array, by_bias: Array, head: int,
+    sparse: tuple[Csr, ...], items: Array, best: Array,
 ) -> None:  # fmt: skip
     if spread(thread, threads, this_call()):
         return
@@ -182,6 +187,16 @@ def _best_of_pool(
                 break
             met[count], scores[count] = other, bias[other]
             count += u64(places[other] == 0)
+        for n in range(u64(1), count):
+            places[met[n]], products[0, n] = 0, scores[n]
+        for guess, clusters in guesses:
+            for n in range(u64(1), count):
+                products[0, n] += guess[row, clusters[met[n]]]
+        least, _ = _bounds(products[0], count, kept)
+        stop, count = count, u64(1)
+        for n in range(u64(1), stop):
+            met[count], scores[count] = met[n], scores[n]
+            count += u64(products[0, n] >= least)
         for at in range(len(tables)):
             dots(products, 0, 1, tables[at], 0, met, u64(1), count, vectors[at], row)
             for n in range(u64(1), count):
@@ -189,7 +204,6 @@ def _best_of_pool(
         low, high = _bounds(scores, count, top)
         filled = 0
         for n in range(u64(1), count):
-            places[met[n]] = 0
             if scores[n] > high:
                 items[row, filled], best[row, filled] = met[n], scores[n]
                 filled += 1
