@@ -94,7 +94,7 @@ def test_rewording_leaves_users_text_and_commands_alone(message, expected):
 
 def test_the_functions_show_their_keywords():
     assert inspect.signature(rbmrec_cli.train).parameters["valid_users"].default == 10_000
-    assert "top_items: Keep the N most rated items." in pydoc.render_doc(rbmrec_cli.prepare)
+    assert "top_items: Keep the N items with the most rows." in pydoc.render_doc(rbmrec_cli.prepare)
     assert "skip_bad_rows" in inspect.signature(rbmrec_cli.Recommender.update).parameters
     with pytest.raises(RbmrecError, match="takes data by position"):
         rbmrec_cli.train("a", "b")
