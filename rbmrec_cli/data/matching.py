@@ -237,7 +237,7 @@ class TitleIndex:
         return "".join(f"\n  {line}" for line in lines)
 
     def _shown(self, item: int) -> str:
-        label, year = self._catalogue.label(item), self._catalogue.years[item]
+        label, year = readable(self._catalogue.label(item)), self._catalogue.years[item]
         return f"{label} ({year})" if year and not _split_year(label)[1] else label
 
     @cached_property

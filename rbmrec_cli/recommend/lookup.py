@@ -111,7 +111,7 @@ class Lookup:
         index, guess = self.titles.resolve(text)
         label = catalogue.label(index)
         if guess or text.strip() not in (label, readable(label), catalogue.ids[index]):
-            note(guess or f'Took "{text}" as {label}.')
+            note(guess or f'Took "{text}" as {readable(label)}.')
         return index
 
     def items(self, texts: Sequence[str]) -> Array:

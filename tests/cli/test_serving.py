@@ -79,7 +79,7 @@ def test_ratings_add_to_a_known_user(cli, trained, club):
 def test_a_title_is_never_guessed_in_silence(cli, trained):
     message = cli.error("recommend", "--rate", "hamlet=5")
     assert "Hamlet (1951)" in message and "Hamlet (1952)" in message
-    assert "Matrix, The (1950)" in cli("recommend", "--rate", "the matirx=5").stderr
+    assert "The Matrix (1950)" in cli("recommend", "--rate", "the matirx=5").stderr
     assert "No item is called" in cli.error("recommend", "--rate", "Zardoz=5")
 
 

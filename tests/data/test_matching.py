@@ -1,7 +1,7 @@
 import pytest
 
 from rbmrec_cli.data.catalogue import Catalogue
-from rbmrec_cli.data.matching import AmbiguousTitleError, NoSuchTitleError, TitleIndex
+from rbmrec_cli.data.matching import AmbiguousTitleError, NoSuchTitleError, TitleIndex, readable
 
 TITLES = [
     "Matrix, The (1999)",
@@ -64,7 +64,7 @@ def test_plain_matches_need_no_note(typed, title):
 def test_every_guess_has_a_note(typed, title):
     item, note = INDEX.resolve(typed)
     assert TITLES[item] == title
-    assert title in note
+    assert readable(title) in note
 
 
 def test_an_id_wins_over_a_title_with_a_note():
@@ -86,7 +86,7 @@ def test_an_ambiguous_title_lists_its_candidates(typed, items):
     with pytest.raises(AmbiguousTitleError) as caught:
         INDEX.resolve(typed)
     assert caught.value.candidates == items
-    assert all(f"{TITLES[item]}, id {IDS[item]}" in str(caught.value) for item in items)
+    assert all(f"{readable(TITLES[item])}, id {IDS[item]}" in str(caught.value) for item in items)
 
 
 @pytest.mark.parametrize(
