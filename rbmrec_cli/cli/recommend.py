@@ -1,6 +1,5 @@
 """`rbmrec recommend`, `similar`, `search`, `audience` and `predict`"""
 
-import gc
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -118,8 +117,6 @@ def recommend(
         has_why = any(it.why is not None for it in found)
     else:
         blocks, unmatched, has_why = model.recommend_many(users or None, **given), [], False
-        if options.everyone:
-            gc.freeze()  # else each block's many objects set off a walk through every module
         people = len(users or model.stored.dataset.users)
     basis = options.stranger or options.unknown == "fallback"
     columns = _COLUMNS | ({"basis": str} if basis else {}) | ({"because": list} if explain else {})

@@ -197,13 +197,13 @@ class Split:
         valid = np.minimum(valid, spare - test)
         return np.column_stack([lengths - valid - test, valid, test])
 
-    def _at_random(self, count: int, rng: np.random.Generator) -> Array:
+    def _at_random(self, count: int, rng: "np.random.Generator") -> Array:
         held_out = np.repeat(_PARTS[1:], self._sizes(np.array([count]))[0, 1:])
         parts = np.full(count, Part.TRAIN, np.uint8)
         parts[rng.choice(count, len(held_out), replace=False)] = held_out
         return parts
 
-    def _whole(self, owners: Array, least: int, rng: np.random.Generator) -> Array:
+    def _whole(self, owners: Array, least: int, rng: "np.random.Generator") -> Array:
         """Hold out some users or items whole, of those that have `least` interactions."""
         eligible = np.bincount(owners) >= least
         parts = np.full(len(eligible), Part.TRAIN, np.uint8)
@@ -251,5 +251,5 @@ def _day(seconds: float) -> str:
     return str(np.datetime64(int(seconds // 86400), "D"))
 
 
-def _chance(count: int, rng: np.random.Generator) -> Array:
+def _chance(count: int, rng: "np.random.Generator") -> Array:
     return rng.integers(2**31, size=count, dtype=np.int32)

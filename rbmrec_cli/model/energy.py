@@ -148,7 +148,7 @@ class Energy:
             logits[:, 1] += _shift(logits[:, 1], len(row.columns))
         return np.exp(log_softmax(logits))
 
-    def sample(self, row: Row, steps: int, rng: np.random.Generator) -> Array:
+    def sample(self, row: Row, steps: int, rng: "np.random.Generator") -> Array:
         """(columns,): every column's level after some Gibbs steps from the row, as in training."""
         c, gain, x = self.rbm.weights.c, self.gain(len(row.columns)), self.input(row)
         for _ in range(steps):
@@ -178,7 +178,7 @@ def log_softmax(logits: Array) -> Array:
     return logits - np.log(np.exp(logits).sum(-1, keepdims=True))
 
 
-def draw(probabilities: Array, rng: np.random.Generator) -> Array:
+def draw(probabilities: Array, rng: "np.random.Generator") -> Array:
     """Draw a level from each distribution along the last axis."""
     darts = rng.random((*probabilities.shape[:-1], 1))
     return (probabilities[..., :-1].cumsum(-1) < darts).sum(-1)

@@ -270,7 +270,7 @@ class ModelScorer(Scorer):
     # How would they rate it?
 
     def predictions(
-        self, query: Query, pairs: CsrMatrix, rng: np.random.Generator | None = None
+        self, query: Query, pairs: CsrMatrix, rng: "np.random.Generator | None" = None
     ) -> dict[str, MemberPrediction]:
         return {name: it.predict(query, pairs, rng) for name, it in self.model.raters.items()}
 

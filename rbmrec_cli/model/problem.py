@@ -87,13 +87,13 @@ class NextCases:
             timeline=replace(self.timeline, of_events=self.periods[entries]),
         )
 
-    def shuffled(self, rng: np.random.Generator) -> Array:
+    def shuffled(self, rng: "np.random.Generator") -> Array:
         """The interactions in order of time, and in a new order within each basket."""
         sizes = np.diff(self.rows.baskets)
         keys = np.repeat(np.arange(len(sizes), dtype=np.int64) << 31, sizes)
         return np.argsort(keys | rng.integers(2**31, size=len(keys)), kind="stable")
 
-    def candidates(self, batches: int, rng: np.random.Generator) -> Array:
+    def candidates(self, batches: int, rng: "np.random.Generator") -> Array:
         """(batches, C): distinct items for each batch, by systematic sampling."""
         items = rng.permutation(np.flatnonzero(self.inclusion))
         ends = np.cumsum(self.inclusion[items], dtype=float)
@@ -148,7 +148,7 @@ Rule = Sgd | Adagrad
 class Problem:
     cases: Cases
     rule: Rule
-    start: Callable[[np.random.Generator], Tensors]  # draws the first weights
+    start: Callable[["np.random.Generator"], Tensors]  # draws the first weights
     constants: dict[str, Any]  # of the member that they make
     batch_size: int  # rows
     average: float  # epochs in the running average of the weights

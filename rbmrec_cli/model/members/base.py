@@ -96,7 +96,7 @@ class Rater(Member):
 
     @abstractmethod
     def predict(
-        self, query: Query, pairs: CsrMatrix, rng: np.random.Generator | None = None
+        self, query: Query, pairs: CsrMatrix, rng: "np.random.Generator | None" = None
     ) -> MemberPrediction:
         """Predict the rating and P(like) of each pair.
 

@@ -122,7 +122,7 @@ class RatingRbm(Rater, Ranker):
         b, w = (np.asarray(self.bound[name]) for name in ("readout_b", "readout_w"))
         return Logits(b, ((self.user_activations(query) - np.float32(0.5), w),))
 
-    def _drawn(self, centred: Array, rng: np.random.Generator | None) -> Array:
+    def _drawn(self, centred: Array, rng: "np.random.Generator | None") -> Array:
         if rng is None:
             return centred
         centre = np.float32(self.rbm.centre)
@@ -152,7 +152,7 @@ class OverUsers(RatingRbm):
         return (observed.units.n_statistics + 1) * observed.n_items
 
     def predict(
-        self, query: Query, pairs: CsrMatrix, rng: np.random.Generator | None = None
+        self, query: Query, pairs: CsrMatrix, rng: "np.random.Generator | None" = None
     ) -> MemberPrediction:
         hidden, (w, b, _) = self._drawn(self._hidden(query)[:, None], rng), self.rbm.weights
         return self._down(query, pairs, hidden, w, b[pairs.indices])
@@ -188,7 +188,7 @@ class OverItems(RatingRbm):
         return replace(self, bound={"hidden": hidden[:, None]})._with_readout(observed, ops)
 
     def predict(
-        self, query: Query, pairs: CsrMatrix, rng: np.random.Generator | None = None
+        self, query: Query, pairs: CsrMatrix, rng: "np.random.Generator | None" = None
     ) -> MemberPrediction:
         (w, b), hidden = self._columns(query), self._drawn(self.bound["hidden"], rng)
         return self._down(query, pairs, w, hidden, b.repeat(pairs.lengths, 0))

@@ -28,7 +28,7 @@ def problem(
 ) -> Problem:
     """Return a problem that starts from small random weights and the visible biases `b`."""
 
-    def start(rng: np.random.Generator) -> Tensors:
+    def start(rng: "np.random.Generator") -> Tensors:
         w = rng.random((len(b), len(rule.lr_scale) - 1, hidden), np.float32)
         w -= np.float32(0.5)
         w *= (spread * math.sqrt(12) * (rule.lr_scale[:-1, None] > 0)).astype(np.float32)
