@@ -10,7 +10,6 @@ import os
 import threading
 import weakref
 import zlib
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -73,7 +72,7 @@ class CheckedRows(NDArrayOperatorsMixin):
         self._pending = np.ones(len(sums), bool)
         # A page of this takes no memory until it is written.
         memory = mmap.mmap(-1, like.nbytes or 1, access=mmap.ACCESS_COPY)
-        self._memory, self._buffer = memory, np.ndarray(like.shape, like.dtype, memory)
+        self._buffer = np.ndarray(like.shape, like.dtype, memory)
         self._array = self._buffer.view()
         self._array.flags.writeable = False
 
@@ -103,9 +102,6 @@ class CheckedRows(NDArrayOperatorsMixin):
         return np.asarray, (np.asarray(self),)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        if self._pending.all() and hasattr(mmap, "MADV_HUGEPAGE"):  # far fewer page faults
-            with suppress(OSError):  # from a kernel without them
-                self._memory.madvise(mmap.MADV_HUGEPAGE)
         self._load(np.flatnonzero(self._pending))
         return np.array(self._array, dtype, copy=copy)
 
