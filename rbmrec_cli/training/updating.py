@@ -19,7 +19,7 @@ from rbmrec_cli.training.learner import Learner, Progress
 # Tuned on Online Retail before its last eight weeks, and on other tenths of MovieLens 100K than
 # the benchmark's.
 _CONTEXT = 64  # interactions of history kept before a user's first new one, ...
-_LEAST_CONTEXT = 8  # ... or in a large update, for each of their new ones
+_LEAST_CONTEXT = 4  # ... or in a large update, for each of their new ones
 _CHEAP = 200_000  # interactions, which any update may learn from. A large one makes fewer passes
 
 
@@ -163,7 +163,7 @@ def _next_passes(
     starts[touched] = np.maximum(starts[touched], new[firsts] - context)
     passes = min(schedule.passes, -(-_CHEAP // (histories.indptr[1:] - starts)[touched].sum()))
     wanted = schedule.replay / schedule.passes * len(new)
-    size = np.searchsorted(np.cumsum(lengths[others]), wanted) + 1
+    size = int(np.searchsorted(np.cumsum(lengths[others]), wanted)) + 1
     replayed = np.resize(others, (passes, min(size, len(others))))
     is_case = is_new.copy()
     is_used[replayed] = is_case[histories.positions(replayed.ravel())] = True
