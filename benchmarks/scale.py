@@ -41,7 +41,8 @@ _READ_CSV = (
     "import pandas, sys, time; started = time.perf_counter(); "
     "pandas.read_csv(sys.argv[1]); print(time.perf_counter() - started)"
 )
-# Seconds for each line that a command prints. The peak memory of a process covers its child's.
+# The seconds until a command's first lines, and for so many more. A process's peak memory covers
+# its child's.
 _PACE = """
 import subprocess, sys, time
 lines = int(sys.argv[1])
@@ -50,7 +51,7 @@ with subprocess.Popen([sys.executable, *sys.argv[2:]], stdout=subprocess.PIPE) a
         started = time.perf_counter()
         for _ in range(count):
             next(child.stdout)
-    print((time.perf_counter() - started) / lines)
+        print(time.perf_counter() - started)
     child.terminate()
 """
 _SAMPLE = 5000  # users who are scored, or whose lists are timed
@@ -112,12 +113,14 @@ def _update(bench: Bench, data: str) -> Row:
 
 
 def _recommend_all(bench: Bench, data: str) -> Row:
-    """The time for everyone, from the pace of the stream once it is flowing."""
+    """The time for everyone: that of the start, and the rest at the pace of the stream."""
     stored = bench.home.models.load(bench.train(data).model, lazy=True)
-    users = min(2 * _SAMPLE, len(stored.dataset.users) // 2)
+    users = min(10 * _SAMPLE, len(stored.dataset.users) // 2)
     command = [*RBMREC, "recommend", "--all", "--model", stored.name, "--format", "csv"]
     done = bench.python("-c", _PACE, TOP * users, *command)
-    return {"seconds": float(done.stdout) * TOP * len(stored.dataset.users), "gb": done.gb}
+    start, seconds = map(float, done.stdout.split())
+    rest = len(stored.dataset.users) - users // 10
+    return {"seconds": start + seconds * rest / users, "gb": done.gb}
 
 
 def _serve(bench: Bench, data: str) -> Row:
