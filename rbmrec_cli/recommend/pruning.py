@@ -24,7 +24,8 @@ if TYPE_CHECKING:
     from rbmrec_cli.training.engines.numba.bulk_ops import BulkMatrixOps
 
 _SAMPLE, _MOST_CHANGED = 2000, 12  # users: then 99% of all lists are the same, at 95% confidence
-_MULTIPLES = (6, 12, 24, 48)  # of a shortlist's length, that are tried in turn
+# In lengths of a shortlist, the quickest first: `PrunedScorer.multiple` and `kept`.
+_TRIED = ((12, 6), (6, 24), (12, 48), (24, 96), (48, 192))
 _MOST_SHARE = 1 / 16  # of the items: for more, one product with all of them is quicker
 
 
@@ -38,21 +39,23 @@ class PrunedScorer(ModelScorer):
     ops: "BulkMatrixOps"
     plain: ModelScorer
     multiple: int  # of the shortlist's length: how many are taken for each of the last two
+    kept: int  # the same, for those that are scored by their own vectors
     clusters: dict[int, Clusters]  # of each ranker's items, made when first needed
 
     @classmethod
     def of(
-        cls, scorer: ModelScorer, multiple: int, clusters: dict[int, Clusters]
+        cls, scorer: ModelScorer, multiple: int, kept: int, clusters: dict[int, Clusters]
     ) -> "PrunedScorer":
         own = {it.name: getattr(scorer, it.name) for it in fields(ModelScorer)}
-        return cls(**own, plain=scorer, multiple=multiple, clusters=clusters)
+        return cls(**own, plain=scorer, multiple=multiple, kept=kept, clusters=clusters)
 
     @cached_property
     def item_vectors(self) -> Array:
         return self.plain.item_vectors
 
     def best(self, query: Query, logits: Logits, size: int, candidates: Candidates) -> Lists:
-        skip, count = candidates.skipped(query.users), self.multiple * max(size, SHORTLIST)
+        skip, length = candidates.skipped(query.users), max(size, SHORTLIST)
+        count = self.multiple * length
         sparse = [*logits.sparse, skip.with_values(np.full(skip.size, -np.inf))]
         guesses = []
         for at, (vectors, table) in enumerate(logits.dots):
@@ -62,15 +65,15 @@ class PrunedScorer(ModelScorer):
             sparse.append(clusters.near(products, count, self.ops))
             guesses.append((products, clusters.labels))
         logits = Logits(candidates.added_to(logits.bias), logits.dots, tuple(sparse))
-        return self.ops.best_of_pool(logits, guesses, count, max(size, count // 2), size)
+        return self.ops.best_of_pool(logits, guesses, count, self.kept * length, size)
 
 
 def pruned(lister: Lister, snapshot: Snapshot, indices: Array, note: Note) -> Lister | None:
     """Return the quickest lister that is faithful for some known users, if pruning makes one."""
     width, length = len(lister.allowed), max(SHORTLIST, 2 * lister.size)
-    multiples = [it for it in _MULTIPLES if it * length <= _MOST_SHARE * width]
+    tried = [it for it in _TRIED if it[0] * length <= _MOST_SHARE * width]
     uses_rbm = lister.scorer.model.rankers.keys() & lister.ranking_weights
-    if not (multiples and uses_rbm) or len(indices) < _SAMPLE:
+    if not (tried and uses_rbm) or len(indices) < _SAMPLE:
         return None
     sample = np.random.default_rng(0).choice(indices, _SAMPLE, replace=False)
 
@@ -79,8 +82,8 @@ def pruned(lister: Lister, snapshot: Snapshot, indices: Array, note: Note) -> Li
         return Lists.joined(map(own.ranked, groups)).items
 
     exact, clusters = items(lister), dict[int, Clusters]()
-    for multiple in multiples:
-        quick = replace(lister, scorer=PrunedScorer.of(lister.scorer, multiple, clusters))
+    for multiple, kept in tried:
+        quick = replace(lister, scorer=PrunedScorer.of(lister.scorer, multiple, kept, clusters))
         if (changed := np.count_nonzero((items(quick) != exact).any(1))) <= _MOST_CHANGED:
             note(
                 "To save time, the RBMs score only each user's likely items. "

@@ -27,7 +27,7 @@ def everyone(stored, weights, monkeypatch, **options):
     for name, value in {"_SAMPLE": 100, "_MOST_CHANGED": 0, "_MOST_SHARE": 0.5}.items():
         monkeypatch.setattr(pruning, name, value)
     monkeypatch.setattr(pruning, "SHORTLIST", 10)
-    monkeypatch.setattr(pruning, "_MULTIPLES", (1, 4))
+    monkeypatch.setattr(pruning, "_TRIED", ((1, 1), (4, 2)))
     monkeypatch.setattr(clusters, "_SIZE", 5)
     many = [it for block in model.recommend_many(**options) for it in block]
     assert [(it.user, it.item) for it in many] == [(it.user, it.item) for it in plain]
