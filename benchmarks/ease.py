@@ -118,16 +118,17 @@ def with_terms(bench: Bench, data: str, include_rated: bool) -> terms.Scorers:
     dataset, scorers = bench.dataset(data), terms.with_every_term(bench, data)
     solved, names = _solved(dataset, include_rated), [*scorers[Part.VALID].model.terms]
     valid = Evaluator.of(dataset, Part.VALID, include_rated=include_rated)
-    served = Gram(dataset.ratings).solve(solved.settings["lambda"])
-    eases = solved.validated, solved.final, replace(served, recency=solved.final.recency)
+    eases: dict[terms.Stage, Ease] = {Part.VALID: solved.validated, Part.TEST: solved.final}
+    for stage in scorers.keys() - eases.keys():
+        own = Gram(terms.observed_at(dataset, stage).events).solve(solved.settings["lambda"])
+        eases[stage] = replace(own, recency=solved.final.recency)
     features = Observed.of(dataset).feature_weights
     shape = features.n_rows, features.n_columns
     x = csr_array((features.values, features.indices, features.indptr), shape)
-    content = [dict.fromkeys(terms.STAGES, _Content({"x": x}))] if features.size else []
+    content = [dict.fromkeys(scorers, _Content({"x": x}))] if features.size else []
 
     def fitted(unit: float) -> terms.Scorers:
-        own = [_AsTerm({"ease": it, "unit": unit}) for it in eases]
-        other = dict(zip(terms.STAGES, own, strict=True))
+        other = {stage: _AsTerm({"ease": it, "unit": unit}) for stage, it in eases.items()}
         return terms.refitted(scorers, dataset, names, [other, *content])
 
     best = max(map(fitted, _UNITS), key=lambda it: valid.evaluate(it[Part.VALID]).metrics[NDCG])

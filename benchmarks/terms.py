@@ -12,22 +12,33 @@ from rbmrec_cli.model.observed import Observed
 from rbmrec_cli.model.reranker import Reranker
 from rbmrec_cli.model.terms import TERMS
 from rbmrec_cli.model.terms.base import RankingTerm
+from rbmrec_cli.training.backend import Backend
+from rbmrec_cli.training.backtest import Window, backtest
 from rbmrec_cli.training.config import Config
 from rbmrec_cli.training.fit_blend import default_ranking
 from rbmrec_cli.training.fit_ranking import fit_ranking
 from rbmrec_cli.training.fit_reranker import examples, fit_reranker
 
-Scorers = dict[Part | None, ModelScorer]  # for validation, for the test, and under None to serve
-STAGES = (Part.VALID, Part.TEST, None)
+Stage = Window | Part | None  # what a scorer has learnt all before. None is the end of the data
+Scorers = dict[Stage, ModelScorer]
+_PARTS = (Part.VALID, Part.TEST, None)
+
+
+def observed_at(dataset: Dataset, stage: Stage) -> Observed:
+    return stage.observed if isinstance(stage, Window) else Observed.of(dataset, stage)
 
 
 @lru_cache(maxsize=1)
 def with_every_term(bench: Bench, data: str) -> Scorers:
     """The default model. A term that was idle beside its RBMs may be of use without them."""
-    run, dataset, scorers = bench.train(data), bench.dataset(data), {}
+    run, dataset = bench.train(data), bench.dataset(data)
+    scorers: Scorers = {stage: bench.scorer(run, stage) for stage in _PARTS}
+    config, epochs = Config.from_json(run.report["config"]), run.report["best_epoch"]
+    windows = backtest(scorers[Part.VALID].model, dataset, config, epochs, Backend())
+    scorers = {window: window.scorer for window in windows} | scorers
     made = {name: kind.of(Observed.of(dataset, Part.VALID)) for name, kind in TERMS.items()}
-    for stage in STAGES:
-        scorer, observed = bench.scorer(run, stage), Observed.of(dataset, stage)
+    for stage, scorer in scorers.items():
+        observed = observed_at(dataset, stage)
         terms = {name: it.bind(observed, scorer.ops) for name, it in made.items() if it}
         scorers[stage] = _with(scorer, terms=terms, reranker=None)
     return scorers
@@ -47,7 +58,7 @@ def refitted(
     scorers: Scorers,
     dataset: Dataset,
     terms: Sequence[str],
-    others: Sequence[Mapping[Part | None, RankingTerm]] = (),
+    others: Sequence[Mapping[Stage, RankingTerm]] = (),
 ) -> Scorers:
     """With only those of the model's `terms`, or with `others` in the place of its rankers."""
     model = scorers[Part.VALID].model
@@ -67,15 +78,16 @@ def refitted(
 
 
 def reranked(scorers: Scorers, dataset: Dataset) -> Scorers:
-    """With a re-ranker at each stage, fitted on the held-out parts before it, as `train` does."""
+    """With a re-ranker at each stage, fitted on all that was held out before, as `train` does."""
     found, held_out = {}, []
     for stage, scorer in scorers.items():
-        reranker = (fit_reranker(held_out, 0) or Reranker()).bind(Observed.of(dataset, stage))
-        found[stage] = _with(scorer, reranker=reranker)
-        if stage is not None:
-            held_out.append(
-                examples(found[stage], Evaluator.of(dataset, stage, Config.valid_users))
-            )
+        fitted = stage in (Part.TEST, None) and fit_reranker(held_out, 0)
+        reranker = (fitted or Reranker()).bind(observed_at(dataset, stage))
+        found[stage] = own = _with(scorer, reranker=reranker)
+        if isinstance(stage, Window):
+            held_out.append(examples(own, stage.evaluator))
+        elif stage is not None:
+            held_out.append(examples(own, Evaluator.of(dataset, stage, Config.valid_users)))
     return found
 
 

@@ -36,6 +36,14 @@ class MatrixOps:
                 out[span] = np.vecdot(right[pairs.indices[span], :count], left[row, :count])
         return out
 
+    def greatest_dots(self, pairs: CsrMatrix, others: CsrMatrix, table: Array) -> Array:
+        """(entries,): the most of table[column] · table[other], over the row's `others`, or 0."""
+        out = np.zeros(pairs.size, np.float32)
+        for span, other in zip(pairs.spans(), others.spans(), strict=True):
+            if span.stop > span.start and other.stop > other.start:
+                out[span] = (table[others.indices[other]] @ table[pairs.indices[span]].T).max(0)
+        return out
+
     def dense(self, vectors: Array, table: Array) -> Array:
         """(rows, columns). Unlike that of `pair_dots`, its rounding depends on the other rows."""
         return vectors @ np.asarray(table).T

@@ -13,13 +13,14 @@ import numpy as np
 
 from rbmrec_cli.data.csr import Array, CsrMatrix
 from rbmrec_cli.model.observed import Observed
-from rbmrec_cli.model.periods import moment_of
+from rbmrec_cli.model.periods import RecentLogs, moment_of
 from rbmrec_cli.model.problem import Tensors
 from rbmrec_cli.model.query import Query
 from rbmrec_cli.model.terms.base import as_tensors, from_tensors
 
 # An item is compared with the last, the recent and nearly all items of a history.
 _DECAYS = (0.1, 0.7, 0.97)  # for each newer interaction
+_LIKES = slice(1, 3)  # the half-lives at which likes are counted too
 _ANY_FEATURE = 2**31  # a width that no catalogue's features pass
 _TILE = 96  # pairs: a multiple of the rows that any BLAS takes at once
 _WINDOW = 128  # the newest interactions that are compared
@@ -59,8 +60,10 @@ class Reranker:
         first = np.where(counts.lengths, np.append(counts.indices, 0)[counts.indptr[:-1]], never)
         now = np.append(np.searchsorted(periods.starts, moments), never)
         ages = np.log1p((now[:, None] - first).clip(0), dtype=np.float32)
-        items = np.concatenate([logs, ages[:, None]], 1).transpose(0, 2, 1)
+        likes = [_recent_likes(observed).logs[:, _LIKES]] if observed.scale else []
+        items = np.concatenate([logs, ages[:, None], *likes], 1).transpose(0, 2, 1)
         bound = {"moments": moments, "items": np.ascontiguousarray(items)}
+        bound |= {"starts": periods.starts if observed.has_dates else periods.starts[:0]}
         bound |= {"successions": _successions(observed.events)}
         return replace(self, bound=bound | as_tensors(observed.feature_weights))
 
@@ -81,11 +84,22 @@ class Reranker:
         moments = np.broadcast_to(moment, len(query))[rows]
         of_items = np.asarray(self.bound["items"])[moments, pairs.indices]
         mean_popularity = events.row_sums(popularity[events.indices]) / events.lengths.clip(1)
-        of_users = np.column_stack([np.log1p(events.lengths), mean_popularity])[rows]
+        lengths, absences = np.log1p(events.lengths), np.log1p(self._absences(query))
+        of_users = np.column_stack([lengths, mean_popularity, absences])[rows]
         of_pairs = _comparisons(query, pairs, vectors, repeats)
         of_pairs += self._after_the_last(query, pairs, popularity)
         of_pairs.append(_feature_cosines(query, pairs, from_tensors(self.bound, _ANY_FEATURE)))
         return np.column_stack([of_items, of_users, *of_pairs]).astype(np.float32)
+
+    def _absences(self, query: Query) -> Array:
+        """The periods that have begun between each user's last interaction and their request."""
+        events, asked = query.events, query.users.query_time
+        starts = np.asarray(self.bound["starts"])
+        if events.times is None:
+            return np.zeros(len(query))
+        last = np.append(events.times, np.inf)[np.where(events.lengths, events.indptr[1:], 0) - 1]
+        now = len(starts) if asked is None else starts.searchsorted(asked, "right")
+        return (now - starts.searchsorted(last, "right")).clip(0)
 
     def _after_the_last(self, query: Query, pairs: CsrMatrix, popularity: Array) -> list[Array]:
         """How often an item came right after a history's last two, or right before its last.
@@ -108,6 +122,17 @@ class Reranker:
         own = pairs.indices
         known = np.where(last < 0, 0, popularity[last])
         return [count(last, own), count(second, own), count(own, last), known]
+
+
+def _recent_likes(observed: Observed) -> RecentLogs:
+    """The recent counts of the ratings that are likes."""
+    events, periods, scale = observed.events, observed.periods, observed.scale
+    assert scale
+    shape = periods.counts.n_rows, periods.counts.n_columns
+    counts = CsrMatrix.summed(
+        events.indices, periods.of_events, events.values >= scale.like_from, shape
+    )
+    return replace(periods, counts=counts).recent_logs(past=observed.asks_about_past)
 
 
 def _successions(events: CsrMatrix) -> Array:
@@ -136,7 +161,11 @@ def _feature_cosines(query: Query, pairs: CsrMatrix, x: CsrMatrix) -> Array:
 
 
 def _comparisons(query: Query, pairs: CsrMatrix, vectors: Array, repeats: bool) -> list[Array]:
-    """For each decay: an item's mean likeness to the history, and with repeats its share of it."""
+    """Compare each item with its user's history.
+
+    Returns its likeness to the nearest item of the history, and for each decay its mean likeness
+    and, with repeats, its share of the history.
+    """
     is_recent, ops, found = query.events.basket_ages[0] < _WINDOW, query.ops, []
     recent, amounts = query.events.where(is_recent), query.amounts[is_recent]
     (newest, sizes), rows = recent.basket_ages, recent.rows
@@ -148,5 +177,5 @@ def _comparisons(query: Query, pairs: CsrMatrix, vectors: Array, repeats: bool) 
         if repeats:
             own = CsrMatrix.summed(rows, recent.indices, shares, (len(query), pairs.n_columns))
             found.append(np.sqrt(ops.values_at(own, pairs).clip(0)))
-    likeness = [*ops.pair_dots(pairs, means, vectors[:, None], len(_DECAYS)).T]
-    return [it for both in zip(likeness, found, strict=True) for it in both] if found else likeness
+    likeness = ops.pair_dots(pairs, means, vectors[:, None], len(_DECAYS)).T
+    return [ops.greatest_dots(pairs, recent, vectors), *likeness, *found]

@@ -5,8 +5,6 @@ import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
-import numpy as np
-
 from rbmrec_cli.data.dataset import Dataset, Part
 from rbmrec_cli.evaluation.evaluator import Evaluator, Metrics, Predictions
 from rbmrec_cli.model.bias import Bias
@@ -14,15 +12,16 @@ from rbmrec_cli.model.members import KINDS
 from rbmrec_cli.model.members.base import Member, Ranker, Rater
 from rbmrec_cli.model.model import Model, ModelScorer
 from rbmrec_cli.model.observed import Observed
-from rbmrec_cli.model.problem import Problem, Tensors
+from rbmrec_cli.model.problem import Tensors
 from rbmrec_cli.model.reranker import Reranker
 from rbmrec_cli.model.settings import Settings
 from rbmrec_cli.model.terms import RATING_TERMS, TERMS
 from rbmrec_cli.model.units import Units
-from rbmrec_cli.options import flag
 from rbmrec_cli.training import defaults, soundness
 from rbmrec_cli.training.backend import Backend
+from rbmrec_cli.training.backtest import backtest
 from rbmrec_cli.training.config import Config
+from rbmrec_cli.training.continuing import continued, learner
 from rbmrec_cli.training.fit_blend import default_blend, fit_blend, fit_novelty
 from rbmrec_cli.training.fit_cart import fit_cart
 from rbmrec_cli.training.fit_reranker import examples, fit_reranker, is_thin
@@ -33,7 +32,6 @@ from rbmrec_cli.training.validation import Validation
 STORED_TOP = 50  # places kept of each validation list
 _GAIN = 2e-4  # the share by which a validation loss must fall to count as still falling
 _NOISE_USERS = 10  # over the users of validation: the share of a ranker's nDCG that is noise
-_FINAL_AVERAGE = 1.5  # epochs. A longer one would hold a ranker back from the newest data
 
 
 @dataclass(frozen=True)
@@ -135,6 +133,9 @@ class Trainer:
         if config.final_epochs and observed.sequential and model.rankers and not config.textbook:
             model = replace(model, reranker=Reranker().bind(observed))
             held_out.append(examples(replace(scorer, model=model), self.evaluator))
+            if is_thin(held_out[0]):
+                earlier = backtest(model, self.dataset, self.config, best_epoch, self.backend)
+                held_out += [examples(it.scorer, it.evaluator) for it in earlier]
             model = replace(model, reranker=fit_reranker(held_out, config.seed))
         if not config.textbook:
             model = replace(model, cart=fit_cart(scorer, observed, self.dataset, config.seed))
@@ -225,43 +226,6 @@ class Trainer:
 
         self._bound = self.backend.each(weights, bound)
         return replace(self._empty, model=replace(self._empty.model, members=self._bound))
-
-
-def learner(
-    name: str,
-    problem: Problem,
-    seed: int,
-    backend: Backend,
-    progress: Progress | None = None,
-) -> Learner:
-    kind = KINDS[name]
-    flags = [flag(setting) for setting in kind.reads if setting.endswith(("lr", "weight_decay"))]
-    remedy = f"Lower {' or '.join(flags)}." if flags else ""
-    return Learner(name, problem, seed, backend, progress, remedy)
-
-
-def continued(
-    model: Model,
-    observed: Observed,
-    settings: Settings,
-    seed: int,
-    backend: Backend,
-    epochs: Mapping[str, int],
-) -> Model:
-    """Train for `settings.final_epochs` more on `observed`, after the members' `epochs`."""
-
-    def member(name: str) -> Member:
-        problem = model.members[name].continued_problem(observed, settings)
-        if observed.sequential and name in model.rankers:
-            problem = replace(problem, average=min(problem.average, _FINAL_AVERAGE))
-        progress = Progress.at(problem.start(np.random.default_rng(seed)), epochs[name])
-        own = learner(name, problem, seed, backend, progress)
-        for _ in range(settings.final_epochs):
-            own.learn(settings.k)
-        return KINDS[name](own.progress.average, own.problem.constants)
-
-    members = backend.each(model.members, member)
-    return replace(model, members=members).with_new_items(observed, backend.ops())
 
 
 def _training_part(dataset: Dataset, config: Config) -> Observed:

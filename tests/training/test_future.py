@@ -10,6 +10,7 @@ from rbmrec_cli.data.csr import CsrMatrix
 from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.model import periods
 from rbmrec_cli.model.matrix_ops import MatrixOps
+from rbmrec_cli.model.members.choice import Choice
 from rbmrec_cli.model.model import Model
 from rbmrec_cli.model.observed import Observed
 from rbmrec_cli.model.reranker import Reranker
@@ -17,6 +18,8 @@ from rbmrec_cli.model.scorer import Candidates, Users
 from rbmrec_cli.store.model_file import StoredModel, read_model, write_model
 from rbmrec_cli.store.tensor_file import TensorFile
 from rbmrec_cli.training import defaults, fit_reranker
+from rbmrec_cli.training.backend import Backend
+from rbmrec_cli.training.backtest import backtest
 from rbmrec_cli.training.config import Config
 from rbmrec_cli.training.fit_blend import default_blend
 from rbmrec_cli.training.fit_reranker import Examples, fit_network
@@ -134,6 +137,58 @@ def test_the_rerankers_counts_and_cosines_are_those_of_the_dense_matrices(shop):
         )
         assert np.expm1(after_last[user]) == pytest.approx(counts[history[-1]], abs=1e-3)
         assert np.expm1(before_last[user]) == pytest.approx(counts[:, history[-1]], abs=1e-3)
+
+
+def test_the_rerankers_nearest_item_likes_and_absence_are_those_of_the_log(shop):
+    observed = Observed.of(shop("time"))
+    events, width, starts = observed.events, observed.n_items, observed.periods.starts
+    blend = default_blend(Config(members=()), [], observed)
+    scorer = Model({}, {}, blend, observed.scale, None, (0, 0)).bind(observed, MatrixOps())
+    pairs = CsrMatrix(np.array([0, width]), np.arange(width), np.ones(width), width)
+    vectors = np.random.default_rng(0).normal(size=(width, 4)).astype("f4")
+    query = scorer.query(Users.of(events, np.array([3])))
+    found = (
+        Reranker().bind(observed).context(query, pairs, scorer.popularity, vectors, repeats=False)
+    )
+    likes, _, _, _, absence, nearest = found.T[len(periods.DECAYS) + 1 :][:6]
+
+    ages = len(starts) - 1 - observed.periods.of_events
+    liked = (events.values >= observed.scale.like_from) * periods.DECAYS[1] ** ages
+    assert np.exp(likes) == pytest.approx(periods.OFFSET + events.column_sums(liked), rel=1e-4)
+    assert np.expm1(absence) == pytest.approx(ages[events.indptr[4] - 1], abs=1e-3)
+    history = query.events.indices
+    assert nearest == pytest.approx((vectors @ vectors[history].T).max(1), abs=1e-5)
+
+
+def test_a_backtest_judges_each_window_by_weights_that_have_not_learnt_it(fashions):
+    dataset, trained = fashions
+    config = Config.of(hidden=16)
+    config = replace(config, **vars(defaults.resolve(config, Observed.of(dataset))[0]))
+    windows = list(backtest(trained.model, dataset, config, {"next": 4}, Backend()))
+    ends = [it.observed.events.times.max() for it in windows]
+    assert len(windows) == 4 and ends == sorted(set(ends))
+    for window, end in zip(
+        windows, [*ends[1:], dataset.before(Part.VALID).times.max()], strict=True
+    ):
+        held_out, unseen = window.evaluator.held_out, window.observed.events.column_counts == 0
+        assert window.observed.events.times.max() < held_out.times.min()
+        assert held_out.times.max() == end
+        own = window.scorer.model.members["next"].weights["own"]
+        assert unseen[held_out.indices].any() and np.array_equal(~own.any(1), unseen)
+    assert not list(backtest(trained.model, dataset, replace(config, epochs=3), {}, Backend()))
+
+
+def test_the_choice_rbm_starts_its_final_epochs_from_the_new_popularity(fashions):
+    dataset, _ = fashions
+    config, rng = Config.of(members="choice", hidden=4), np.random.default_rng(0)
+    before, after = Observed.of(dataset, Part.VALID), Observed.of(dataset)
+    settings, _ = defaults.resolve(config, before)
+    first = Choice.problem(before, settings)
+    member = Choice(first.start(rng), first.constants)
+    member.weights["b"][:] += 1  # as if learnt
+    after = replace(after, unlearnt=dataset.parts > Part.TRAIN)
+    b = member.continued_problem(after, settings).start(rng)["b"][:, 0]
+    assert b == pytest.approx(after.popularity + (before.events.column_counts > 0), abs=1e-5)
 
 
 def correction(users, strength):

@@ -71,7 +71,15 @@ def test_another_test_part_changes_nothing_that_it_is_scored_by(shop, split, mon
     )
     assert np.array_equal(*scores)
     served = differing(ours.model.scorer(real), theirs.model.scorer(other))  # which may know all
-    assert served >= {"links", "trend", "repeats", "item_prior", "items", "popularity"}
+    assert served >= {
+        "links",
+        "cooccurrence",
+        "trend",
+        "repeats",
+        "item_prior",
+        "items",
+        "popularity",
+    }
     if not split.startswith("new"):  # then the weights that serve learn the test part too
         assert served >= {"users", "choice", "next", "reranker"}
 

@@ -17,7 +17,7 @@ from rbmrec_cli.data.synthetic import synthetic
 from rbmrec_cli.model.members import KINDS
 from rbmrec_cli.model.observed import Observed
 from rbmrec_cli.model.units import Units
-from rbmrec_cli.training import defaults, trainer
+from rbmrec_cli.training import continuing, defaults
 from rbmrec_cli.training.backend import Backend
 from rbmrec_cli.training.config import Config
 from rbmrec_cli.training.engines.torch.device import OnDevice
@@ -82,7 +82,7 @@ def learner(member, items=1000, device="cpu"):
     size = -(-int(rows) // 4)
     config = Config.of(members=[member], hidden=32, batch_size=size, sampled_items=200)
     settings, _ = defaults.resolve(config, inputs)
-    return trainer.learner(
+    return continuing.learner(
         member, KINDS[member].problem(inputs, settings), 0, Backend("torch", device)
     )
 
@@ -136,7 +136,7 @@ def test_the_operations_of_an_epoch_on_a_million_ratings(members, most):
     config = Config.of(members=members, hidden=4, sampled_items=8)
     settings, _ = defaults.resolve(config, observed, gpu=True)
     for member in members:
-        own = trainer.learner(
+        own = continuing.learner(
             member, KINDS[member].problem(observed, settings), 0, Backend("torch")
         )
         rows, size = np.flatnonzero(own.problem.cases.rows.lengths), own.problem.batch_size
