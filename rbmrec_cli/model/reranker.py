@@ -132,7 +132,8 @@ def _recent_likes(observed: Observed) -> RecentLogs:
     counts = CsrMatrix.summed(
         events.indices, periods.of_events, events.values >= scale.like_from, shape
     )
-    return replace(periods, counts=counts).recent_logs(past=observed.asks_about_past)
+    liked = replace(periods, counts=counts, by_period=counts.transposed())
+    return liked.recent_logs(past=observed.asks_about_past)
 
 
 def _successions(events: CsrMatrix) -> Array:

@@ -19,7 +19,7 @@ _WEIGHT_BUDGET = 0.6e9  # bytes, for the default size. Training holds about `_CO
 _COPIES = 6
 _MEMORY_LIMIT = 64e9
 _SMALLEST, _LARGEST = 32, 320
-_TOO_FEW = 100
+_TOO_FEW, _LARGE = 100, 5_000_000  # interactions
 _STEADY_MULTIPLE, _UNSTEADY = 14, 0.5  # tuned on MovieLens 1M and Last.fm: see `_steadiness`
 # The next RBM's, tuned on the validation parts of Amazon Beauty, MovieLens 1M and Online Retail.
 _NEXT_LARGEST, _NEXT_SAMPLED_ITEMS, _NEXT_LR = 128, 480, 0.04
@@ -81,7 +81,7 @@ def resolve(
         members=names,
         k=max(config.k_schedule, default=config.k),
         max_epochs=config.epochs or config.max_epochs or _max_epochs(train, config.effort),
-        patience=config.patience or round(min(8, max(3, 3 * (5e5 / train.size) ** 0.4))),
+        patience=config.patience or _patience(observed),
         final_epochs=_either(config.final_epochs, _final_epochs(config, observed, final_passes))
         or 3 * config.refit,
         hidden=hidden,
@@ -151,13 +151,22 @@ def _max_epochs(train: CsrMatrix, effort: float) -> int:
     return round(min(60, max(2, effort * max(8, 25 * (1e6 / train.size) ** 0.4))))
 
 
+def _patience(observed: Observed) -> int:
+    """More for small data, whose scores are noisy, unless they are too noisy to wait for."""
+    if observed.split_method == "time" and not observed.scale:
+        return 3
+    return round(min(8, max(3, 3 * (5e5 / observed.pairs.size) ** 0.4)))
+
+
 def _final_epochs(config: Config, observed: Observed, passes: int) -> int:
-    """Fewer in a short run, and more where the held-out parts are the newest data."""
+    """Fewer in a short run or on a large log, and more where the held-out parts are the newest data."""
     if config.textbook:
         return 0
     if config.epochs or config.effort < 1:
         return 1
-    return 4 // passes if observed.sequential else 3
+    if not observed.sequential:
+        return 3
+    return (4 if observed.events.size < _LARGE else 2) // passes
 
 
 def _batch_size(train: CsrMatrix, names: tuple[str, ...], factor: int = 1) -> int:
