@@ -23,6 +23,7 @@ _TOO_FEW, _LARGE = 100, 5_000_000  # interactions
 _STEADY_MULTIPLE, _UNSTEADY = 14, 0.5  # tuned on MovieLens 1M and Last.fm: see `_steadiness`
 # The next RBM's, tuned on the validation parts of Amazon Beauty, MovieLens 1M and Online Retail.
 _NEXT_LARGEST, _NEXT_SAMPLED_ITEMS, _NEXT_LR = 128, 480, 0.04
+_BESIDE_CHOICE = 256  # sampled items: with a third of the blend's weight, more do not show
 _NEXT_BATCH_INTERACTIONS, _NEXT_LEAST_BATCHES = 2000, 40
 _GPU_BATCH_FACTOR = 2  # at 4, the RBM over items diverges on MovieLens 1M
 _GPU_NEXT_INTERACTIONS, _GPU_NEXT_BATCHES = 32_000, 100
@@ -68,6 +69,7 @@ def resolve(
     caution = math.sqrt(min(1, max(100, batch) / (config.batch_size or batch)))
     batch = _batch_size(train, names, _GPU_BATCH_FACTOR) if gpu else batch
     next_batch = _next_batch(observed.events, gpu)
+    next_sampled = _BESIDE_CHOICE if "choice" in names else _NEXT_SAMPLED_ITEMS
     sampled_items = config.sampled_items or _sampled_items(train, config.effort)
     steadiness = _steadiness(train, sampled_items)
     if steadiness < _UNSTEADY and any("choice_lr" in KINDS[name].reads for name in names):
@@ -94,7 +96,7 @@ def resolve(
         sampled_items=min(train.n_columns, sampled_items),
         next_hidden=config.next_hidden or config.hidden or min(hidden, _NEXT_LARGEST),
         next_batch_size=config.next_batch_size or config.batch_size or next_batch,
-        next_sampled_items=config.next_sampled_items or config.sampled_items or _NEXT_SAMPLED_ITEMS,
+        next_sampled_items=config.next_sampled_items or config.sampled_items or next_sampled,
         next_lr=config.next_lr or _NEXT_LR,
         next_dropout=_either(config.next_dropout, _next_dropout(train)),
     )
