@@ -161,7 +161,7 @@ def _patience(observed: Observed) -> int:
 
 
 def _final_epochs(config: Config, observed: Observed, passes: int) -> int:
-    """Fewer in a short run or on a large log, and more where the held-out parts are the newest data."""
+    """More where the held-out parts are the newest data, but in a short run or on a large log."""
     if config.textbook:
         return 0
     if config.epochs or config.effort < 1:

@@ -84,8 +84,8 @@ def run_chains(
     drives: Array,  # d comes in, and Δd goes out
     targets: Array,  # out: (B, H) the statistic of the true item's W ...
     misses: Array,  # out: (B,) ... and of its b: 1 − q
-    of_logs: Array,  # out: (B, len(α)) the candidates' part of the statistic of α
-    of_w: Array,  # out: (groups · C, H) their statistics of W from each group of cases ...
+    of_logs: Array,  # out, from zeros: (groups, len(α)) the candidates' statistics of α, ...
+    of_w: Array,  # out: (groups · C, H) ... of W, from each group of cases, ...
     of_b: Array,  # out: (groups, C) ... and of b
 ) -> None:
     """A thread takes whole groups, so that no sum depends on the number of threads."""
@@ -122,7 +122,7 @@ def run_chains(
             for t in range(low, at.stop):
                 mix(of_b, group, f32(1), q, t - low, f32(1))
                 for m in range(len(alpha)):
-                    of_logs[t, m] = dot(q, t - low, logs, periods[t] * len(alpha) + m)
+                    of_logs[group, m] += dot(q, t - low, logs, periods[t] * len(alpha) + m)
 
 
 @kernel

@@ -5,14 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rbmrec_cli.data.csr import Array, CsrMatrix, offsets
+from rbmrec_cli.data.csr import Array, offsets
 from rbmrec_cli.data.ordering import hashed
 from rbmrec_cli.model.periods import DECAYS, OFFSET
 from rbmrec_cli.model.problem import Adagrad, NextCases, Tensors
 from rbmrec_cli.training.engines.numba import next_chain, next_rows
 from rbmrec_cli.training.engines.numba.jit import padded_copy, shares, whole, zeros
 from rbmrec_cli.training.engines.numba.linear import TILE
-from rbmrec_cli.training.engines.numba.matrix_ops import NumbaMatrixOps
 from rbmrec_cli.training.engines.numba.side_by_side import between_batches
 from rbmrec_cli.training.engines.numba.simd import f32
 
@@ -62,6 +61,7 @@ class CpuNextEngine:
         counts = cases.period_counts
         self._counts = np.array(counts.indptr), np.array(counts.indices), np.array(counts.values)
         self._slots = np.zeros(cases.rows.n_columns, np.int64)
+        self._feature_places = np.zeros(features.n_columns, np.int64)
         self._key, self._memory, self._table = np.uint64(0), zeros(0), zeros(0)
         self._compile()
 
@@ -92,12 +92,12 @@ class CpuNextEngine:
         learnt, own_slots = entries[places], slots[places]
         logs, own_logs = self._logs(candidates, count), cases.own_logs[learnt]
         own_biases = b[own_slots] + np.einsum("nm,m->n", own_logs, weights["alpha"])
-        of_logs = np.empty_like(own_logs)
         units = padded_copy(np.array([weights["c"], weights["g"], cases.decays]), TILE)
         groups = _GROUPS if len(places) > _GROUPS * _LEAST_GROUP else 2
         of_w, arrays = self._arrays(len(entries), groups * count, w.shape[1])
         (inputs, past, norms, drives, targets), misses = arrays, np.empty(len(places), f32)
         sums, by_group = zeros(2 * (len(starts) - 1), w.shape[1]), zeros(groups, count)
+        of_logs = np.zeros((groups, len(DECAYS)), f32)
         users = shares(starts), starts
         firsts = places if cases.repeats else starts[:-1].repeat(np.diff(starts))[places]
         next_chain.condition(
@@ -119,16 +119,21 @@ class CpuNextEngine:
 
         of_b = np.bincount(own_slots, misses, len(touched)).astype(f32)
         of_b[:count] += by_group.sum(0)
-        real = np.r_[: len(candidates), count : len(touched)]
-        own, every = real[kept[real] > 0], np.arange(self._hidden)
+        if len(candidates) < count:  # without the padding
+            real = np.r_[: len(candidates), count : len(touched)]
+            touched, is_new, of_rows, of_u, of_b = (
+                it[real] for it in (touched, is_new, of_rows, of_u, of_b)
+            )
+        of_alpha = np.einsum("n,nm->m", misses, own_logs) + of_logs.sum(0)
+        every = np.arange(self._hidden)
         tensors = {
-            "own": (touched[own], of_rows[own]),
-            "u": (touched[real], of_u[real]),
-            "t": self._of_features(touched, real, of_rows),
-            "b": (touched[real], of_b[real]),
+            "own": (touched[~is_new], of_rows[~is_new]) if is_new.any() else (touched, of_rows),
+            "u": (touched, of_u),
+            "t": self._of_features(touched, of_rows),
+            "b": (touched, of_b),
             "c": (every, sums[0::2, : self._hidden].sum(0)),
             "g": (every, sums[1::2, : self._hidden].sum(0)),
-            "alpha": (np.arange(len(DECAYS)), (misses[:, None] * own_logs + of_logs).sum(0)),
+            "alpha": (np.arange(len(DECAYS)), of_alpha),
         }
         return Statistics(tensors, misses.sum(keepdims=True, dtype=float))
 
@@ -188,11 +193,14 @@ class CpuNextEngine:
         first, rest = self._memory[: sizes[0]], self._memory[sizes[0] : sum(sizes)]
         return first.reshape(rows, width), rest.reshape(5, cases, width)
 
-    def _of_features(self, touched: Array, real: Array, of_rows: Array) -> tuple[Array, Array]:
-        if not self.cases.item_features.size:
-            return real[:0], of_rows[:0]
-        x = self.cases.item_features.take(touched[real])
-        features, rows = np.unique(x.indices, return_inverse=True)
-        by_feature = CsrMatrix.from_coo(rows, real[x.rows], x.values, (len(features), len(touched)))
-        sums = NumbaMatrixOps().row_sums(by_feature, by_feature.values[:, None], of_rows[:, None])
-        return features.astype(np.int64), sums
+    def _of_features(self, touched: Array, of_rows: Array) -> tuple[Array, Array]:
+        x = self.cases.item_features
+        if not x.size:
+            return touched[:0], of_rows[:0]
+        places, features = self._feature_places, x.indices[x.positions(touched)]
+        places[features] = every = np.arange(len(features))
+        features = features[places[features] == every].astype(np.int64)  # each once
+        places[features] = every[: len(features)]
+        sums = np.empty((len(features), of_rows.shape[1]), f32)
+        next_rows.share_among_features(touched, of_rows, *self._x, places, sums)
+        return features, sums

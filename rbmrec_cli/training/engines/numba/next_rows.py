@@ -4,7 +4,7 @@ import numpy as np
 
 from rbmrec_cli.data.csr import Array
 from rbmrec_cli.training.engines.numba.jit import kernel
-from rbmrec_cli.training.engines.numba.linear import add_rows, dot, mix
+from rbmrec_cli.training.engines.numba.linear import add_rows, clear, dot, mix
 from rbmrec_cli.training.engines.numba.simd import LANES, f32, load, splat, store, u64
 from rbmrec_cli.training.engines.numba.threads import spread, this_call
 
@@ -101,6 +101,29 @@ def collect(
             mix(of_rows, slot, f32(1), of_u, slot, f32(1))
             along = dot(of_rows, slot, w, slot) / (length * length)  # which scaling would undo
             mix(of_rows, slot, scales[slot], w, slot, -along * scales[slot])
+
+
+@kernel
+def share_among_features(
+    thread: int,
+    threads: int,
+    items: Array,
+    of_rows: Array,  # (items, H) the statistic of own + x T
+    indptr: Array,  # these three are x
+    indices: Array,
+    values: Array,
+    places: Array,  # (features,) each one's row of ...
+    out: Array,  # ... the statistic of T
+) -> None:
+    if spread(thread, threads, this_call()):
+        return
+    low, high = thread * len(out) // threads, (thread + 1) * len(out) // threads
+    for place in range(low, high):
+        clear(out, place)
+    for slot in range(len(items)):
+        for at in range(indptr[items[slot]], indptr[items[slot] + 1]):
+            if low <= places[indices[at]] < high:
+                mix(out, places[indices[at]], f32(1), of_rows, slot, values[at, 0])
 
 
 @kernel
