@@ -91,6 +91,13 @@ def test_values_at(ops, sparse, mask, step, threads):
     assert np.array_equal(found, values[wanted])
 
 
+def test_greatest_dots(ops, sparse, mask, threads):
+    table, others = normal(WIDTH, 5), np.roll(mask, 1, axis=0)
+    found = ops.greatest_dots(sparse(mask), sparse(others), table)
+    expected = [(table @ table[own].T).max(1) if own.any() else np.zeros(WIDTH) for own in others]
+    np.testing.assert_allclose(found, np.array(expected)[mask], atol=1e-4)
+
+
 @pytest.mark.parametrize("count", [0, 1, 2, 1000])
 def test_searchsorted(ops, count, threads):
     keys, wanted = np.sort(np.random.default_rng(0).integers(300, size=count)), np.arange(-1, 302)

@@ -31,6 +31,11 @@ class BulkMatrixOps(NumbaMatrixOps):
     def pair_dots(self, pairs: CsrMatrix, left: Array, right: Array, count: int) -> Array:
         return super().pair_dots(pairs, left, self._resident(right), count)
 
+    def greatest_dots(self, pairs: CsrMatrix, others: CsrMatrix, table: Array) -> Array:
+        out, table = np.zeros(pairs.size, np.float32), padded(self._resident(table))
+        _greatest_dots(shares(others.indptr), _csr(pairs), _csr(others), table, out)
+        return out
+
     def dense(self, vectors: Array, table: Array) -> Array:
         return super().dense(vectors, self._resident(table))
 
@@ -129,6 +134,23 @@ def _product(
                     columns[at], values[at], sums[column] = column, sums[column], 0
                     at += u64(values[at] != 0)
         lengths[row] = at - first
+
+
+@kernel
+def _greatest_dots(
+    thread: int, threads: int, bounds: Array, pairs: Csr, others: Csr, table: Array, out: Array
+) -> None:
+    if spread(thread, threads, this_call()):
+        return
+    (starts, columns, _), (indptr, indices, _) = pairs, others
+    for row in range(bounds[thread], bounds[thread + 1]):
+        start, stop = u64(starts[row]), u64(starts[row + 1])
+        found = np.empty((1, starts[row + 1] - starts[row]), np.float32)
+        for other in range(indptr[row], indptr[row + 1]):
+            dots(found, 0, 0, table, 0, columns, start, stop, table, np.int64(indices[other]))
+            for n in range(found.shape[1]):
+                at = starts[row] + n
+                out[at] = found[0, n] if other == indptr[row] else max(out[at], found[0, n])
 
 
 @kernel
