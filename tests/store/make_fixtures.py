@@ -1,4 +1,4 @@
-"""Writes a tiny dataset and model in the present format, and the results that they must give.
+"""Writes a tiny dataset, model and home in the present format, and the results that they must give.
 
     python tests/store/make_fixtures.py
 
@@ -18,10 +18,12 @@ from typer.testing import CliRunner
 
 import rbmrec_cli
 from rbmrec_cli.cli.app import app
+from rbmrec_cli.data.received import Event
 from rbmrec_cli.data.synthetic import PARTS, series_catalogue, viewings
-from rbmrec_cli.model.model import Model
 from rbmrec_cli.store.home import Home
 from rbmrec_cli.store.tensor_file import FORMAT_VERSION
+from rbmrec_cli.training import fit_reranker, trainer
+from rbmrec_cli.training.fit_blend import fit_blend
 
 FOLDER = Path(__file__).with_name(f"format-{FORMAT_VERSION}")
 SERIES, DAY = 6, 86_400
@@ -36,6 +38,45 @@ RUNS = {
     "eval": "metrics",
     "eval --split valid": "metrics",
 }
+HOME_RUNS = {
+    "recommend --user c1 --top 5": "recommendations",
+    "recommend --user c2 --cart p1 --top 5": "recommendations",
+    "eval --model trained": "metrics",
+}
+
+
+def answers(runs, *flags):
+    found = []
+    for line, field in runs.items():
+        result = CliRunner().invoke(app, [*line.split(), *flags, "--json"])
+        found.append([line.split(), {field: json.loads(result.stdout)[field]}])
+    return found
+
+
+def write_home():
+    """A shop with an update, a forgotten customer, and an event that waits for the next update."""
+    shutil.rmtree(home := FOLDER / "home", ignore_errors=True)
+    os.environ["RBMREC_HOME"], rng = str(home), np.random.default_rng(0)
+    orders = np.arange(150).repeat(3)
+    log = pd.DataFrame({
+        "user": [f"c{n}" for n in rng.integers(20, size=150)[orders]],
+        "item": [f"p{n}" for n in (orders + np.tile([0, 1, 3], 150)) % 16],
+        "time": 1_700_000_000 + orders * DAY,
+        "quantity": 2,
+    })  # fmt: skip
+    titles = pd.DataFrame({"item": [f"p{n}" for n in range(16)], "price": np.arange(16.0)})
+    shop = rbmrec_cli.prepare(log[:420], titles=titles, name="shop", listable="price < 15")
+    model = rbmrec_cli.train(shop, hidden=4, max_epochs=3, name="trained")
+    assert model.stored.model.cart
+    model.update(log[420:], name="updated")
+    rbmrec_cli.forget("c5")
+    with Home().log("shop").events() as events:
+        events.add([(Event("c1", "p7", 1_700_000_000 + 151 * DAY), True)])
+    found = {"runs": answers(HOME_RUNS), "interactions": int((log.user != "c5").sum())}
+    shutil.rmtree(home / "datasets" / "shop.baselines")  # a cache
+    for lock in home.rglob("*.lock"):
+        lock.unlink()
+    return found
 
 
 def prepared():
@@ -56,26 +97,28 @@ def prepared():
     )  # fmt: skip
 
 
-def main():
-    dataset = prepared()
-    with patch.object(Model, "without_unused_terms", lambda model: model):
-        model = rbmrec_cli.train(dataset, members="users,items,choice,next", hidden=4, max_epochs=5)
-    # Whatever validation made of them, every ranker and term gets a say in the results.
-    blend = model.stored.model.blend
+def with_every_weight(*given):
+    """Whatever validation made of them, every ranker and term gets a say in the results."""
+    blend = fit_blend(*given)
     for weights in (blend.ranking, blend.repeat_ranking, blend.rating_term_weights):
         weights |= {name: weight or 0.25 for name, weight in weights.items()}
+    return blend
+
+
+def main():
+    dataset = prepared()
+    with patch.object(trainer, "fit_blend", with_every_weight):
+        model = rbmrec_cli.train(dataset, members="users,items,choice,next", hidden=4, max_epochs=5)
     FOLDER.mkdir(exist_ok=True)
     shutil.copyfile(Home().datasets.path("dataset"), FOLDER / "dataset.safetensors")
     path = model.save(FOLDER / "model.safetensors")
-    runs = []
-    for line, field in RUNS.items():
-        result = CliRunner().invoke(app, [*line.split(), "--model", str(path), "--json"])
-        runs.append([line.split(), {field: json.loads(result.stdout)[field]}])
+    runs = answers(RUNS, "--model", str(path))
     facts = {"fingerprint": dataset.fingerprint, "titles": dataset.catalogue.titles.tolist()}
-    (FOLDER / "expected.json").write_text(json.dumps({"dataset": facts, "runs": runs}) + "\n")
+    expected = {"dataset": facts, "runs": runs, "home": write_home()}
+    (FOLDER / "expected.json").write_text(json.dumps(expected) + "\n")
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as home:
+    with tempfile.TemporaryDirectory() as home, patch.object(fit_reranker, "_LEAST_USERS", 3):
         os.environ.update(RBMREC_HOME=home, RBMREC_DEVICE="cpu")
         main()

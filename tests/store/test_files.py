@@ -201,10 +201,25 @@ def test_a_stored_model_goes_on_giving_its_results(cli, folder):
         assert same(cli.json(*command, "--model", folder / "model.safetensors"), expected), command
 
 
+@pytest.mark.parametrize("folder", FORMATS[2:], ids=lambda folder: folder.name)
+def test_a_stored_home_keeps_its_updates_events_and_erasures(cli, home, folder):
+    shutil.copytree(folder / "home", home)
+    expected = json.loads((folder / "expected.json").read_text("utf-8"))["home"]
+    for command, fields in expected["runs"]:
+        for field, value in fields.items():
+            ours = cli.json(*command)[field]
+            ours, theirs = (it if isinstance(it, list) else [it] for it in (ours, value))
+            assert ours == [pytest.approx(row, abs=2e-4) for row in theirs], command
+    assert Home().dataset().ratings.size == expected["interactions"]
+    cli("update", "-", stdin="user,item,time,quantity\nc5,p1,1700000001,1\nc2,p1,1713000000,1\n")
+    assert Home().dataset().ratings.size == expected["interactions"] + 2  # c2's, and the event
+
+
 def test_the_newest_fixture_has_every_kind_of_member_and_term():
     stored = rbmrec_cli.load(FORMATS[-1] / "model.safetensors").stored
     assert (stored.model.members.keys(), stored.model.terms.keys()) == (KINDS.keys(), TERMS.keys())
     assert stored.model.rating_terms.keys() == RATING_TERMS.keys()
+    assert stored.model.reranker.repeat_network and stored.model.tested.reranker.network
     dataset, ratings = stored.dataset, stored.dataset.ratings
     assert dataset.has_dates and dataset.new_items and dataset.catalogue.features
     assert len(ratings.baskets) < ratings.size > ratings.distinct().size
