@@ -64,10 +64,10 @@ def backtest(
 
     for start, end in pairwise([*starts, np.inf]):
         parts = np.where(is_held_out | (times > end), Part.TEST, times > start).astype(np.uint8)
-        if not (parts == Part.VALID).any():
-            continue
         window = replace(dataset, parts=parts)
         observed = model.observed(window, Part.VALID)
+        if Part.VALID not in parts or any(it.obstacle(observed) for it in model.members.values()):
+            continue
         if learnt_up_to is None:
             model = replace(model, members=backend.each(model.members, afresh))
             model = model.with_new_items(observed, ops)

@@ -178,6 +178,14 @@ def test_a_backtest_judges_each_window_by_weights_that_have_not_learnt_it(fashio
     assert not list(backtest(trained.model, dataset, replace(config, epochs=3), {}, Backend()))
 
 
+def test_a_backtest_passes_over_the_windows_before_the_first_rating(shop):
+    dataset = shop("time")
+    ratings, start = dataset.ratings, np.quantile(dataset.before(Part.VALID).times, 0.85)
+    ratings = ratings.with_values(np.where(ratings.times > start, ratings.values, np.nan))
+    trained = train(replace(dataset, ratings=ratings), Config.of(hidden=4, max_epochs=1))
+    assert np.isfinite(trained.metrics["rmse"])
+
+
 def test_the_choice_rbm_starts_its_final_epochs_from_the_new_popularity(fashions):
     dataset, _ = fashions
     config, rng = Config.of(members="choice", hidden=4), np.random.default_rng(0)
