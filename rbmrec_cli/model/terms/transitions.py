@@ -13,7 +13,7 @@ from rbmrec_cli.model.query import Query
 from rbmrec_cli.model.terms.base import RankingTerm, arsinh_logits, as_tensors, from_tensors
 
 # Tuned on the validation parts of Amazon Beauty, MovieLens 1M and Online Retail.
-_COUNT_OFFSET = 5
+_COUNT_OFFSET, _REACH = 5, 6
 _WINDOW = 50  # the newest interactions of a history, whose transitions are followed ...
 _FAINTEST = 1e-3  # ... if they weigh this much
 _LARGE_LOG, _GROWTH = 1_000_000, 1.1  # see `rebind`
@@ -29,7 +29,7 @@ class Transitions(RankingTerm):
 
     @classmethod
     def of(cls, observed: Observed) -> Self | None:
-        counting = {"reach": 6, "gap_decay": 0.5, "backwards": 0.2}
+        counting = {"reach": _REACH, "gap_decay": 0.5, "backwards": 0.2}
         return cls({"counting": counting, "decay": 0.3, "unit": 0.03}) if observed.ordered else None
 
     def bind(self, observed: Observed, ops: MatrixOps) -> Self:
@@ -68,6 +68,9 @@ class Cooccurrence(Transitions):
 
     @classmethod
     def of(cls, observed: Observed) -> Self | None:
+        """Sessions that repeat items have none: it would put an item's neighbours above itself."""
+        if observed.repeats and observed.events.mean_length <= _REACH:
+            return None
         counting = {"reach": 30, "gap_decay": 1, "backwards": 1, "powers": [-0.5] * 3, "kept": 100}
         return cls({"counting": counting, "decay": 0.8, "unit": 0.03}) if observed.ordered else None
 
