@@ -43,7 +43,7 @@ def continued(
 
     def member(name: str) -> Member:
         problem = model.members[name].continued_problem(observed, settings)
-        if observed.sequential and name in model.rankers:
+        if observed.split_method == "time" and name in model.rankers:
             problem = replace(problem, average=min(problem.average, _FINAL_AVERAGE))
         progress = Progress.at(problem.start(np.random.default_rng(seed)), epochs[name])
         own = learner(name, problem, seed, backend, progress)
