@@ -24,6 +24,7 @@ _SCORED_SHARE = 0.2  # of a held-out user's interactions, as in Liang et al. 201
 # A split by time must leave this share of each held-out part, or so many interactions, to users
 # who have come before. Else nearly every user is a visitor of one day, and little could be scored.
 _KNOWN_SHARE, _KNOWN_ENOUGH = 0.1, 500
+_WHOLE_SHARE = 0.2  # of each part, which whole baskets must fill
 _TOO_FEW = {"random": "ratings", "time": "dates", "new-users": "users", "new-items": "items"}
 _PARTS = np.array(list(Part), np.uint8)
 
@@ -170,8 +171,9 @@ class Split:
                 "or pass --in-order if the rows run from oldest to newest."
             )
         elif self.method == "latest":
-            chance = _chance(len(log), rng)
-            parts = self._within_users(log.users, ranks(log.times), chance)
+            times = ranks(log.times)
+            parts = self._within_users(log.users, times, _chance(len(log), rng))
+            parts = _with_whole_baskets(parts, log.users, times)
         elif self.method == "leave-one-out":
             shuffle = log.shuffle_keys(self.seed)
             parts = self._within_users(log.users, ranks(log.times), shuffle)
@@ -236,6 +238,22 @@ class Split:
                     f"so few {few} ({len(parts):,} ratings in all) the {name} part would be "
                     "empty. Use --ratios 100/0/0 to train on everything."
                 )
+
+
+def _with_whole_baskets(parts: Array, users: Array, times: Array) -> Array:
+    """Give each basket the part of one of its interactions, and each user's first to training.
+
+    The rest of a basket is another question than the next one, and weights that are fitted on it
+    answer that badly. Baskets stay cut only where too few users have a second to hold out.
+    """
+    order = order_within(users, times)
+    is_first = np.diff(users[order], prepend=-1) != 0
+    starts = np.flatnonzero(is_first | (np.diff(times[order], prepend=0) != 0))
+    whole = np.empty_like(parts)
+    of_baskets = np.where(is_first[starts], Part.TRAIN, parts[order[starts]])
+    whole[order] = of_baskets.repeat(np.diff(starts, append=len(parts)))
+    sizes, wanted = (np.bincount(it, minlength=len(Part)) for it in (whole, parts))
+    return whole if (sizes >= _WHOLE_SHARE * wanted).all() else parts
 
 
 def _seconds(date: str) -> float:

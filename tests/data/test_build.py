@@ -286,3 +286,22 @@ def test_an_id_is_found_in_its_normal_form(copies):
     ids = Texts.of(["Zoë", "7", "007", "8.0", "9", "9.0"])
     asked = [" Zoe\u0308 ", "7.0", "8", "9", "9.0", "07", "007.0"]
     assert ids.find(asked * copies).tolist() == [0, 1, 3, 4, 5, UNKNOWN, UNKNOWN] * copies
+
+
+@pytest.mark.parametrize("baskets", [1, 4])
+def test_latest_keeps_baskets_whole_where_users_have_several(baskets):
+    users, places = np.divmod(np.arange(400 * 20), 20)
+    times = places * baskets // 20
+    dataset = dataset_of(
+        "orders",
+        users,
+        places,
+        np.full(len(users), np.nan),
+        times,
+        split="latest",
+        ratios=(80, 10, 10),
+    )
+    parts = dataset.parts.reshape(400, baskets, -1)
+    assert (parts.min(2) == parts.max(2)).all() == (baskets > 1)
+    assert (np.diff(parts.max(2).astype(int)) >= 0).all() and not parts.min((1, 2)).any()
+    assert np.bincount(dataset.parts) == pytest.approx([6400, 800, 800], rel=0.15)
