@@ -72,7 +72,8 @@ def backtest(
             model = replace(model, members=backend.each(model.members, afresh))
             model = model.with_new_items(observed, ops)
         else:
-            observed = replace(observed, unlearnt=observed.events.times > learnt_up_to)
+            unlearnt = times[parts == Part.TRAIN] > learnt_up_to
+            observed = replace(observed, unlearnt=unlearnt)
             model = continued(model, observed, config, config.seed, backend, epochs)
             epochs = {name: epoch + 1 for name, epoch in epochs.items()}
         learnt_up_to = start

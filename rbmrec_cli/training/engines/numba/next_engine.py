@@ -121,9 +121,8 @@ class CpuNextEngine:
         of_b[:count] += by_group.sum(0)
         if len(candidates) < count:  # without the padding
             real = np.r_[: len(candidates), count : len(touched)]
-            touched, is_new, of_rows, of_u, of_b = (
-                it[real] for it in (touched, is_new, of_rows, of_u, of_b)
-            )
+            touched, is_new = touched[real], is_new[real]
+            of_rows, of_u, of_b = of_rows[real], of_u[real], of_b[real]
         of_alpha = np.einsum("n,nm->m", misses, own_logs) + of_logs.sum(0)
         every = np.arange(self._hidden)
         tensors = {
