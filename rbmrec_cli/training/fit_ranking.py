@@ -34,7 +34,7 @@ def fit_ranking(scorer: ModelScorer, evaluator: Evaluator) -> Blend:
     return replace(blend, repeat_ranking=_fitted(scorer, evaluator))
 
 
-def sampled_blocks(evaluator: Evaluator) -> list[Array]:
+def _sampled_blocks(evaluator: Evaluator) -> list[Array]:
     """Return blocks of the users who have something to find: fewer, on a huge catalogue."""
     width = evaluator.held_out.n_columns
     stride = math.ceil(len(evaluator.ranked) / max(_LEAST_USERS, _CELLS // width))
@@ -52,7 +52,7 @@ def _fitted(scorer: ModelScorer, evaluator: Evaluator) -> dict[str, float]:
     model = scorer.model
     first = model.blend.ranking | ({_LIKE: model.blend.like_power} if model.raters else {})
     names = list(first)
-    pools = [_pool(scorer, evaluator, rows, names) for rows in sampled_blocks(evaluator)]
+    pools = [_pool(scorer, evaluator, rows, names) for rows in _sampled_blocks(evaluator)]
     if not any(len(regressors) for regressors, _, _ in pools):
         return model.blend.ranking
     regressors, filled, targets = map(np.concatenate, zip(*pools, strict=True))

@@ -14,7 +14,8 @@ from rbmrec_cli.data.csr import Array
 from rbmrec_cli.evaluation.evaluator import Evaluator
 from rbmrec_cli.model.model import SHORTLIST, ModelScorer
 from rbmrec_cli.model.reranker import Network, Reranker
-from rbmrec_cli.training.fit_ranking import gains, sampled_blocks
+from rbmrec_cli.model.scorer import blocks
+from rbmrec_cli.training.fit_ranking import gains
 
 # Tuned on the earlier cuts of MovieTweetings, Amazon Music and Online Retail, and on Beauty.
 _UNITS = 16
@@ -43,7 +44,8 @@ def examples(scorer: ModelScorer, evaluator: Evaluator) -> dict[bool, list[Examp
     for include_rated in (False, True)[: 1 + scorer.repeats]:
         candidates = replace(evaluator.candidates, include_rated=include_rated)
         own = replace(evaluator, candidates=candidates)
-        found[include_rated] = [_examples(scorer, own, rows) for rows in sampled_blocks(own)]
+        groups = (own.ranked[at] for at in blocks(len(own.ranked), len(scorer.popularity)))
+        found[include_rated] = [_examples(scorer, own, rows) for rows in groups]
     return found
 
 
@@ -61,11 +63,11 @@ def fit_reranker(parts: Sequence[ByRepeats], seed: int) -> Reranker | None:
     return Reranker(networks[0], networks[1]) if any(networks) else None
 
 
-def fit_network(blocks: Sequence[Examples], seed: int) -> Network | None:
+def fit_network(found: Sequence[Examples], seed: int) -> Network | None:
     """Return the most probable network, by Adam on standardised inputs."""
-    if sum(len(block.scores) for block in blocks) < _LEAST_USERS:
+    if sum(len(block.scores) for block in found) < _LEAST_USERS:
         return None
-    inputs, scores, hits = map(np.concatenate, zip(*blocks, strict=True))
+    inputs, scores, hits = map(np.concatenate, zip(*found, strict=True))
     seen = inputs[scores > EMPTY]
     centre, spread = seen.mean(0, dtype=float).astype("f4"), seen.std(0, dtype=float) + 1e-3
     inputs = (inputs - centre) / spread.astype("f4")
