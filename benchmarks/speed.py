@@ -15,6 +15,7 @@ from benchmarks.bench import RBMREC, Bench, Rows
 from benchmarks.markdown import amount, table
 from benchmarks.peers import timed
 from benchmarks.results import Results, Row
+from rbmrec_cli.model.members import KINDS
 
 _ONE_RBM = ("--members", "users", "--hidden", 100, "--k", 10, "--epochs", 6)
 _ONE_THREAD = ("--hidden", 100, "--epochs", 4, "--threads", 1)
@@ -32,6 +33,7 @@ _LINES = [  # the job and its row; the reference and its field
     ("`--help`", "help/rbmrec", _IMPORT, "torch"),
     ("`crossval` on ML-100K", "crossval/rbmrec", "Its five trainings", "trainings"),
     ("The first `train`, which compiles", "compile/rbmrec", "The second", "second"),
+    ("The same on a dated log, with all four RBMs", "compile-dated/rbmrec", "The second", "second"),
     ("Two `train --threads 1` at once", "side-by-side/rbmrec", "One alone", "alone"),
 ]
 
@@ -47,7 +49,8 @@ def rows(bench: Bench) -> Rows:
     yield "recommend/rbmrec", lambda: recommending(bench, bench.train("reference").model) | torch()
     yield "help/rbmrec", lambda: bench.typical(*RBMREC, "--help") | torch()
     yield "crossval/rbmrec", lambda: _crossval(bench)
-    yield "compile/rbmrec", lambda: _compile(bench)
+    yield "compile/rbmrec", lambda: _compile(bench, "random")
+    yield "compile-dated/rbmrec", lambda: _compile(bench, "time", "--members", ",".join(KINDS))
     yield "side-by-side/rbmrec", lambda: _side_by_side(bench)
 
 
@@ -83,10 +86,13 @@ def _crossval(bench: Bench) -> Row:
     return {"seconds": seconds, "trainings": sum(trainings)}
 
 
-def _compile(bench: Bench) -> Row:
-    bench.prepare("warm-up")
-    fresh = bench.environment | {"NUMBA_CACHE_DIR": str(bench.scratch / "kernels")}
-    first, second = (process.python([*RBMREC, "train", "--data", "warm-up"], fresh) for _ in "12")
+def _compile(bench: Bench, split: str, *flags: str) -> Row:
+    bench.given[data := f"warm-up-{split}"] = [bench.generated("warm-up"), "--split", split]
+    bench.prepare(data)
+    fresh = bench.environment | {"NUMBA_CACHE_DIR": str(bench.scratch / f"{data}-kernels")}
+    first, second = (
+        process.python([*RBMREC, "train", "--data", data, *flags], fresh) for _ in "12"
+    )
     return {"seconds": first.seconds, "second": second.seconds}
 
 
