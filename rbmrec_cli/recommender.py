@@ -1,6 +1,6 @@
 """A trained model at work. Python, the commands and the server all call these methods."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import replace
 from itertools import chain
@@ -186,9 +186,12 @@ class Recommender:
             ids = self._lookup.user_ids(ids_in(options.users))
             indices = self._histories.users(ids, options.unknown)
         width = len(self._catalogue)  # the scores that are held for each user
+        each: Callable[..., Iterator[Any]] = map
         if len(indices) >= MANY_USERS and lister.scorer.ops.device == "cpu":
             from rbmrec_cli.training.engines.numba.bulk_ops import BulkMatrixOps
+            from rbmrec_cli.training.engines.numba.side_by_side import in_order
 
+            each = in_order
             lister = replace(lister, scorer=replace(lister.scorer, ops=BulkMatrixOps()))
             if options.before is None and (  # else each user has biases of their own
                 quick := pruned(lister, snapshot, indices[indices != UNKNOWN], self._note)
@@ -200,7 +203,7 @@ class Recommender:
             people = snapshot.users(indices[rows])
             return ResultList(Recommendation, chain(*lists_for(lister, snapshot, people, names)))
 
-        return map(block, blocks(len(indices), width, lister.size))
+        return each(block, blocks(len(indices), width, lister.size))
 
     @method_keywords(_Together)
     def recommend_together(self, options: _Together) -> ResultList[Recommendation]:

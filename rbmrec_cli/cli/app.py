@@ -84,7 +84,8 @@ def _drop_unused_flags(words: list[str]) -> None:
 
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+        # Under PYTHONUNBUFFERED, as in many containers, each row would be a system call.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", write_through=False)
     catch_signals()
     gc.set_threshold(100_000)  # the heavy imports make many objects and next to no garbage
     if "_RBMREC_COMPLETE" not in os.environ:  # the shell's completion has its words elsewhere

@@ -25,6 +25,7 @@ _EXTENSIONS = {
 }
 _ENDINGS = ".csv, .json, .jsonl, .parquet, .md or .tex"
 _ID_COLUMNS = ("user", "item", "source", "model", "data")
+_NOT_TEXT = {int, float, bool, type(None)}
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 
@@ -99,7 +100,7 @@ class Output(Formatting):
             rows = (row for block in blocks for row in block)
             with self._text() as file:
                 if self.kind == "csv":
-                    self._csv(file, columns, rows)
+                    self._csv(file, columns, blocks)
                 elif self.kind == "jsonl":
                     file.writelines(_dumps(row) + "\n" for row in rows)
                 else:
@@ -138,7 +139,7 @@ class Output(Formatting):
         with self._file(self.out) as path, path.open("w", encoding="utf-8", newline="") as file:
             yield file
 
-    def _csv(self, file: TextIO, columns: Columns, rows: Iterable[Row]) -> None:
+    def _csv(self, file: TextIO, columns: Columns, blocks: Iterable[Sequence[Row]]) -> None:
         changed_ids: set[str] = set()
         on_screen = file.isatty()
 
@@ -152,10 +153,18 @@ class Output(Formatting):
                 value = "'" + value
             return terminal.printable(value) if on_screen else value
 
+        def cells_of(name: str, values: list[Any]) -> list[Any]:
+            kinds = {*map(type, values)}
+            if kinds == {str} and not on_screen and not any(map(_FORMULA.match, {*values})):
+                return values
+            return values if kinds <= _NOT_TEXT else [defused(name, it) for it in values]
+
         # The writer quotes only the line ends that it would write, so it must be told of both.
         writer = csv.writer(_UnixLines(file), lineterminator="\r\n")
         writer.writerows([columns] if columns else [])
-        writer.writerows([defused(name, row.get(name)) for name in columns] for row in rows)
+        for block in blocks:
+            cells = (cells_of(name, [row.get(name) for row in block]) for name in columns)
+            writer.writerows(zip(*cells, strict=True))
         if changed_ids:
             terminal.note(
                 f"Some {' and '.join(sorted(changed_ids))} ids look like formulas, and were given "

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 _SAMPLE, _MOST_CHANGED = 2000, 12  # users: then 99% of all lists are the same, at 95% confidence
 # In lengths of a shortlist, the quickest first: `PrunedScorer.multiple` and `kept`.
-_TRIED = ((12, 6), (6, 24), (12, 48), (24, 96), (48, 192))
+_TRIED = ((12, 6), (12, 12), (12, 48), (24, 96), (48, 192))
 _MOST_SHARE = 1 / 16  # of the items: for more, one product with all of them is quicker
 
 

@@ -10,6 +10,7 @@ import os
 import threading
 import weakref
 import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -71,8 +72,8 @@ class CheckedRows(NDArrayOperatorsMixin):
         self._source, self._start, self._sums, self._damage = source, start, sums, damage
         self._pending = np.ones(len(sums), bool)
         # A page of this takes no memory until it is written.
-        memory = mmap.mmap(-1, like.nbytes or 1, access=mmap.ACCESS_COPY)
-        self._buffer = np.ndarray(like.shape, like.dtype, memory)
+        self._memory = mmap.mmap(-1, like.nbytes or 1, access=mmap.ACCESS_COPY)
+        self._buffer = np.ndarray(like.shape, like.dtype, self._memory)
         self._array = self._buffer.view()
         self._array.flags.writeable = False
 
@@ -102,7 +103,10 @@ class CheckedRows(NDArrayOperatorsMixin):
         return np.asarray, (np.asarray(self),)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        self._load(np.flatnonzero(self._pending))
+        if self._pending.any():
+            with suppress(AttributeError, OSError):  # as NumPy asks for, where Linux has them
+                self._memory.madvise(mmap.MADV_HUGEPAGE)
+            self._load(np.flatnonzero(self._pending))
         return np.array(self._array, dtype, copy=copy)
 
     def mapped(self, content: Array) -> Array:

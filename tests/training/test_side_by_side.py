@@ -8,6 +8,7 @@ import pytest
 
 from rbmrec_cli.training.engines.numba.side_by_side import (
     between_batches,
+    in_order,
     kernel_threads,
     side_by_side,
 )
@@ -94,3 +95,22 @@ def test_an_interrupt_stops_the_others_at_their_next_batch():
     with pytest.raises(KeyboardInterrupt):
         side_by_side("ab", task)
     assert not finished
+
+
+def test_inputs_are_worked_on_at_once_and_come_back_in_order():
+    second_done = threading.Event()
+
+    def task(number):
+        waited = number > 0 or second_done.wait(WAIT)
+        second_done.set()
+        return number, waited, kernel_threads()
+
+    assert list(in_order(task, range(7))) == [(number, True, 1) for number in range(7)]
+
+
+def test_a_reader_who_stops_leaves_the_rest_undone():
+    begun = []
+    results = in_order(begun.append, range(100))
+    next(results)
+    results.close()
+    assert sorted(begun) == [0, 1, 2]

@@ -1,19 +1,19 @@
-"""Several members' work at once, a thread each.
+"""Several tasks at once, a thread each, such as the members' work.
 
 The threads of one kernel pass its weights from cache to cache at every batch, and two of them can
-be slower than one. Members share nothing. No result depends on the threads, either way.
+be slower than one. Tasks share nothing. No result depends on the threads, either way.
 """
 
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
 
 import numba
 
-T = TypeVar("T")
+S, T = TypeVar("S"), TypeVar("T")
 
 
 class _Thread(threading.local):
@@ -75,3 +75,14 @@ def side_by_side(names: Sequence[str], task: Callable[[str], T]) -> dict[str, T]
         finally:
             stopped.set()
     return {name: results[name] for name in names}
+
+
+def in_order(task: Callable[[S], T], inputs: Iterable[S]) -> Iterator[T]:
+    """As `map`, with every thread at work on an input of its own while the caller reads."""
+    threads, started = kernel_threads(), deque[Future[T]]()
+    with ThreadPoolExecutor(threads, initializer=setattr, initargs=(_this, "count", 1)) as pool:
+        for each in inputs:
+            started.append(pool.submit(task, each))
+            if len(started) > threads:
+                yield started.popleft().result()
+        yield from (it.result() for it in started)
