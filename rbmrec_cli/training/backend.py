@@ -10,7 +10,7 @@ from rbmrec_cli.errors import RbmrecError
 from rbmrec_cli.model.matrix_ops import MatrixOps
 from rbmrec_cli.model.problem import Adagrad, Cases, NextCases, Rule, Sgd, Tensors
 
-T = TypeVar("T")
+S, T = TypeVar("S"), TypeVar("T")
 
 
 class Engine(Protocol):
@@ -90,6 +90,14 @@ class Backend:
         from rbmrec_cli.training.engines.numba.side_by_side import side_by_side
 
         return side_by_side(list(names), task)
+
+    def both(self, first: Callable[[], S], second: Callable[[], T]) -> tuple[S, T]:
+        """Do two stages of a run, at once on the CPU. Nothing may disturb a GPU as it records."""
+        if self.engine == "torch":
+            return first(), second()
+        tasks: dict[str, Callable[[], Any]] = {"first": first, "second": second}
+        done = self.each(tasks, lambda name: tasks[name]())
+        return done["first"], done["second"]
 
     def epoch(
         self, engine: Any, batches: Sequence[Array], key: int, lr_factor: float, k: int

@@ -6,6 +6,7 @@ the fewer the users, the less the network departs from the blend.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from rbmrec_cli.evaluation.evaluator import Evaluator
 from rbmrec_cli.model.model import SHORTLIST, ModelScorer
 from rbmrec_cli.model.reranker import Network, Reranker
 from rbmrec_cli.model.scorer import blocks
+from rbmrec_cli.training.backend import Backend
 from rbmrec_cli.training.fit_ranking import gains
 
 # Tuned on the earlier cuts of MovieTweetings, Amazon Music and Online Retail, and on Beauty.
@@ -54,13 +56,16 @@ def is_thin(part: ByRepeats) -> bool:
     return sum(len(block.scores) for block in part[False]) < _ENOUGH_USERS
 
 
-def fit_reranker(parts: Sequence[ByRepeats], seed: int) -> Reranker | None:
+def fit_reranker(
+    parts: Sequence[ByRepeats], seed: int, backend: Backend | None = None
+) -> Reranker | None:
     """Fit on the examples of some held-out parts. Return None if they are too few."""
-    networks = [
-        fit_network([block for part in parts for block in part.get(include_rated, ())], seed)
-        for include_rated in (False, True)
-    ]
-    return Reranker(networks[0], networks[1]) if any(networks) else None
+
+    def network(include_rated: bool) -> Network | None:
+        return fit_network([it for part in parts for it in part.get(include_rated, ())], seed)
+
+    networks = (backend or Backend()).both(partial(network, False), partial(network, True))
+    return Reranker(*networks) if any(networks) else None
 
 
 def fit_network(found: Sequence[Examples], seed: int) -> Network | None:
@@ -69,8 +74,11 @@ def fit_network(found: Sequence[Examples], seed: int) -> Network | None:
         return None
     inputs, scores, hits = map(np.concatenate, zip(*found, strict=True))
     seen = inputs[scores > EMPTY]
-    centre, spread = seen.mean(0, dtype=float).astype("f4"), seen.std(0, dtype=float) + 1e-3
-    inputs = (inputs - centre) / spread.astype("f4")
+    low, high, centre = seen.min(0), seen.max(0), seen.mean(0, dtype=float).astype("f4")
+    seen -= centre
+    spread = np.sqrt(np.square(seen, seen).mean(0, dtype=float)) + 1e-3
+    inputs -= centre
+    inputs /= spread.astype("f4")
 
     rng, (count, _, width) = np.random.default_rng(seed), inputs.shape
     first = rng.normal(0, width**-0.5, (width, _UNITS)), rng.normal(0, 0.5, _UNITS)
@@ -90,7 +98,7 @@ def fit_network(found: Sequence[Examples], seed: int) -> Network | None:
 
     hidden, bias, output, linear = weights
     hidden, linear = (hidden / spread[:, None]).astype("f4"), (linear / spread).astype("f4")
-    return Network(seen.min(0), seen.max(0), hidden, bias, output, linear, centre)
+    return Network(low, high, hidden, bias, output, linear, centre)
 
 
 def _gradients(weights: list[Array], batch: Examples) -> list[Array]:

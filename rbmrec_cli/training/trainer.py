@@ -24,7 +24,7 @@ from rbmrec_cli.training.config import Config
 from rbmrec_cli.training.continuing import continued, learner
 from rbmrec_cli.training.fit_blend import default_blend, fit_blend, fit_novelty
 from rbmrec_cli.training.fit_cart import fit_cart
-from rbmrec_cli.training.fit_reranker import examples, fit_reranker, is_thin
+from rbmrec_cli.training.fit_reranker import ByRepeats, examples, fit_reranker, is_thin
 from rbmrec_cli.training.learner import Learner, Progress
 from rbmrec_cli.training.stacking import train_stack
 from rbmrec_cli.training.validation import Validation
@@ -129,34 +129,56 @@ class Trainer:
         model = scorer.model.without_unused_terms()
         predictions = self.evaluator.predict(scorer, STORED_TOP)
         metrics, observed = self.evaluator.score(predictions).metrics, self.observed
-        blend, held_out = model.blend, []
+        held_out = []
         if config.final_epochs and observed.sequential and model.rankers and not config.textbook:
-            model = replace(model, reranker=Reranker().bind(observed))
-            held_out.append(examples(replace(scorer, model=model), self.evaluator))
-            if is_thin(held_out[0]):
-                earlier = backtest(model, self.dataset, self.config, best_epoch, self.backend)
-                held_out += [examples(it.scorer, it.evaluator) for it in earlier]
-            model = replace(model, reranker=fit_reranker(held_out, config.seed))
+            bound = replace(model, reranker=Reranker().bind(observed))
+            held_out.append(examples(replace(scorer, model=bound), self.evaluator))
+            del bound
         if not config.textbook:
             model = replace(model, cart=fit_cart(scorer, observed, self.dataset, config.seed))
         # The run is over, and their memory is needed.
         del self.learners, self.validation, self.observed, self._bound, self._empty, scorer
 
-        last = Part.TEST if config.refit else Part.VALID
-        model, observed = self._learnt(model, observed, Part.VALID, last, best_epoch)
-        if config.final_epochs and self._twice and not config.textbook:
-            tested = model
-            # The blend is another if a member has left it, as unsound.
-            if held_out and is_thin(held_out[0]) and model.blend is blend:
-                scorer = replace(model, reranker=Reranker()).bind(observed, self.ops)
-                evaluator = Evaluator.of(self.dataset, Part.TEST, config.valid_users)
-                held_out.append(examples(scorer, evaluator))
-                model = replace(model, reranker=fit_reranker(held_out, config.seed))
-            epochs = {name: epoch + config.final_epochs for name, epoch in best_epoch.items()}
-            model, observed = self._learnt(model, observed, Part.TEST, Part.TEST, epochs)
-            model = replace(model, tested=tested)
+        observed = replace(observed)  # without what it has cached
+        model, observed = self._final(model, observed, held_out, best_epoch)
         model, stack_losses = train_stack(model, observed, config, self.backend)
         return Trained(model, predictions, metrics, best_epoch, stack_losses)
+
+    def _final(
+        self, model: Model, observed: Observed, held_out: list[ByRepeats], epochs: dict[str, int]
+    ) -> tuple[Model, Observed]:
+        """Fit the re-ranker and, meanwhile, run the final epochs, which do not read it.
+
+        `held_out` has the examples of validation, or none if there is to be no re-ranker.
+        """
+        config, dataset, backend = self.config, self.dataset, self.backend
+        thin, of_test = bool(held_out) and is_thin(held_out[0]), []
+
+        def reranker() -> Reranker | None:
+            windows = backtest(model, dataset, config, epochs, backend) if thin else ()
+            held_out.extend(examples(it.scorer, it.evaluator) for it in windows)
+            return fit_reranker(held_out, config.seed, backend)
+
+        def passes() -> tuple[Model | None, Model, Observed]:
+            last = Part.TEST if config.refit else Part.VALID
+            tested, known = self._learnt(model, observed, Part.VALID, last, epochs)
+            if not config.final_epochs or not self._twice or config.textbook:
+                return None, tested, known
+            if thin:
+                scorer = replace(tested, reranker=Reranker()).bind(known, self.ops)
+                of_test.append(
+                    examples(scorer, Evaluator.of(dataset, Part.TEST, config.valid_users))
+                )
+            later = {name: epoch + config.final_epochs for name, epoch in epochs.items()}
+            return tested, *self._learnt(tested, known, Part.TEST, Part.TEST, later)
+
+        def reranked(own: Model, by: Reranker | None) -> Model:
+            """Its blend is another if a member has left it, as unsound."""
+            return replace(own, reranker=by) if own.blend is model.blend else own
+
+        first, (tested, served, known) = backend.both(reranker, passes)
+        second = fit_reranker(held_out + of_test, config.seed, backend) if of_test else first
+        return replace(reranked(served, second), tested=tested and reranked(tested, first)), known
 
     def _learnt(
         self, model: Model, observed: Observed, first: Part, last: Part, epochs: Mapping[str, int]

@@ -44,15 +44,17 @@ def side_by_side(names: Sequence[str], task: Callable[[str], T]) -> dict[str, T]
         return {name: task(name) for name in names}
     waiting, results, stopped = deque(names), {}, threading.Event()
     firsts = [waiting.pop() for _ in range(min(threads, len(names)))]
-    busy = [True] * len(firsts)
+    busy, outer_check = [True] * len(firsts), _this.between_batches  # this may be a task itself
 
     def work(worker: int) -> None:
         def check() -> None:
+            outer_check()
             if stopped.is_set():
                 raise CancelledError
             _this.count = 1 if any(busy[:worker]) else threads - sum(busy[worker + 1 :])
 
-        _this.between_batches, name = check, firsts[worker]
+        before, name = vars(_this).copy(), firsts[worker]
+        _this.between_batches = check
         try:
             while True:
                 check()
@@ -63,6 +65,7 @@ def side_by_side(names: Sequence[str], task: Callable[[str], T]) -> dict[str, T]
                     return
         finally:
             vars(_this).clear()
+            vars(_this).update(before)
             busy[worker] = False
 
     limit = partial(numba.set_num_threads, threads)  # which holds for the thread that sets it
