@@ -13,7 +13,8 @@ from typing import TypeVar
 
 import numba
 
-S, T = TypeVar("S"), TypeVar("T")
+S = TypeVar("S")
+T = TypeVar("T")
 
 
 class _Thread(threading.local):
