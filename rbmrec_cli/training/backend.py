@@ -10,7 +10,8 @@ from rbmrec_cli.errors import RbmrecError
 from rbmrec_cli.model.matrix_ops import MatrixOps
 from rbmrec_cli.model.problem import Adagrad, Cases, NextCases, Rule, Sgd, Tensors
 
-S, T = TypeVar("S"), TypeVar("T")
+S = TypeVar("S")
+T = TypeVar("T")
 
 
 class Engine(Protocol):

@@ -19,12 +19,13 @@ from rbmrec_cli.model.observed import Observed
 from rbmrec_cli.model.reranker import Reranker
 from rbmrec_cli.training.backend import Backend
 from rbmrec_cli.training.config import Config
-from rbmrec_cli.training.continuing import continued, learner
+from rbmrec_cli.training.continuing import continued, learner, newest
 
 # Tuned on the earlier cuts of MovieTweetings, Amazon Music and Online Retail.
 _WINDOWS, _SHARE = 4, 0.055  # each is this share of the training part
 _EPOCH_SHARE = 0.4  # of the model's own epochs, before the first window
-_SAMPLED_ITEMS = 128  # by the next RBM
+_SAMPLED_ITEMS = 128  # by the next RBM, which learns ...
+_FIRST_SHARE, _LATER_SHARE = 0.5, 0.3  # ... this much of a long log, at first and for each window
 
 
 class Window(NamedTuple):
@@ -57,7 +58,8 @@ def backtest(
 
     def afresh(name: str) -> Member:
         kind = type(model.members[name])
-        own = learner(name, kind.problem(observed, config), config.seed, backend)
+        problem = newest(kind.problem(observed, config), observed, _FIRST_SHARE)
+        own = learner(name, problem, config.seed, backend)
         for _ in range(epochs[name]):
             own.learn(config.k)
         return kind(own.progress.average, own.problem.constants)
@@ -74,7 +76,7 @@ def backtest(
         else:
             unlearnt = times[parts == Part.TRAIN] > learnt_up_to
             observed = replace(observed, unlearnt=unlearnt)
-            model = continued(model, observed, config, config.seed, backend, epochs)
+            model = continued(model, observed, config, config.seed, backend, epochs, _LATER_SHARE)
             epochs = {name: epoch + 1 for name, epoch in epochs.items()}
         learnt_up_to = start
         evaluator = Evaluator.of(window, Part.VALID, config.valid_users)

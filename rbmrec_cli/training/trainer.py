@@ -129,7 +129,7 @@ class Trainer:
         model = scorer.model.without_unused_terms()
         predictions = self.evaluator.predict(scorer, STORED_TOP)
         metrics, observed = self.evaluator.score(predictions).metrics, self.observed
-        held_out = []
+        held_out: list[ByRepeats] = []
         if config.final_epochs and observed.sequential and model.rankers and not config.textbook:
             bound = replace(model, reranker=Reranker().bind(observed))
             held_out.append(examples(replace(scorer, model=bound), self.evaluator))
@@ -176,7 +176,8 @@ class Trainer:
             """Its blend is another if a member has left it, as unsound."""
             return replace(own, reranker=by) if own.blend is model.blend else own
 
-        first, (tested, served, known) = backend.both(reranker, passes)
+        first, learnt = backend.both(reranker, passes)
+        tested, served, known = learnt
         second = fit_reranker(held_out + of_test, config.seed, backend) if of_test else first
         return replace(reranked(served, second), tested=tested and reranked(tested, first)), known
 

@@ -11,13 +11,14 @@ from rbmrec_cli.data.dataset import Part
 from rbmrec_cli.model import periods
 from rbmrec_cli.model.matrix_ops import MatrixOps
 from rbmrec_cli.model.members.choice import Choice
+from rbmrec_cli.model.members.next import Next
 from rbmrec_cli.model.model import Model
 from rbmrec_cli.model.observed import Observed
 from rbmrec_cli.model.reranker import Reranker
 from rbmrec_cli.model.scorer import Candidates, Users
 from rbmrec_cli.store.model_file import StoredModel, read_model, write_model
 from rbmrec_cli.store.tensor_file import TensorFile
-from rbmrec_cli.training import defaults, fit_reranker
+from rbmrec_cli.training import continuing, defaults, fit_reranker
 from rbmrec_cli.training.backend import Backend
 from rbmrec_cli.training.backtest import backtest
 from rbmrec_cli.training.config import Config
@@ -197,6 +198,28 @@ def test_the_choice_rbm_starts_its_final_epochs_from_the_new_popularity(fashions
     after = replace(after, unlearnt=dataset.parts > Part.TRAIN)
     b = member.continued_problem(after, settings).start(rng)["b"][:, 0]
     assert b == pytest.approx(after.popularity + (before.events.column_counts > 0), abs=1e-5)
+
+
+def test_later_epochs_on_a_long_log_take_its_newest_share_and_all_that_is_unlearnt(
+    fashions, monkeypatch
+):
+    observed = Observed.of(fashions[0])
+    times = observed.events.times
+    problem = Next.problem(observed, defaults.resolve(Config.of(hidden=4), observed)[0])
+
+    def learnt(**changes):
+        return continuing.newest(problem, replace(observed, **changes), 0.3).cases.rows.times
+
+    monkeypatch.setattr(continuing, "_LEAST_INTERACTIONS", 1000)
+    assert len(learnt()) == len(times), "the histories are short"
+    monkeypatch.setattr(continuing, "_LEAST_HISTORY", 1)
+    assert len(learnt(split_method="latest")) == len(times)
+    assert np.array_equal(learnt(), times[times >= learnt().min()])
+    assert len(learnt()) == pytest.approx(0.3 * len(times), rel=0.02)
+    unlearnt = times > np.quantile(times, 0.4)
+    assert np.isin(times[unlearnt], learnt(unlearnt=unlearnt)).all()
+    monkeypatch.setattr(continuing, "_LEAST_INTERACTIONS", len(times) + 1)
+    assert len(learnt()) == len(times)
 
 
 def correction(users, strength):

@@ -97,6 +97,21 @@ def test_an_interrupt_stops_the_others_at_their_next_batch():
     assert not finished
 
 
+def test_an_interrupt_stops_the_tasks_of_a_task_too():
+    together, finished = threading.Barrier(2, timeout=WAIT), []
+
+    def task(_name):
+        if threading.current_thread() is threading.main_thread():
+            together.wait()
+            raise KeyboardInterrupt
+        side_by_side("cd", lambda it: (it == "c" and together.wait(), batches_until(lambda: False)))
+        finished.append(True)
+
+    with pytest.raises(KeyboardInterrupt):
+        side_by_side("ab", task)
+    assert not finished
+
+
 def test_inputs_are_worked_on_at_once_and_come_back_in_order():
     second_done = threading.Event()
 
