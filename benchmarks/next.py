@@ -26,34 +26,30 @@ class Task(NamedTuple):
 
 
 _OURS, _IDS = ("rbmrec", "rbm", "terms"), ("rbmrec-ids", "rbm-ids")
-_COUNTS, _PEERS = (
-    ("popular", "transitions", "item-knn"),
-    ("ease", "lightfm", "lightfm-ids", "sasrec"),
-)
+_COUNTS = ("popular", "transitions", "item-knn")
+_EASE = ("ease", "ease+terms")
+_PEERS = (*_EASE, "lightfm", "lightfm-ids", "sasrec")
 _AMAZON = (*_OURS, *_IDS, *_COUNTS, "content", *_PEERS)
 _NEW = ("rbmrec", "content", "lightfm")
 TASKS = {
     "beauty": Task("beauty", _AMAZON),
     "sports": Task("sports", _AMAZON),
     "ml-1m-last": Task("ml-1m-last", (*_OURS, *_IDS, *_COUNTS, "trending", *_PEERS)),
-    "ml-1m-latest": Task("ml-1m-dated", (*_OURS, *_COUNTS, "trending", "ease", "ease+rbmrec")),
-    "retail": Task("retail", (*_OURS, *_COUNTS, "trending", *_PEERS, "ease+terms")),
-    "retail-repeats": Task(
-        "retail", (*_OURS, "trending", "favourites", "ease", "ease+terms", "sasrec"), True
-    ),
+    "ml-1m-latest": Task("ml-1m-dated", (*_OURS, *_COUNTS, "trending", *_EASE)),
+    "retail": Task("retail", (*_OURS, *_COUNTS, "trending", *_PEERS)),
+    "retail-repeats": Task("retail", (*_OURS, "trending", "favourites", *_EASE, "sasrec"), True),
     "beauty-new": Task("beauty-new", _NEW),
     "ml-1m-new": Task("ml-1m-new", _NEW),
 }
 _LABELS = {
     "rbmrec": "**rbmrec**",
-    "rbm": "… its RBM alone",
-    "terms": "… its counting terms alone",
+    "rbm": "… its RBMs alone",
+    "terms": "… its counts alone",
     "rbmrec-ids": "**rbmrec**, from ids alone",
-    "rbm-ids": "… its RBM alone, from ids",
+    "rbm-ids": "… its RBMs alone, from ids",
     **{name: f"`{name}`" for name in (*_COUNTS, "trending", "favourites", "content")},
     "ease": "EASE with recency",
-    "ease+rbmrec": "EASE with recency and rbmrec's P(like)",
-    "ease+terms": "EASE with recency and rbmrec's counting terms",
+    "ease+terms": "EASE in the RBMs' place",
     "lightfm": "LightFM with features",
     "lightfm-ids": "LightFM, from ids alone",
     "sasrec": "SASRec, from ids alone",
@@ -146,7 +142,6 @@ _MEASURES: dict[str, Callable[[Bench, Task], Row]] = {
     "rbmrec-ids": _from_ids(_rbmrec),
     "rbm-ids": _from_ids(partial(_part, rbm=True)),
     "ease": lambda bench, task: ease.alone(bench, task.data, include_rated=task.include_rated),
-    "ease+rbmrec": lambda bench, task: ease.reranked(bench, task.data),
     "ease+terms": _ease_with_terms,
     "lightfm": partial(_lightfm, features=True),
     "lightfm-ids": partial(_lightfm, features=False),
