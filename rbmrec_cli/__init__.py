@@ -44,7 +44,7 @@ if TYPE_CHECKING:
     from rbmrec_cli.recommend.trained_rbm import TrainedRbm
     from rbmrec_cli.recommender import Recommender
 
-__version__ = "3.0.0.dev0"
+__version__ = "3.0.0"
 __all__ = [
     "AudienceMember",
     "Comparison",
