@@ -83,9 +83,12 @@ def cores() -> int:
 
 def hardware() -> str:
     info = Path("/proc/cpuinfo")
-    model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    facts = info.read_text() if info.exists() else ""
+    model = re.search(r"model name\s*: (.*)", facts)
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 1e9
     processor = model[1] if model else platform.machine()
+    if "avx2" in facts and "avx512f" not in facts:  # a virtual machine's name hides the generation
+        processor += " without AVX-512"
     return f"{processor}, {cores()} cores, {memory:.0f} GB, {platform.system()}"
 
 
