@@ -11,6 +11,15 @@ def scores_on_test(cli):
     return cli.json("baseline", "popular", "--model", name)["results"][-1]["metrics"]
 
 
+def test_the_headline_run_on_the_reference_split(cli, real_data):
+    split = real_data / "ml-1m-split"
+    cli("prepare", split / "train.csv.gz", "--test", split / "test.csv.gz")
+    cli("train", "--hidden", 100, "--k", 10, "--epochs", 10)
+    metrics = scores_on_test(cli)
+    assert metrics["rmse"] <= 0.831
+    assert metrics["ndcg@10"] >= 0.287
+
+
 def test_ml_100k(cli, real_data):
     archive = real_data / "ml-100k.zip"
     checksum = hashlib.sha256(archive.read_bytes()).hexdigest()
@@ -20,9 +29,6 @@ def test_ml_100k(cli, real_data):
     assert scores_on_test(cli)["rmse"] <= 0.892
     neighbours = [row["title"] for row in cli.json("similar", "Star Wars", "--top", 3)["similar"]]
     assert {"Return of the Jedi (1983)", "Empire Strikes Back, The (1980)"} <= {*neighbours}
-    cli("train", "--hidden", 100, "--k", 10, "--epochs", 10)
-    metrics = scores_on_test(cli)
-    assert metrics["rmse"] <= 0.898 and metrics["ndcg@10"] >= 0.47
     cli("train", "--members", "users", "--epochs", 5, "--name", "one")
     popular, one = (
         it["metrics"] for it in cli.json("baseline", "popular", "--model", "one")["results"]
