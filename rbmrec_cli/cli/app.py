@@ -10,6 +10,7 @@ import typer
 
 from rbmrec_cli import __version__
 from rbmrec_cli.cli import datasets, models
+from rbmrec_cli.cli.audience import audience
 from rbmrec_cli.cli.command import Verbosity, register
 from rbmrec_cli.cli.demo import demo
 from rbmrec_cli.cli.evaluate import baseline, crossval, evaluate
@@ -17,9 +18,12 @@ from rbmrec_cli.cli.export import export
 from rbmrec_cli.cli.forget import forget
 from rbmrec_cli.cli.inspect import inspect
 from rbmrec_cli.cli.parsing import Root
+from rbmrec_cli.cli.predict import predict
 from rbmrec_cli.cli.prepare import fetch, prepare
-from rbmrec_cli.cli.recommend import audience, predict, recommend, search, similar
+from rbmrec_cli.cli.recommend import recommend
+from rbmrec_cli.cli.search import search
 from rbmrec_cli.cli.serve import serve
+from rbmrec_cli.cli.similar import similar
 from rbmrec_cli.cli.train import train
 from rbmrec_cli.cli.tune import tune
 from rbmrec_cli.cli.update import update
